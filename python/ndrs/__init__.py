@@ -1,0 +1,14 @@
+"""Tensors with NumPy's indexing, narrow floats, and fusion with no compile step."""
+
+from ._archive import Archive as Archive
+from ._fusion import Plan as Plan
+from ._fusion import explain as explain
+from ._fusion import fuse as fuse
+from ._native import *  # noqa: F403
+from ._native import __version__ as __version__
+
+e = 2.718281828459045
+pi = 3.141592653589793
+inf = float("inf")
+nan = float("nan")
+newaxis = None

@@ -1,0 +1,42 @@
+"""`fuse` and `explain`."""
+
+from __future__ import annotations
+
+from ._native import Pass, _call_explained, _call_fused
+
+# Importing `typing` would take longer than the rest of `import ndrs`.
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from typing import ParamSpec, TypeVar
+
+    P = ParamSpec("P")
+    R = TypeVar("R")
+
+
+def fuse(function: Callable[P, R]) -> Callable[P, R]:
+    """Makes a function run its tensor ops in as few passes over memory as it can.
+
+    The function runs on every call and nothing is compiled, so any code works and nothing goes
+    stale. Values are those of the plain function, apart from the order of floating-point sums.
+    Do not write to an argument from another library or thread during the call.
+    """
+    from functools import wraps
+
+    @wraps(function)
+    def fused(*args: P.args, **kwargs: P.kwargs) -> R:
+        return _call_fused(function, args, kwargs)
+
+    return fused
+
+
+class Plan(list[Pass]):
+    """The passes over memory that a function made."""
+
+    def __repr__(self) -> str:
+        return "\n".join(f"pass {n}: {step}" for n, step in enumerate(self, 1)) or "no passes"
+
+
+def explain(function: Callable[P, object], /, *args: P.args, **kwargs: P.kwargs) -> Plan:
+    """Calls a function as `fuse` would, and returns a printable list of its passes over memory."""
+    return Plan(_call_explained(function, args, kwargs))

@@ -1,0 +1,368 @@
+//! Evaluates a loop's program one tile at a time.
+//!
+//! A tile is a block of the plan's rows and columns. Its inputs are made dense, if they are not, by
+//! one copy into a buffer that stays in the cache. The steps then see only contiguous *runs*: each
+//! row, or the whole tile if rows are short.
+
+use super::lower::{Sink, Slot, Step, Steps, Temp, lower};
+use crate::layout::Dims;
+use crate::plan::{Loop, Operand, Plan};
+use crate::runtime::cache_size;
+use crate::storage::pointer;
+use ndrs_kernels::copy::{self, Rect};
+use ndrs_kernels::{Isa, Run, chain};
+use smallvec::{SmallVec, smallvec};
+
+/// The most elements in a run. A few float32 buffers of this length fit the L1 cache.
+pub(super) const RUN: usize = 2048;
+/// A transposed tile reads this many bytes from each of this many lines of its source.
+const TRANSPOSED_TILE: (usize, usize) = (256, 256);
+
+/// The size of a tile.
+#[derive(Clone, Copy)]
+pub(super) struct Tile {
+    pub rows: usize,
+    pub cols: usize,
+    /// Whether the whole tile is one run.
+    pub flat: bool,
+}
+
+impl Tile {
+    pub fn new(plan: &Plan) -> Tile {
+        let transposed = plan.operands.iter().filter(|operand| plan.is_transposed(operand));
+        let width = transposed.map(|operand| operand.dtype.itemsize()).max();
+        let (flat, cols) = (plan.has_short_rows(), plan.cols());
+        let (rows, cols) = match width {
+            // A multiple of 16 rows keeps each tile's start aligned.
+            _ if flat => (RUN / cols / 16 * 16, cols),
+            Some(_) if plan.rows() <= 8 => (plan.rows(), RUN),
+            Some(width) => (TRANSPOSED_TILE.0.div_ceil(width), TRANSPOSED_TILE.1),
+            None if cols <= RUN => (4 * RUN / cols, cols),
+            None => (1, RUN),
+        };
+        Tile { rows: rows.min(plan.rows()), cols: cols.min(plan.cols()), flat }
+    }
+
+    pub fn run(self) -> usize {
+        if self.flat { self.rows * self.cols } else { self.cols }
+    }
+
+    /// Whether an operand has one value for each run.
+    pub fn is_uniform(self, operand: &Operand) -> bool {
+        let (row, col) = operand.tile_strides();
+        col == 0 && (!self.flat || row == 0)
+    }
+
+    fn is_dense(self, operand: &Operand) -> bool {
+        let ((row, col), width) = (operand.tile_strides(), operand.dtype.itemsize() as isize);
+        (col == width || self.cols == 1) && (!self.flat || row == self.cols as isize * width)
+    }
+}
+
+/// Steps through some of a plan's axes, a tile at a time.
+pub(super) struct Grid {
+    /// Each axis, its extent and its step, outermost first.
+    axes: SmallVec<[(usize, usize, usize); 4]>,
+}
+
+impl Grid {
+    /// The grid over the axes that are `reduced`, or that are not.
+    pub fn new(plan: &Plan, tile: Tile, reduced: bool) -> Grid {
+        let rank = plan.shape.len();
+        let step = |axis: usize| [tile.cols, tile.rows].get(rank - 1 - axis).copied().unwrap_or(1);
+        let chosen = (0..rank).filter(|&axis| plan.reduced.has(axis) == reduced);
+        Grid { axes: chosen.map(|axis| (axis, plan.shape[axis], step(axis))).collect() }
+    }
+
+    pub fn len(&self) -> usize {
+        self.axes.iter().map(|&(_, extent, step)| extent.div_ceil(step)).product()
+    }
+
+    /// Sets this grid's axes of `at` to the corner of its `position`th tile.
+    pub fn seek(&self, at: &mut [usize], mut position: usize) {
+        for &(axis, extent, step) in self.axes.iter().rev() {
+            let count = if position == 0 { 1 } else { extent.div_ceil(step) };
+            (at[axis], position) = (position % count * step, position / count);
+        }
+    }
+
+    pub fn advance(&self, at: &mut [usize]) {
+        for &(axis, extent, step) in self.axes.iter().rev() {
+            at[axis] += step;
+            if at[axis] < extent {
+                return;
+            }
+            at[axis] = 0;
+        }
+    }
+}
+
+/// A loop that is ready to run. Threads share it.
+pub(super) struct Sweep<'a> {
+    pub plan: &'a Plan,
+    pub tile: Tile,
+    pub isa: Isa,
+    pub inputs: usize,
+    pub sinks: SmallVec<[Sink; 2]>,
+    pub steps: Steps,
+}
+
+impl<'a> Sweep<'a> {
+    pub fn new(task: &'a Loop, isa: Isa) -> Sweep<'a> {
+        let mut sweep = Sweep::unlowered(&task.plan, task.inputs, task.stores.len(), isa);
+        let inputs = &task.plan.operands[..task.inputs];
+        let uniform: SmallVec<[bool; 8]> =
+            inputs.iter().map(|input| sweep.tile.is_uniform(input)).collect();
+        let stores: SmallVec<[_; 2]> =
+            task.stores.iter().copied().zip(sweep.sinks.iter().copied()).collect();
+        let reduced = task.reduce.map(|reduce| reduce.value);
+        sweep.steps =
+            lower(task.program, isa, &uniform, &stores, reduced, task.plan.operands.len());
+        sweep
+    }
+
+    /// A sweep that has yet to be given its steps.
+    pub fn unlowered(plan: &'a Plan, inputs: usize, stores: usize, isa: Isa) -> Sweep<'a> {
+        let tile = Tile::new(plan);
+        let sink = |store: &Operand| match () {
+            _ if !tile.is_dense(store) => Sink::Strided,
+            _ if plan.operands[..inputs].iter().any(|input| input.address == store.address) => {
+                Sink::Aliased
+            }
+            _ if plan.size() * store.dtype.itemsize() >= cache_size() && tile.run() >= 256 => {
+                Sink::Stream
+            }
+            _ => Sink::Dense,
+        };
+        let sinks = plan.operands[inputs..][..stores].iter().map(sink).collect();
+        Sweep { plan, tile, isa, inputs, sinks, steps: Steps::default() }
+    }
+
+    /// The size of the tile whose corner is `at`, which ends by row `end` at the latest.
+    pub fn extent(&self, at: &[usize], end: usize) -> (usize, usize) {
+        let [.., row, col] = *at else { unreachable!("a plan has two axes or more") };
+        (self.tile.rows.min(end - row), self.tile.cols.min(self.plan.cols() - col))
+    }
+
+    pub fn origin(&self) -> Dims {
+        smallvec![0; self.plan.shape.len()]
+    }
+}
+
+/// Uninitialised memory, handed out in aligned pieces.
+pub(super) struct Scratch {
+    _memory: Vec<u8>,
+    next: *mut u8,
+}
+
+impl Scratch {
+    /// Room for pieces of these sizes.
+    pub fn new(sizes: impl Iterator<Item = usize>) -> Scratch {
+        let bytes: usize = sizes.map(|size| size.next_multiple_of(64)).sum();
+        let mut memory: Vec<u8> = Vec::with_capacity(if bytes == 0 { 0 } else { bytes + 64 });
+        let base = memory.as_mut_ptr();
+        Scratch { next: base.wrapping_add(base.addr().wrapping_neg() % 64), _memory: memory }
+    }
+
+    /// The next piece, whose size must be one of those given to `new`.
+    pub fn take(&mut self, size: usize) -> *mut u8 {
+        let piece = self.next;
+        self.next = piece.wrapping_add(size.next_multiple_of(64));
+        piece
+    }
+}
+
+/// The buffer of an input that is not dense.
+struct Stage {
+    input: usize,
+    buffer: Rect,
+    rows: usize,
+    /// The source, rows and columns that it holds.
+    holds: (*mut u8, usize, usize),
+}
+
+/// One thread's state for a [`Sweep`].
+pub(super) struct Worker<'a> {
+    pub sweep: &'a Sweep<'a>,
+    slots: SmallVec<[*mut u8; 12]>,
+    /// Where each operand's rows are for the current tile.
+    rects: SmallVec<[Rect; 4]>,
+    stages: SmallVec<[Stage; 2]>,
+    _scratch: Scratch,
+}
+
+impl<'a> Worker<'a> {
+    pub fn new(sweep: &'a Sweep<'a>) -> Worker<'a> {
+        let (tile, operands) = (sweep.tile, &sweep.plan.operands);
+        let mut stages: SmallVec<[Stage; 2]> = SmallVec::new();
+        for (input, operand) in operands[..sweep.inputs].iter().enumerate() {
+            if !tile.is_dense(operand) && !tile.is_uniform(operand) {
+                let width = operand.dtype.itemsize();
+                // An odd number of lines per row spreads a column over all the cache's sets.
+                let pitch = if tile.flat {
+                    tile.cols * width
+                } else {
+                    ((tile.cols * width).div_ceil(64) | 1) * 64
+                };
+                let rows = if !tile.flat && operand.tile_strides().0 == 0 { 1 } else { tile.rows };
+                let buffer =
+                    Rect { ptr: std::ptr::null_mut(), row: pitch as isize, col: width as isize };
+                stages.push(Stage { input, buffer, rows, holds: (std::ptr::null_mut(), 0, 0) });
+            }
+        }
+        let temp_size = |temp: &Temp| match temp {
+            Temp::Cell(item) => item.0.len(),
+            Temp::Run(width) => width * tile.run(),
+        };
+        let stage_size = |stage: &Stage| stage.rows * stage.buffer.row as usize;
+        let mut scratch = Scratch::new(
+            sweep.steps.temps.iter().map(temp_size).chain(stages.iter().map(stage_size)),
+        );
+        let mut slots: SmallVec<[*mut u8; 12]> = smallvec![std::ptr::null_mut(); operands.len()];
+        for temp in &sweep.steps.temps {
+            let slot = scratch.take(temp_size(temp));
+            if let Temp::Cell(item) = temp {
+                // SAFETY: the piece has the size of an item.
+                unsafe { slot.cast::<[u8; 16]>().write(item.0) };
+            }
+            slots.push(slot);
+        }
+        for stage in &mut stages {
+            stage.buffer.ptr = scratch.take(stage_size(stage));
+        }
+        let worker = Worker { sweep, slots, rects: SmallVec::new(), stages, _scratch: scratch };
+        // SAFETY: the setup steps touch only temporaries, which have room for a run.
+        unsafe { worker.steps(&sweep.steps.setup, tile.run()) };
+        worker
+    }
+
+    /// Evaluates the tile at `at`, and calls `reduce` with the first row and the values of each run.
+    ///
+    /// # Safety
+    ///
+    /// The tile lies in the plan and within the sweep's tile size, the operands' memory is claimed
+    /// (S2, S4), and no other thread has the same tile.
+    pub unsafe fn tile(
+        &mut self,
+        at: &[usize],
+        rows: usize,
+        cols: usize,
+        reduce: impl FnMut(usize, *const u8),
+    ) {
+        self.rects.clear();
+        for operand in &self.sweep.plan.operands {
+            let (row, col) = operand.tile_strides();
+            self.rects.push(Rect { ptr: pointer(operand.at(at)), row, col });
+        }
+        // SAFETY: the caller's promise, and L2.
+        unsafe { self.evaluate(rows, cols, reduce) }
+    }
+
+    /// Evaluates a [`Plan::run`] on the given memory.
+    ///
+    /// # Safety
+    ///
+    /// There is one pointer per operand, to `len` elements, and `len` is within the tile.
+    pub unsafe fn run(&mut self, pointers: &[*mut u8], len: usize) {
+        self.rects = pointers.iter().map(|&ptr| Rect { ptr, row: 0, col: 0 }).collect();
+        for (rect, operand) in self.rects.iter_mut().zip(&self.sweep.plan.operands) {
+            rect.col = operand.dtype.itemsize() as isize;
+        }
+        // SAFETY: the caller's promise.
+        unsafe { self.evaluate(1, len, |_, _| ()) }
+    }
+
+    unsafe fn evaluate(
+        &mut self,
+        rows: usize,
+        cols: usize,
+        mut reduce: impl FnMut(usize, *const u8),
+    ) {
+        let Sweep { tile, isa, inputs, steps, sinks, plan } = self.sweep;
+        for stage in &mut self.stages {
+            let (source, needed) = (self.rects[stage.input], rows.min(stage.rows));
+            // A broadcast input is often the same from one tile to the next.
+            if stage.holds.0 != source.ptr || stage.holds.1 < needed || stage.holds.2 != cols {
+                // SAFETY: the source is in the tile, and the buffer has room for a tile.
+                unsafe {
+                    copy::copy(*isa, stage.buffer, source, needed, cols, stage.buffer.col as usize)
+                };
+                stage.holds = (source.ptr, needed, cols);
+            }
+            self.rects[stage.input] =
+                Rect { row: if stage.rows == 1 { 0 } else { stage.buffer.row }, ..stage.buffer };
+        }
+        let (runs, run_rows) = if tile.flat { (1, rows) } else { (rows, 1) };
+        for row in 0..runs {
+            for (slot, rect) in self.slots.iter_mut().zip(&self.rects) {
+                *slot = rect.at(row, 0);
+            }
+            // SAFETY: each slot that a step uses is now a dense run, or one element if uniform.
+            unsafe { self.steps(&steps.each_run, run_rows * cols) };
+            for (store, (from, &sink)) in steps.copies.iter().zip(sinks).enumerate() {
+                let Some(from) = from.map(|from| self.slots[from]) else { continue };
+                let (to, width) = (
+                    self.rects[inputs + store].from(row, 0),
+                    plan.operands[inputs + store].dtype.itemsize(),
+                );
+                let bytes = run_rows * cols * width;
+                // SAFETY: `from` is a dense run and `to` is in the tile. They are the same or apart (S4).
+                unsafe {
+                    match sink {
+                        _ if from == to.ptr => {}
+                        Sink::Stream => copy::stream(to.ptr, from, bytes),
+                        Sink::Dense | Sink::Aliased => to.ptr.copy_from_nonoverlapping(from, bytes),
+                        Sink::Strided => {
+                            let from = Rect {
+                                ptr: from,
+                                row: (cols * width) as isize,
+                                col: width as isize,
+                            };
+                            copy::copy(*isa, to, from, run_rows, cols, width);
+                        }
+                    }
+                }
+            }
+            if let Some(slot) = steps.reduced {
+                reduce(row, self.slots[slot]);
+            }
+        }
+    }
+
+    unsafe fn steps(&self, steps: &[Step], len: usize) {
+        let (isa, slot) = (self.sweep.isa, |slot: Slot| self.slots[slot]);
+        for step in steps {
+            // SAFETY: lowering gave each step slots of the types that it reads and writes, and the
+            // caller made them `len` long.
+            unsafe {
+                match *step {
+                    Step::Kernel { kernel, out, args, once } => {
+                        let args = args.map(|arg| slot(arg).cast_const());
+                        kernel(Run { out: slot(out), args, len: if once { 1 } else { len } });
+                    }
+                    Step::Fill { out, from, width } => {
+                        let to = Rect { ptr: slot(out), row: 0, col: width as isize };
+                        copy::copy(
+                            isa,
+                            to,
+                            Rect { ptr: slot(from), row: 0, col: 0 },
+                            1,
+                            len,
+                            width,
+                        );
+                    }
+                    Step::Chain(ref part) => {
+                        chain::run(isa, &self.sweep.steps.chain[part.clone()], &self.slots, len)
+                    }
+                }
+            }
+        }
+    }
+
+    /// Makes what this worker streamed visible, to later steps and to other threads.
+    pub fn flush(&self) {
+        if self.sweep.sinks.contains(&Sink::Stream) {
+            copy::fence();
+        }
+    }
+}

@@ -1,0 +1,223 @@
+//! Element types and their promotion.
+
+use crate::error::{Error, Result};
+use ndrs_kernels::Elem;
+use std::fmt;
+
+/// The family of a [`DType`], in the order in which values may be cast without changing kind.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[allow(missing_docs)]
+pub enum Kind {
+    Bool,
+    Unsigned,
+    Signed,
+    Float,
+}
+
+macro_rules! dtypes {
+    ($($(#[$doc:meta])* $variant:ident $name:literal $kind:ident $elem:ident;)+) => {
+        /// The type of a tensor's elements.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+        #[non_exhaustive]
+        pub enum DType {
+            $(#[doc = concat!("`", $name, "`.")] $(#[$doc])* $variant,)+
+        }
+
+        impl DType {
+            /// Every numeric dtype.
+            pub const ALL: &[DType] = &[$(DType::$variant),+];
+
+            /// The name that NumPy or ml_dtypes gives it.
+            pub const fn name(self) -> &'static str {
+                match self { $(DType::$variant => $name,)+ }
+            }
+
+            /// Its family.
+            pub const fn kind(self) -> Kind {
+                match self { $(DType::$variant => Kind::$kind,)+ }
+            }
+
+            pub(crate) const fn elem(self) -> Elem {
+                match self { $(DType::$variant => Elem::$elem,)+ }
+            }
+        }
+    };
+}
+
+dtypes! {
+    /// One byte, true unless 0.
+    Bool "bool" Bool Bool;
+    I8 "int8" Signed I8;
+    I16 "int16" Signed I16;
+    I32 "int32" Signed I32;
+    I64 "int64" Signed I64;
+    U8 "uint8" Unsigned U8;
+    U16 "uint16" Unsigned U16;
+    U32 "uint32" Unsigned U32;
+    U64 "uint64" Unsigned U64;
+    /// It has no infinity, and its largest value is 448.
+    F8E4M3 "float8_e4m3fn" Float E4M3;
+    F8E5M2 "float8_e5m2" Float E5M2;
+    F16 "float16" Float F16;
+    BF16 "bfloat16" Float Bf16;
+    F32 "float32" Float F32;
+    F64 "float64" Float F64;
+}
+
+/// The limits of a floating-point dtype.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct FloatInfo {
+    /// The gap between 1 and the next value.
+    pub eps: f64,
+    /// The largest finite value.
+    pub max: f64,
+    /// The smallest positive value with full precision.
+    pub smallest_normal: f64,
+}
+
+impl DType {
+    /// The bytes in one element.
+    pub const fn itemsize(self) -> usize {
+        self.elem().width()
+    }
+
+    /// Whether this is a signed or unsigned integer type.
+    pub const fn is_integer(self) -> bool {
+        matches!(self.kind(), Kind::Signed | Kind::Unsigned)
+    }
+
+    /// Whether this is a real floating-point type.
+    pub const fn is_float(self) -> bool {
+        matches!(self.kind(), Kind::Float)
+    }
+
+    pub(crate) const fn is_fp8(self) -> bool {
+        self.is_float() && self.itemsize() == 1
+    }
+
+    /// Whether this is a float that is stored narrower than it is computed.
+    pub(crate) const fn is_narrow(self) -> bool {
+        self.is_float() && self.itemsize() < 4
+    }
+
+    /// The type in which kernels compute on this one.
+    pub(crate) const fn widened(self) -> DType {
+        if self.is_narrow() { DType::F32 } else { self }
+    }
+
+    /// The dtype of a kind and width. Of two floats, it is the IEEE one.
+    pub fn of(kind: Kind, itemsize: usize) -> Option<DType> {
+        let fits = |dtype: &DType| dtype.kind() == kind && dtype.itemsize() == itemsize;
+        DType::ALL.iter().copied().find(|dtype| fits(dtype) && !dtype.is_fp8())
+    }
+
+    /// The least and greatest values of an integer type.
+    pub fn int_range(self) -> Option<(i128, i128)> {
+        let bits = 8 * self.itemsize();
+        match self.kind() {
+            Kind::Signed => Some((-1 << (bits - 1), (1 << (bits - 1)) - 1)),
+            Kind::Unsigned => Some((0, (1 << bits) - 1)),
+            _ => None,
+        }
+    }
+
+    /// The limits of a floating-point type.
+    pub fn float_info(self) -> Option<FloatInfo> {
+        let (mantissa, max, min_exponent) = match self {
+            DType::F8E4M3 => (3, 448.0, -6),
+            DType::F8E5M2 => (2, 57344.0, -14),
+            DType::F16 => (10, 65504.0, -14),
+            DType::BF16 => (7, f32::from_bits(0x7f7f_0000).into(), -126),
+            DType::F32 => (23, f32::MAX.into(), -126),
+            DType::F64 => (52, f64::MAX, -1022),
+            _ => return None,
+        };
+        let power = |exponent: i64| f64::from_bits(((1023 + exponent) as u64) << 52);
+        Some(FloatInfo { eps: power(-mantissa), max, smallest_normal: power(min_exponent) })
+    }
+
+    /// The dtype that holds both, as in NumPy 2. bfloat16 promotes as float16 does, and the two
+    /// together give float32. Beside any other dtype, fp8 counts as float32.
+    pub fn promote(self, other: DType) -> DType {
+        if self == other {
+            return self;
+        }
+        let [a, b] = [self, other].map(|dtype| if dtype.is_fp8() { DType::F32 } else { dtype });
+        let (low, high) = if a.kind() <= b.kind() { (a, b) } else { (b, a) };
+        let needed = match (low.kind(), high.kind()) {
+            (Kind::Bool, _) => return high,
+            _ if low.is_narrow() && high.is_narrow() => 4,
+            (one, other) if one == other => low.itemsize(),
+            // A sign, or an exponent, takes a type twice as wide.
+            _ => 2 * low.itemsize(),
+        };
+        if needed <= high.itemsize() {
+            return high;
+        }
+        DType::of(high.kind(), needed).unwrap_or(DType::F64)
+    }
+
+    /// The dtype that holds them all, or bool if there are none.
+    pub fn promote_all(dtypes: impl IntoIterator<Item = DType>) -> DType {
+        // The highest kind goes first: int8, uint8 and float16 fit float16, though int16 would not.
+        let mut dtypes: smallvec::SmallVec<[DType; 4]> = dtypes.into_iter().collect();
+        dtypes.sort_unstable_by_key(|dtype| std::cmp::Reverse(dtype.kind()));
+        dtypes.into_iter().reduce(DType::promote).unwrap_or(DType::Bool)
+    }
+
+    /// Whether `out=` and in-place ops may cast a result of this dtype to `to`.
+    pub fn casts_within_kind(self, to: DType) -> bool {
+        self.kind() <= to.kind()
+    }
+}
+
+impl fmt::Display for DType {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.pad(self.name())
+    }
+}
+
+impl std::str::FromStr for DType {
+    type Err = Error;
+
+    fn from_str(name: &str) -> Result<DType> {
+        let found = DType::ALL.iter().find(|dtype| dtype.name() == name);
+        found.copied().ok_or_else(|| error!(Type, "dtype: {name:?} is not a dtype of ndrs"))
+    }
+}
+
+/// A Rust type that is stored as a [`DType`].
+///
+/// # Safety
+///
+/// The type has the dtype's size and no padding, and `read` is right for any bytes.
+pub unsafe trait Element: Copy + Send + Sync + 'static {
+    /// The dtype.
+    const DTYPE: DType;
+
+    /// Reads a value from bytes of the dtype's size.
+    fn read(bytes: &[u8]) -> Self;
+}
+
+macro_rules! elements {
+    ($($ty:ty: $dtype:ident),+) => {$(
+        // SAFETY: a primitive number has no padding, and every bit pattern is a value.
+        unsafe impl Element for $ty {
+            const DTYPE: DType = DType::$dtype;
+
+            fn read(bytes: &[u8]) -> Self {
+                Self::from_ne_bytes(std::array::from_fn(|i| bytes[i]))
+            }
+        }
+    )+};
+}
+elements!(i8: I8, i16: I16, i32: I32, i64: I64, u8: U8, u16: U16, u32: U32, u64: U64, f32: F32, f64: F64);
+
+// SAFETY: a `bool` is one byte, and `read` takes any byte.
+unsafe impl Element for bool {
+    const DTYPE: DType = DType::Bool;
+
+    fn read(bytes: &[u8]) -> bool {
+        bytes[0] != 0
+    }
+}

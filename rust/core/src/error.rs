@@ -1,0 +1,62 @@
+//! The one error type.
+
+use std::path::PathBuf;
+
+/// What went wrong. Each message starts with the op, and names the shapes, dtypes or file at fault.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// An argument has a bad value, such as a shape that does not broadcast; or a file is damaged.
+    #[error("{0}")]
+    Value(String),
+    /// The op does not take this dtype.
+    #[error("{0}")]
+    Type(String),
+    /// An index is out of range.
+    #[error("{0}")]
+    Index(String),
+    /// An axis is out of range.
+    #[error("{op}: axis {axis} is out of bounds for a tensor of rank {rank}")]
+    #[allow(missing_docs)]
+    Axis { op: &'static str, axis: isize, rank: usize },
+    /// A number does not fit its dtype.
+    #[error("{0}")]
+    Overflow(String),
+    /// Memory could not be had.
+    #[error("{0}")]
+    Memory(String),
+    /// Memory cannot be shared as asked, or a guard holds it.
+    #[error("{0}")]
+    Buffer(String),
+    /// The system refused to read or write a file.
+    #[error("{}: {source}", path.display())]
+    #[allow(missing_docs)]
+    Io { path: PathBuf, source: std::io::Error },
+}
+
+/// A result with this crate's [`Error`].
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Makes an [`Error`] of a kind from a format string.
+macro_rules! error {
+    ($kind:ident, $($message:tt)+) => {
+        $crate::error::Error::$kind(format!($($message)+))
+    };
+}
+
+/// Returns an [`Error`] of a kind.
+macro_rules! bail {
+    ($($error:tt)+) => {
+        return Err(error!($($error)+))
+    };
+}
+
+/// Shows a shape as Python does: `()`, `(3,)`, `(2, 3)`.
+pub(crate) struct Tuple<'a, T>(pub &'a [T]);
+
+impl<T: std::fmt::Display> std::fmt::Display for Tuple<'_, T> {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        let items: Vec<String> = self.0.iter().map(T::to_string).collect();
+        write!(f, "({}{})", items.join(", "), if items.len() == 1 { "," } else { "" })
+    }
+}

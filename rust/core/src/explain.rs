@@ -1,0 +1,141 @@
+//! Reports of the passes over memory that a function makes.
+
+use crate::error::Tuple;
+use crate::plan::{Class, Loop};
+use std::cell::RefCell;
+use std::fmt;
+
+/// One pass over memory.
+///
+/// Loops that ride along with it are counted in its ops and bytes: one that prepares a small operand
+/// for broadcasting, and one over the results of its reduction.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Pass {
+    /// The loop's shape, once its axes are collapsed.
+    pub shape: Vec<usize>,
+    /// The ops in order. A cast goes by the name of its dtype.
+    pub ops: Vec<&'static str>,
+    /// How each input lies against the loop.
+    pub inputs: Vec<Class>,
+    /// How each output does.
+    pub outputs: Vec<Class>,
+    /// How it ran: `registers`, `kernels`, `table`, `copy`, `reduce` or `rows`.
+    pub method: &'static str,
+    /// The instruction set.
+    pub isa: &'static str,
+    /// The number of threads.
+    pub threads: usize,
+    /// Bytes read from memory.
+    pub bytes_read: usize,
+    /// Bytes written to memory.
+    pub bytes_written: usize,
+}
+
+impl fmt::Display for Pass {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let classes = |classes: &[Class]| match classes {
+            [] => "none".into(),
+            _ => classes.iter().map(|class| class.name()).collect::<Vec<_>>().join(", "),
+        };
+        let ops = if self.ops.is_empty() { "copy".into() } else { self.ops.join(" > ") };
+        writeln!(f, "{ops}")?;
+        writeln!(f, "  shape    {}", Tuple(&self.shape))?;
+        writeln!(f, "  layouts  {} -> {}", classes(&self.inputs), classes(&self.outputs))?;
+        let plural = if self.threads == 1 { "" } else { "s" };
+        writeln!(f, "  runs as  {}, {}, {} thread{plural}", self.method, self.isa, self.threads)?;
+        write!(f, "  bytes    {} read, {} written", self.bytes_read, self.bytes_written)
+    }
+}
+
+/// What an executor says of a run.
+pub(crate) struct Execution {
+    pub isa: &'static str,
+    pub threads: usize,
+    pub method: &'static str,
+}
+
+/// Whether loops are a pass of their own, or ride along with the next or the last.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Role {
+    Main,
+    Setup,
+    Finish,
+}
+
+thread_local! {
+    static LOG: RefCell<Option<Vec<(Role, Pass)>>> = const { RefCell::new(None) };
+}
+
+pub(crate) fn is_logging() -> bool {
+    LOG.with_borrow(Option::is_some)
+}
+
+/// Logs loops that ran together, if this thread is logging.
+pub(crate) fn log(role: Role, loops: &[Loop], Execution { isa, threads, method }: Execution) {
+    let Some(main) = loops.iter().max_by_key(|task| task.plan.size()).filter(|_| is_logging())
+    else {
+        return;
+    };
+    let (plan, mut shape) = (&main.plan, main.plan.shape.to_vec());
+    shape.retain(|&extent| extent != 1);
+    let mut inputs: Vec<Class> = plan.operands.iter().map(|operand| plan.class(operand)).collect();
+    let outputs = inputs.split_off(main.inputs);
+    let mut pass = Pass {
+        shape,
+        ops: vec![],
+        inputs,
+        outputs,
+        method,
+        isa,
+        threads,
+        bytes_read: 0,
+        bytes_written: 0,
+    };
+    // What a loop of the group has touched is in the cache for the rest.
+    let mut seen = vec![];
+    for task in loops {
+        pass.ops.extend(task.program.describe());
+        if let Some(reduce) = task.reduce {
+            pass.ops.extend([reduce.fold.name()].into_iter().chain(reduce.finish.describe()));
+        }
+        for (at, operand) in task.plan.operands.iter().enumerate() {
+            let bytes = task.plan.bytes(at..at + 1);
+            if at >= task.inputs {
+                pass.bytes_written += bytes;
+            } else if !seen.contains(&(operand.address, bytes)) {
+                pass.bytes_read += bytes;
+            }
+        }
+        let touched = task.plan.operands.iter().enumerate();
+        seen.extend(touched.map(|(at, operand)| (operand.address, task.plan.bytes(at..at + 1))));
+    }
+    LOG.with_borrow_mut(|log| log.as_mut().map(|log| log.push((role, pass))));
+}
+
+/// Runs `body`, and returns the passes that this thread made meanwhile.
+pub(crate) fn record<T>(body: impl FnOnce() -> T) -> (T, Vec<Pass>) {
+    struct Restore(Option<Vec<(Role, Pass)>>);
+    impl Drop for Restore {
+        fn drop(&mut self) {
+            LOG.set(self.0.take());
+        }
+    }
+    let _restore = Restore(LOG.replace(Some(vec![])));
+    let result = body();
+    let mut passes: Vec<(Role, Pass)> = vec![];
+    for (role, mut pass) in LOG.take().unwrap_or_default() {
+        match passes.pop() {
+            Some((before, mut last)) if before == Role::Setup || role == Role::Finish => {
+                last.ops.append(&mut pass.ops);
+                last.bytes_read += pass.bytes_read;
+                last.bytes_written += pass.bytes_written;
+                let Pass { bytes_read, bytes_written, .. } = last;
+                let merged = Pass { ops: last.ops.clone(), bytes_read, bytes_written, ..pass };
+                passes.push(if before == Role::Setup { (role, merged) } else { (before, last) });
+            }
+            last => passes.extend(last.into_iter().chain([(role, pass)])),
+        }
+    }
+    (result, passes.into_iter().map(|(_, pass)| pass).collect())
+}

@@ -1,0 +1,49 @@
+//! Tensors with NumPy's indexing, narrow floats, and fusion with no compile step.
+//!
+//! ```
+//! use ndrs::{DType, Tensor};
+//!
+//! let images = Tensor::full(&[2, 4, 4, 3], 255, DType::U8)?;
+//! let mean = Tensor::from_vec(vec![0.5f32, 0.25, 0.0], &[3])?;
+//! let batch = ndrs::fuse(|| {
+//!     let x = ((images.astype(DType::F32)? / 255)? - &mean)?;
+//!     x.astype(DType::F16)?.permute(&[0, 3, 1, 2])?.contiguous()
+//! })?;
+//! assert_eq!(batch.shape(), [2, 3, 4, 4]);
+//! assert_eq!(batch.max(None, false)?.item()?.to_f64(), 1.0);
+//! # Ok::<(), ndrs::Error>(())
+//! ```
+
+#[macro_use]
+mod error;
+
+mod cpu;
+mod device;
+pub mod dlpack;
+mod dtype;
+mod explain;
+mod format;
+mod graph;
+pub mod io;
+mod layout;
+mod ops;
+mod plan;
+mod program;
+pub mod runtime;
+mod scalar;
+mod storage;
+mod task;
+mod tensor;
+
+pub use device::Device;
+pub use dtype::{DType, Element, FloatInfo, Kind};
+pub use error::{Error, Result};
+pub use explain::Pass;
+pub use graph::{explain, fuse};
+pub use layout::{MAX_RANK, Order};
+pub use ops::{Arg, AsArg, Index, Reduction, Slice, apply, apply_into, clip};
+pub use plan::Class;
+pub use program::Op;
+pub use scalar::Scalar;
+pub use storage::{Access, CpuBytes, DataPtr};
+pub use tensor::{CpuSlice, CpuSliceMut, Foreign, Tensor};

@@ -1,0 +1,138 @@
+//! Casts, copies and assignment.
+
+use super::build::{Builder, coincide};
+use super::dense;
+use super::elementwise::{Arg, AsArg};
+use crate::device::Device;
+use crate::dtype::DType;
+use crate::error::{Result, Tuple};
+use crate::graph;
+use crate::layout::{Dims, Order, checked_bytes};
+use crate::program::Cast;
+use crate::tensor::Tensor;
+
+impl Tensor {
+    /// A new row-major tensor of another dtype.
+    ///
+    /// A cast to a float rounds once, to nearest even. Overflow gives infinity, but saturates in
+    /// float8_e4m3fn, which has none. From float to integer it truncates and saturates, with 0 for
+    /// NaN. Between integers it wraps.
+    pub fn astype(&self, dtype: DType) -> Result<Tensor> {
+        let from = self.dtype();
+        let find =
+            |isa| if from == dtype { Cast::Bits } else { Cast::Plain }.kernel(from, dtype, isa);
+        if let Some(result) = dense::try_run("astype", &[Arg::Tensor(self)], (from, dtype), find)? {
+            return Ok(result);
+        }
+        let (mut builder, value) = Builder::over("astype", self);
+        let value = builder.program.cast(value, dtype);
+        builder.finish(value, None)
+    }
+
+    /// As [`astype`](Self::astype) to a float, with a choice on overflow: the largest finite value if
+    /// `saturate`, and otherwise infinity, or NaN where there is none.
+    pub fn astype_saturating(&self, dtype: DType, saturate: bool) -> Result<Tensor> {
+        if !dtype.is_float() {
+            bail!(Type, "astype: saturate applies to floating-point dtypes, not {dtype}");
+        }
+        let (mut builder, value) = Builder::over("astype", self);
+        let value = builder.program.cast_saturating(value, dtype, saturate);
+        builder.finish(value, None)
+    }
+
+    /// A new row-major tensor with the same values.
+    pub fn copy(&self) -> Result<Tensor> {
+        self.astype(self.dtype())
+    }
+
+    /// A new tensor with the same values, dense in the given order.
+    pub fn copy_in(&self, order: Order) -> Result<Tensor> {
+        if order == Order::RowMajor { self.copy() } else { Ok(self.t().copy()?.t()) }
+    }
+
+    /// This tensor if it is row-major and dense, and otherwise a copy that is.
+    pub fn contiguous(&self) -> Result<Tensor> {
+        if self.is_contiguous() { Ok(self.clone()) } else { self.copy() }
+    }
+
+    /// This tensor if it is on `device`, and otherwise a copy that is.
+    pub fn to(&self, device: Device) -> Result<Tensor> {
+        let Device::Cpu = device;
+        Ok(self.clone())
+    }
+
+    /// The same elements in another shape, of which one length may be −1. It is a view if the strides
+    /// allow, and otherwise a copy.
+    pub fn reshape(&self, shape: &[isize]) -> Result<Tensor> {
+        let shape = self.resolve_shape(shape)?;
+        self.reshaped(&shape).map_or_else(|| self.copy()?.reshape_view(&shape), Ok)
+    }
+
+    /// As [`reshape`](Self::reshape), but an error where that would copy.
+    pub fn reshape_no_copy(&self, shape: &[isize]) -> Result<Tensor> {
+        self.reshape_view(&self.resolve_shape(shape)?)
+    }
+
+    fn reshaped(&self, shape: &[usize]) -> Option<Tensor> {
+        self.layout().reshaped(shape, self.dtype().itemsize()).map(|layout| self.with(layout))
+    }
+
+    fn reshape_view(&self, shape: &[usize]) -> Result<Tensor> {
+        self.reshaped(shape).ok_or_else(|| {
+            let (from, strides) = (Tuple(self.shape()), Tuple(self.strides()));
+            error!(
+                Value,
+                "reshape: shape {from} with strides {strides} needs a copy to become {}",
+                Tuple(shape)
+            )
+        })
+    }
+
+    fn resolve_shape(&self, asked: &[isize]) -> Result<Dims> {
+        let mut shape: Dims = asked.iter().map(|extent| extent.unsigned_abs()).collect();
+        let known =
+            checked_bytes("reshape", &shape, self.dtype().itemsize())? / self.dtype().itemsize();
+        let mut unknown = (0..asked.len()).filter(|&axis| asked[axis] < 0);
+        match (unknown.next(), unknown.next()) {
+            (None, _) if known == self.size() => {}
+            (Some(axis), None)
+                if asked[axis] == -1 && known != 0 && self.size().is_multiple_of(known) =>
+            {
+                shape[axis] = self.size() / known
+            }
+            _ => bail!(
+                Value,
+                "reshape: shape {} cannot become {}",
+                Tuple(self.shape()),
+                Tuple(asked)
+            ),
+        }
+        Ok(shape)
+    }
+
+    /// Sets every element from `value`, which is broadcast, and cast as `astype` does. It may overlap
+    /// this tensor: it is read as if copied first.
+    pub fn assign(&self, value: impl AsArg) -> Result<()> {
+        let mut builder = Builder::new("assign");
+        let value = match value.as_arg() {
+            Arg::Tensor(source) => {
+                // NumPy lets the source have extra leading axes of length 1.
+                let extra = source.ndim().saturating_sub(self.ndim());
+                let skipped =
+                    source.shape()[..extra].iter().take_while(|&&extent| extent == 1).count();
+                let source = source.with(source.layout().select(skipped..source.ndim()));
+                graph::flush()?;
+                // Python's `x[i] += y` ends by assigning the slice to itself.
+                if source.dtype() == self.dtype()
+                    && source.shape() == self.shape()
+                    && coincide(&source.0, &self.0)?
+                {
+                    return self.check_writable("assign");
+                }
+                builder.input(&source)?
+            }
+            scalar => builder.operand(scalar, self.dtype())?,
+        };
+        builder.write(value, self)
+    }
+}

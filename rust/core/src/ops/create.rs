@@ -1,0 +1,140 @@
+//! Making tensors.
+
+use super::build::Builder;
+use super::elementwise::Arg;
+use crate::device::Device;
+use crate::dtype::{DType, Element};
+use crate::error::{Result, Tuple};
+use crate::graph;
+use crate::layout::{Dims, Order, checked_bytes};
+use crate::runtime::buffer::Buffer;
+use crate::runtime::host;
+use crate::scalar::Scalar;
+use crate::storage::{Access, DataPtr, Storage, View};
+use crate::tensor::Tensor;
+
+fn check_count(op: &str, count: usize, shape: &[usize], dtype: DType) -> Result<usize> {
+    let bytes = checked_bytes(op, shape, dtype.itemsize())?;
+    if bytes / dtype.itemsize() != count {
+        bail!(Value, "{op}: {count} values do not fill shape {}", Tuple(shape));
+    }
+    Ok(bytes)
+}
+
+impl Tensor {
+    fn owning(data: DataPtr, bytes: usize, shape: &[usize], dtype: DType) -> Tensor {
+        Tensor(View::dense(Storage::new(data, bytes, Device::Cpu, Access::Writable), shape, dtype))
+    }
+
+    /// A row-major tensor that takes over `values` without copying them.
+    pub fn from_vec<T: Element>(mut values: Vec<T>, shape: &[usize]) -> Result<Tensor> {
+        let bytes = check_count("from_vec", values.len(), shape, T::DTYPE)?;
+        // SAFETY: moving a `Vec` leaves its elements in place, and nothing reads them as `T` again.
+        let data =
+            unsafe { DataPtr::borrowed(values.as_mut_ptr().expose_provenance(), Box::new(values)) };
+        Ok(Tensor::owning(data, bytes, shape, T::DTYPE))
+    }
+
+    /// A row-major tensor of `values`, each cast to `dtype`. An integer must fit.
+    pub fn from_scalars(values: &[Scalar], shape: &[usize], dtype: DType) -> Result<Tensor> {
+        check_count("asarray", values.len(), shape, dtype)?;
+        Tensor::from_fn("asarray", shape, dtype, |at| values[at])
+    }
+
+    /// A tensor in main memory whose elements, in row-major order, are `value(0)`, `value(1)`, ….
+    pub(crate) fn from_fn(
+        op: &str,
+        shape: &[usize],
+        dtype: DType,
+        value: impl Fn(usize) -> Scalar,
+    ) -> Result<Tensor> {
+        let (bytes, width) = (checked_bytes(op, shape, dtype.itemsize())?, dtype.itemsize());
+        let buffer = Buffer::uninit(op, bytes)?;
+        host::released_for(bytes, || {
+            (0..bytes / width).try_for_each(|at| {
+                let item = value(at).encode(op, dtype)?;
+                // SAFETY: element `at` lies in the new buffer.
+                unsafe {
+                    buffer.ptr().add(at * width).copy_from_nonoverlapping(item.0.as_ptr(), width)
+                };
+                Ok::<_, crate::Error>(())
+            })
+        })?;
+        Ok(Tensor::owning(buffer.into(), bytes, shape, dtype))
+    }
+
+    /// Zeros, row-major in main memory.
+    pub fn zeros(shape: &[usize], dtype: DType) -> Result<Tensor> {
+        Tensor::full(shape, 0, dtype)
+    }
+
+    /// Ones, row-major in main memory.
+    pub fn ones(shape: &[usize], dtype: DType) -> Result<Tensor> {
+        Tensor::full(shape, 1, dtype)
+    }
+
+    /// One value throughout, row-major in main memory.
+    pub fn full(shape: &[usize], value: impl Into<Scalar>, dtype: DType) -> Result<Tensor> {
+        Tensor::full_in(shape, value, dtype, Order::RowMajor, Device::Cpu)
+    }
+
+    /// One value throughout, in the given order and on the given device.
+    pub fn full_in(
+        shape: &[usize],
+        value: impl Into<Scalar>,
+        dtype: DType,
+        order: Order,
+        device: Device,
+    ) -> Result<Tensor> {
+        let (value, bytes) = (value.into(), checked_bytes("full", shape, dtype.itemsize())?);
+        if order == Order::ColumnMajor {
+            let reversed: Dims = shape.iter().rev().copied().collect();
+            return Ok(Tensor::full_in(&reversed, value, dtype, Order::RowMajor, device)?.t());
+        }
+        if device == Device::Cpu
+            && !graph::is_recording()
+            && value.encode("full", dtype)?.0 == [0; 16]
+        {
+            return Ok(Tensor::owning(Buffer::zeroed("zeros", bytes)?.into(), bytes, shape, dtype));
+        }
+        let mut builder = Builder::filling("full", shape, device);
+        let value = builder.operand(Arg::Scalar(value), dtype)?;
+        builder.finish(value, None)
+    }
+
+    /// `start`, `start + step`, … up to but not including `stop`, in main memory. Integers are exact,
+    /// and floats are computed in float64 and then cast.
+    pub fn arange(
+        start: impl Into<Scalar>,
+        stop: impl Into<Scalar>,
+        step: impl Into<Scalar>,
+        dtype: DType,
+    ) -> Result<Tensor> {
+        let bounds @ [start, stop, step] = [start.into(), stop.into(), step.into()];
+        let refuse =
+            || error!(Value, "arange: cannot count from {start} to {stop} in steps of {step}");
+        let exact = bounds.map(|bound| match bound {
+            Scalar::Int(value) if value.unsigned_abs() < 1 << 100 => Some(value),
+            _ => None,
+        });
+        if let [Some(start), Some(stop), Some(step)] = exact {
+            let count =
+                (stop - start + step - step.signum()).checked_div(step).ok_or_else(refuse)?;
+            let count = usize::try_from(count.max(0)).map_err(|_| refuse())?;
+            return Tensor::from_fn("arange", &[count], dtype, |at| {
+                Scalar::Int(start + at as i128 * step)
+            });
+        }
+        let [start, stop, step] = bounds.map(Scalar::to_f64);
+        let count = ((stop - start) / step).ceil();
+        if step == 0.0 || count.is_nan() || count >= isize::MAX as f64 {
+            return Err(refuse());
+        }
+        // A quotient that underflows to zero still leaves room for `start`.
+        let count =
+            (count as usize).max(usize::from(start != stop && (stop > start) == (step > 0.0)));
+        Tensor::from_fn("arange", &[count], dtype, |at| {
+            Scalar::Float(if at == 0 { start } else { start + at as f64 * step })
+        })
+    }
+}

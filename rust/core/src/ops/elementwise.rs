@@ -1,0 +1,255 @@
+//! The ops of the op table, with broadcasting and promotion.
+
+use super::build::Builder;
+use super::dense;
+use crate::dtype::{DType, Kind};
+use crate::error::Result;
+use crate::program::{Expr, Op, Rule, Signature, Value};
+use crate::runtime::Isa;
+use crate::scalar::Scalar;
+use crate::tensor::Tensor;
+use smallvec::SmallVec;
+
+/// An operand of an elementwise op.
+#[derive(Clone, Copy, Debug)]
+#[allow(missing_docs)]
+pub enum Arg<'a> {
+    Tensor(&'a Tensor),
+    Scalar(Scalar),
+}
+
+impl<'a> Arg<'a> {
+    /// The tensor, if it is one.
+    pub fn tensor(&self) -> Option<&'a Tensor> {
+        if let Arg::Tensor(tensor) = self { Some(tensor) } else { None }
+    }
+
+    fn scalar(&self) -> Option<Scalar> {
+        if let Arg::Scalar(scalar) = self { Some(*scalar) } else { None }
+    }
+
+    /// The dtype that some operands promote to.
+    #[inline]
+    pub fn promote(args: &[Arg]) -> DType {
+        let mut dtypes = args.iter().filter_map(Arg::tensor).map(Tensor::dtype);
+        let strong = match args.len() {
+            ..=2 => dtypes.by_ref().reduce(DType::promote).unwrap_or(DType::Bool),
+            _ => DType::promote_all(dtypes),
+        };
+        args.iter().filter_map(Arg::scalar).fold(strong, |dtype, scalar| scalar.promote(dtype))
+    }
+}
+
+/// A tensor, a reference to one, or a Rust number.
+pub trait AsArg {
+    /// This as an operand.
+    fn as_arg(&self) -> Arg<'_>;
+}
+
+impl AsArg for Tensor {
+    fn as_arg(&self) -> Arg<'_> {
+        Arg::Tensor(self)
+    }
+}
+
+impl AsArg for &Tensor {
+    fn as_arg(&self) -> Arg<'_> {
+        Arg::Tensor(self)
+    }
+}
+
+impl AsArg for Arg<'_> {
+    fn as_arg(&self) -> Arg<'_> {
+        *self
+    }
+}
+
+impl<T: Into<Scalar> + Copy> AsArg for T {
+    fn as_arg(&self) -> Arg<'_> {
+        Arg::Scalar((*self).into())
+    }
+}
+
+/// `op` on operands that broadcast together.
+pub fn apply(op: Op, args: &[Arg]) -> Result<Tensor> {
+    run(op, args, None)
+}
+
+/// As [`apply`], writing to `out`. The result may be cast within its kind, and `out` may overlap the
+/// operands: they are read as if copied first.
+pub fn apply_into(op: Op, args: &[Arg], out: &Tensor) -> Result<()> {
+    run(op, args, Some(out)).map(drop)
+}
+
+fn run(op: Op, args: &[Arg], out: Option<&Tensor>) -> Result<Tensor> {
+    if args.len() != op.arity() {
+        bail!(Type, "{}: expected {} operands, not {}", op.name(), op.arity(), args.len());
+    }
+    let common = Arg::promote(&args[usize::from(op.rule() == Rule::Select)..]);
+    let signature @ Signature { compute, raw, result } = op.signature(common);
+    let special = op == Op::Pow
+        || op.rule() == Rule::Compare
+            && args.iter().filter_map(Arg::scalar).any(|scalar| scalar.overflows(common));
+    if out.is_none()
+        && raw == result
+        && !special
+        && let Some(result) =
+            dense::try_run(op.name(), args, (compute, raw), |isa| op.kernel(compute, isa))?
+    {
+        return Ok(result);
+    }
+    if op.kernel(compute, Isa::BASELINE).is_none() {
+        bail!(Type, "{}: not supported for {common}", op.name());
+    }
+    let mut builder = Builder::new(op.name());
+    let value = match (op.rule(), args) {
+        (Rule::Compare, &[a, b]) => compare(&mut builder, op, [a, b], common)?,
+        (Rule::Select, &[condition, a, b]) => {
+            let condition = match condition {
+                Arg::Scalar(scalar) => Arg::Scalar((scalar.to_f64() != 0.0).into()),
+                tensor => tensor,
+            };
+            let values = [
+                builder.operand(condition, DType::Bool)?,
+                builder.operand(a, compute)?,
+                builder.operand(b, compute)?,
+            ];
+            builder.program.apply(op, &values)
+        }
+        (_, &[base, Arg::Scalar(exponent)]) if op == Op::Pow => {
+            power(&mut builder, base, exponent, signature)?
+        }
+        _ => {
+            let values: Result<SmallVec<[Value; 3]>> =
+                args.iter().map(|&arg| builder.operand(arg, compute)).collect();
+            builder.program.apply(op, &values?)
+        }
+    };
+    let value = builder.program.cast(value, result);
+    builder.finish(value, out)
+}
+
+impl Builder {
+    /// An operand, converted to `dtype`.
+    pub fn operand(&mut self, arg: Arg, dtype: DType) -> Result<Value> {
+        match arg {
+            Arg::Tensor(tensor) => self.input(tensor).map(|value| self.program.cast(value, dtype)),
+            Arg::Scalar(scalar) => {
+                Ok(self.program.push(dtype, Expr::Const(scalar.encode(self.op(), dtype)?)))
+            }
+        }
+    }
+}
+
+fn power(
+    builder: &mut Builder,
+    base: Arg,
+    exponent: Scalar,
+    Signature { compute, .. }: Signature,
+) -> Result<Value> {
+    if compute.is_integer() && exponent.to_f64() < 0.0 {
+        bail!(Value, "pow: {compute} cannot be raised to the negative power {exponent}");
+    }
+    let base = builder.operand(base, compute)?;
+    if exponent.to_f64() == 2.0 {
+        return Ok(builder.program.apply(Op::Multiply, &[base, base]));
+    }
+    let exponent = builder.operand(Arg::Scalar(exponent), compute)?;
+    Ok(builder.program.apply(Op::Pow, &[base, exponent]))
+}
+
+/// A comparison that is exact between any integers, even where no dtype holds both.
+fn compare(builder: &mut Builder, op: Op, mut args: [Arg; 2], common: DType) -> Result<Value> {
+    // The answer when the operand at `low` is known to be the lesser.
+    let given_less = |low: usize| match op {
+        Op::Less | Op::LessEqual => low == 0,
+        Op::Greater | Op::GreaterEqual => low == 1,
+        _ => op == Op::NotEqual,
+    };
+    for at in 0..2 {
+        match (args[at], args[1 - at]) {
+            (Arg::Scalar(scalar), Arg::Tensor(other)) if scalar.overflows(common) => {
+                builder.input(other)?;
+                let low = if scalar.to_f64() < 0.0 { at } else { 1 - at };
+                return Ok(builder.program.constant(given_less(low), DType::Bool));
+            }
+            // An element set to 0.1 should equal 0.1, as in NumPy and PyTorch.
+            (Arg::Scalar(scalar), _) if common.is_narrow() && !common.is_fp8() => {
+                let rounded = scalar.rounded(op.name(), common)?;
+                args[at] = Arg::Scalar(if rounded.to_f64().is_finite() { rounded } else { scalar });
+            }
+            (Arg::Tensor(signed), Arg::Tensor(other))
+                if signed.dtype().kind() == Kind::Signed && other.dtype() == DType::U64 =>
+            {
+                let mut values = [builder.input(signed)?, builder.input(other)?];
+                values.rotate_left(at);
+                let program = &mut builder.program;
+                let zero = program.constant(0, signed.dtype());
+                let negative = program.apply(Op::Less, &[values[at], zero]);
+                let unsigned = values.map(|value| program.cast(value, DType::U64));
+                let answers = [
+                    negative,
+                    program.constant(given_less(at), DType::Bool),
+                    program.apply(op, &unsigned),
+                ];
+                return Ok(program.apply(Op::Where, &answers));
+            }
+            _ => {}
+        }
+    }
+    let compute = op.signature(common).compute;
+    let values = [builder.operand(args[0], compute)?, builder.operand(args[1], compute)?];
+    Ok(builder.program.apply(op, &values))
+}
+
+/// `x` raised to `min` and then lowered to `max`. NaN propagates from all three.
+pub fn clip(
+    x: &Tensor,
+    min: Option<Arg>,
+    max: Option<Arg>,
+    out: Option<&Tensor>,
+) -> Result<Tensor> {
+    let all: SmallVec<[Arg; 3]> = [Some(Arg::Tensor(x)), min, max].into_iter().flatten().collect();
+    let (dtype, mut builder) = (Arg::promote(&all), Builder::new("clip"));
+    let mut value = builder.operand(all[0], dtype.widened())?;
+    for (bound, op, side) in [(min, Op::Maximum, -1.0), (max, Op::Minimum, 1.0)] {
+        // A bound beyond the dtype's range on its own side clips nothing.
+        let idle = |bound: &Arg| {
+            bound
+                .scalar()
+                .is_some_and(|scalar| scalar.overflows(dtype) && scalar.to_f64() * side > 0.0)
+        };
+        if let Some(bound) = bound.filter(|bound| !idle(bound)) {
+            let bound = builder.operand(bound, dtype.widened())?;
+            value = builder.program.apply(op, &[value, bound]);
+        }
+    }
+    let value = builder.program.cast(value, dtype);
+    builder.finish(value, out)
+}
+
+macro_rules! methods {
+    ($($(#[$doc:meta])* $variant:ident $name:ident($first:ident $(, $arg:ident)*) $rule:ident, $kernel:path, $cost:literal;)+) => {
+        /// The elementwise ops. `self` is the first operand.
+        #[allow(clippy::should_implement_trait)]
+        impl Tensor {
+            $($(#[$doc])*
+            pub fn $name(&self $(, $arg: impl AsArg)*) -> Result<Tensor> {
+                apply(Op::$variant, &[Arg::Tensor(self) $(, $arg.as_arg())*])
+            })+
+        }
+    };
+}
+crate::for_each_op!(methods);
+
+impl Tensor {
+    /// Each element limited to the range from `min` to `max`.
+    pub fn clip(&self, min: impl AsArg, max: impl AsArg) -> Result<Tensor> {
+        clip(self, Some(min.as_arg()), Some(max.as_arg()), None)
+    }
+
+    /// Replaces each element by `op` of it and `other`, as Python's `+=` does.
+    pub fn update(&self, op: Op, other: impl AsArg) -> Result<()> {
+        apply_into(op, &[Arg::Tensor(self), other.as_arg()], self)
+    }
+}

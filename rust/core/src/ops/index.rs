@@ -1,0 +1,153 @@
+//! Basic indexing, which gives views.
+
+use crate::error::{Result, Tuple};
+use crate::layout::{Dims, Layout, MAX_RANK, Strides};
+use crate::tensor::Tensor;
+use std::ops::{Range, RangeFrom, RangeFull, RangeInclusive, RangeTo};
+
+/// Python's `start:stop:step`. Negative positions count from the end, and all are clamped.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[allow(missing_docs)]
+pub struct Slice {
+    pub start: Option<isize>,
+    pub stop: Option<isize>,
+    pub step: isize,
+}
+
+impl Slice {
+    /// The first position and the number of positions, on an axis of length `extent`.
+    fn resolve(self, extent: usize) -> Result<(isize, usize)> {
+        let (extent, step) = (extent as isize, self.step);
+        let (first, end) = if step > 0 { (0, extent) } else { (extent - 1, -1) };
+        let clamp =
+            |at: isize| if at < 0 { at + extent } else { at }.clamp(first.min(end), first.max(end));
+        let (start, stop) = (self.start.map_or(first, clamp), self.stop.map_or(end, clamp));
+        let distance = ((stop - start) * step.signum()).max(0) as usize;
+        match step.unsigned_abs() {
+            0 => bail!(Value, "index: a slice's step cannot be zero"),
+            1 => Ok((start, distance)),
+            step => Ok((start, distance.div_ceil(step))),
+        }
+    }
+}
+
+/// One entry of an index.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub enum Index {
+    /// One position, which removes the axis. A negative one counts from the end.
+    At(isize),
+    /// Evenly spaced positions.
+    Slice(Slice),
+    /// A new axis of length 1: Python's `None`.
+    NewAxis,
+    /// As many whole axes as the other entries leave: Python's `...`.
+    Ellipsis,
+}
+
+impl From<Slice> for Index {
+    fn from(slice: Slice) -> Index {
+        Index::Slice(slice)
+    }
+}
+
+impl From<RangeFull> for Index {
+    fn from(_: RangeFull) -> Index {
+        Slice { start: None, stop: None, step: 1 }.into()
+    }
+}
+
+macro_rules! indices_from {
+    ($($int:ty),+) => {$(
+        indices_from!(@ $int, |at| Index::At(position(at)));
+        indices_from!(@ Range<$int>, |range| between(Some(position(range.start)), Some(position(range.end))));
+        indices_from!(@ RangeFrom<$int>, |range| between(Some(position(range.start)), None));
+        indices_from!(@ RangeTo<$int>, |range| between(None, Some(position(range.end))));
+        indices_from!(@ RangeInclusive<$int>, |range| {
+            let stop = position(*range.end()).saturating_add(1);
+            between(Some(position(*range.start())), (stop != 0).then_some(stop))
+        });
+    )+};
+    (@ $From:ty, |$value:ident| $index:expr) => {
+        impl From<$From> for Index {
+            fn from($value: $From) -> Index {
+                $index
+            }
+        }
+    };
+}
+indices_from!(i32, isize, usize);
+
+fn position(at: impl TryInto<isize>) -> isize {
+    at.try_into().unwrap_or(isize::MAX)
+}
+
+fn between(start: Option<isize>, stop: Option<isize>) -> Index {
+    Slice { start, stop, step: 1 }.into()
+}
+
+impl Tensor {
+    /// NumPy's `x[...]`.
+    pub fn index(&self, index: &[Index]) -> Result<Tensor> {
+        let consumed =
+            index.iter().filter(|entry| matches!(entry, Index::At(_) | Index::Slice(_))).count();
+        let Some(spare) = self.ndim().checked_sub(consumed) else {
+            bail!(
+                Index,
+                "index: {consumed} indices are too many for shape {}",
+                Tuple(self.shape())
+            );
+        };
+        let (shape, strides) = (self.shape(), self.strides());
+        let mut layout =
+            Layout { offset: self.offset(), shape: Dims::new(), strides: Strides::new() };
+        let (mut axis, mut moved, mut elided) = (0, 0isize, false);
+        let mut keep = |extent, stride| {
+            layout.shape.push(extent);
+            layout.strides.push(stride);
+        };
+        for entry in index {
+            match *entry {
+                Index::At(at) => {
+                    let position = if at < 0 { at + shape[axis] as isize } else { at };
+                    if position as usize >= shape[axis] {
+                        bail!(
+                            Index,
+                            "index: {at} is out of bounds for axis {axis} of shape {}",
+                            Tuple(shape)
+                        );
+                    }
+                    moved = moved.wrapping_add(position.wrapping_mul(strides[axis]));
+                    axis += 1;
+                }
+                Index::Slice(slice) => {
+                    let (start, count) = slice.resolve(shape[axis])?;
+                    moved = moved.wrapping_add(start.wrapping_mul(strides[axis]));
+                    keep(
+                        count,
+                        if count > 1 {
+                            strides[axis].wrapping_mul(slice.step)
+                        } else {
+                            strides[axis]
+                        },
+                    );
+                    axis += 1;
+                }
+                Index::NewAxis => keep(1, 0),
+                Index::Ellipsis if elided => bail!(Index, "index: there can be only one ellipsis"),
+                Index::Ellipsis => {
+                    (axis..axis + spare).for_each(|axis| keep(shape[axis], strides[axis]));
+                    (axis, elided) = (axis + spare, true);
+                }
+            }
+        }
+        (axis..shape.len()).for_each(|axis| keep(shape[axis], strides[axis]));
+        if layout.shape.len() > MAX_RANK {
+            bail!(Index, "index: the result would have more than {MAX_RANK} axes");
+        }
+        if !layout.shape.contains(&0) {
+            layout.offset = layout.offset.wrapping_add_signed(moved);
+        }
+        Ok(self.with(layout))
+    }
+}

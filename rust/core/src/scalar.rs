@@ -1,0 +1,165 @@
+//! Single numbers: weakly typed ones from the caller, and the bytes of one element.
+
+use crate::dtype::{DType, Element, Kind};
+use crate::error::Result;
+use ndrs_kernels::narrow::*;
+use std::fmt;
+
+/// A number with no dtype of its own. Like a Python scalar, it takes the dtype of the tensor beside
+/// it unless it is of a higher kind.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[allow(missing_docs)]
+pub enum Scalar {
+    Bool(bool),
+    Int(i128),
+    /// An integer too large for `Int`, by its nearest float.
+    BigInt(f64),
+    Float(f64),
+}
+
+macro_rules! scalars_from {
+    ($variant:ident as $wide:ty: $($ty:ty),+) => {$(
+        impl From<$ty> for Scalar {
+            fn from(value: $ty) -> Scalar {
+                Scalar::$variant(value as $wide)
+            }
+        }
+    )+};
+}
+scalars_from!(Bool as bool: bool);
+scalars_from!(Int as i128: i8, i16, i32, i64, i128, isize, u8, u16, u32, u64, usize);
+scalars_from!(Float as f64: f32, f64);
+
+/// The bytes of one element, at the start of an array that is aligned for any dtype.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(C, align(8))]
+pub(crate) struct Item(pub [u8; 16]);
+
+impl Item {
+    fn new(bytes: &[u8]) -> Item {
+        let mut item = Item([0; 16]);
+        item.0[..bytes.len()].copy_from_slice(bytes);
+        item
+    }
+}
+
+impl Scalar {
+    /// The dtype that it has when alone.
+    pub fn default_dtype(self) -> DType {
+        match self {
+            Scalar::Bool(_) => DType::Bool,
+            Scalar::Int(_) | Scalar::BigInt(_) => DType::I64,
+            Scalar::Float(_) => DType::F64,
+        }
+    }
+
+    /// The dtype of an op between this and a tensor of `dtype`.
+    pub fn promote(self, dtype: DType) -> DType {
+        match (self, dtype.kind()) {
+            (Scalar::Bool(_), _) | (_, Kind::Float) => dtype,
+            (Scalar::Int(_) | Scalar::BigInt(_), Kind::Signed | Kind::Unsigned) => dtype,
+            _ => self.default_dtype(),
+        }
+    }
+
+    /// The nearest float64.
+    pub fn to_f64(self) -> f64 {
+        match self {
+            Scalar::Bool(value) => u8::from(value).into(),
+            // Converting from `i128` is a slow library call.
+            Scalar::Int(value) => i64::try_from(value).map_or_else(|_| value as f64, |v| v as f64),
+            Scalar::BigInt(value) | Scalar::Float(value) => value,
+        }
+    }
+
+    /// Whether this is an integer outside the range of an integer `dtype`.
+    pub(crate) fn overflows(self, dtype: DType) -> bool {
+        match (self, dtype.int_range()) {
+            (Scalar::Int(value), Some((min, max))) => value < min || value > max,
+            (Scalar::BigInt(_), Some(_)) => true,
+            _ => false,
+        }
+    }
+
+    /// The float32 that rounds to any narrower float as this does.
+    fn to_odd(self) -> f32 {
+        match self {
+            Scalar::Int(value) if value.unsigned_abs() <= u64::MAX.into() => {
+                u64_to_odd(value.unsigned_abs() as u64) * value.signum() as f32
+            }
+            _ => to_odd(self.to_f64()),
+        }
+    }
+
+    /// This as an element of `dtype`. It casts as `astype` does, but an integer must fit.
+    pub(crate) fn encode(self, op: &str, dtype: DType) -> Result<Item> {
+        if self.overflows(dtype) {
+            bail!(Overflow, "{op}: the integer {self} is out of bounds for {dtype}");
+        }
+        macro_rules! number {
+            ($ty:ty) => {
+                Item::new(
+                    &match self {
+                        Scalar::Int(value) => value as $ty,
+                        _ => self.to_f64() as $ty,
+                    }
+                    .to_ne_bytes(),
+                )
+            };
+        }
+        Ok(match dtype {
+            DType::Bool => Item::new(&[(self.to_f64() != 0.0).into()]),
+            DType::I8 => number!(i8),
+            DType::I16 => number!(i16),
+            DType::I32 => number!(i32),
+            DType::I64 => number!(i64),
+            DType::U8 => number!(u8),
+            DType::U16 => number!(u16),
+            DType::U32 => number!(u32),
+            DType::U64 => number!(u64),
+            DType::F8E4M3 => Item::new(&[to_e4m3::<true>(self.to_odd())]),
+            DType::F8E5M2 => Item::new(&[to_e5m2(self.to_odd())]),
+            DType::F16 => Item::new(&to_f16(self.to_odd()).to_ne_bytes()),
+            DType::BF16 => Item::new(&to_bf16(self.to_odd()).to_ne_bytes()),
+            DType::F32 => number!(f32),
+            DType::F64 => number!(f64),
+        })
+    }
+
+    /// The value of the element at the start of `bytes`.
+    pub(crate) fn decode(dtype: DType, bytes: &[u8]) -> Scalar {
+        match dtype {
+            DType::Bool => bool::read(bytes).into(),
+            DType::I8 => i8::read(bytes).into(),
+            DType::I16 => i16::read(bytes).into(),
+            DType::I32 => i32::read(bytes).into(),
+            DType::I64 => i64::read(bytes).into(),
+            DType::U8 => u8::read(bytes).into(),
+            DType::U16 => u16::read(bytes).into(),
+            DType::U32 => u32::read(bytes).into(),
+            DType::U64 => u64::read(bytes).into(),
+            DType::F8E4M3 => from_e4m3(bytes[0]).into(),
+            DType::F8E5M2 => from_e5m2(bytes[0]).into(),
+            DType::F16 => from_f16(u16::read(bytes)).into(),
+            DType::BF16 => from_bf16(u16::read(bytes)).into(),
+            DType::F32 => f32::read(bytes).into(),
+            DType::F64 => f64::read(bytes).into(),
+        }
+    }
+
+    /// The value that this has once stored as `dtype`.
+    pub(crate) fn rounded(self, op: &str, dtype: DType) -> Result<Scalar> {
+        Ok(Scalar::decode(dtype, &self.encode(op, dtype)?.0))
+    }
+}
+
+impl fmt::Display for Scalar {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Scalar::Bool(value) => value.fmt(f),
+            Scalar::Int(value) => value.fmt(f),
+            Scalar::BigInt(value) => write!(f, "{value:e}"),
+            Scalar::Float(value) => value.fmt(f),
+        }
+    }
+}

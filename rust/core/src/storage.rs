@@ -1,0 +1,180 @@
+//! The memory behind tensors, and the contract that keeps shared, mutable views sound.
+//!
+//! `SAFETY` comments cite these rules:
+//!
+//! - **S1.** A storage's bytes stay valid and in place until it is dropped, and are all initialised
+//!   before any tensor shows them.
+//! - **S2.** Once a storage is visible to a second tensor or thread, its bytes are read only under a
+//!   claim on their addresses, and written only under a write claim (see `runtime::locks`). So safe
+//!   Rust cannot race, even through two imports of the same memory.
+//! - **S3.** Kernels work through raw pointers. References to the bytes exist only under a claim.
+//! - **S4.** An op's output overlaps neither itself nor an input, unless it is exactly that input.
+//! - **S5.** Nothing waits for a claim while holding the interpreter lock, and no storage is dropped
+//!   under a claim or an internal mutex, since a foreign deleter may run any code.
+//! - **S6.** Another library cannot take claims. Whoever shares memory with one promises, in an
+//!   `unsafe` block, that it does not write while ndrs reads or writes.
+
+use crate::device::Device;
+use crate::dtype::DType;
+use crate::error::Result;
+use crate::layout::{Layout, Order, checked_bytes};
+use crate::runtime::buffer::Buffer;
+use crate::runtime::fork::lock;
+use crate::runtime::locks::Claim;
+use std::ops::Range;
+use std::sync::{Arc, Mutex, OnceLock};
+
+/// The memory of a tensor, on some device.
+#[non_exhaustive]
+pub enum DataPtr {
+    /// Main memory.
+    Cpu(CpuBytes),
+}
+
+/// Main memory that is owned, mapped from a file, or borrowed from another library.
+pub struct CpuBytes {
+    address: usize,
+    _owner: Owner,
+}
+
+#[allow(dead_code)] // The fields are there to be dropped.
+enum Owner {
+    Buffer(Buffer),
+    Other(Box<dyn Send + Sync>),
+}
+
+impl DataPtr {
+    /// The address of the first byte.
+    pub fn address(&self) -> usize {
+        match self {
+            DataPtr::Cpu(bytes) => bytes.address,
+        }
+    }
+
+    /// Memory with any contents, which must be written before a tensor shows it (S1).
+    pub(crate) fn uninit(op: &str, device: Device, bytes: usize) -> Result<DataPtr> {
+        match device {
+            Device::Cpu => Buffer::uninit(op, bytes).map(DataPtr::from),
+        }
+    }
+
+    /// # Safety
+    ///
+    /// The memory at `address` must keep S1 and S6 for as long as `owner` lives.
+    pub(crate) unsafe fn borrowed(address: usize, owner: Box<dyn Send + Sync>) -> DataPtr {
+        DataPtr::Cpu(CpuBytes { address, _owner: Owner::Other(owner) })
+    }
+}
+
+impl From<Buffer> for DataPtr {
+    fn from(buffer: Buffer) -> DataPtr {
+        let address = buffer.ptr().expose_provenance();
+        DataPtr::Cpu(CpuBytes { address, _owner: Owner::Buffer(buffer) })
+    }
+}
+
+/// The pointer to an address in main memory.
+pub(crate) fn pointer(address: usize) -> *mut u8 {
+    std::ptr::with_exposed_provenance_mut(address)
+}
+
+/// Whether memory may be written.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Access {
+    /// It may.
+    Writable,
+    /// It may not, by anyone.
+    ReadOnly,
+    /// Its owner did not say. ndrs does not write it, but passes it on as it came.
+    Unknown,
+}
+
+/// What will fill a pending storage.
+pub(crate) trait Producer: Send + Sync {
+    fn produce(&self) -> Result<()>;
+}
+
+/// Bytes that exist, or that a [`Producer`] will compute when they are first needed.
+pub(crate) struct Storage {
+    data: OnceLock<DataPtr>,
+    producer: Mutex<Option<Arc<dyn Producer>>>,
+    pub bytes: usize,
+    pub device: Device,
+    pub access: Access,
+}
+
+impl Storage {
+    pub fn new(data: DataPtr, bytes: usize, device: Device, access: Access) -> Arc<Storage> {
+        Arc::new(Storage { data: data.into(), producer: Mutex::new(None), bytes, device, access })
+    }
+
+    pub fn pending(producer: Arc<dyn Producer>, bytes: usize, device: Device) -> Arc<Storage> {
+        let (data, producer) = (OnceLock::new(), Mutex::new(Some(producer)));
+        Arc::new(Storage { data, producer, bytes, device, access: Access::Writable })
+    }
+
+    /// The memory, unless it is pending.
+    pub fn ready(&self) -> Option<&DataPtr> {
+        self.data.get()
+    }
+
+    /// The memory, computed first if it is pending.
+    pub fn data(&self) -> Result<&DataPtr> {
+        if self.ready().is_none() {
+            let producer = lock(&self.producer).clone();
+            producer.map_or(Ok(()), |producer| producer.produce())?;
+        }
+        Ok(self.ready().expect("a producer fills every storage that is still in use"))
+    }
+
+    /// Takes over the memory of `computed`, which nothing else refers to.
+    pub fn fill(&self, computed: Arc<Storage>) {
+        let data = Arc::into_inner(computed).and_then(|computed| computed.data.into_inner());
+        self.data.get_or_init(|| data.expect("a computed result has one owner"));
+        *lock(&self.producer) = None;
+    }
+}
+
+/// Typed, strided elements of a storage.
+#[derive(Clone)]
+pub(crate) struct View {
+    pub storage: Arc<Storage>,
+    pub layout: Layout,
+    pub dtype: DType,
+}
+
+impl View {
+    /// A new row-major view whose bytes must all be written before it is shown (S1).
+    pub fn uninit(op: &str, shape: &[usize], dtype: DType, device: Device) -> Result<View> {
+        let bytes = checked_bytes(op, shape, dtype.itemsize())?;
+        let storage =
+            Storage::new(DataPtr::uninit(op, device, bytes)?, bytes, device, Access::Writable);
+        Ok(View::dense(storage, shape, dtype))
+    }
+
+    /// The row-major view of a storage that has exactly this shape's bytes.
+    pub fn dense(storage: Arc<Storage>, shape: &[usize], dtype: DType) -> View {
+        View { storage, layout: Layout::dense(shape, dtype.itemsize(), Order::RowMajor), dtype }
+    }
+
+    /// The same storage and dtype through a layout that keeps L2.
+    pub fn with(&self, layout: Layout) -> View {
+        View { storage: self.storage.clone(), layout, dtype: self.dtype }
+    }
+
+    /// The address of element zero, computed first if it is pending.
+    pub fn address(&self) -> Result<usize> {
+        Ok(self.storage.data()?.address().wrapping_add(self.layout.offset))
+    }
+
+    /// The addresses from the lowest element to the end of the highest.
+    pub fn addresses(&self) -> Result<Range<usize>> {
+        let (base, span) =
+            (self.storage.data()?.address(), self.layout.span(self.dtype.itemsize()));
+        Ok(base.wrapping_add(span.start)..base.wrapping_add(span.end))
+    }
+
+    pub fn claim(&self, write: bool) -> Result<Claim> {
+        Ok(Claim { range: self.addresses()?, write })
+    }
+}

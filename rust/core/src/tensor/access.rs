@@ -1,0 +1,125 @@
+//! Reading and writing a tensor's bytes from Rust.
+
+use super::Tensor;
+use crate::dtype::Element;
+use crate::error::{Result, Tuple};
+use crate::graph;
+use crate::layout::Order;
+use crate::runtime::locks::{self, Lock};
+use crate::scalar::Scalar;
+use crate::storage::pointer;
+use std::marker::PhantomData;
+use std::ops::{Deref, DerefMut};
+use std::ptr::NonNull;
+
+/// A tensor's bytes. While it lives, writers on other threads wait, and those on this one fail.
+pub struct CpuSlice<'a> {
+    bytes: NonNull<[u8]>,
+    _lock: Lock,
+    tensor: PhantomData<&'a Tensor>,
+}
+
+/// A tensor's bytes, to write. While it lives, all other access to them waits or fails.
+pub struct CpuSliceMut<'a>(CpuSlice<'a>);
+
+impl Deref for CpuSlice<'_> {
+    type Target = [u8];
+
+    fn deref(&self) -> &[u8] {
+        // SAFETY: the borrowed tensor keeps the bytes valid (S1), and the lock claims them (S2).
+        unsafe { self.bytes.as_ref() }
+    }
+}
+
+impl Deref for CpuSliceMut<'_> {
+    type Target = [u8];
+
+    fn deref(&self) -> &[u8] {
+        &self.0
+    }
+}
+
+impl DerefMut for CpuSliceMut<'_> {
+    fn deref_mut(&mut self) -> &mut [u8] {
+        // SAFETY: as for `CpuSlice`, and the claim is a write claim.
+        unsafe { self.0.bytes.as_mut() }
+    }
+}
+
+impl Tensor {
+    /// The bytes of a tensor that is dense in either order.
+    pub fn as_cpu_slice(&self) -> Result<CpuSlice<'_>> {
+        self.guard("as_cpu_slice", false)
+    }
+
+    /// The bytes of a writable tensor that is dense in either order.
+    ///
+    /// ```
+    /// let x = ndrs::Tensor::zeros(&[2], ndrs::DType::U8)?;
+    /// x.as_cpu_slice_mut()?[1] = 7;
+    /// assert_eq!(*x.as_cpu_slice()?, [0, 7]);
+    /// # Ok::<(), ndrs::Error>(())
+    /// ```
+    pub fn as_cpu_slice_mut(&self) -> Result<CpuSliceMut<'_>> {
+        self.check_writable("as_cpu_slice_mut")?;
+        graph::flush()?;
+        self.guard("as_cpu_slice_mut", true).map(CpuSliceMut)
+    }
+
+    fn guard(&self, op: &str, write: bool) -> Result<CpuSlice<'_>> {
+        if !self.is_contiguous() && !self.is_dense(Order::ColumnMajor) {
+            bail!(
+                Value,
+                "{op}: strides {} are not dense; call contiguous() first",
+                Tuple(self.strides())
+            );
+        }
+        let claim = self.0.claim(write)?;
+        let start = NonNull::new(pointer(claim.range.start)).unwrap_or(NonNull::dangling());
+        let bytes = NonNull::slice_from_raw_parts(start, claim.range.len());
+        Ok(CpuSlice { bytes, _lock: locks::guard(op, claim)?, tensor: PhantomData })
+    }
+
+    /// Converts each element, in row-major order.
+    pub(crate) fn read<T>(&self, op: &str, convert: impl Fn(&[u8]) -> T) -> Result<Vec<T>> {
+        let (mut values, width) = (Vec::new(), self.dtype().itemsize());
+        if values.try_reserve_exact(self.size()).is_err() {
+            bail!(Memory, "{op}: cannot allocate for shape {}", Tuple(self.shape()));
+        }
+        let base = self.data_ptr()?.address();
+        locks::with(op, &[self.0.claim(false)?], self.nbytes(), || {
+            // SAFETY: each offset is that of an element (L2), and the span is claimed (S2).
+            let element =
+                |offset| unsafe { std::slice::from_raw_parts(pointer(base + offset), width) };
+            values
+                .extend(self.layout().collapsed().offsets().map(|offset| convert(element(offset))));
+            Ok(values)
+        })
+    }
+
+    /// The elements in row-major order. `T` must be the tensor's own type.
+    pub fn to_vec<T: Element>(&self) -> Result<Vec<T>> {
+        if self.dtype() != T::DTYPE {
+            bail!(
+                Type,
+                "to_vec: the tensor is {}, not {}; call astype first",
+                self.dtype(),
+                T::DTYPE
+            );
+        }
+        self.read("to_vec", T::read)
+    }
+
+    /// The exact value of each element, in row-major order.
+    pub fn to_scalars(&self) -> Result<Vec<Scalar>> {
+        self.read("tolist", |bytes| Scalar::decode(self.dtype(), bytes))
+    }
+
+    /// The value of a tensor with one element.
+    pub fn item(&self) -> Result<Scalar> {
+        if self.size() != 1 {
+            bail!(Value, "item: shape {} is not that of one element", Tuple(self.shape()));
+        }
+        Ok(self.to_scalars()?[0])
+    }
+}

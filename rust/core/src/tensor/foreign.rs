@@ -1,0 +1,86 @@
+//! Sharing memory with other libraries.
+
+use super::Tensor;
+use crate::device::Device;
+use crate::dtype::DType;
+use crate::error::{Result, Tuple};
+use crate::graph;
+use crate::layout::{Layout, Order, checked_bytes, reach};
+use crate::storage::{Access, DataPtr, Storage, View};
+
+/// A strided array in memory that ndrs does not own.
+#[derive(Clone, Copy, Debug)]
+pub struct Foreign<'a> {
+    /// The address of element zero.
+    pub address: usize,
+    /// The type of the elements, which need not be aligned.
+    pub dtype: DType,
+    /// The length of each axis.
+    pub shape: &'a [usize],
+    /// The strides in bytes, or `None` for row-major.
+    pub strides: Option<&'a [isize]>,
+    /// Where the memory is.
+    pub device: Device,
+    /// Whether it may be written.
+    pub access: Access,
+}
+
+impl Tensor {
+    /// A view of foreign memory. `owner` is called only if this succeeds, and what it returns is
+    /// dropped after the last view, on any thread.
+    ///
+    /// # Safety
+    ///
+    /// The bytes from the lowest element to the end of the highest must be initialised, and valid
+    /// until the owner is dropped. Nothing else may write them while ndrs uses them, nor read them
+    /// while ndrs writes.
+    pub unsafe fn from_foreign<O: Send + Sync + 'static>(
+        op: &str,
+        array: Foreign,
+        owner: impl FnOnce() -> O,
+    ) -> Result<Tensor> {
+        let Foreign { address, dtype, shape, strides, device, access } = array;
+        let width = dtype.itemsize();
+        checked_bytes(op, shape, width)?;
+        let dense = Layout::dense(shape, width, Order::RowMajor);
+        let strides = strides.unwrap_or(&dense.strides);
+        let placed = reach(shape, strides, width).and_then(|reach| {
+            let start = address
+                .checked_add_signed(reach.start)
+                .filter(|&start| start != 0 || reach.is_empty())?;
+            address.checked_add_signed(reach.end).map(|_| (start, reach))
+        });
+        let Some((start, reach)) = placed else {
+            bail!(
+                Buffer,
+                "{op}: shape {} with strides {} cannot be at address {address:#x}",
+                Tuple(shape),
+                Tuple(strides)
+            );
+        };
+        let layout = Layout::checked(op, -reach.start, shape, strides, width, reach.len())?;
+        // SAFETY: the caller's promise is S1 and S6.
+        let data = unsafe { DataPtr::borrowed(start, Box::new(owner())) };
+        let view = View { storage: Storage::new(data, reach.len(), device, access), layout, dtype };
+        graph::expose(&view)?;
+        Ok(Tensor(view))
+    }
+
+    /// Describes this tensor for another library. The memory is valid while any view of it lives.
+    ///
+    /// Inside [`fuse`](crate::fuse), this computes what is pending, and later ops read the memory at
+    /// once, since the other library may write to it.
+    pub fn to_foreign(&self) -> Result<Foreign<'_>> {
+        graph::flush()?;
+        graph::expose(&self.0)?;
+        let (dtype, shape, strides) = (self.dtype(), self.shape(), Some(self.strides()));
+        Ok(Foreign {
+            address: self.0.address()?,
+            dtype,
+            shape,
+            strides,
+            device: self.device(),
+            access: self.0.storage.access,
+        })
+    }
+}

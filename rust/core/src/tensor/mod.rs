@@ -1,0 +1,112 @@
+//! The tensor: a view of shared storage that is ready, or pending in a graph.
+
+mod access;
+mod foreign;
+mod views;
+
+pub use access::{CpuSlice, CpuSliceMut};
+pub use foreign::Foreign;
+
+use crate::device::Device;
+use crate::dtype::DType;
+use crate::error::{Result, Tuple};
+use crate::layout::{Layout, Order};
+use crate::runtime::locks::intersect;
+use crate::storage::{Access, DataPtr, View};
+
+/// A strided array of one dtype on one device.
+///
+/// Cloning gives another view of the same memory, as do slicing, permuting and broadcasting. A write
+/// through any view is seen by all. Ops lock what they touch, so tensors may be shared by threads.
+#[derive(Clone)]
+pub struct Tensor(pub(crate) View);
+
+impl Tensor {
+    /// The length of each axis.
+    pub fn shape(&self) -> &[usize] {
+        &self.0.layout.shape
+    }
+
+    /// The bytes from one element to the next along each axis.
+    pub fn strides(&self) -> &[isize] {
+        &self.0.layout.strides
+    }
+
+    /// The type of the elements.
+    pub fn dtype(&self) -> DType {
+        self.0.dtype
+    }
+
+    /// Where the elements are.
+    pub fn device(&self) -> Device {
+        self.0.storage.device
+    }
+
+    /// The number of axes.
+    pub fn ndim(&self) -> usize {
+        self.shape().len()
+    }
+
+    /// The number of elements.
+    pub fn size(&self) -> usize {
+        self.0.layout.size()
+    }
+
+    /// The bytes that a dense copy would take.
+    pub fn nbytes(&self) -> usize {
+        self.size() * self.dtype().itemsize()
+    }
+
+    /// Whether the elements are dense and in row-major order.
+    pub fn is_contiguous(&self) -> bool {
+        self.is_dense(Order::RowMajor)
+    }
+
+    /// Whether the elements are dense and in the given order.
+    pub fn is_dense(&self, order: Order) -> bool {
+        self.0.layout.is_dense(self.dtype().itemsize(), order)
+    }
+
+    /// Whether it may be written: its memory allows that, and no two elements share a byte.
+    pub fn is_writable(&self) -> bool {
+        self.check_writable("").is_ok()
+    }
+
+    /// The memory that it views, computed first if it is pending. Element zero is
+    /// [`offset`](Self::offset) bytes in.
+    pub fn data_ptr(&self) -> Result<&DataPtr> {
+        self.0.storage.data()
+    }
+
+    /// The bytes from the start of [`data_ptr`](Self::data_ptr) to element zero.
+    pub fn offset(&self) -> usize {
+        self.0.layout.offset
+    }
+
+    /// Whether the address ranges of two tensors overlap.
+    pub fn may_share_memory(&self, other: &Tensor) -> Result<bool> {
+        Ok(intersect(&self.0.addresses()?, &other.0.addresses()?))
+    }
+
+    pub(crate) fn layout(&self) -> &Layout {
+        &self.0.layout
+    }
+
+    pub(crate) fn with(&self, layout: Layout) -> Tensor {
+        Tensor(self.0.with(layout))
+    }
+
+    pub(crate) fn check_writable(&self, op: &str) -> Result<()> {
+        if self.0.storage.access != Access::Writable {
+            bail!(Value, "{op}: the destination is read-only");
+        }
+        if self.layout().overlaps_itself(self.dtype().itemsize()) {
+            let (shape, strides) = (Tuple(self.shape()), Tuple(self.strides()));
+            bail!(
+                Value,
+                "{op}: the destination overlaps itself, with shape {shape} and strides {strides}"
+            );
+        }
+        Ok(())
+    }
+}

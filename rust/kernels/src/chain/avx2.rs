@@ -1,0 +1,80 @@
+//! Vectors of AVX2 with F16C.
+
+use super::vector::vector;
+use std::arch::x86_64::*;
+
+#[derive(Clone, Copy)]
+pub(super) struct F32x8(__m256);
+
+const NEAREST: i32 = _MM_FROUND_TO_NEAREST_INT;
+
+macro_rules! halves {
+    ($pack:ident, $v:expr) => {{
+        let v = $v;
+        $pack(_mm256_castsi256_si128(v), _mm256_extracti128_si256::<1>(v))
+    }};
+}
+
+macro_rules! put {
+    ($to:expr, $v:expr, $stream:expr) => {
+        if $stream { _mm_stream_si128($to.cast(), $v) } else { _mm_storeu_si128($to.cast(), $v) }
+    };
+}
+
+vector! {
+    F32x8: 8;
+    splat(value) = _mm256_set1_ps(value);
+    loads(from) {
+        load_f32 = _mm256_loadu_ps(from.cast());
+        load_f16 = _mm256_cvtph_ps(_mm_loadu_si128(from.cast()));
+        load_bf16 = {
+            let wide = _mm256_cvtepu16_epi32(_mm_loadu_si128(from.cast()));
+            _mm256_castsi256_ps(_mm256_slli_epi32::<16>(wide))
+        };
+        load_u8 = _mm256_cvtepi32_ps(_mm256_cvtepu8_epi32(_mm_loadu_si64(from)));
+        load_i8 = _mm256_cvtepi32_ps(_mm256_cvtepi8_epi32(_mm_loadu_si64(from)));
+        load_u16 = _mm256_cvtepi32_ps(_mm256_cvtepu16_epi32(_mm_loadu_si128(from.cast())));
+        load_i16 = _mm256_cvtepi32_ps(_mm256_cvtepi16_epi32(_mm_loadu_si128(from.cast())));
+    }
+    stores(v, to, STREAM) {
+        store_f32 = if STREAM { _mm256_stream_ps(to.cast(), v) } else { _mm256_storeu_ps(to.cast(), v) };
+        store_f16 = put!(to, _mm256_cvtps_ph::<NEAREST>(v), STREAM);
+        store_bf16 = {
+            let bits = _mm256_castps_si256(v);
+            let odd = _mm256_and_si256(_mm256_srli_epi32::<16>(bits), _mm256_set1_epi32(1));
+            let rounded = _mm256_add_epi32(_mm256_add_epi32(bits, _mm256_set1_epi32(0x7fff)), odd);
+            let quiet = _mm256_or_ps(v, _mm256_castsi256_ps(_mm256_set1_epi32(0x0040_0000)));
+            let nan = _mm256_cmp_ps::<_CMP_UNORD_Q>(v, v);
+            let chosen = _mm256_blendv_ps(_mm256_castsi256_ps(rounded), quiet, nan);
+            let top = _mm256_srli_epi32::<16>(_mm256_castps_si256(chosen));
+            put!(to, halves!(_mm_packus_epi32, top), STREAM)
+        };
+        // Only the top needs a clamp: NaN and all that is too low convert to i32::MIN.
+        store_u8 = {
+            let ints = _mm256_cvttps_epi32(_mm256_min_ps(_mm256_set1_ps(255.0), v));
+            let words = halves!(_mm_packs_epi32, ints);
+            _mm_storeu_si64(to, _mm_packus_epi16(words, words))
+        };
+        store_i8 = {
+            let numbers = _mm256_and_ps(v, _mm256_cmp_ps::<_CMP_ORD_Q>(v, v));
+            let ints = _mm256_cvttps_epi32(_mm256_min_ps(_mm256_set1_ps(127.0), numbers));
+            let words = halves!(_mm_packs_epi32, ints);
+            _mm_storeu_si64(to, _mm_packs_epi16(words, words))
+        };
+    }
+    binary(a, b) {
+        add = _mm256_add_ps(a, b);
+        sub = _mm256_sub_ps(a, b);
+        mul = _mm256_mul_ps(a, b);
+        div = _mm256_div_ps(a, b);
+        at_most = _mm256_min_ps(b, a);
+        at_least = _mm256_max_ps(b, a);
+        or_nan = _mm256_blendv_ps(a, b, _mm256_cmp_ps::<_CMP_UNORD_Q>(b, b));
+    }
+    unary(x) {
+        neg = _mm256_xor_ps(x, _mm256_set1_ps(-0.0));
+        abs = _mm256_andnot_ps(_mm256_set1_ps(-0.0), x);
+        sqrt = _mm256_sqrt_ps(x);
+        round = _mm256_round_ps::<{ NEAREST | _MM_FROUND_NO_EXC }>(x);
+    }
+}

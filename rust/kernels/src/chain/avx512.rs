@@ -1,0 +1,74 @@
+//! Vectors of AVX-512.
+
+use super::vector::vector;
+use std::arch::x86_64::*;
+
+#[derive(Clone, Copy)]
+pub(super) struct F32x16(__m512);
+
+const NEAREST: i32 = _MM_FROUND_TO_NEAREST_INT | _MM_FROUND_NO_EXC;
+
+macro_rules! put {
+    ($to:expr, $v:expr, $stream:expr) => {
+        if $stream {
+            _mm256_stream_si256($to.cast(), $v)
+        } else {
+            _mm256_storeu_si256($to.cast(), $v)
+        }
+    };
+}
+
+macro_rules! put_bytes {
+    ($to:expr, $v:expr, $low:literal, $high:literal) => {{
+        let raised = _mm512_max_ps($v, _mm512_set1_ps($low));
+        let clamped = _mm512_min_ps(raised, _mm512_set1_ps($high));
+        let ints = _mm512_maskz_cvttps_epi32(_mm512_cmp_ps_mask::<_CMP_ORD_Q>($v, $v), clamped);
+        _mm_storeu_si128($to.cast(), _mm512_cvtepi32_epi8(ints))
+    }};
+}
+
+vector! {
+    F32x16: 16;
+    splat(value) = _mm512_set1_ps(value);
+    loads(from) {
+        load_f32 = _mm512_loadu_ps(from.cast());
+        load_f16 = _mm512_cvtph_ps(_mm256_loadu_si256(from.cast()));
+        load_bf16 = {
+            let wide = _mm512_cvtepu16_epi32(_mm256_loadu_si256(from.cast()));
+            _mm512_castsi512_ps(_mm512_slli_epi32::<16>(wide))
+        };
+        load_u8 = _mm512_cvtepi32_ps(_mm512_cvtepu8_epi32(_mm_loadu_si128(from.cast())));
+        load_i8 = _mm512_cvtepi32_ps(_mm512_cvtepi8_epi32(_mm_loadu_si128(from.cast())));
+        load_u16 = _mm512_cvtepi32_ps(_mm512_cvtepu16_epi32(_mm256_loadu_si256(from.cast())));
+        load_i16 = _mm512_cvtepi32_ps(_mm512_cvtepi16_epi32(_mm256_loadu_si256(from.cast())));
+    }
+    stores(v, to, STREAM) {
+        store_f32 = if STREAM { _mm512_stream_ps(to.cast(), v) } else { _mm512_storeu_ps(to.cast(), v) };
+        store_f16 = put!(to, _mm512_cvtps_ph::<NEAREST>(v), STREAM);
+        store_bf16 = {
+            let bits = _mm512_castps_si512(v);
+            let odd = _mm512_and_si512(_mm512_srli_epi32::<16>(bits), _mm512_set1_epi32(1));
+            let rounded = _mm512_add_epi32(_mm512_add_epi32(bits, _mm512_set1_epi32(0x7fff)), odd);
+            let nan = _mm512_cmp_ps_mask::<_CMP_UNORD_Q>(v, v);
+            let chosen = _mm512_mask_or_epi32(rounded, nan, bits, _mm512_set1_epi32(0x0040_0000));
+            put!(to, _mm512_cvtepi32_epi16(_mm512_srli_epi32::<16>(chosen)), STREAM)
+        };
+        store_u8 = put_bytes!(to, v, 0.0, 255.0);
+        store_i8 = put_bytes!(to, v, -128.0, 127.0);
+    }
+    binary(a, b) {
+        add = _mm512_add_ps(a, b);
+        sub = _mm512_sub_ps(a, b);
+        mul = _mm512_mul_ps(a, b);
+        div = _mm512_div_ps(a, b);
+        at_most = _mm512_min_ps(b, a);
+        at_least = _mm512_max_ps(b, a);
+        or_nan = _mm512_mask_mov_ps(a, _mm512_cmp_ps_mask::<_CMP_UNORD_Q>(b, b), b);
+    }
+    unary(x) {
+        neg = _mm512_xor_ps(x, _mm512_set1_ps(-0.0));
+        abs = _mm512_abs_ps(x);
+        sqrt = _mm512_sqrt_ps(x);
+        round = _mm512_roundscale_ps::<NEAREST>(x);
+    }
+}

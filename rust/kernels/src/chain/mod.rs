@@ -1,0 +1,286 @@
+//! An accumulator machine that runs a chain of float32 ops in vector registers.
+//!
+//! For each block of 8 or 16 vectors it walks the instructions, and the block stays in registers
+//! from its load to its store. One branch per instruction per block is all that interpreting costs,
+//! which is why fusion needs no compiler. Each instruction gives the bits of its slice kernel.
+
+#[cfg(target_arch = "x86_64")]
+mod avx2;
+#[cfg(target_arch = "x86_64")]
+mod avx512;
+#[cfg(target_arch = "aarch64")]
+mod neon;
+mod portable;
+mod vector;
+
+use crate::isa::{Body, Level};
+use crate::{Elem, Isa};
+use vector::Vector;
+
+/// What an instruction does to the accumulator `x`, with `y` from its slot.
+///
+/// `Load` and `Store` convert from and to the slot's type. `Stream` is a store past the cache. The
+/// `K` forms read one float32 for all lanes, and the `R` forms swap the operands.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[allow(missing_docs)]
+#[rustfmt::skip]
+pub enum Code {
+    LoadF32, LoadF16, LoadBf16, LoadU8, LoadI8, LoadU16, LoadI16, LoadK,
+    StoreF32, StoreF16, StoreBf16, StoreU8, StoreI8,
+    StreamF32, StreamF16, StreamBf16,
+    Add, Sub, SubR, Mul, Div, DivR, Min, MinR, Max, MaxR,
+    AddK, SubK, SubRK, MulK, DivK, DivRK, MinK, MaxK,
+    Square, Neg, Abs, Sqrt, Round,
+}
+
+impl Code {
+    /// The instruction that loads an element type, if there is one.
+    pub fn load(elem: Elem) -> Option<Code> {
+        Some(match elem {
+            Elem::F32 => Code::LoadF32,
+            Elem::F16 => Code::LoadF16,
+            Elem::Bf16 => Code::LoadBf16,
+            Elem::U8 => Code::LoadU8,
+            Elem::I8 => Code::LoadI8,
+            Elem::U16 => Code::LoadU16,
+            Elem::I16 => Code::LoadI16,
+            _ => return None,
+        })
+    }
+
+    /// The instruction that stores an element type, if there is one.
+    pub fn store(elem: Elem) -> Option<Code> {
+        Some(match elem {
+            Elem::F32 => Code::StoreF32,
+            Elem::F16 => Code::StoreF16,
+            Elem::Bf16 => Code::StoreBf16,
+            Elem::U8 => Code::StoreU8,
+            Elem::I8 => Code::StoreI8,
+            _ => return None,
+        })
+    }
+
+    /// The streaming form of a store, if there is one.
+    pub fn streamed(self) -> Option<Code> {
+        Some(match self {
+            Code::StoreF32 => Code::StreamF32,
+            Code::StoreF16 => Code::StreamF16,
+            Code::StoreBf16 => Code::StreamBf16,
+            _ => return None,
+        })
+    }
+
+    /// The form of a binary op with its operands swapped, if there is one.
+    pub fn swapped(self) -> Option<Code> {
+        use Code::*;
+        Some(match self {
+            Add | Mul | AddK | MulK => self,
+            Sub => SubR,
+            Div => DivR,
+            Min => MinR,
+            Max => MaxR,
+            SubK => SubRK,
+            DivK => DivRK,
+            _ => return None,
+        })
+    }
+
+    /// The `K` form of a binary op. `None` for a unary one.
+    pub fn uniform(self) -> Option<Code> {
+        use Code::*;
+        Some(match self {
+            Add => AddK,
+            Sub => SubK,
+            Mul => MulK,
+            Div => DivK,
+            Min => MinK,
+            Max => MaxK,
+            _ => return None,
+        })
+    }
+}
+
+/// One instruction.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Instr {
+    /// The operation.
+    pub code: Code,
+    /// An index into the slots. Unary ops ignore what is there.
+    pub slot: u32,
+}
+
+/// Runs `chain` over `len` elements.
+///
+/// # Safety
+///
+/// Each instruction's slot must exist, and point at `len` elements of the type that it names (one
+/// float32 for the `K` forms), writable for a store. Slots that overlap must be equal and of one
+/// width. Call [`crate::copy::fence`] before the target of a `Stream` is touched again.
+pub unsafe fn run(isa: Isa, chain: &[Instr], slots: &[*mut u8], len: usize) {
+    let job = Job { chain, slots, len };
+    // SAFETY: the caller's promise; and `isa` proves that the processor has these vectors.
+    unsafe {
+        match isa.0 {
+            Level::Baseline => Machine::<portable::F32x4, 8>::run::<false>(job),
+            #[cfg(target_arch = "x86_64")]
+            Level::Avx2 => crate::isa::avx2::<Job, Machine<avx2::F32x8, 8>>(job),
+            #[cfg(target_arch = "x86_64")]
+            Level::Avx512 => crate::isa::avx512::<Job, Machine<avx512::F32x16, 16>>(job),
+            #[cfg(target_arch = "aarch64")]
+            Level::Neon => Machine::<neon::F32x4, 16>::run::<true>(job),
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Job<'a> {
+    chain: &'a [Instr],
+    slots: &'a [*mut u8],
+    len: usize,
+}
+
+/// The machine with an accumulator of `N` vectors.
+struct Machine<V, const N: usize>(V);
+
+impl<V: Vector, const N: usize> Body<Job<'_>> for Machine<V, N> {
+    #[inline(always)]
+    unsafe fn run<const FMA: bool>(job: Job) {
+        let mut at = 0;
+        // SAFETY: each block lies within `len`.
+        unsafe {
+            while job.len - at >= N * V::LANES {
+                block::<V, N, true>(job, at, 0);
+                at += N * V::LANES;
+            }
+            while job.len - at >= 2 * V::LANES {
+                block::<V, 2, true>(job, at, 0);
+                at += 2 * V::LANES;
+            }
+            while at < job.len {
+                block::<V, 1, false>(job, at, (job.len - at).min(V::LANES));
+                at += V::LANES;
+            }
+        }
+    }
+}
+
+/// Runs the chain over `N` `WHOLE` vectors from element `at`, or over `part` lanes of one.
+#[inline(always)]
+unsafe fn block<V: Vector, const N: usize, const WHOLE: bool>(job: Job, at: usize, part: usize) {
+    // SAFETY: `run`'s contract covers each slot from `at` to the end of the block. A partial vector
+    // goes through `spare`, and a stream is used only where it is aligned.
+    unsafe {
+        let mut x = [V::splat(0.0); N];
+        for &Instr { code, slot } in job.chain {
+            let slot = *job.slots.get_unchecked(slot as usize);
+            // Unrolled by hand, since one loop left rolled would move all of `x` to memory.
+            macro_rules! each {
+                (|$i:ident| $body:expr) => {
+                    each!(@ $i, $body, 0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15)
+                };
+                (@ $i:ident, $body:expr, $($index:literal)+) => {{
+                    $(if $index < N {
+                        let $i = $index % N;
+                        $body;
+                    })+
+                }};
+            }
+            macro_rules! read {
+                ($load:ident, $width:literal, $i:expr) => {{
+                    let from = slot.add(at * $width).add($i * V::LANES * $width);
+                    if WHOLE {
+                        V::$load(from)
+                    } else {
+                        let mut spare = [0u8; 64];
+                        from.copy_to_nonoverlapping(spare.as_mut_ptr(), part * $width);
+                        V::$load(spare.as_ptr())
+                    }
+                }};
+            }
+            macro_rules! store {
+                ($store:ident, $width:literal) => {{
+                    let to = slot.add(at * $width);
+                    if WHOLE {
+                        each!(|i| x[i].$store::<false>(to.add(i * V::LANES * $width)))
+                    } else {
+                        let mut spare = [0u8; 64];
+                        x[0].$store::<false>(spare.as_mut_ptr());
+                        to.copy_from_nonoverlapping(spare.as_ptr(), part * $width);
+                    }
+                }};
+            }
+            macro_rules! stream {
+                ($store:ident, $width:literal) => {{
+                    let to = slot.add(at * $width);
+                    if N > 2 && to.addr().is_multiple_of(V::LANES * $width) {
+                        each!(|i| x[i].$store::<true>(to.add(i * V::LANES * $width)))
+                    } else {
+                        store!($store, $width)
+                    }
+                }};
+            }
+            macro_rules! with {
+                (|$x:ident, $y:ident| $body:expr) => {
+                    each!(|i| {
+                        let ($x, $y) = (x[i], read!(load_f32, 4, i));
+                        x[i] = $body
+                    })
+                };
+            }
+            macro_rules! with_k {
+                (|$x:ident, $y:ident| $body:expr) => {{
+                    let $y = V::splat(slot.cast::<f32>().read_unaligned());
+                    each!(|i| {
+                        let $x = x[i];
+                        x[i] = $body
+                    })
+                }};
+            }
+            match code {
+                Code::LoadF32 => each!(|i| x[i] = read!(load_f32, 4, i)),
+                Code::LoadF16 => each!(|i| x[i] = read!(load_f16, 2, i)),
+                Code::LoadBf16 => each!(|i| x[i] = read!(load_bf16, 2, i)),
+                Code::LoadU8 => each!(|i| x[i] = read!(load_u8, 1, i)),
+                Code::LoadI8 => each!(|i| x[i] = read!(load_i8, 1, i)),
+                Code::LoadU16 => each!(|i| x[i] = read!(load_u16, 2, i)),
+                Code::LoadI16 => each!(|i| x[i] = read!(load_i16, 2, i)),
+                Code::StoreF32 => store!(store_f32, 4),
+                Code::StoreF16 => store!(store_f16, 2),
+                Code::StoreBf16 => store!(store_bf16, 2),
+                Code::StoreU8 => store!(store_u8, 1),
+                Code::StoreI8 => store!(store_i8, 1),
+                Code::StreamF32 => stream!(store_f32, 4),
+                Code::StreamF16 => stream!(store_f16, 2),
+                Code::StreamBf16 => stream!(store_bf16, 2),
+                Code::Add => with!(|x, y| x.add(y)),
+                Code::Sub => with!(|x, y| x.sub(y)),
+                Code::SubR => with!(|x, y| y.sub(x)),
+                Code::Mul => with!(|x, y| x.mul(y)),
+                Code::Div => with!(|x, y| x.div(y)),
+                Code::DivR => with!(|x, y| y.div(x)),
+                Code::Min => with!(|x, y| x.at_most(y).or_nan(y)),
+                Code::MinR => with!(|x, y| y.at_most(x).or_nan(x)),
+                Code::Max => with!(|x, y| x.at_least(y).or_nan(y)),
+                Code::MaxR => with!(|x, y| y.at_least(x).or_nan(x)),
+                Code::AddK => with_k!(|x, y| x.add(y)),
+                Code::SubK => with_k!(|x, y| x.sub(y)),
+                Code::SubRK => with_k!(|x, y| y.sub(x)),
+                Code::MulK => with_k!(|x, y| x.mul(y)),
+                Code::DivK => with_k!(|x, y| x.div(y)),
+                Code::DivRK => with_k!(|x, y| y.div(x)),
+                Code::MinK if !slot.cast::<f32>().read_unaligned().is_nan() => {
+                    with_k!(|x, y| x.at_most(y))
+                }
+                Code::MaxK if !slot.cast::<f32>().read_unaligned().is_nan() => {
+                    with_k!(|x, y| x.at_least(y))
+                }
+                Code::LoadK | Code::MinK | Code::MaxK => with_k!(|_x, y| y),
+                Code::Square => each!(|i| x[i] = x[i].mul(x[i])),
+                Code::Neg => each!(|i| x[i] = x[i].neg()),
+                Code::Abs => each!(|i| x[i] = x[i].abs()),
+                Code::Sqrt => each!(|i| x[i] = x[i].sqrt()),
+                Code::Round => each!(|i| x[i] = x[i].round()),
+            }
+        }
+    }
+}

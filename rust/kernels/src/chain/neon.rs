@@ -1,0 +1,75 @@
+//! Vectors of NEON.
+
+use super::vector::vector;
+use std::arch::aarch64::*;
+use std::arch::asm;
+
+#[derive(Clone, Copy)]
+pub(super) struct F32x4(float32x4_t);
+
+macro_rules! four_bytes {
+    ($from:expr) => {
+        vcreate_u8($from.cast::<u32>().read_unaligned().into())
+    };
+}
+
+// The float16 conversions are assembly because their intrinsics need a newer Rust.
+vector! {
+    F32x4: 4;
+    splat(value) = vdupq_n_f32(value);
+    loads(from) {
+        load_f32 = from.cast::<float32x4_t>().read_unaligned();
+        load_f16 = {
+            let half = from.cast::<uint16x4_t>().read_unaligned();
+            let wide: float32x4_t;
+            asm!("fcvtl {:v}.4s, {:v}.4h", lateout(vreg) wide, in(vreg) half, options(pure, nomem, nostack));
+            wide
+        };
+        load_bf16 = vreinterpretq_f32_u32(vshll_n_u16::<16>(from.cast::<uint16x4_t>().read_unaligned()));
+        load_u8 = vcvtq_f32_u32(vmovl_u16(vget_low_u16(vmovl_u8(four_bytes!(from)))));
+        load_i8 = vcvtq_f32_s32(vmovl_s16(vget_low_s16(vmovl_s8(vreinterpret_s8_u8(four_bytes!(from))))));
+        load_u16 = vcvtq_f32_u32(vmovl_u16(from.cast::<uint16x4_t>().read_unaligned()));
+        load_i16 = vcvtq_f32_s32(vmovl_s16(from.cast::<int16x4_t>().read_unaligned()));
+    }
+    stores(v, to, STREAM) {
+        store_f32 = to.cast::<float32x4_t>().write_unaligned(v);
+        store_f16 = {
+            let half: uint16x4_t;
+            asm!("fcvtn {:v}.4h, {:v}.4s", lateout(vreg) half, in(vreg) v, options(pure, nomem, nostack));
+            to.cast::<uint16x4_t>().write_unaligned(half)
+        };
+        store_bf16 = {
+            let bits = vreinterpretq_u32_f32(v);
+            let odd = vandq_u32(vshrq_n_u32::<16>(bits), vdupq_n_u32(1));
+            let rounded = vaddq_u32(vaddq_u32(bits, vdupq_n_u32(0x7fff)), odd);
+            let quiet = vorrq_u32(bits, vdupq_n_u32(0x0040_0000));
+            let top = vshrn_n_u32::<16>(vbslq_u32(vceqq_f32(v, v), rounded, quiet));
+            to.cast::<uint16x4_t>().write_unaligned(top)
+        };
+        store_u8 = {
+            let words = vqmovn_u32(vcvtq_u32_f32(v));
+            let bytes = vqmovn_u16(vcombine_u16(words, words));
+            to.cast::<u32>().write_unaligned(vget_lane_u32::<0>(vreinterpret_u32_u8(bytes)))
+        };
+        store_i8 = {
+            let words = vqmovn_s32(vcvtq_s32_f32(v));
+            let bytes = vqmovn_s16(vcombine_s16(words, words));
+            to.cast::<u32>().write_unaligned(vget_lane_u32::<0>(vreinterpret_u32_s8(bytes)))
+        };
+    }
+    binary(a, b) {
+        add = vaddq_f32(a, b);
+        sub = vsubq_f32(a, b);
+        mul = vmulq_f32(a, b);
+        div = vdivq_f32(a, b);
+        at_most = vbslq_f32(vcltq_f32(b, a), b, a);
+        at_least = vbslq_f32(vcgtq_f32(b, a), b, a);
+        or_nan = vbslq_f32(vceqq_f32(b, b), a, b);
+    }
+    unary(x) {
+        neg = vnegq_f32(x);
+        abs = vabsq_f32(x);
+        sqrt = vsqrtq_f32(x);
+        round = vrndnq_f32(x);
+    }
+}

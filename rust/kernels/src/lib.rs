@@ -1,0 +1,23 @@
+//! SIMD kernels over contiguous runs of elements. This crate knows nothing of tensors.
+//!
+//! Most kernels are branch-free scalar loops, compiled once per instruction set and vectorised by
+//! LLVM. The float32 register machine in [`chain`] and the transposes use intrinsics. No kernel
+//! needs aligned memory unless it says so, and none touches a byte outside its run.
+
+#[macro_use]
+mod kernel;
+
+pub mod arith;
+pub mod cast;
+pub mod chain;
+pub mod compare;
+pub mod copy;
+pub mod fold;
+mod isa;
+pub mod lookup;
+pub mod math;
+pub mod narrow;
+mod transpose;
+
+pub use isa::Isa;
+pub use kernel::{Elem, Kernel, Run};

@@ -1,0 +1,204 @@
+//! Conversions of the arguments that many functions share.
+
+use crate::asarray::{is_array_like, to_tensor};
+use crate::error::{Raised, Result, raise};
+use crate::tensor::PyTensor;
+use ndrs::{Arg, Device, MAX_RANK, Order, Scalar, Tensor};
+use pyo3::exceptions::PyOverflowError;
+use pyo3::prelude::*;
+use pyo3::types::{PyBool, PyFloat, PyInt, PyTuple};
+use pyo3::{IntoPyObjectExt, intern};
+use smallvec::SmallVec;
+use std::ops::Deref;
+
+pub type Object<'py> = Bound<'py, PyAny>;
+
+/// Implements `FromPyObject` with a body that returns this crate's `Result`.
+macro_rules! extract {
+    ($Type:ty, |$object:ident| $body:expr) => {
+        impl<'py> FromPyObject<'_, 'py> for $Type {
+            type Error = $crate::error::Raised;
+
+            #[inline]
+            fn extract($object: Borrowed<'_, 'py, PyAny>) -> $crate::error::Result<Self> {
+                $body
+            }
+        }
+    };
+}
+pub(crate) use extract;
+
+pub fn type_name(object: &Object) -> String {
+    object.get_type().name().map_or_else(|_| "an object".into(), |name| name.to_string())
+}
+
+/// A Python number. NumPy's scalars have dtypes of their own, so they do not count.
+pub fn weak_scalar(object: &Object) -> Result<Option<Scalar>> {
+    if let Ok(value) = object.cast_exact::<PyFloat>() {
+        return Ok(Some(value.value().into()));
+    }
+    if let Ok(value) = object.cast::<PyBool>() {
+        return Ok(Some(value.is_true().into()));
+    }
+    if object.is_instance_of::<PyInt>() {
+        let exact = object
+            .extract::<i64>()
+            .map(Scalar::from)
+            .or_else(|_| object.extract::<i128>().map(Scalar::from));
+        return Ok(Some(exact.or_else(|_| object.extract().map(Scalar::BigInt))?));
+    }
+    match object.cast::<PyFloat>() {
+        Ok(value) if !object.hasattr(intern!(object.py(), "dtype"))? => {
+            Ok(Some(value.value().into()))
+        }
+        _ => Ok(None),
+    }
+}
+
+pub fn scalar_object<'py>(py: Python<'py>, scalar: Scalar) -> PyResult<Object<'py>> {
+    match scalar {
+        Scalar::Bool(value) => value.into_bound_py_any(py),
+        Scalar::Int(value) => i64::try_from(value)
+            .map_or_else(|_| value.into_bound_py_any(py), |value| value.into_bound_py_any(py)),
+        Scalar::BigInt(value) | Scalar::Float(value) => value.into_bound_py_any(py),
+    }
+}
+
+/// A tensor, or anything that `asarray` takes.
+pub enum Input<'py> {
+    Tensor(Bound<'py, PyTensor>),
+    Converted(Box<Tensor>),
+}
+
+extract!(Input<'py>, |object| match object.cast_exact::<PyTensor>() {
+    Ok(tensor) => Ok(Input::Tensor(tensor.to_owned())),
+    Err(_) => Ok(Input::Converted(Box::new(to_tensor(&object, None)?))),
+});
+
+impl Deref for Input<'_> {
+    type Target = Tensor;
+
+    fn deref(&self) -> &Tensor {
+        match self {
+            Input::Tensor(tensor) => &tensor.get().0,
+            Input::Converted(tensor) => tensor,
+        }
+    }
+}
+
+/// An [`Input`] or a Python number.
+pub enum Operand<'py> {
+    Array(Input<'py>),
+    Scalar(Scalar),
+}
+
+extract!(Operand<'py>, |object| match object.cast_exact::<PyTensor>() {
+    Ok(tensor) => Ok(Operand::Array(Input::Tensor(tensor.to_owned()))),
+    Err(_) => weak_scalar(&object)?
+        .map_or_else(|| object.extract().map(Operand::Array), |scalar| Ok(Operand::Scalar(scalar))),
+});
+
+impl Operand<'_> {
+    pub fn arg(&self) -> Arg<'_> {
+        match self {
+            Operand::Array(tensor) => Arg::Tensor(tensor),
+            Operand::Scalar(scalar) => Arg::Scalar(*scalar),
+        }
+    }
+}
+
+/// The other side of an operator. Only an object of a foreign kind fails to extract, and so gives
+/// `NotImplemented`; a bad array keeps its own error.
+pub struct Other<'py>(pub Result<Operand<'py>>);
+
+extract!(Other<'py>, |object| match object.extract() {
+    Err(error) if !object.is_instance_of::<PyInt>() && !is_array_like(&object)? => Err(error),
+    operand => Ok(Other(operand)),
+});
+
+/// The value of a Python number, or of an array with one element.
+pub struct Number(pub Scalar);
+
+extract!(Number, |object| match object.extract()? {
+    Operand::Scalar(scalar) => Ok(Number(scalar)),
+    Operand::Array(tensor) => Ok(Number(tensor.item()?)),
+});
+
+/// An integer, or a sequence of them.
+pub struct Ints(pub SmallVec<[isize; 4]>);
+
+extract!(Ints, |object| {
+    let int = |item: &Object| match item.extract::<isize>() {
+        Err(error) if error.is_instance_of::<PyOverflowError>(item.py()) => {
+            raise!(PyValueError, "{item} is too large for a size or an axis")
+        }
+        other => other.map_err(Raised),
+    };
+    if let Ok(tuple) = object.cast_exact::<PyTuple>() {
+        return tuple.iter_borrowed().map(|item| int(&item)).collect::<Result<_>>().map(Ints);
+    }
+    match (!object.is_instance_of::<PyInt>()).then(|| object.try_iter()) {
+        Some(Ok(items)) => {
+            items.take(MAX_RANK + 1).map(|item| int(&item?)).collect::<Result<_>>().map(Ints)
+        }
+        _ => Ok(Ints(SmallVec::from_elem(int(&object)?, 1))),
+    }
+});
+
+impl Ints {
+    /// The arguments of a method that takes either `(2, 3)` or `2, 3`.
+    pub fn spread(args: &Bound<PyTuple>) -> Result<Ints> {
+        if args.len() == 1 { args.get_item(0)?.extract() } else { args.extract() }
+    }
+}
+
+/// The axes of an `axis` argument.
+pub fn axes(axis: &Option<Ints>) -> Option<&[isize]> {
+    axis.as_ref().map(|axes| &axes.0[..])
+}
+
+pub struct Shape(pub SmallVec<[usize; 4]>);
+
+extract!(Shape, |object| {
+    let Ints(extents) = object.extract()?;
+    if extents.iter().any(|&extent| extent < 0) {
+        raise!(PyValueError, "shape {} has a negative length", &*object);
+    }
+    Ok(Shape(extents.into_iter().map(|extent| extent as usize).collect()))
+});
+
+#[derive(Clone, Copy)]
+pub struct OrderArg(pub Order);
+
+/// `"C"`, the default order.
+pub const C: OrderArg = OrderArg(Order::RowMajor);
+
+extract!(OrderArg, |object| match object.extract::<&str>()? {
+    "C" => Ok(C),
+    "F" => Ok(OrderArg(Order::ColumnMajor)),
+    other => raise!(PyValueError, "order must be 'C' or 'F', not {other:?}"),
+});
+
+#[derive(Clone, Copy)]
+pub struct DeviceArg(pub Device);
+
+// `str` also serves PyTorch's device objects.
+extract!(DeviceArg, |object| Ok(DeviceArg(object.str()?.to_str()?.parse()?)));
+
+/// The device that was asked for, or else `default`.
+pub fn device_or(device: Option<DeviceArg>, default: Device) -> Device {
+    device.map_or(default, |device| device.0)
+}
+
+/// An `out` argument.
+pub type Out<'py> = Option<Bound<'py, PyTensor>>;
+
+/// Runs an op with the tensor of `out`, and returns `out` itself if it was given.
+pub fn with_out<'py>(
+    py: Python<'py>,
+    out: Out<'py>,
+    op: impl FnOnce(Option<&Tensor>) -> ndrs::Result<Tensor>,
+) -> Result<Bound<'py, PyTensor>> {
+    let result = op(out.as_ref().map(|out| &out.get().0))?;
+    Ok(out.map_or_else(|| Bound::new(py, PyTensor(result)), Ok)?)
+}

@@ -1,0 +1,217 @@
+//! `ndrs.dtype`, and the functions that describe dtypes.
+
+use crate::args::{Object, Operand, extract};
+use crate::error::{Result, raise};
+use crate::numpy;
+use crate::tensor::PyTensor;
+use ndrs::{DType, Kind};
+use pyo3::intern;
+use pyo3::prelude::*;
+use pyo3::sync::PyOnceLock;
+use pyo3::types::{PyString, PyTuple};
+
+/// The type of a tensor's elements.
+///
+/// `dtype(x)` takes a name, a NumPy dtype or scalar type, or Python's bool, int or float. A dtype
+/// equals and hashes as NumPy's does.
+#[pyclass(frozen, name = "dtype", module = "ndrs")]
+pub struct PyDType(DType);
+
+/// The one Python object for a dtype.
+pub fn dtype_object(py: Python<'_>, dtype: DType) -> PyResult<Bound<'_, PyDType>> {
+    static ALL: PyOnceLock<Vec<Py<PyDType>>> = PyOnceLock::new();
+    let all = ALL.get_or_try_init(py, || {
+        DType::ALL.iter().map(|&dtype| Py::new(py, PyDType(dtype))).collect()
+    })?;
+    let known = all.iter().find(|object| object.get().0 == dtype);
+    known.map_or_else(|| Bound::new(py, PyDType(dtype)), |object| Ok(object.bind(py).clone()))
+}
+
+#[derive(Clone, Copy)]
+pub struct DTypeArg(pub DType);
+
+extract!(DTypeArg, |object| {
+    if let Ok(dtype) = object.cast_exact::<PyDType>() {
+        return Ok(DTypeArg(dtype.get().0));
+    }
+    if let Some(dtype) =
+        object.cast::<PyString>().ok().and_then(|name| name.to_str().ok()?.parse().ok())
+    {
+        return Ok(DTypeArg(dtype));
+    }
+    if object.is_none() {
+        raise!(PyTypeError, "None is not a dtype");
+    }
+    numpy::dtype_from(
+        &numpy::module(object.py())?.call_method1(intern!(object.py(), "dtype"), (object,))?,
+    )
+    .map(DTypeArg)
+});
+
+/// The dtype that was asked for, or else `default`.
+pub fn dtype_or(dtype: Option<DTypeArg>, default: DType) -> DType {
+    dtype.map_or(default, |dtype| dtype.0)
+}
+
+/// A dtype, or that of a tensor.
+pub struct DTypeOf(pub DType);
+
+extract!(DTypeOf, |object| match object.cast_exact::<PyTensor>() {
+    Ok(tensor) => Ok(DTypeOf(tensor.get().0.dtype())),
+    Err(_) => Ok(DTypeOf(object.extract::<DTypeArg>()?.0)),
+});
+
+#[pymethods]
+impl PyDType {
+    #[new]
+    #[pyo3(signature = (dtype, /))]
+    fn new(py: Python<'_>, dtype: DTypeArg) -> PyResult<Bound<'_, PyDType>> {
+        dtype_object(py, dtype.0)
+    }
+
+    /// The name, such as "float32".
+    #[getter]
+    fn name(&self) -> &'static str {
+        self.0.name()
+    }
+
+    /// The bytes in one element.
+    #[getter]
+    fn itemsize(&self) -> usize {
+        self.0.itemsize()
+    }
+
+    /// NumPy's letter for the family.
+    #[getter]
+    fn kind(&self) -> char {
+        match self.0.kind() {
+            Kind::Bool => 'b',
+            Kind::Unsigned => 'u',
+            Kind::Signed => 'i',
+            Kind::Float => 'f',
+        }
+    }
+
+    /// The same type as a NumPy dtype. `numpy.dtype` reads this.
+    #[getter]
+    fn dtype<'py>(&self, py: Python<'py>) -> PyResult<Object<'py>> {
+        numpy::dtype_to(py, self.0)
+    }
+
+    /// NumPy's scalar type.
+    #[getter]
+    fn r#type<'py>(&self, py: Python<'py>) -> PyResult<Object<'py>> {
+        self.dtype(py)?.getattr("type")
+    }
+
+    fn __eq__(&self, other: DTypeArg) -> bool {
+        self.0 == other.0
+    }
+
+    fn __hash__(&self, py: Python) -> PyResult<isize> {
+        self.dtype(py)?.hash()
+    }
+
+    fn __str__(&self) -> String {
+        self.0.to_string()
+    }
+
+    fn __repr__(&self) -> String {
+        format!("ndrs.{}", self.0)
+    }
+
+    fn __reduce__<'py>(
+        this: &Bound<'py, Self>,
+    ) -> (Bound<'py, pyo3::types::PyType>, (&'static str,)) {
+        (this.get_type(), (this.get().0.name(),))
+    }
+}
+
+/// The limits of a floating-point dtype, or of a tensor's.
+#[pyclass(frozen, get_all, name = "finfo", module = "ndrs")]
+struct FloatInfo {
+    bits: usize,
+    eps: f64,
+    max: f64,
+    min: f64,
+    smallest_normal: f64,
+    dtype: Py<PyDType>,
+}
+
+#[pymethods]
+impl FloatInfo {
+    #[new]
+    #[pyo3(signature = (r#type, /))]
+    fn new(py: Python, r#type: DTypeOf) -> Result<FloatInfo> {
+        let Some(ndrs::FloatInfo { eps, max, smallest_normal }) = r#type.0.float_info() else {
+            raise!(PyValueError, "finfo: {} is not a floating-point dtype", r#type.0);
+        };
+        let dtype = dtype_object(py, r#type.0)?.unbind();
+        Ok(FloatInfo { bits: 8 * r#type.0.itemsize(), eps, max, min: -max, smallest_normal, dtype })
+    }
+
+    fn __repr__(&self) -> String {
+        format!("finfo(eps={:e}, max={:e}, dtype={})", self.eps, self.max, self.dtype.get().0)
+    }
+}
+
+/// The limits of an integer dtype, or of a tensor's.
+#[pyclass(frozen, get_all, name = "iinfo", module = "ndrs")]
+struct IntInfo {
+    bits: usize,
+    max: i128,
+    min: i128,
+    dtype: Py<PyDType>,
+}
+
+#[pymethods]
+impl IntInfo {
+    #[new]
+    #[pyo3(signature = (r#type, /))]
+    fn new(py: Python, r#type: DTypeOf) -> Result<IntInfo> {
+        let Some((min, max)) = r#type.0.int_range() else {
+            raise!(PyValueError, "iinfo: {} is not an integer dtype", r#type.0)
+        };
+        Ok(IntInfo {
+            bits: 8 * r#type.0.itemsize(),
+            max,
+            min,
+            dtype: dtype_object(py, r#type.0)?.unbind(),
+        })
+    }
+
+    fn __repr__(&self) -> String {
+        format!("iinfo(min={}, max={}, dtype={})", self.min, self.max, self.dtype.get().0)
+    }
+}
+
+/// The dtype that tensors, dtypes and Python numbers promote to.
+#[pyfunction]
+#[pyo3(signature = (*arrays_and_dtypes))]
+fn result_type<'py>(arrays_and_dtypes: &Bound<'py, PyTuple>) -> Result<Bound<'py, PyDType>> {
+    let (mut strong, mut weak) = (vec![], vec![]);
+    for item in arrays_and_dtypes {
+        match item.extract::<Operand>() {
+            Ok(Operand::Scalar(scalar)) => weak.push(scalar),
+            Ok(Operand::Array(tensor)) => strong.push(tensor.dtype()),
+            Err(_) => strong.push(item.extract::<DTypeArg>()?.0),
+        }
+    }
+    if arrays_and_dtypes.is_empty() {
+        raise!(PyValueError, "result_type: at least one argument is needed");
+    }
+    let dtype =
+        weak.into_iter().fold(DType::promote_all(strong), |dtype, scalar| scalar.promote(dtype));
+    Ok(dtype_object(arrays_and_dtypes.py(), dtype)?)
+}
+
+pub fn register(module: &Bound<PyModule>) -> PyResult<()> {
+    module.add_class::<PyDType>()?;
+    module.add_class::<FloatInfo>()?;
+    module.add_class::<IntInfo>()?;
+    for &dtype in DType::ALL {
+        module.add(dtype.name(), dtype_object(module.py(), dtype)?)?;
+    }
+    add_functions!(module, result_type);
+    Ok(())
+}

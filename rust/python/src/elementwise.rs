@@ -1,0 +1,68 @@
+//! One function for each row of the op table, and `clip`.
+
+use crate::args::{Input, Operand, Out, with_out};
+use crate::error::Result;
+use crate::tensor::{PyTensor, astype};
+use ndrs::{Arg, Op};
+use pyo3::prelude::*;
+
+type Returned<'py> = Result<Bound<'py, PyTensor>>;
+
+fn call<'py>(py: Python<'py>, op: Op, args: &[Arg], out: Out<'py>) -> Returned<'py> {
+    with_out(py, out, |out| match out {
+        Some(out) => ndrs::apply_into(op, args, out).map(|()| out.clone()),
+        None => ndrs::apply(op, args),
+    })
+}
+
+macro_rules! functions {
+    ($($(#[$doc:meta])* $variant:ident $name:ident($($arg:ident),+) $rule:ident, $kernel:path, $cost:literal;)+) => {
+        $($(#[$doc])*
+        #[pyfunction]
+        #[pyo3(signature = ($($arg),+, /, *, out=None))]
+        fn $name<'py>(py: Python<'py>, $($arg: Operand),+, out: Out<'py>) -> Returned<'py> {
+            call(py, Op::$variant, &[$($arg.arg()),+], out)
+        })+
+
+        pub fn register(module: &Bound<PyModule>) -> PyResult<()> {
+            add_functions!(module, astype, clip, $($name),+);
+            module.setattr("_OPS", Op::ALL.iter().map(|op| (op.name(), op.arity())).collect::<Vec<_>>())
+        }
+    };
+}
+ndrs::for_each_op!(functions);
+
+/// `x` raised to `min` and then lowered to `max`. Either may be None. NaN propagates.
+#[pyfunction]
+#[pyo3(signature = (x, /, min=None, max=None, *, out=None))]
+fn clip<'py>(
+    py: Python<'py>,
+    x: Input,
+    min: Option<Operand>,
+    max: Option<Operand>,
+    out: Out<'py>,
+) -> Returned<'py> {
+    with_out(py, out, |out| {
+        ndrs::clip(&x, min.as_ref().map(Operand::arg), max.as_ref().map(Operand::arg), out)
+    })
+}
+
+#[pymethods]
+impl PyTensor {
+    /// Each element limited to a range. See `ndrs.clip`.
+    #[pyo3(signature = (min=None, max=None, *, out=None))]
+    fn clip<'py>(
+        this: Bound<'py, Self>,
+        min: Option<Operand>,
+        max: Option<Operand>,
+        out: Out<'py>,
+    ) -> Returned<'py> {
+        clip(this.py(), Input::Tensor(this), min, max, out)
+    }
+
+    /// The nearest integers, ties to even.
+    #[pyo3(signature = (*, out=None))]
+    fn round<'py>(&self, py: Python<'py>, out: Out<'py>) -> Returned<'py> {
+        call(py, Op::Round, &[Arg::Tensor(&self.0)], out)
+    }
+}

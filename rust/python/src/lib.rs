@@ -1,0 +1,48 @@
+//! The Python bindings. They convert arguments and errors, and hold no numerics.
+
+/// Adds `#[pyfunction]`s to a module.
+macro_rules! add_functions {
+    ($module:expr, $($function:ident),+ $(,)?) => {{
+        $($module.add_function(wrap_pyfunction!($function, $module)?)?;)+
+    }};
+}
+
+mod args;
+mod asarray;
+mod create;
+mod dlpack;
+mod dtype;
+mod elementwise;
+mod error;
+mod files;
+mod fusion;
+mod index;
+mod numpy;
+mod operators;
+mod reduce;
+mod runtime;
+mod shape;
+mod tensor;
+
+use pyo3::prelude::*;
+
+#[pymodule]
+fn _native(module: &Bound<PyModule>) -> PyResult<()> {
+    module.add("__version__", env!("CARGO_PKG_VERSION"))?;
+    module.add_class::<tensor::PyTensor>()?;
+    for register in [
+        runtime::register,
+        dtype::register,
+        asarray::register,
+        create::register,
+        dlpack::register,
+        elementwise::register,
+        reduce::register,
+        shape::register,
+        fusion::register,
+        files::register,
+    ] {
+        register(module)?;
+    }
+    Ok(())
+}

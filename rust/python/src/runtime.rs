@@ -1,0 +1,78 @@
+//! Threads, the instruction set, the buffer cache, and releasing the GIL.
+
+use crate::error::{Raised, Result};
+use ndrs::runtime::{self, Isa};
+use pyo3::prelude::*;
+
+fn release(work: &mut dyn FnMut()) {
+    struct SameThread<'a>(&'a mut dyn FnMut());
+    // SAFETY: `detach` runs the closure on this thread. It asks for `Send` only to keep Python
+    // references out, and the core, which makes the closure, has none.
+    unsafe impl Send for SameThread<'_> {}
+    let mut work = SameThread(work);
+    let run = |work: &mut SameThread| (work.0)();
+    if Python::try_attach(|py| py.detach(|| run(&mut work))).is_none() {
+        run(&mut work);
+    }
+}
+
+/// Sets the threads that a large op uses. No result depends on it.
+#[pyfunction]
+#[pyo3(signature = (count, /))]
+fn set_num_threads(count: isize) -> Result<()> {
+    Ok(runtime::set_num_threads(count.max(0) as usize)?)
+}
+
+/// The threads that a large op uses: one per core, unless NDRS_NUM_THREADS says otherwise.
+#[pyfunction]
+fn get_num_threads() -> Result<usize> {
+    Ok(runtime::num_threads()?)
+}
+
+/// Uses one of `available_isas()` from now on.
+#[pyfunction]
+#[pyo3(signature = (name, /))]
+fn set_isa(name: &str) -> Result<()> {
+    Ok(runtime::set_isa(name)?)
+}
+
+/// The instruction set in use: the processor's best, unless NDRS_ISA names another.
+#[pyfunction]
+fn get_isa() -> Result<&'static str> {
+    Ok(runtime::isa()?.name())
+}
+
+/// The instruction sets that this processor has, slowest first.
+#[pyfunction]
+fn available_isas() -> Vec<&'static str> {
+    Isa::available().into_iter().map(Isa::name).collect()
+}
+
+/// Returns the memory that is kept for reuse to the system.
+#[pyfunction]
+fn empty_cache() {
+    runtime::empty_cache();
+}
+
+/// The bytes of main memory that are kept for reuse.
+#[pyfunction]
+fn cached_bytes() -> usize {
+    runtime::cached_bytes()
+}
+
+pub fn register(module: &Bound<PyModule>) -> PyResult<()> {
+    // A bad setting in the environment is reported at import, not at some later op.
+    runtime::isa().and(runtime::num_threads()).map_err(Raised::from)?;
+    runtime::host::set_release(release);
+    add_functions!(
+        module,
+        set_num_threads,
+        get_num_threads,
+        set_isa,
+        get_isa,
+        available_isas,
+        empty_cache,
+        cached_bytes
+    );
+    Ok(())
+}

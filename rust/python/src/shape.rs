@@ -1,0 +1,149 @@
+//! Functions and methods that rearrange axes.
+
+use crate::args::{Input, Ints, Shape, axes};
+use crate::dtype::DTypeArg;
+use crate::error::{Result, raise};
+use crate::tensor::{PyTensor, wrap};
+use pyo3::prelude::*;
+use pyo3::types::PyTuple;
+
+/// The same elements in another shape, of which one length may be -1.
+///
+/// It is a view where the strides allow. `copy=True` always copies, and `copy=False` raises
+/// ValueError where a copy would be needed.
+#[pyfunction]
+#[pyo3(signature = (x, /, shape, *, copy=None))]
+fn reshape(x: Input, shape: Ints, copy: Option<bool>) -> Result<PyTensor> {
+    wrap(match copy {
+        None => x.reshape(&shape.0),
+        Some(true) => x.copy()?.reshape(&shape.0),
+        Some(false) => x.reshape_no_copy(&shape.0),
+    })
+}
+
+/// A view with the axes in the given order.
+#[pyfunction]
+#[pyo3(signature = (x, /, axes))]
+fn permute_dims(x: Input, axes: Ints) -> Result<PyTensor> {
+    wrap(x.permute(&axes.0))
+}
+
+/// A view with the last two axes exchanged.
+#[pyfunction]
+#[pyo3(signature = (x, /))]
+fn matrix_transpose(x: Input) -> Result<PyTensor> {
+    if x.ndim() < 2 {
+        raise!(PyValueError, "matrix_transpose: a tensor of rank {} is not a matrix", x.ndim());
+    }
+    wrap(x.swap_axes(-1, -2))
+}
+
+/// A view that repeats `x` along new leading axes and those of length 1.
+#[pyfunction]
+#[pyo3(signature = (x, /, shape))]
+fn broadcast_to(x: Input, shape: Shape) -> Result<PyTensor> {
+    wrap(x.broadcast_to(&shape.0))
+}
+
+/// A view with new axes of length 1 at these positions of the result.
+#[pyfunction]
+#[pyo3(signature = (x, /, axis=None), text_signature = "(x, /, axis=0)")]
+fn expand_dims(x: Input, axis: Option<Ints>) -> Result<PyTensor> {
+    wrap(x.expand_dims(axes(&axis).unwrap_or(&[0])))
+}
+
+/// A view without the given axes, which must have length 1; or without all such axes.
+#[pyfunction]
+#[pyo3(signature = (x, /, axis=None))]
+fn squeeze(x: Input, axis: Option<Ints>) -> Result<PyTensor> {
+    wrap(x.squeeze(axes(&axis)))
+}
+
+/// A view with any shape and byte strides, starting `offset` bytes from the first element of `x`.
+///
+/// It must lie inside the memory that `x` is a view of.
+#[pyfunction]
+#[pyo3(signature = (x, /, shape, strides, *, offset=0))]
+fn as_strided(x: Input, shape: Shape, strides: Ints, offset: isize) -> Result<PyTensor> {
+    wrap(x.as_strided(&shape.0, &strides.0, offset))
+}
+
+/// Whether the address ranges of two tensors overlap.
+#[pyfunction]
+#[pyo3(signature = (a, b, /))]
+fn may_share_memory(a: Input, b: Input) -> Result<bool> {
+    Ok(a.may_share_memory(&b)?)
+}
+
+#[pymethods]
+impl PyTensor {
+    /// A view with the axes in reverse order.
+    #[getter(T)]
+    fn reversed(&self) -> PyTensor {
+        PyTensor(self.0.t())
+    }
+
+    /// A view with the last two axes exchanged.
+    #[getter(mT)]
+    fn matrix_transposed(this: Bound<Self>) -> Result<PyTensor> {
+        matrix_transpose(Input::Tensor(this))
+    }
+
+    /// The same elements in another shape. See `ndrs.reshape`.
+    #[pyo3(signature = (*shape, copy=None))]
+    fn reshape(this: Bound<Self>, shape: &Bound<PyTuple>, copy: Option<bool>) -> Result<PyTensor> {
+        reshape(Input::Tensor(this), Ints::spread(shape)?, copy)
+    }
+
+    /// A view with the axes in the given order, or reversed.
+    #[pyo3(signature = (*axes))]
+    fn transpose(&self, axes: &Bound<PyTuple>) -> Result<PyTensor> {
+        if axes.is_empty() || axes.len() == 1 && axes.get_item(0)?.is_none() {
+            return Ok(self.reversed());
+        }
+        wrap(self.0.permute(&Ints::spread(axes)?.0))
+    }
+
+    /// A view with two axes exchanged.
+    #[pyo3(signature = (axis1, axis2, /))]
+    fn swapaxes(&self, axis1: isize, axis2: isize) -> Result<PyTensor> {
+        wrap(self.0.swap_axes(axis1, axis2))
+    }
+
+    /// A view without the given axes of length 1, or without all of them.
+    #[pyo3(signature = (axis=None))]
+    fn squeeze(&self, axis: Option<Ints>) -> Result<PyTensor> {
+        wrap(self.0.squeeze(axes(&axis)))
+    }
+
+    /// The elements along one axis, as a view where the strides allow.
+    fn ravel(&self) -> Result<PyTensor> {
+        wrap(self.0.reshape(&[-1]))
+    }
+
+    /// A copy of the elements along one axis.
+    fn flatten(&self) -> Result<PyTensor> {
+        wrap(self.0.copy()?.reshape(&[-1]))
+    }
+
+    /// The same bytes as another dtype. If the widths differ, the last axis changes length.
+    #[pyo3(signature = (dtype=None))]
+    fn view(&self, dtype: Option<DTypeArg>) -> Result<PyTensor> {
+        wrap(self.0.view(crate::dtype::dtype_or(dtype, self.0.dtype())))
+    }
+}
+
+pub fn register(module: &Bound<PyModule>) -> PyResult<()> {
+    add_functions!(
+        module,
+        reshape,
+        permute_dims,
+        matrix_transpose,
+        broadcast_to,
+        expand_dims,
+        squeeze,
+        as_strided,
+        may_share_memory
+    );
+    Ok(())
+}
