@@ -6,9 +6,8 @@ import argparse
 import sys
 from pathlib import Path
 
-import torch
-
 import ndrs
+import torch
 
 from . import contenders, report
 from .cases import CASES, CPU

@@ -7,10 +7,9 @@ from dataclasses import dataclass
 from typing import Any
 
 import ml_dtypes
+import ndrs
 import numpy as np
 import torch
-
-import ndrs
 
 Function = Callable[..., Any]
 
@@ -32,7 +31,7 @@ class Case:
     # The least ratio of the best peer's time to ndrs's that is aimed for.
     target: float
     data: Callable[[Sizes], tuple[Any, ...]]
-    # Takes an array namespace and the data. It serves NumPy, JAX and CuPy, and by default the others.
+    # Takes an array namespace and the data. It serves every library that has no form below.
     array: Function
     ndrs: Function | None = None
     torch: Function | None = None

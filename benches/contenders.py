@@ -8,10 +8,9 @@ from functools import partial
 from typing import Any
 
 import jax
+import ndrs
 import numpy as np
 import torch
-
-import ndrs
 
 from .cases import Case, Sizes
 from .race import Call, race

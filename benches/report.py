@@ -8,10 +8,9 @@ import statistics
 from pathlib import Path
 
 import jax
+import ndrs
 import numpy as np
 import torch
-
-import ndrs
 
 from .contenders import Result
 
@@ -43,11 +42,15 @@ def table(results: list[Result]) -> str:
         first, *rest = (milliseconds(result.seconds.get(name)) for name in names)
         target = f"{result.case.target:g}×" + " (missed)" * (result.ratio < result.case.target)
         ratio = f"{result.ratio:.2f}×"
-        rows.append([result.case.name, first, milliseconds(result.first_call), *rest, ratio, target])
+        rows.append(
+            [result.case.name, first, milliseconds(result.first_call), *rest, ratio, target]
+        )
     mean = statistics.geometric_mean(result.ratio for result in results)
     lost = ", ".join(result.case.name for result in results if result.ratio < 1) or "none"
     lines = "\n".join(f"| {' | '.join(row)} |" for row in rows)
-    return f"{setting()}\n\n{lines}\n\nGeometric mean: {mean:.2f}× the best peer. Cases lost: {lost}."
+    return (
+        f"{setting()}\n\n{lines}\n\nGeometric mean: {mean:.2f}× the best peer. Cases lost: {lost}."
+    )
 
 
 def publish(page: Path, section: str, text: str) -> None:

@@ -261,8 +261,8 @@ pub unsafe fn import(managed: Managed) -> Result<Tensor> {
             "from_dlpack: the rank is {ndim}, but there must be a shape of 0 to {MAX_RANK} axes"
         );
     }
-    // SAFETY: a shape or strides pointer that is not null has `ndim` entries.
     let entries = |from: *mut i64| {
+        // SAFETY: a shape or strides pointer that is not null has `ndim` entries.
         (0..ndim as usize)
             .map(|axis| unsafe { from.add(axis).read_unaligned() })
             .collect::<Vec<_>>()

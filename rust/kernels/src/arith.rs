@@ -65,7 +65,7 @@ elementwise! {
     /// `a` to the power `b`. A negative integer exponent gives the real result, truncated.
     pow(a, b) {
         signed => if b >= 0 || a.wrapping_abs() == 1 { power(a as u64, b as u64) as T } else { 0 },
-        unsigned => power(u64::from(a), u64::from(b)) as T,
+        unsigned => power(a as _, b as _) as T,
         float => a.powf(b),
     }
     /// `a & b`.

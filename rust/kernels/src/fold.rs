@@ -24,9 +24,9 @@ macro_rules! fold {
         impl Body<Run> for Across {
             #[inline(always)]
             unsafe fn run<const FMA: bool>(run: Run) {
+                let input = run.args[0].cast::<Unaligned<$T>>();
                 // SAFETY: the input holds `len` elements, and `Unaligned` asks no alignment.
-                let values: &[Unaligned<$T>] =
-                    unsafe { std::slice::from_raw_parts(run.args[0].cast(), run.len) };
+                let values = unsafe { std::slice::from_raw_parts(input, run.len) };
                 let result: $T = $across(values, $identity, $merge);
                 // SAFETY: the output has room for one element.
                 unsafe { run.out.cast::<$T>().write_unaligned(result) };

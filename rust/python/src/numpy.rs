@@ -121,8 +121,8 @@ pub fn import(object: &Object, may_copy: bool) -> Result<Tensor> {
         }
         return import(&array.call_method1("astype", (dtype_to(py, dtype)?,))?, false);
     }
-    // SAFETY: both pointers have `rank` entries.
     let entries = |from: *const isize| {
+        // SAFETY: both pointers have `rank` entries.
         (0..interface.rank as usize).map(move |axis| unsafe { *from.add(axis) })
     };
     let shape: SmallVec<[usize; 4]> =

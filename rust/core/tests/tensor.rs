@@ -1,0 +1,103 @@
+//! The crate as a Rust program uses it.
+
+use ndrs::{DType, Device, Error, Index, Op, Order, Result, Slice, Tensor, dlpack};
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::time::Duration;
+
+fn matrix() -> Result<Tensor> {
+    Tensor::arange(0, 6, 1, DType::I32)?.reshape(&[2, 3])
+}
+
+#[test]
+fn strides_and_contiguity() -> Result<()> {
+    let rows = Tensor::zeros(&[2, 3, 4], DType::F16)?;
+    let columns = Tensor::full_in(&[2, 3, 4], 0, DType::F16, Order::ColumnMajor, Device::Cpu)?;
+    assert_eq!((rows.strides(), columns.strides()), (&[24, 8, 2][..], &[2, 4, 12][..]));
+    assert!(rows.is_contiguous() && !columns.is_contiguous() && columns.t().is_contiguous());
+    assert!(columns.index(&[(0..0).into()])?.is_contiguous());
+    Ok(())
+}
+
+#[test]
+fn views_share_memory() -> Result<()> {
+    let x = matrix()?;
+    let view = x.index(&[Index::Ellipsis, Slice { start: None, stop: None, step: -2 }.into()])?;
+    assert_eq!(view.to_vec::<i32>()?, [2, 0, 5, 3]);
+    view.update(Op::Multiply, 10)?;
+    assert_eq!(x.to_vec::<i32>()?, [0, 1, 20, 30, 4, 50]);
+    Ok(())
+}
+
+#[test]
+fn operators_and_fusion() -> Result<()> {
+    let x = matrix()?;
+    let chain = || ((&x * 2)? + (0.5 - &x)?)?.sum(Some(&[0]), false);
+    assert_eq!(chain()?.to_vec::<f64>()?, [4.0, 6.0, 8.0]);
+    assert_eq!(ndrs::fuse(chain)?.to_vec::<f64>()?, [4.0, 6.0, 8.0]);
+    assert_eq!(ndrs::explain(chain)?.len(), 1);
+    Ok(())
+}
+
+#[test]
+fn bad_input_is_an_error() -> Result<()> {
+    let x = matrix()?;
+    assert!(matches!(&x + x.t(), Err(Error::Value(_))));
+    assert!(matches!(x.sum(Some(&[2]), false), Err(Error::Axis { .. })));
+    assert!(matches!(x.index(&[2.into()]), Err(Error::Index(_))));
+    assert!(matches!(x.to_vec::<f32>(), Err(Error::Type(_))));
+    assert!(matches!(Tensor::zeros(&[1 << 55], DType::U8), Err(Error::Memory(_))));
+    assert!(Tensor::from_vec(vec![1u8], &[2]).is_err());
+    assert!(x.index(&[(..).into(), (1..).into()])?.as_cpu_slice().is_err());
+    Ok(())
+}
+
+#[test]
+fn a_guard_turns_conflicts_on_its_own_thread_into_errors() -> Result<()> {
+    let x = matrix()?;
+    let (top, bottom) = (x.index(&[0.into()])?, x.index(&[1.into()])?);
+    let reading = top.as_cpu_slice()?;
+    assert!(x.sum(None, false).is_ok() && bottom.assign(7).is_ok());
+    assert!(matches!(x.assign(0), Err(Error::Buffer(_))) && top.as_cpu_slice_mut().is_err());
+    drop(reading);
+    let writing = top.as_cpu_slice_mut()?;
+    assert!(x.sum(None, false).is_err() && x.as_cpu_slice().is_err());
+    drop(writing);
+    assert_eq!(x.to_vec::<i32>()?, [0, 1, 2, 7, 7, 7]);
+    Ok(())
+}
+
+#[test]
+fn a_guard_holds_off_other_threads_even_through_another_import() -> Result<()> {
+    let x = Tensor::zeros(&[4], DType::U8)?;
+    // SAFETY: the export is ours, and only ndrs touches the memory.
+    let alias = unsafe { dlpack::import(dlpack::export(&x, true, None)?) }?;
+    let read = AtomicBool::new(false);
+    let mut guard = x.as_cpu_slice_mut()?;
+    std::thread::scope(|scope| {
+        let reader = scope.spawn(|| alias.to_vec::<u8>().inspect(|_| read.store(true, SeqCst)));
+        std::thread::sleep(Duration::from_millis(50));
+        assert!(!read.load(SeqCst));
+        guard.fill(9);
+        drop(guard);
+        assert_eq!(reader.join().unwrap()?, [9; 4]);
+        Ok(())
+    })
+}
+
+#[test]
+fn crossed_guards_do_not_deadlock() -> Result<()> {
+    let pair = [Tensor::zeros(&[4], DType::U8)?, Tensor::zeros(&[4], DType::U8)?];
+    let barrier = std::sync::Barrier::new(2);
+    let cross = |own: usize| {
+        let _held = pair[own].as_cpu_slice_mut().unwrap();
+        barrier.wait();
+        let refused = pair[1 - own].as_cpu_slice().is_err();
+        barrier.wait();
+        refused
+    };
+    std::thread::scope(|scope| {
+        let other = scope.spawn(|| cross(0));
+        assert!(cross(1) && other.join().unwrap());
+    });
+    Ok(())
+}

@@ -1,0 +1,143 @@
+//! The register machine against scalar Rust, on each instruction set, between guard pages.
+#![cfg(unix)]
+
+mod common;
+
+use common::*;
+use ndrs_kernels::chain::{self, Code, Instr};
+use ndrs_kernels::narrow::*;
+use ndrs_kernels::{Isa, copy};
+
+/// Runs `codes` on slots 0, 1 and 2, in every placement, and returns the last slot.
+fn run(
+    isa: Isa,
+    arenas: &mut [Arena; 3],
+    codes: &[(Code, u32)],
+    slots: [&[u8]; 3],
+    len: usize,
+) -> Vec<u8> {
+    let chain: Vec<Instr> = codes.iter().map(|&(code, slot)| Instr { code, slot }).collect();
+    let results = PLACES.map(|place| {
+        let pointers = [0, 1, 2].map(|slot| arenas[slot].put(slots[slot], place));
+        // SAFETY: each slot holds what its instructions need.
+        unsafe { chain::run(isa, &chain, &pointers, len) };
+        copy::fence();
+        arenas[2].get(slots[2].len(), place)
+    });
+    assert!(results.iter().all(|result| *result == results[0]));
+    results[0].clone()
+}
+
+fn each_case(mut test: impl FnMut(Isa, &mut [Arena; 3], &mut Rng, usize)) {
+    let (mut arenas, mut rng) = ([Arena::new(), Arena::new(), Arena::new()], Rng(1));
+    for isa in Isa::available() {
+        println!("testing {}", isa.name());
+        lengths().for_each(|len| test(isa, &mut arenas, &mut rng, len));
+    }
+}
+
+#[test]
+fn arithmetic() {
+    type Scalar = fn(f32, f32) -> f32;
+    let ops: [(Code, Scalar); 11] = [
+        (Code::Add, |x, y| x + y),
+        (Code::Sub, |x, y| x - y),
+        (Code::Mul, |x, y| x * y),
+        (Code::Div, |x, y| x / y),
+        (Code::Min, |x, y| if y < x || y.is_nan() { y } else { x }),
+        (Code::Max, |x, y| if y > x || y.is_nan() { y } else { x }),
+        (Code::Square, |x, _| x * x),
+        (Code::Neg, |x, _| -x),
+        (Code::Abs, |x, _| x.abs()),
+        (Code::Sqrt, |x, _| x.sqrt()),
+        (Code::Round, |x, _| x.round_ties_even()),
+    ];
+    each_case(|isa, arenas, rng, len| {
+        let [x, y] = [(); 2].map(|()| (0..len).map(|_| rng.float()).collect::<Vec<_>>());
+        for (plain, op) in ops {
+            for (uniform, swapped) in [(false, false), (false, true), (true, false), (true, true)] {
+                let code = if uniform { plain.uniform() } else { Some(plain) };
+                let Some(code) =
+                    code.and_then(|code| if swapped { code.swapped() } else { Some(code) })
+                else {
+                    continue;
+                };
+                let y = if uniform { &y[..1] } else { &y };
+                let codes = [(Code::LoadF32, 0), (code, 1), (Code::StoreF32, 2)];
+                let got =
+                    run(isa, arenas, &codes, [&bytes_of(&x), &bytes_of(y), &vec![0; 4 * len]], len);
+                let want = x
+                    .iter()
+                    .zip(y.iter().cycle())
+                    .map(|(&x, &y)| if swapped { op(y, x) } else { op(x, y) });
+                assert_eq!(canonical(floats_of(&got)), canonical(want), "{code:?} on {isa:?}");
+            }
+        }
+    });
+}
+
+#[test]
+fn loads() {
+    type Load = fn(&[u8]) -> f32;
+    let loads: [(Code, usize, Load); 6] = [
+        (Code::LoadU8, 1, |b| b[0].into()),
+        (Code::LoadI8, 1, |b| (b[0] as i8).into()),
+        (Code::LoadU16, 2, |b| u16::from_ne_bytes([b[0], b[1]]).into()),
+        (Code::LoadI16, 2, |b| i16::from_ne_bytes([b[0], b[1]]).into()),
+        (Code::LoadF16, 2, |b| from_f16(u16::from_ne_bytes([b[0], b[1]]))),
+        (Code::LoadBf16, 2, |b| from_bf16(u16::from_ne_bytes([b[0], b[1]]))),
+    ];
+    each_case(|isa, arenas, rng, len| {
+        for (code, width, load) in loads {
+            let bytes: Vec<u8> = (0..len * width).map(|_| rng.next() as u8).collect();
+            let got = run(
+                isa,
+                arenas,
+                &[(code, 0), (Code::StoreF32, 2)],
+                [&bytes, &[], &vec![0; 4 * len]],
+                len,
+            );
+            assert_eq!(
+                got,
+                bytes_of(&bytes.chunks(width).map(load).collect::<Vec<_>>()),
+                "{code:?} on {isa:?}"
+            );
+        }
+        let got = run(
+            isa,
+            arenas,
+            &[(Code::LoadK, 0), (Code::StoreF32, 2)],
+            [&bytes_of(&[1.5]), &[], &vec![0; 4 * len]],
+            len,
+        );
+        assert_eq!(got, bytes_of(&vec![1.5; len]));
+    });
+}
+
+#[test]
+fn stores() {
+    type Store = fn(f32) -> Vec<u8>;
+    let stores: [(Code, Store); 5] = [
+        (Code::StoreF32, |x| x.to_ne_bytes().into()),
+        (Code::StoreF16, |x| to_f16(x).to_ne_bytes().into()),
+        (Code::StoreBf16, |x| to_bf16(x).to_ne_bytes().into()),
+        (Code::StoreU8, |x| vec![x as u8]),
+        (Code::StoreI8, |x| vec![x as i8 as u8]),
+    ];
+    each_case(|isa, arenas, rng, len| {
+        let x: Vec<f32> = (0..len).map(|_| rng.float()).collect();
+        for (plain, store) in stores {
+            let want: Vec<u8> = x.iter().copied().flat_map(store).collect();
+            for code in [Some(plain), plain.streamed()].into_iter().flatten() {
+                let got = run(
+                    isa,
+                    arenas,
+                    &[(Code::LoadF32, 0), (code, 2)],
+                    [&bytes_of(&x), &[], &vec![0; want.len()]],
+                    len,
+                );
+                assert_eq!(got, want, "{code:?} on {isa:?}");
+            }
+        }
+    });
+}

@@ -1,0 +1,48 @@
+"""Runs the examples, and the Python blocks of each page in order."""
+
+import doctest
+import re
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from .support import run_python
+
+ROOT = Path(__file__).parent.parent
+PAGES = [
+    page for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")] if "```py" in page.read_text()
+]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_page(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    np.save("photos.npy", np.zeros((2, 8, 8, 3), np.uint8))
+    names = {"__name__": "page"}
+    for kind, code in re.findall(r"```(python|pycon)\n(.*?)```", page.read_text(), re.DOTALL):
+        if kind == "python":
+            exec(code, names)
+        else:
+            test = doctest.DocTestParser().get_doctest(code, {}, page.name, str(page), 0)
+            test.globs = names
+            runner = doctest.DocTestRunner(optionflags=doctest.ELLIPSIS)
+            assert runner.run(test, clear_globs=False).failed == 0
+
+
+def test_links_lead_somewhere():
+    for page in [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]:
+        for target in re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text()):
+            assert (page.parent / target).exists(), f"{page.name}: {target}"
+
+
+@pytest.mark.parametrize("with_torch", [True, False])
+def test_the_demo(with_torch):
+    printed = run_python(f"""
+        import runpy, sys
+        if not {with_torch}:
+            sys.modules["torch"] = None
+        runpy.run_path({str(ROOT / "examples/photos.py")!r}, run_name="__main__")
+    """)
+    assert "pass 1" in printed and "pass 2" not in printed and "NumPy" in printed
+    assert ("PyTorch took the batch" in printed) == with_torch

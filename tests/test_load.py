@@ -1,0 +1,142 @@
+import json
+import os
+import struct
+
+import ndrs
+import numpy as np
+import pytest
+import safetensors.torch
+import torch
+
+from .support import BOOL, DTYPES, F16, F32, F64, INTS, pick, random_shape, same, values
+
+both_ways = pytest.mark.parametrize("mmap", [False, True])
+
+
+@both_ways
+@pytest.mark.parametrize("version", [(1, 0), (2, 0), (3, 0)], ids=str)
+def test_npy(version, mmap, tmp_path, rng):
+    for n, dtype in enumerate([BOOL, *INTS, F16, F32, F64] * 3):
+        a = values(rng, random_shape(rng), dtype)
+        stored = np.asarray(a, dtype.newbyteorder(pick(rng, "<>")), order=pick(rng, "CF"))
+        with open(tmp_path / f"{n}.npy", "wb") as file:
+            np.lib.format.write_array(file, stored, version)
+        same(ndrs.load(tmp_path / f"{n}.npy", mmap=mmap), a)
+
+
+def test_a_large_file_is_read_by_several_threads(tmp_path):
+    a = np.arange(3_000_001, dtype=">i4")
+    np.save(tmp_path / "a.npy", a)
+    same(ndrs.load(str(tmp_path / "a.npy")), a.astype("=i4"))
+
+
+@both_ways
+def test_safetensors(mmap, device, tmp_path, rng):
+    arrays = {f"é/{d}": values(rng, random_shape(rng), d) for d in DTYPES}
+    tensors = {name: torch.from_dlpack(ndrs.asarray(a)) for name, a in arrays.items()}
+    safetensors.torch.save_file(tensors, tmp_path / "w.safetensors", {"format": "pt"})
+    loaded = ndrs.load(tmp_path / "w.safetensors", mmap=mmap, device=device)
+    assert loaded.keys() == arrays.keys() and loaded.metadata == {"format": "pt"}
+    for name, a in arrays.items():
+        same(loaded[name], a)
+
+
+def safetensors_bytes(header, data=b""):
+    text = header if isinstance(header, bytes) else json.dumps(header).encode()
+    return struct.pack("<Q", len(text)) + text + data
+
+
+def entry(dtype, shape, start, end):
+    return {"dtype": dtype, "shape": shape, "data_offsets": [start, end]}
+
+
+def npy_bytes(header, data=b""):
+    return b"\x93NUMPY\x01\x00" + struct.pack("<H", len(header)) + header.encode() + data
+
+
+@both_ways
+def test_unusual_but_valid_files(mmap, tmp_path):
+    def load(content):
+        path = tmp_path / f"{len(content)}.DAT"
+        path.write_bytes(content)
+        return ndrs.load(path, mmap=mmap)
+
+    header = {
+        "b": entry("F32", [2], 1, 9),
+        "a": entry("U8", [], 0, 1) | {"note": 1},
+        "__metadata__": None,
+    }
+    loaded = load(
+        safetensors_bytes(b" \n" + json.dumps(header).encode(), b"\x07" + struct.pack("<2f", 1, 2))
+    )
+    assert {name: (x + 0).tolist() for name, x in loaded.items()} == {"a": 7, "b": [1, 2]}
+    assert load(safetensors_bytes({})) == {}
+    assert load(
+        npy_bytes('{"shape": (2L, ), u\'descr\': "|u1", "fortran_order": False}', b"ab")
+    ).tolist() == [97, 98]
+
+
+def test_writes_to_a_mapping_never_reach_the_file(tmp_path):
+    np.save(tmp_path / "a.npy", np.zeros(3))
+    x = ndrs.load(tmp_path / "a.npy", mmap=True)
+    torch.from_dlpack(x)[0] = 1
+    x[1] = 2
+    assert x.tolist() == [1, 2, 0] and not np.load(tmp_path / "a.npy").any()
+    assert str(tmp_path / "a.npy") in open("/proc/self/maps").read()  # noqa: SIM115
+
+
+def npy_with(descr="'<f4'", shape="(2,)"):
+    return npy_bytes(f"{{'descr': {descr}, 'fortran_order': False, 'shape': {shape}}}", bytes(8))
+
+
+BROKEN = {
+    "empty": (b"", "is empty"),
+    "text": (b"<html>404 Not Found</html>", "not a"),
+    "lfs": (
+        b"version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 5\n",
+        "Git LFS pointer",
+    ),
+    "short data": (npy_with(shape="(3,)"), "cut off"),
+    "vast data": (npy_with(shape=f"({2**50},)"), "cut off"),
+    "overflowing shape": (npy_with(shape=f"({2**40}, {2**40})"), "too big"),
+    "negative shape": (npy_with(shape="(-2,)"), "damaged"),
+    "deep header": (npy_with(shape="(" * 20_000), "damaged"),
+    "vast header": (b"\x93NUMPY\x02\x00\xff\xff\xff\xff", "limit"),
+    "version": (b"\x93NUMPY\x09\x00" + bytes(9), "version 9"),
+    "pickle": (npy_with("'|O'"), "pickled"),
+    "strings": (npy_with("'<U1'"), "<U1"),
+    "long double": (npy_with("'<f16'"), "<f16"),
+    "lost dtype": (npy_with("'<V2'"), "safetensors"),
+    "json": (safetensors_bytes(b"{oops"), "damaged"),
+    "vast json": (struct.pack("<Q", 2**40) + b"{}", "limit"),
+    "gap": (safetensors_bytes({"a": entry("U8", [1], 1, 2)}, b"ab"), "damaged"),
+    "wrong size": (safetensors_bytes({"a": entry("F32", [2], 0, 4)}, b"abcd"), "damaged"),
+    "trailing": (safetensors_bytes({"a": entry("U8", [1], 0, 1)}, b"ab"), "after the last"),
+    "unknown dtype": (safetensors_bytes({"a": entry("F8_E8M0", [1], 0, 1)}, b"a"), "F8_E8M0"),
+}
+
+
+@both_ways
+@pytest.mark.parametrize("name", BROKEN)
+def test_broken_files_name_the_cause(name, mmap, tmp_path):
+    content, cause = BROKEN[name]
+    (tmp_path / "broken").write_bytes(content)
+    with pytest.raises(ValueError, match=f"broken: .*{cause}"):
+        ndrs.load(tmp_path / "broken", mmap=mmap)
+
+
+def test_every_truncation_is_refused(tmp_path):
+    for whole in [npy_with(), safetensors_bytes({"a": entry("U8", [4], 0, 4)}, b"abcd")]:
+        for length in range(len(whole)):
+            (tmp_path / "cut").write_bytes(whole[:length])
+            with pytest.raises(ValueError, match="cut off" if length >= 8 else "cut"):
+                ndrs.load(tmp_path / "cut")
+
+
+def test_paths_that_are_not_files(tmp_path):
+    with pytest.raises(FileNotFoundError) as caught:
+        ndrs.load(tmp_path / "missing.npy")
+    assert caught.value.filename == str(tmp_path / "missing.npy")
+    os.mkfifo(tmp_path / "pipe")
+    with pytest.raises(ValueError, match="regular file"):
+        ndrs.load(tmp_path / "pipe")
