@@ -5,17 +5,31 @@ BIN := $(abspath $(VENV))/bin
 SOURCES := Cargo.toml Cargo.lock pyproject.toml $(shell find rust python -type f -not -path '*/__pycache__/*')
 export PYO3_PYTHON := $(BIN)/python
 
-.PHONY: demo test test-large lint format bench wheel clean
+# Where the test group's NVRTC is, for the Rust tests that compile kernels.
+NVRTC = $(addprefix CUDA_PATH=,$(shell ls -d $(BIN)/../lib/python*/site-packages/nvidia/cu13 2>/dev/null))
+
+.PHONY: demo test test-large test-gpu test-emulated cuda-compile lint format bench wheel clean
 
 demo: wheel $(VENV)/.demo
 	$(BIN)/python examples/photos.py
 
 test: wheel $(VENV)/.test
-	cargo test --workspace --exclude ndrs-python --all-features
+	$(NVRTC) cargo test --workspace --exclude ndrs-python --all-features
 	$(BIN)/python -m pytest
 
 test-large: wheel $(VENV)/.test
 	$(BIN)/python -m pytest -m large
+
+# Needs a GPU, and a $(PYTHON) that has the wheel and the test packages. It needs no Rust.
+test-gpu:
+	$(PYTHON) -m pytest --require-cuda -k cuda -m ''
+	compute-sanitizer --error-exitcode 1 --report-api-errors no $(PYTHON) -m pytest --require-cuda -k cuda
+
+test-emulated: wheel $(VENV)/.test
+	$(BIN)/python -m tests.emulator
+
+cuda-compile: $(VENV)/.test
+	$(NVRTC) cargo test -p ndrs --features cuda --lib -- --ignored --nocapture
 
 lint: wheel $(VENV)/.lint
 	cargo fmt --all --check

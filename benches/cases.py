@@ -23,6 +23,7 @@ class Sizes:
 
 
 CPU = Sizes(matrix=(4096, 4096), rows=(4096, 1024), images=32, frames=())
+GPU = Sizes(matrix=(16384, 8192), rows=(32768, 4096), images=1024, frames=(32,))
 
 
 @dataclass(frozen=True)
@@ -41,6 +42,7 @@ class Case:
     compiled: bool = True
     # 0 demands NumPy's exact values.
     tolerance: float = 0.0
+    gpu_target: float = 0.97
 
 
 def floats(*shape: int, seed: int = 0) -> Any:

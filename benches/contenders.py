@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import time
+import importlib
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -13,7 +13,7 @@ import numpy as np
 import torch
 
 from .cases import Case, Sizes
-from .race import Call, race
+from .race import Call, once, race
 
 # Shown for context. They are not what a user would ordinarily write, so they are not peers.
 EXTRAS = ("torch out=", "floor")
@@ -21,7 +21,8 @@ EXTRAS = ("torch out=", "floor")
 
 @dataclass(frozen=True)
 class Result:
-    case: Case
+    name: str
+    target: float
     seconds: dict[str, float]
     first_call: float
 
@@ -44,31 +45,37 @@ def check(case: Case, got: Any, want: Any) -> None:
         assert got.tobytes() == want.tobytes(), f"{case.name}: the values differ from NumPy's"
 
 
-def run(case: Case, sizes: Sizes) -> Result:
-    data = case.data(sizes)
+def run(case: Case, sizes: Sizes, device: str) -> Result:
+    data, on_gpu = case.data(sizes), device == "cuda"
     own = case.ndrs or partial(case.array, ndrs)
-    mine = partial(ndrs.fuse(own) if case.fused else own, *(ndrs.asarray(x) for x in data))
+    inputs = [ndrs.asarray(x, device=device) for x in data]
+    mine = partial(ndrs.fuse(own) if case.fused else own, *inputs)
+    # Every library shares the device's primary context, so this waits for all of them.
+    wait = ndrs.cuda.synchronize if on_gpu else None
     ndrs.empty_cache()
-    start = time.perf_counter()
-    got = mine()
-    first_call = time.perf_counter() - start
-    check(case, got.numpy(), np.asarray(case.array(np, *data)))
+    first_call = once(mine, 1, wait)
+    got = mine().to("cpu").numpy()
+    check(case, got, np.asarray(case.array(np, *data)))
 
-    tensors = [torch.from_numpy(x).clone() for x in data]
+    tensors = [torch.from_numpy(x).to(device, copy=True) for x in data]
     eager = case.torch or partial(case.array, torch)
-    contenders: dict[str, Call] = {
-        "ndrs": mine,
-        "NumPy": partial(case.array, np, *data),
-        "torch": partial(eager, *tensors),
-    }
+    contenders: dict[str, Call] = {"ndrs": mine, "torch": partial(eager, *tensors)}
+    if not on_gpu:
+        contenders["NumPy"] = partial(case.array, np, *data)
+    elif got.dtype.isbuiltin == 1:
+        cupy = importlib.import_module("cupy")
+        contenders["CuPy"] = partial(case.array, cupy, *map(cupy.asarray, data))
     if case.compiled:
         torch.compiler.reset()
-        jitted, arrays = jax.jit(partial(case.array, jax.numpy)), jax.device_put(data)
         contenders["torch.compile"] = partial(torch.compile(lambda *args: eager(*args)), *tensors)
+        jitted = jax.jit(partial(case.array, jax.numpy))
+        arrays = jax.device_put(data, jax.devices(device)[0])
         contenders["jax.jit"] = lambda: jitted(*arrays).block_until_ready()
         if case.torch_out:
             contenders["torch out="] = partial(case.torch_out, *tensors, eager(*tensors))
         half = (sum(x.nbytes for x in data) + got.nbytes) // 8
-        contenders["floor"] = partial(torch.zeros(half).copy_, torch.ones(half))
+        source, target = torch.ones(half, device=device), torch.zeros(half, device=device)
+        contenders["floor"] = partial(target.copy_, source)
     del got
-    return Result(case, race(contenders), first_call)
+    target = case.gpu_target if on_gpu else case.target
+    return Result(case.name, target, race(contenders, wait), first_call)

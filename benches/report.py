@@ -27,30 +27,27 @@ def processor() -> str:
     return named[1] if named else platform.machine()
 
 
-def setting() -> str:
+def setting(device: str) -> str:
+    cpu = f"{processor()}, {ndrs.get_num_threads()} threads, {ndrs.get_isa()}"
     return (
-        f"{processor()}, {ndrs.get_num_threads()} threads, {ndrs.get_isa()}; NumPy "
+        f"{cpu if device == 'cpu' else ndrs.cuda.device_name()}; NumPy "
         f"{np.__version__}, PyTorch {torch.__version__.split('+')[0]}, JAX {jax.__version__}."
     )
 
 
-def table(results: list[Result]) -> str:
+def table(results: list[Result], device: str) -> str:
     names = list(dict.fromkeys(name for result in results for name in result.seconds))
     rows = [["Case", names[0], "first call", *names[1:], "Ratio", "Target"]]
     rows.append(["---", *["---:"] * (len(rows[0]) - 1)])
     for result in results:
         first, *rest = (milliseconds(result.seconds.get(name)) for name in names)
-        target = f"{result.case.target:g}×" + " (missed)" * (result.ratio < result.case.target)
+        target = f"{result.target:g}×" + " (missed)" * (result.ratio < result.target)
         ratio = f"{result.ratio:.2f}×"
-        rows.append(
-            [result.case.name, first, milliseconds(result.first_call), *rest, ratio, target]
-        )
+        rows.append([result.name, first, milliseconds(result.first_call), *rest, ratio, target])
     mean = statistics.geometric_mean(result.ratio for result in results)
-    lost = ", ".join(result.case.name for result in results if result.ratio < 1) or "none"
+    lost = ", ".join(result.name for result in results if result.ratio < 1) or "none"
     lines = "\n".join(f"| {' | '.join(row)} |" for row in rows)
-    return (
-        f"{setting()}\n\n{lines}\n\nGeometric mean: {mean:.2f}× the best peer. Cases lost: {lost}."
-    )
+    return f"{setting(device)}\n\n{lines}\n\nGeometric mean: {mean:.2f}× the best peer. Cases lost: {lost}."
 
 
 def publish(page: Path, section: str, text: str) -> None:

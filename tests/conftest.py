@@ -1,22 +1,46 @@
+import os
 import zlib
 
 import ndrs
+
+# JAX would otherwise take most of a GPU's memory.
+os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 import numpy as np
 import pytest
 
 
-@pytest.fixture(params=["cpu"])
+def pytest_addoption(parser):
+    parser.addoption("--require-cuda", action="store_true", help="fail if there is no GPU")
+
+
+@pytest.fixture
+def gpu(request):
+    """Skips the test, with the reason, where there is no GPU."""
+    try:
+        ndrs.ones(1, device="cuda")
+    except RuntimeError as error:
+        if request.config.getoption("--require-cuda"):
+            raise
+        pytest.skip(str(error))
+
+
+@pytest.fixture(params=["cpu", "cuda"])
 def device(request):
     """Each device."""
+    if request.param == "cuda":
+        request.getfixturevalue("gpu")
     return request.param
 
 
-@pytest.fixture(params=ndrs.available_isas())
+@pytest.fixture(params=[*ndrs.available_isas(), "cuda"])
 def backend(request):
-    """The device, once for each instruction set."""
+    """Each device, and the CPU once for each instruction set."""
     before = ndrs.get_isa()
-    ndrs.set_isa(request.param)
-    yield "cpu"
+    if request.param == "cuda":
+        request.getfixturevalue("gpu")
+    else:
+        ndrs.set_isa(request.param)
+    yield "cuda" if request.param == "cuda" else "cpu"
     ndrs.set_isa(before)
 
 

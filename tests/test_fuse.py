@@ -29,7 +29,8 @@ def passes(function, *args):
 def test_random_programs(first, device):
     isa = ndrs.get_isa()
     try:
-        for seed in range(first, first + 500):
+        # Each program costs a GPU several compilations.
+        for seed in range(first, first + (500 if device == "cpu" else 25)):
             programs.check(seed, device)
     finally:
         ndrs.set_isa(isa)

@@ -1,5 +1,9 @@
-"""Exceptions that need two base classes."""
+"""The exceptions that are ndrs's own."""
 
 
 class CopyNeededError(BufferError, ValueError):
     """`from_dlpack(copy=False)` could not avoid a copy. The standard names both classes."""
+
+
+class CompileError(RuntimeError):
+    """A CUDA kernel does not compile. The message holds the compiler's log."""

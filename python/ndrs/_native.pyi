@@ -6,6 +6,8 @@ from typing import Any, Literal, Self, SupportsIndex, TypeAlias, TypeVar, final
 import numpy as np
 import numpy.typing as npt
 
+from . import cuda as cuda
+
 _R = TypeVar("_R")
 _Bool: TypeAlias = builtins.bool
 _Array: TypeAlias = Tensor | npt.ArrayLike

@@ -16,7 +16,9 @@ const READ_ONLY: u64 = 1;
 const COPIED: u64 = 2;
 
 const CPU: i32 = 1;
+const CUDA: i32 = 2;
 const PINNED: i32 = 3;
+const MANAGED: i32 = 13;
 
 /// DLPack's `DLTensor`, with its device and data type written out.
 #[repr(C)]
@@ -88,6 +90,7 @@ impl Managed {
 pub fn device_code(device: Device) -> (i32, i32) {
     match device {
         Device::Cpu => (CPU, 0),
+        Device::Cuda(ordinal) => (CUDA, ordinal as i32),
     }
 }
 
@@ -95,6 +98,7 @@ pub fn device_code(device: Device) -> (i32, i32) {
 pub fn device_of(code: (i32, i32)) -> Result<Device> {
     match code {
         (CPU | PINNED, _) => Ok(Device::Cpu),
+        (CUDA | MANAGED, ordinal @ 0..) => Ok(Device::Cuda(ordinal as u32)),
         (kind, _) => bail!(Buffer, "dlpack: device type {kind} is not supported"),
     }
 }
@@ -155,19 +159,29 @@ fn hazard(tensor: &Tensor, versioned: bool, copy: Option<bool>) -> Option<&'stat
     })
 }
 
-/// Exports a tensor. The caller owns the result, and must hand it on or [`delete`](Managed::delete) it.
+/// Exports a tensor to `device`, where on a GPU it is ready for use on the current stream.
+/// The caller owns the result, and must hand it on or [`delete`](Managed::delete) it.
 ///
 /// Memory is shared unless `copy` is `Some(true)`, or sharing is unsafe for some consumer: negative
 /// strides, read-only memory, or gaps in a legacy export. Then it is copied, or refused if `copy` is
 /// `Some(false)`.
-pub fn export(tensor: &Tensor, versioned: bool, copy: Option<bool>) -> Result<Managed> {
-    let copied = match (hazard(tensor, versioned, copy), copy) {
+pub fn export(
+    tensor: &Tensor,
+    device: Device,
+    versioned: bool,
+    copy: Option<bool>,
+) -> Result<Managed> {
+    let moves = device != tensor.device();
+    let copied = match (
+        if moves { Some("it is on another device") } else { hazard(tensor, versioned, copy) },
+        copy,
+    ) {
         (Some(hazard), Some(false)) => {
             bail!(Buffer, "__dlpack__: the tensor cannot be shared without a copy: {hazard}")
         }
         (hazard, _) => hazard.is_some() || copy == Some(true),
     };
-    let tensor = if copied { tensor.copy()? } else { tensor.clone() };
+    let tensor = if copied && !moves { tensor.copy()? } else { tensor.to(device)? };
     let Foreign { address, dtype, shape, device, access, .. } = tensor.to_foreign()?;
     let dense = Layout::dense(shape, 1, Order::RowMajor);
     let strides = tensor.layout().axes().zip(dense.strides).map(|((extent, stride), dense)| {

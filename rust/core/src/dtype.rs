@@ -81,6 +81,11 @@ impl DType {
         self.elem().width()
     }
 
+    /// The multiple at which an element is aligned.
+    pub const fn alignment(self) -> usize {
+        self.itemsize()
+    }
+
     /// Whether this is a signed or unsigned integer type.
     pub const fn is_integer(self) -> bool {
         matches!(self.kind(), Kind::Signed | Kind::Unsigned)

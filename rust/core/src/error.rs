@@ -28,6 +28,12 @@ pub enum Error {
     /// Memory cannot be shared as asked, or a guard holds it.
     #[error("{0}")]
     Buffer(String),
+    /// A GPU or its libraries are missing, or have failed.
+    #[error("{0}")]
+    Device(String),
+    /// A GPU kernel does not compile. The message holds the compiler's log.
+    #[error("{0}")]
+    Compile(String),
     /// The system refused to read or write a file.
     #[error("{}: {source}", path.display())]
     #[allow(missing_docs)]

@@ -20,9 +20,9 @@ pub struct Pass {
     pub inputs: Vec<Class>,
     /// How each output does.
     pub outputs: Vec<Class>,
-    /// How it ran: `registers`, `kernels`, `table`, `copy`, `reduce` or `rows`.
+    /// How it ran: `registers`, `kernels`, `table`, `copy`, `tiles`, `reduce` or `rows`.
     pub method: &'static str,
-    /// The instruction set.
+    /// The instruction set, or `cuda`.
     pub isa: &'static str,
     /// The number of threads.
     pub threads: usize,

@@ -14,10 +14,26 @@
 //! # Ok::<(), ndrs::Error>(())
 //! ```
 
+// Some arguments are used only on a GPU.
+#![cfg_attr(not(feature = "cuda"), allow(unused_variables))]
+
 #[macro_use]
 mod error;
 
+/// The value of an expression that needs the `cuda` feature, or an error without it.
+macro_rules! with_cuda {
+    ($body:expr) => {{
+        #[cfg(feature = "cuda")]
+        let result = $body;
+        #[cfg(not(feature = "cuda"))]
+        let result = Err(error!(Device, "cuda: this build of ndrs lacks the `cuda` feature"));
+        result
+    }};
+}
+
 mod cpu;
+#[cfg(feature = "cuda")]
+pub mod cuda;
 mod device;
 pub mod dlpack;
 mod dtype;

@@ -31,7 +31,7 @@ scalars_from!(Int as i128: i8, i16, i32, i64, i128, isize, u8, u16, u32, u64, us
 scalars_from!(Float as f64: f32, f64);
 
 /// The bytes of one element, at the start of an array that is aligned for any dtype.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[repr(C, align(8))]
 pub(crate) struct Item(pub [u8; 16]);
 

@@ -19,6 +19,8 @@ use crate::dtype::DType;
 use crate::error::Result;
 use crate::layout::{Layout, Order, checked_bytes};
 use crate::runtime::buffer::Buffer;
+#[cfg(feature = "cuda")]
+use crate::runtime::cuda::{memory::CudaBytes, stream::Queue};
 use crate::runtime::fork::lock;
 use crate::runtime::locks::Claim;
 use std::ops::Range;
@@ -29,6 +31,9 @@ use std::sync::{Arc, Mutex, OnceLock};
 pub enum DataPtr {
     /// Main memory.
     Cpu(CpuBytes),
+    /// Memory on a GPU.
+    #[cfg(feature = "cuda")]
+    Cuda(Box<CudaBytes>),
 }
 
 /// Main memory that is owned, mapped from a file, or borrowed from another library.
@@ -48,6 +53,8 @@ impl DataPtr {
     pub fn address(&self) -> usize {
         match self {
             DataPtr::Cpu(bytes) => bytes.address,
+            #[cfg(feature = "cuda")]
+            DataPtr::Cuda(bytes) => bytes.address,
         }
     }
 
@@ -55,6 +62,9 @@ impl DataPtr {
     pub(crate) fn uninit(op: &str, device: Device, bytes: usize) -> Result<DataPtr> {
         match device {
             Device::Cpu => Buffer::uninit(op, bytes).map(DataPtr::from),
+            Device::Cuda(ordinal) => {
+                with_cuda!(Ok(DataPtr::Cuda(CudaBytes::uninit(op, ordinal, bytes)?.into())))
+            }
         }
     }
 
@@ -63,6 +73,26 @@ impl DataPtr {
     /// The memory at `address` must keep S1 and S6 for as long as `owner` lives.
     pub(crate) unsafe fn borrowed(address: usize, owner: Box<dyn Send + Sync>) -> DataPtr {
         DataPtr::Cpu(CpuBytes { address, _owner: Owner::Other(owner) })
+    }
+
+    /// As [`borrowed`](Self::borrowed), on any device. `owner` is called only if this succeeds.
+    ///
+    /// # Safety
+    ///
+    /// As there. On a GPU, the memory must be ready for use on the current stream.
+    pub(crate) unsafe fn borrowed_on(
+        device: Device,
+        address: usize,
+        owner: impl FnOnce() -> Box<dyn Send + Sync>,
+    ) -> Result<DataPtr> {
+        match device {
+            // SAFETY: the caller's promise.
+            Device::Cpu => Ok(unsafe { DataPtr::borrowed(address, owner()) }),
+            Device::Cuda(ordinal) => with_cuda!({
+                let queue = Queue::current(Some(ordinal))?;
+                Ok(DataPtr::Cuda(CudaBytes::borrowed(address, queue, owner()).into()))
+            }),
+        }
     }
 }
 

@@ -1,6 +1,7 @@
 //! Programs bound to tensors: claims their memory, plans them, and hands them to an executor.
 
 use crate::cpu;
+use crate::device::Device;
 use crate::error::Result;
 use crate::explain::{self, Role};
 use crate::layout::{AxisSet, Dims};
@@ -50,34 +51,58 @@ impl Task {
         Ok(Loop { plan, program: &self.program, inputs, stores: self.stores.clone(), reduce })
     }
 
-    fn claim(&self, claims: &mut SmallVec<[Claim; 4]>) -> Result<()> {
-        for (at, view) in self.views.iter().enumerate() {
-            claims.push(view.claim(at >= self.inputs())?);
-        }
-        Ok(())
-    }
-
     pub fn run(&self, op: &str, role: Role) -> Result<()> {
-        let (task, mut claims) = (self.plan(None)?, SmallVec::new());
-        self.claim(&mut claims)?;
-        // SAFETY: the views keep L2 and S4, and are claimed.
-        let execution = locks::with(op, &claims, task.work(), || unsafe { cpu::run(&task) })?;
-        explain::log(role, &[task], execution);
-        Ok(())
+        execute(op, &[self], &[self.plan(None)?], role)
     }
 }
 
 /// Runs tasks together a block of rows at a time. Each comes with the axis at which its columns
 /// start. They have the same rows, and a task reads another's output only in the row that it is on.
 pub(crate) fn run_by_rows(op: &str, tasks: &[(Task, usize)]) -> Result<()> {
-    let (mut loops, mut claims) = (vec![], SmallVec::new());
-    for (task, split) in tasks {
-        loops.push(task.plan(Some(*split))?);
-        task.claim(&mut claims)?;
-    }
+    let loops: Vec<Loop> =
+        tasks.iter().map(|(task, split)| task.plan(Some(*split))).collect::<Result<_>>()?;
+    execute(op, &tasks.iter().map(|(task, _)| task).collect::<Vec<_>>(), &loops, Role::Main)
+}
+
+fn execute(op: &str, tasks: &[&Task], loops: &[Loop], role: Role) -> Result<()> {
+    let mut views: SmallVec<[&View; 4]> =
+        tasks.iter().flat_map(|task| &task.views[..task.inputs()]).collect();
+    let first_written = views.len();
+    views.extend(tasks.iter().flat_map(|task| &task.views[task.inputs()..]));
     let work = loops.iter().map(Loop::work).fold(0, usize::saturating_add);
-    // SAFETY: as in `Task::run`, with the promise above.
-    let execution = locks::with(op, &claims, work, || unsafe { cpu::run_by_rows(&loops) })?;
-    explain::log(Role::Main, &loops, execution);
+    // SAFETY: the views keep L2 and S4, and are claimed on their device.
+    let execution = unsafe {
+        match (views[0].storage.device, loops) {
+            (Device::Cpu, [only]) => on_cpu(op, &views, first_written, work, || cpu::run(only)),
+            (Device::Cpu, _) => on_cpu(op, &views, first_written, work, || cpu::run_by_rows(loops)),
+            _ => with_cuda!(crate::cuda::launch::on_views(op, &views, first_written, |queue| {
+                crate::cuda::run(queue, loops)
+            })),
+        }
+    };
+    explain::log(role, loops, execution?);
     Ok(())
+}
+
+/// Calls `body`, which moves about `work` bytes, with the views claimed. Those from `first_written`
+/// on are written.
+pub(crate) fn on_cpu<T>(
+    op: &str,
+    views: &[&View],
+    first_written: usize,
+    work: usize,
+    body: impl FnOnce() -> Result<T>,
+) -> Result<T> {
+    let mut claims: SmallVec<[Claim; 4]> = SmallVec::new();
+    for (at, view) in views.iter().enumerate() {
+        if view.storage.device != Device::Cpu {
+            bail!(
+                Value,
+                "{op}: the tensors are on cpu and {}; move one with to()",
+                view.storage.device
+            );
+        }
+        claims.push(view.claim(at >= first_written)?);
+    }
+    locks::with(op, &claims, work, body)
 }

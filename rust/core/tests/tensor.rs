@@ -70,7 +70,7 @@ fn a_guard_turns_conflicts_on_its_own_thread_into_errors() -> Result<()> {
 fn a_guard_holds_off_other_threads_even_through_another_import() -> Result<()> {
     let x = Tensor::zeros(&[4], DType::U8)?;
     // SAFETY: the export is ours, and only ndrs touches the memory.
-    let alias = unsafe { dlpack::import(dlpack::export(&x, true, None)?) }?;
+    let alias = unsafe { dlpack::import(dlpack::export(&x, Device::Cpu, true, None)?) }?;
     let read = AtomicBool::new(false);
     let mut guard = x.as_cpu_slice_mut()?;
     std::thread::scope(|scope| {

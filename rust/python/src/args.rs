@@ -1,6 +1,6 @@
 //! Conversions of the arguments that many functions share.
 
-use crate::asarray::{is_array_like, to_tensor};
+use crate::asarray::{is_array_like, is_homeless, to_tensor};
 use crate::error::{Raised, Result, raise};
 use crate::tensor::PyTensor;
 use ndrs::{Arg, Device, MAX_RANK, Order, Scalar, Tensor};
@@ -67,12 +67,12 @@ pub fn scalar_object<'py>(py: Python<'py>, scalar: Scalar) -> PyResult<Object<'p
 /// A tensor, or anything that `asarray` takes.
 pub enum Input<'py> {
     Tensor(Bound<'py, PyTensor>),
-    Converted(Box<Tensor>),
+    Converted(Box<(Tensor, Object<'py>)>),
 }
 
 extract!(Input<'py>, |object| match object.cast_exact::<PyTensor>() {
     Ok(tensor) => Ok(Input::Tensor(tensor.to_owned())),
-    Err(_) => Ok(Input::Converted(Box::new(to_tensor(&object, None)?))),
+    Err(_) => Ok(Input::Converted(Box::new((to_tensor(&object, None)?, object.to_owned())))),
 });
 
 impl Deref for Input<'_> {
@@ -81,7 +81,7 @@ impl Deref for Input<'_> {
     fn deref(&self) -> &Tensor {
         match self {
             Input::Tensor(tensor) => &tensor.get().0,
-            Input::Converted(tensor) => tensor,
+            Input::Converted(converted) => &converted.0,
         }
     }
 }
@@ -98,7 +98,35 @@ extract!(Operand<'py>, |object| match object.cast_exact::<PyTensor>() {
         .map_or_else(|| object.extract().map(Operand::Array), |scalar| Ok(Operand::Scalar(scalar))),
 });
 
+impl Input<'_> {
+    /// Moves numbers that were on no device, such as a list's, to `device`.
+    #[inline]
+    pub fn follow(&mut self, device: Device) -> Result<()> {
+        if let Input::Converted(converted) = self
+            && converted.0.device() != device
+            && is_homeless(&converted.1)?
+        {
+            converted.0 = converted.0.to(device)?;
+        }
+        Ok(())
+    }
+}
+
+/// Has each operand [`follow`](Input::follow) one that is on a GPU.
+#[inline]
+pub fn gather(operands: &mut [&mut Operand<'_>]) -> Result<()> {
+    let mut devices =
+        operands.iter().filter_map(|operand| operand.arg().tensor().map(Tensor::device));
+    let Some(device) = devices.find(|&device| device != Device::Cpu) else { return Ok(()) };
+    operands.iter_mut().try_for_each(|operand| operand.follow(device))
+}
+
 impl Operand<'_> {
+    #[inline]
+    pub fn follow(&mut self, device: Device) -> Result<()> {
+        if let Operand::Array(input) = self { input.follow(device) } else { Ok(()) }
+    }
+
     pub fn arg(&self) -> Arg<'_> {
         match self {
             Operand::Array(tensor) => Arg::Tensor(tensor),
@@ -109,7 +137,15 @@ impl Operand<'_> {
 
 /// The other side of an operator. Only an object of a foreign kind fails to extract, and so gives
 /// `NotImplemented`; a bad array keeps its own error.
-pub struct Other<'py>(pub Result<Operand<'py>>);
+pub struct Other<'py>(Result<Operand<'py>>);
+
+impl<'py> Other<'py> {
+    #[inline]
+    pub fn beside(self, tensor: &Tensor) -> Result<Operand<'py>> {
+        let mut operand = self.0?;
+        operand.follow(tensor.device()).map(|()| operand)
+    }
+}
 
 extract!(Other<'py>, |object| match object.extract() {
     Err(error) if !object.is_instance_of::<PyInt>() && !is_array_like(&object)? => Err(error),

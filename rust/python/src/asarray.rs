@@ -113,6 +113,7 @@ fn convert(object: &Object, dtype: Option<DType>, may_copy: bool) -> Result<(Ten
     let tensor = match () {
         _ if numpy::is_array(object)? => numpy::import(object, may_copy),
         _ if dlpack::is_producer(object)? => dlpack::import(object, may_copy),
+        _ if crate::cuda::has_interface(object)? => crate::cuda::import(object),
         _ if is_buffer(object) => numpy::import(PyMemoryView::from(object)?.as_any(), may_copy),
         _ if has_array_protocol(object)? || object.hasattr("__array_interface__")? => {
             numpy::import(object, may_copy)
@@ -120,6 +121,23 @@ fn convert(object: &Object, dtype: Option<DType>, may_copy: bool) -> Result<(Ten
         _ => raise!(PyTypeError, "asarray: cannot make a tensor from {}", type_name(object)),
     };
     Ok((tensor?, false))
+}
+
+/// Whether `object` is numbers that are on no device yet: a sequence, or a NumPy scalar.
+pub fn is_homeless(object: &Object) -> PyResult<bool> {
+    Ok(is_sequence(object)
+        || numpy::is_array(object)?
+            && object.is_instance(&numpy::module(object.py())?.getattr("generic")?)?)
+}
+
+/// As [`to_tensor`], but numbers that are on no device yet go to `device`.
+pub fn to_tensor_beside(
+    object: &Object,
+    dtype: Option<DType>,
+    device: ndrs::Device,
+) -> Result<Tensor> {
+    let tensor = to_tensor(object, dtype)?;
+    Ok(if tensor.device() != device && is_homeless(object)? { tensor.to(device)? } else { tensor })
 }
 
 /// `object` as a tensor, on its own memory where it has any. Python's numbers are made as `dtype`.

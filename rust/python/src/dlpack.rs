@@ -5,6 +5,7 @@ use crate::error::{Result, from_class, raise};
 use crate::numpy;
 use crate::tensor::PyTensor;
 use ndrs::Tensor;
+use ndrs::cuda::Stream;
 use ndrs::dlpack::{self, Managed};
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
@@ -88,13 +89,21 @@ pub fn import(object: &Object, may_copy: bool) -> Result<Tensor> {
         }
     }
     let (method, options) = (intern!(py, "__dlpack__"), PyDict::new(py));
+    if let Some(code) = object.getattr_opt(intern!(py, "__dlpack_device__"))?
+        && let Some(ordinal) = dlpack::device_of(code.call0()?.extract()?)?.ordinal()
+    {
+        options.set_item(intern!(py, "stream"), Stream::current(ordinal)?.handle())?;
+    }
+    let legacy = options.copy()?;
     options.set_item(intern!(py, "max_version"), dlpack::VERSION)?;
     if !may_copy {
         options.set_item(intern!(py, "copy"), false)?;
     }
     let capsule = match object.call_method(method, (), Some(&options)) {
         // A producer from before DLPack 1.0 does not know these keywords.
-        Err(error) if error.is_instance_of::<PyTypeError>(py) => object.call_method0(method),
+        Err(error) if error.is_instance_of::<PyTypeError>(py) => {
+            object.call_method(method, (), Some(&legacy))
+        }
         capsule => capsule,
     };
     consume(&capsule?)
@@ -135,27 +144,47 @@ impl PyTensor {
     fn __dlpack__<'py>(
         &self,
         py: Python<'py>,
-        stream: Option<Object>,
+        stream: Option<isize>,
         max_version: Option<(u32, u32)>,
         dl_device: Option<(i32, i32)>,
         copy: Option<bool>,
     ) -> Result<Object<'py>> {
-        if let Some(stream) = stream {
-            raise!(PyValueError, "__dlpack__: a tensor on the CPU takes no stream, not {stream}");
+        let moves = dl_device.filter(|&code| code != dlpack::device_code(self.0.device()));
+        let device = moves.map_or(Ok(self.0.device()), dlpack::device_of)?;
+        if moves.is_some_and(|code| copy == Some(false) || code != dlpack::device_code(device)) {
+            raise!(
+                PyBufferError,
+                "__dlpack__: the tensor is on {}, and cannot be exported as asked",
+                self.0.device()
+            );
         }
-        if let Some(code) = dl_device.filter(|&code| code != dlpack::device_code(self.0.device())) {
-            raise!(PyBufferError, "__dlpack__: cannot export to device {code:?}");
-        }
-        let managed =
-            dlpack::export(&self.0, max_version.is_some_and(|version| version.0 >= 1), copy)?;
+        let consumer = match (device.ordinal(), stream) {
+            (None, None) | (Some(_), Some(-1)) => None,
+            (Some(ordinal), None | Some(1..)) => {
+                Some((Stream::current(ordinal)?, stream.unwrap_or(1) as usize))
+            }
+            (_, Some(stream)) => {
+                raise!(PyValueError, "__dlpack__: {stream} is not a stream for {device}")
+            }
+        };
+        let managed = dlpack::export(
+            &self.0,
+            device,
+            max_version.is_some_and(|version| version.0 >= 1),
+            copy,
+        )?;
         let (pointer, name) = match managed {
             Managed::Legacy(pointer) => (pointer.cast(), LEGACY),
             Managed::Versioned(pointer) => (pointer.cast(), VERSIONED),
         };
-        // SAFETY: the capsule takes over `managed`. If it cannot be made, that is still ours.
+        // SAFETY: the capsule takes over `managed`. If it cannot be made, that is still ours. The
+        // protocol makes the consumer name a live stream.
         unsafe {
             let capsule = ffi::PyCapsule_New(pointer.as_ptr(), name.as_ptr(), Some(destroy));
-            Ok(Bound::from_owned_ptr_or_err(py, capsule).inspect_err(|_| managed.delete())?)
+            let capsule =
+                Bound::from_owned_ptr_or_err(py, capsule).inspect_err(|_| managed.delete())?;
+            consumer.map_or(Ok(()), |(own, handle)| own.signal_foreign(handle))?;
+            Ok(capsule)
         }
     }
 

@@ -1,6 +1,6 @@
 //! One function for each row of the op table, and `clip`.
 
-use crate::args::{Input, Operand, Out, with_out};
+use crate::args::{Input, Operand, Out, gather, with_out};
 use crate::error::Result;
 use crate::tensor::{PyTensor, astype};
 use ndrs::{Arg, Op};
@@ -20,7 +20,8 @@ macro_rules! functions {
         $($(#[$doc])*
         #[pyfunction]
         #[pyo3(signature = ($($arg),+, /, *, out=None))]
-        fn $name<'py>(py: Python<'py>, $($arg: Operand),+, out: Out<'py>) -> Returned<'py> {
+        fn $name<'py>(py: Python<'py>, $(mut $arg: Operand<'py>),+, out: Out<'py>) -> Returned<'py> {
+            gather(&mut [$(&mut $arg),+])?;
             call(py, Op::$variant, &[$($arg.arg()),+], out)
         })+
 
@@ -38,10 +39,11 @@ ndrs::for_each_op!(functions);
 fn clip<'py>(
     py: Python<'py>,
     x: Input,
-    min: Option<Operand>,
-    max: Option<Operand>,
+    mut min: Option<Operand<'py>>,
+    mut max: Option<Operand<'py>>,
     out: Out<'py>,
 ) -> Returned<'py> {
+    min.iter_mut().chain(&mut max).try_for_each(|bound| bound.follow(x.device()))?;
     with_out(py, out, |out| {
         ndrs::clip(&x, min.as_ref().map(Operand::arg), max.as_ref().map(Operand::arg), out)
     })
@@ -53,8 +55,8 @@ impl PyTensor {
     #[pyo3(signature = (min=None, max=None, *, out=None))]
     fn clip<'py>(
         this: Bound<'py, Self>,
-        min: Option<Operand>,
-        max: Option<Operand>,
+        min: Option<Operand<'py>>,
+        max: Option<Operand<'py>>,
         out: Out<'py>,
     ) -> Returned<'py> {
         clip(this.py(), Input::Tensor(this), min, max, out)

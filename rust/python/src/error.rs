@@ -38,6 +38,9 @@ impl From<Error> for Raised {
             Error::Overflow(message) => PyOverflowError::new_err(message),
             Error::Memory(message) => PyMemoryError::new_err(message),
             Error::Buffer(message) => PyBufferError::new_err(message),
+            Error::Compile(message) => {
+                Python::attach(|py| from_class(py, "ndrs._errors", "CompileError", (message,)))
+            }
             Error::Axis { op, axis, rank } => Python::attach(|py| {
                 from_class(py, "numpy.exceptions", "AxisError", (axis, rank, op))
             }),

@@ -1,7 +1,7 @@
 //! Indexing, assignment and iteration.
 
 use crate::args::{Object, type_name, weak_scalar};
-use crate::asarray::to_tensor;
+use crate::asarray::to_tensor_beside;
 use crate::error::{Result, raise};
 use crate::tensor::{PyTensor, wrap};
 use ndrs::{Index, Slice};
@@ -60,7 +60,7 @@ impl PyTensor {
         let target = self.0.index(&entries(key)?)?;
         Ok(match weak_scalar(value)? {
             Some(scalar) => target.assign(scalar),
-            None => target.assign(to_tensor(value, Some(target.dtype()))?),
+            None => target.assign(to_tensor_beside(value, Some(target.dtype()), target.device())?),
         }?)
     }
 

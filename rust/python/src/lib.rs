@@ -10,6 +10,7 @@ macro_rules! add_functions {
 mod args;
 mod asarray;
 mod create;
+mod cuda;
 mod dlpack;
 mod dtype;
 mod elementwise;
@@ -41,8 +42,17 @@ fn _native(module: &Bound<PyModule>) -> PyResult<()> {
         shape::register,
         fusion::register,
         files::register,
+        cuda::register,
     ] {
         register(module)?;
     }
     Ok(())
+}
+
+/// Makes `module`, which has its full name, an attribute of the package and importable from it.
+fn add_submodule(parent: &Bound<PyModule>, module: &Bound<PyModule>, doc: &str) -> PyResult<()> {
+    let name = module.name()?;
+    module.setattr("__doc__", doc)?;
+    parent.py().import("sys")?.getattr("modules")?.set_item(&name, module)?;
+    parent.add(name.to_str()?.trim_start_matches("ndrs."), module)
 }

@@ -18,7 +18,7 @@ pub fn module(py: Python<'_>) -> PyResult<&Bound<'_, PyModule>> {
 }
 
 /// Whether NumPy itself has this dtype, as opposed to ml_dtypes.
-fn is_builtin(dtype: DType) -> bool {
+pub fn is_builtin(dtype: DType) -> bool {
     DType::of(dtype.kind(), dtype.itemsize()) == Some(dtype)
 }
 
@@ -215,10 +215,10 @@ impl PyTensor {
     /// A memoryview of the elements. bfloat16 and fp8 appear as unsigned integers of their width.
     #[getter]
     fn data<'py>(&self, py: Python<'py>) -> Result<Bound<'py, PyMemoryView>> {
-        let Foreign { address, device, .. } = self.0.to_foreign()?;
-        if device != Device::Cpu {
-            raise!(PyTypeError, "the tensor is on {device}; call to('cpu') first");
+        if self.0.device() != Device::Cpu {
+            raise!(PyTypeError, "the tensor is on {}; call to('cpu') first", self.0.device());
         }
+        let address = self.0.to_foreign()?.address;
         // A null address, as an empty import has, would make NumPy allocate.
         let exported = Exported { tensor: self.0.clone(), address: address.max(1) };
         Ok(PyMemoryView::from(Bound::new(py, exported)?.as_any())?)

@@ -10,13 +10,13 @@ use pyo3::pyclass::CompareOp;
 
 impl PyTensor {
     fn binary(&self, op: Op, other: Other, reflected: bool) -> Result<PyTensor> {
-        let other = other.0?;
+        let other = other.beside(&self.0)?;
         let (a, b) = (Arg::Tensor(&self.0), other.arg());
         wrap(apply(op, &if reflected { [b, a] } else { [a, b] }))
     }
 
     fn update(&self, op: Op, other: Other) -> Result<()> {
-        Ok(self.0.update(op, other.0?.arg())?)
+        Ok(self.0.update(op, other.beside(&self.0)?.arg())?)
     }
 }
 
@@ -75,7 +75,7 @@ impl PyTensor {
     }
 
     fn __divmod__(&self, other: Other) -> Result<(PyTensor, PyTensor)> {
-        let other = other.0?;
+        let other = other.beside(&self.0)?;
         Ok((wrap(self.0.floor_divide(other.arg()))?, wrap(self.0.remainder(other.arg()))?))
     }
 

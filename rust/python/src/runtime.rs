@@ -50,8 +50,8 @@ fn available_isas() -> Vec<&'static str> {
 
 /// Returns the memory that is kept for reuse to the system.
 #[pyfunction]
-fn empty_cache() {
-    runtime::empty_cache();
+fn empty_cache() -> Result<()> {
+    Ok(runtime::empty_cache()?)
 }
 
 /// The bytes of main memory that are kept for reuse.

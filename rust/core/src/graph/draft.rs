@@ -5,6 +5,7 @@
 
 use super::compose::{Split, compose};
 use super::{Arg, Node, Source};
+use crate::device::Device;
 use crate::layout::{AxisSet, Dims, Layout, MAX_RANK, Order};
 use crate::program::{Cast, Expr, Program, Reduce, Value};
 use smallvec::SmallVec;
@@ -21,6 +22,7 @@ const BROADCAST: usize = 8;
 /// A loop in the making.
 pub(super) struct Draft {
     pub shape: Dims,
+    pub device: Device,
     /// The views that it refers to, all of its shape.
     args: Vec<Arg>,
     /// Ops to compute, last first: the view that each one gives, the op, and its operands' views.
@@ -150,6 +152,7 @@ impl Drafter<'_> {
         let (shape, args) = (node.shape.clone(), vec![result]);
         self.drafts.push(Draft {
             shape,
+            device: node.device,
             args,
             computed: vec![],
             stores: vec![],
@@ -181,7 +184,7 @@ impl Drafter<'_> {
         let sibling = &mut self.drafts[earliest];
         let inputs = sibling.args.len() - sibling.computed.len() + node.args.len();
         (first != Some(earliest)
-            && sibling.shape == node.shape
+            && (&sibling.shape, sibling.device) == (&node.shape, node.device)
             && has_room(sibling)
             && inputs <= MAX_INPUTS)
             .then(|| {

@@ -41,7 +41,7 @@ impl Pass {
 
     /// Where the columns of `draft` start, if it can join.
     fn admits(&self, draft: &Draft, nodes: &[Node]) -> Option<usize> {
-        let rows = self.rows?;
+        let rows = self.rows.filter(|_| draft.device == self.loops[0].0.device)?;
         let split = split(draft, rows)?;
         let stays_in_row = |arg: &Arg| {
             let Some(node) = arg.node().filter(|_| self.writes(arg)) else { return true };

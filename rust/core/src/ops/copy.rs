@@ -57,7 +57,29 @@ impl Tensor {
 
     /// This tensor if it is on `device`, and otherwise a copy that is.
     pub fn to(&self, device: Device) -> Result<Tensor> {
-        let Device::Cpu = device;
+        if device == self.device() {
+            return Ok(self.clone());
+        }
+        with_cuda!({
+            let target = crate::storage::View::uninit("to", self.shape(), self.dtype(), device)?;
+            if self.size() > 0 {
+                crate::cuda::transfer::copy("to", &target, &self.contiguous()?.0)?;
+            }
+            Ok(Tensor(target))
+        })
+    }
+
+    /// This tensor, or a copy if writing to `outputs` could change it before it is read. If
+    /// `elementwise`, being exactly an output is harmless.
+    #[cfg(feature = "cuda")]
+    pub(crate) fn apart_from(&self, outputs: &[Tensor], elementwise: bool) -> Result<Tensor> {
+        for out in outputs {
+            if self.may_share_memory(out)?
+                && !(elementwise && self.shape() == out.shape() && coincide(&self.0, &out.0)?)
+            {
+                return self.copy();
+            }
+        }
         Ok(self.clone())
     }
 

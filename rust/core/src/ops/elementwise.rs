@@ -24,7 +24,8 @@ impl<'a> Arg<'a> {
         if let Arg::Tensor(tensor) = self { Some(tensor) } else { None }
     }
 
-    fn scalar(&self) -> Option<Scalar> {
+    /// The number, if it is one.
+    pub fn scalar(&self) -> Option<Scalar> {
         if let Arg::Scalar(scalar) = self { Some(*scalar) } else { None }
     }
 

@@ -17,7 +17,7 @@ use smallvec::SmallVec;
 /// The result of an instruction, by its position.
 pub(crate) type Value = usize;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Cast {
     /// As `astype`. A narrow float converts to and from float32 alone.
     Plain,
@@ -40,7 +40,7 @@ impl Cast {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Expr {
     Input(usize),
     Const(Item),
@@ -49,7 +49,7 @@ pub(crate) enum Expr {
     Apply(Op, [Value; 3]),
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Instr {
     pub dtype: DType,
     pub expr: Expr,
@@ -66,7 +66,7 @@ impl Instr {
 }
 
 /// Instructions, each of which uses only earlier ones.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub(crate) struct Program {
     pub instrs: SmallVec<[Instr; 6]>,
 }
@@ -188,7 +188,7 @@ impl Program {
 }
 
 /// How a reduction merges two values.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Fold {
     Sum,
     Min,
@@ -196,6 +196,9 @@ pub(crate) enum Fold {
 }
 
 impl Fold {
+    #[cfg(all(test, feature = "cuda"))]
+    pub const ALL: &[Fold] = &[Fold::Max, Fold::Min, Fold::Sum];
+
     pub fn name(self) -> &'static str {
         match self {
             Fold::Sum => "sum",

@@ -1,6 +1,8 @@
 //! What a process shares: the instruction set, threads, the buffer cache and the lock table.
 
 pub(crate) mod buffer;
+#[cfg(feature = "cuda")]
+pub(crate) mod cuda;
 pub(crate) mod fork;
 pub mod host;
 pub(crate) mod locks;
@@ -76,9 +78,12 @@ fn choose_threads(op: &str, count: &str) -> Result<()> {
     Ok(())
 }
 
-/// Returns the memory that is kept for reuse to the system.
-pub fn empty_cache() {
+/// Returns the memory that is kept for reuse to the system, on every device that has been used.
+pub fn empty_cache() -> Result<()> {
     buffer::empty_cache();
+    #[cfg(feature = "cuda")]
+    cuda::started().try_for_each(cuda::Gpu::empty_cache)?;
+    Ok(())
 }
 
 /// The bytes of main memory that are kept for reuse.

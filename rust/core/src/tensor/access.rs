@@ -1,6 +1,7 @@
 //! Reading and writing a tensor's bytes from Rust.
 
 use super::Tensor;
+use crate::device::Device;
 use crate::dtype::Element;
 use crate::error::{Result, Tuple};
 use crate::graph;
@@ -66,13 +67,21 @@ impl Tensor {
         self.guard("as_cpu_slice_mut", true).map(CpuSliceMut)
     }
 
-    fn guard(&self, op: &str, write: bool) -> Result<CpuSlice<'_>> {
+    pub(crate) fn check_dense(&self, op: &str) -> Result<()> {
         if !self.is_contiguous() && !self.is_dense(Order::ColumnMajor) {
             bail!(
                 Value,
                 "{op}: strides {} are not dense; call contiguous() first",
                 Tuple(self.strides())
             );
+        }
+        Ok(())
+    }
+
+    fn guard(&self, op: &str, write: bool) -> Result<CpuSlice<'_>> {
+        self.check_dense(op)?;
+        if self.device() != Device::Cpu {
+            bail!(Value, "{op}: the tensor is on {}", self.device());
         }
         let claim = self.0.claim(write)?;
         let start = NonNull::new(pointer(claim.range.start)).unwrap_or(NonNull::dangling());
@@ -82,6 +91,9 @@ impl Tensor {
 
     /// Converts each element, in row-major order.
     pub(crate) fn read<T>(&self, op: &str, convert: impl Fn(&[u8]) -> T) -> Result<Vec<T>> {
+        if self.device() != Device::Cpu {
+            return self.to(Device::Cpu)?.read(op, convert);
+        }
         let (mut values, width) = (Vec::new(), self.dtype().itemsize());
         if values.try_reserve_exact(self.size()).is_err() {
             bail!(Memory, "{op}: cannot allocate for shape {}", Tuple(self.shape()));

@@ -33,7 +33,7 @@ impl Tensor {
     ///
     /// The bytes from the lowest element to the end of the highest must be initialised, and valid
     /// until the owner is dropped. Nothing else may write them while ndrs uses them, nor read them
-    /// while ndrs writes.
+    /// while ndrs writes. On a GPU, they must be ready for use on the current stream.
     pub unsafe fn from_foreign<O: Send + Sync + 'static>(
         op: &str,
         array: Foreign,
@@ -60,19 +60,22 @@ impl Tensor {
         };
         let layout = Layout::checked(op, -reach.start, shape, strides, width, reach.len())?;
         // SAFETY: the caller's promise is S1 and S6.
-        let data = unsafe { DataPtr::borrowed(start, Box::new(owner())) };
+        let data = unsafe { DataPtr::borrowed_on(device, start, || Box::new(owner())) }?;
         let view = View { storage: Storage::new(data, reach.len(), device, access), layout, dtype };
         graph::expose(&view)?;
         Ok(Tensor(view))
     }
 
-    /// Describes this tensor for another library. The memory is valid while any view of it lives.
+    /// Describes this tensor for another library. The memory is valid while any view of it lives. On
+    /// a GPU it is ready for use on the current stream.
     ///
     /// Inside [`fuse`](crate::fuse), this computes what is pending, and later ops read the memory at
     /// once, since the other library may write to it.
     pub fn to_foreign(&self) -> Result<Foreign<'_>> {
         graph::flush()?;
         graph::expose(&self.0)?;
+        #[cfg(feature = "cuda")]
+        self.share_on_device()?;
         let (dtype, shape, strides) = (self.dtype(), self.shape(), Some(self.strides()));
         Ok(Foreign {
             address: self.0.address()?,

@@ -1,0 +1,89 @@
+//! The CUDA C++ for each dtype, cast, op and fold. Helpers are in `device/prelude.cuh`.
+
+use crate::dtype::{DType, Kind};
+use crate::program::{Cast, Fold, Op};
+
+/// The type that holds a dtype's bits. Narrow floats and bool are plain unsigned integers.
+pub(super) fn c_type(dtype: DType) -> String {
+    let letter = match dtype.kind() {
+        Kind::Signed => 'i',
+        Kind::Float if !dtype.is_narrow() => 'f',
+        _ => 'u',
+    };
+    format!("{letter}{}", 8 * dtype.itemsize())
+}
+
+/// A conversion of `a` to the type `R`.
+pub(super) fn cast(cast: Cast, from: DType, to: DType) -> String {
+    match cast {
+        Cast::Bits => "bit_cast<R>(a)".into(),
+        Cast::Odd => "to_odd(a)".into(),
+        Cast::OrNan => "to_e4m3(a, false)".into(),
+        Cast::Plain if from.is_narrow() => format!("from_{from}(a)"),
+        Cast::Plain if to.is_narrow() => format!("to_{to}(a)"),
+        Cast::Plain if to == DType::Bool || from == DType::Bool => "a != T(0)".into(),
+        Cast::Plain if to.is_integer() && from.is_float() => "saturate<R>(a)".into(),
+        Cast::Plain => "a".into(),
+    }
+}
+
+/// An op on `a`, `b` and `c` of the type `T`. `U` is an unsigned type in which `T` wraps, and a bool
+/// is 0 or 1.
+pub(super) fn op(op: Op, dtype: DType) -> &'static str {
+    let (boolean, wraps) = (dtype == DType::Bool, dtype.is_integer());
+    match op {
+        Op::Add if boolean => "a | b",
+        Op::Add if wraps => "U(a) + U(b)",
+        Op::Add => "a + b",
+        Op::Subtract if wraps => "U(a) - U(b)",
+        Op::Subtract => "a - b",
+        Op::Multiply if wraps => "U(a) * U(b)",
+        Op::Multiply => "a * b",
+        Op::Divide => "a / b",
+        Op::FloorDivide if wraps => "floor_divide_int<T, U>(a, b)",
+        Op::FloorDivide => "floor_divide(a, b)",
+        Op::Remainder if wraps => "remainder_int(a, b)",
+        Op::Remainder => "remainder_float(a, b)",
+        Op::Pow if wraps => "pow_int<T, U>(a, b)",
+        // CUDA's float32 version is off by up to 4 ULP.
+        Op::Pow => "pow(f64(a), f64(b))",
+        Op::Negative if wraps => "U(0) - U(a)",
+        Op::Negative => "-a",
+        Op::Abs if wraps || boolean => "a > 0 ? U(a) : U(0) - U(a)",
+        Op::Abs => "fabs(a)",
+        Op::Round if wraps || boolean => "a",
+        Op::Round => "rint(a)",
+        Op::Sqrt => "sqrt(a)",
+        Op::Exp => "exp(a)",
+        Op::Maximum => "b > a || b != b ? b : a",
+        Op::Minimum => "b < a || b != b ? b : a",
+        Op::Equal => "a == b",
+        Op::NotEqual => "a != b",
+        Op::Less => "a < b",
+        Op::LessEqual => "a <= b",
+        Op::Greater => "a > b",
+        Op::GreaterEqual => "a >= b",
+        Op::BitwiseAnd => "a & b",
+        Op::BitwiseOr => "a | b",
+        Op::BitwiseXor => "a ^ b",
+        Op::BitwiseInvert if boolean => "!a",
+        Op::BitwiseInvert => "~a",
+        Op::BitwiseLeftShift => "U(b) < 8 * sizeof(T) ? U(a) << b : U(0)",
+        Op::BitwiseRightShift => {
+            "U(b) < 8 * sizeof(T) ? T(a >> b) : T(a >> (8 * sizeof(T) - 1) >> 1)"
+        }
+        Op::Where => "a ? b : c",
+    }
+}
+
+/// A fold's identity as a `T`, and its merge of `a` and `b`.
+pub(super) fn fold(fold: Fold, dtype: DType) -> (&'static str, &'static str) {
+    match (fold, dtype.kind()) {
+        (Fold::Sum, _) => ("0", op(Op::Add, dtype)),
+        (Fold::Min, Kind::Float) => ("infinity()", "lesser(a, b)"),
+        (Fold::Max, Kind::Float) => ("-infinity()", "-lesser(-a, -b)"),
+        (Fold::Min, Kind::Bool) => ("1", "a & b"),
+        (Fold::Min, _) => ("highest<T>()", op(Op::Minimum, dtype)),
+        (Fold::Max, _) => ("~highest<T>()", op(Op::Maximum, dtype)),
+    }
+}

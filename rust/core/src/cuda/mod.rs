@@ -1,0 +1,62 @@
+//! NVIDIA GPUs: streams, events, your own kernels, and access through cudarc.
+//!
+//! The driver, NVRTC and cuBLAS are loaded when first needed, so building needs no CUDA toolkit.
+//! Ops are asynchronous, and run on the calling thread's current stream.
+
+mod cache;
+mod elementwise;
+mod execute;
+mod expr;
+pub(crate) mod launch;
+mod nvrtc;
+mod raw;
+mod slice;
+mod source;
+mod stage;
+mod stream;
+#[cfg(test)]
+mod tests;
+pub(crate) mod transfer;
+
+pub use crate::runtime::cuda::libraries::add_library_root;
+pub use crate::runtime::cuda::memory::CudaBytes;
+pub use crate::runtime::cuda::{current_device, device_count, set_device};
+pub use cudarc;
+pub use elementwise::ElementwiseKernel;
+pub(crate) use execute::run;
+pub use raw::{KernelArg, LaunchConfig, RawKernel};
+pub use slice::{GpuSlice, GpuSliceMut};
+pub use stream::{Event, Stream};
+
+use crate::error::Result;
+use crate::runtime::cuda::Gpu;
+
+/// Whether ops can run on a GPU; if not, the error says what is missing.
+pub fn check_available() -> Result<()> {
+    if crate::runtime::cuda::driver().map(|_| device_count())? == 0 {
+        bail!(Device, "cuda: the NVIDIA driver found no GPU");
+    }
+    nvrtc::Nvrtc::get().map(drop)
+}
+
+/// The name of a device.
+pub fn device_name(ordinal: u32) -> Result<String> {
+    Ok(Gpu::get(ordinal)?.context.name()?)
+}
+
+/// Waits for all work on a device.
+pub fn synchronize(ordinal: u32) -> Result<()> {
+    crate::graph::flush()?;
+    Gpu::get(ordinal)?.synchronize()
+}
+
+/// The number of the device that holds an address.
+pub fn device_at(address: usize) -> Result<u32> {
+    use cudarc::driver::sys::{CUpointer_attribute, cuPointerGetAttribute};
+    let (_entered, mut ordinal) = (Gpu::get(current_device())?.enter()?, 0);
+    let attribute = CUpointer_attribute::CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL;
+    // SAFETY: this attribute is one integer, and the address is only looked up.
+    unsafe { cuPointerGetAttribute((&raw mut ordinal).cast(), attribute, address as u64) }
+        .result()?;
+    Ok(ordinal)
+}

@@ -1,0 +1,101 @@
+//! Finds NVRTC and cuBLAS, in NVIDIA's Python packages or on the system.
+//!
+//! They are bound here and not through cudarc, which cannot be given a path or a major version.
+
+use crate::error::Result;
+use crate::runtime::fork::lock;
+use libloading::Library;
+use std::path::{Path, PathBuf};
+use std::sync::Mutex;
+
+static ROOTS: Mutex<Vec<PathBuf>> = Mutex::new(Vec::new());
+
+/// Also looks for NVRTC and cuBLAS under `root`: a CUDA toolkit, or the `nvidia` folder of Python's
+/// site-packages. `CUDA_PATH` and the system's library path are searched afterwards.
+pub fn add_library_root(root: impl Into<PathBuf>) {
+    lock(&ROOTS).push(root.into());
+}
+
+/// A loaded library, and the folder of its installation if that is known.
+pub(crate) struct Found {
+    pub library: Library,
+    pub home: Option<PathBuf>,
+}
+
+fn file_name(stem: &str, major: i32) -> String {
+    match (cfg!(windows), stem) {
+        (true, "nvrtc") => format!("nvrtc64_{major}0_0.dll"),
+        (true, _) => format!("{stem}64_{major}.dll"),
+        (false, _) => format!("lib{stem}.so.{major}"),
+    }
+}
+
+/// The major versions that the driver and its devices can use, best first.
+fn majors() -> Vec<i32> {
+    let newest = super::driver().map_or(13, |driver| (driver.version / 1000).min(13));
+    // CUDA 13 dropped the devices before Turing.
+    let newest = if super::started().any(|gpu| gpu.arch < 75) { 12 } else { newest };
+    (12..=newest).rev().collect()
+}
+
+fn open(path: &Path) -> Option<Library> {
+    // SAFETY: NVIDIA's libraries have sound initialisers.
+    unsafe { Library::new(path) }.ok()
+}
+
+/// Loads the library `stem`. `package` is its folder in the Python packages of CUDA 12, and
+/// `companion` names a library beside it that it loads by name.
+pub(crate) fn find(stem: &str, package: &str, companion: &str) -> Result<Found> {
+    let mut roots = lock(&ROOTS).clone();
+    roots.extend(std::env::var_os("CUDA_PATH").map(PathBuf::from));
+    for major in majors() {
+        let name = file_name(stem, major);
+        let homes = roots
+            .iter()
+            .flat_map(|root| [root.join(format!("cu{major}")), root.join(package), root.clone()]);
+        for home in homes {
+            for folder in
+                ["lib", "lib64", "bin", "bin/x64", "bin/x86_64"].map(|folder| home.join(folder))
+            {
+                if folder.join(&name).exists() {
+                    let beside = folder.read_dir().into_iter().flatten().flatten();
+                    let companions = beside
+                        .filter(|entry| entry.file_name().to_string_lossy().contains(companion));
+                    companions.for_each(|entry| std::mem::forget(open(&entry.path())));
+                    if let Some(library) = open(&folder.join(&name)) {
+                        return Ok(Found { library, home: Some(home) });
+                    }
+                }
+            }
+        }
+        if let Some(library) = open(name.as_ref()) {
+            return Ok(Found { library, home: None });
+        }
+    }
+    let extra = if majors()[0] == 12 { "cuda12" } else { "cuda" };
+    let name = file_name(stem, majors()[0]);
+    bail!(
+        Device,
+        "cuda: {name} was not found; install the Python package's `{extra}` extra, or set CUDA_PATH to a CUDA toolkit"
+    )
+}
+
+/// Declares a struct of a library's functions, each of which returns a status, and its `bind`.
+macro_rules! bindings {
+    ($Name:ident { $($function:ident($($Arg:ty),*);)+ }) => {
+        #[allow(non_snake_case, clippy::type_complexity)]
+        struct $Name {
+            $($function: unsafe extern "C" fn($($Arg),*) -> std::ffi::c_int,)+
+        }
+
+        impl $Name {
+            fn bind(library: libloading::Library) -> $crate::error::Result<$Name> {
+                let library = Box::leak(Box::new(library));
+                let missing = |error: libloading::Error| error!(Device, "cuda: {error}");
+                // SAFETY: the signatures are those of NVIDIA's headers, and the library stays loaded.
+                unsafe { Ok($Name { $($function: *library.get(stringify!($function)).map_err(missing)?,)+ }) }
+            }
+        }
+    };
+}
+pub(crate) use bindings;

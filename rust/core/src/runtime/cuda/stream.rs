@@ -1,0 +1,113 @@
+//! Streams and events.
+
+use super::{Gpu, current_device};
+use crate::error::Result;
+use crate::runtime::host;
+use cudarc::driver::{CudaEvent, CudaStream, DriverError, result, sys};
+use std::cell::RefCell;
+use std::sync::Arc;
+
+/// A queue of work on one device.
+#[derive(Clone)]
+pub(crate) struct Queue {
+    pub gpu: &'static Gpu,
+    pub stream: Arc<CudaStream>,
+}
+
+impl PartialEq for Queue {
+    fn eq(&self, other: &Queue) -> bool {
+        self.gpu.ordinal == other.gpu.ordinal && self.stream.cu_stream() == other.stream.cu_stream()
+    }
+}
+
+thread_local! {
+    /// The streams that this thread has entered, innermost last.
+    static ENTERED: RefCell<Vec<Queue>> = const { RefCell::new(Vec::new()) };
+}
+
+/// Whether queued work is done, from the status of a query.
+pub(crate) fn is_done(status: sys::CUresult) -> Result<bool, DriverError> {
+    if status == sys::CUresult::CUDA_ERROR_NOT_READY {
+        Ok(false)
+    } else {
+        status.result().map(|()| true)
+    }
+}
+
+impl Queue {
+    pub fn default_of(gpu: &'static Gpu) -> Queue {
+        Queue { gpu, stream: gpu.default_stream.clone() }
+    }
+
+    /// This thread's stream for a device, or for its current one.
+    pub fn current(ordinal: Option<u32>) -> Result<Queue> {
+        let gpu = Gpu::get(ordinal.unwrap_or_else(current_device))?;
+        let entered = ENTERED.try_with(|entered| {
+            entered.borrow().iter().rfind(|queue| queue.gpu.ordinal == gpu.ordinal).cloned()
+        });
+        Ok(entered.ok().flatten().unwrap_or_else(|| Queue::default_of(gpu)))
+    }
+
+    pub fn push(&self) {
+        ENTERED.with_borrow_mut(|entered| entered.push(self.clone()));
+    }
+
+    /// Undoes the last `push` of this queue.
+    pub fn pop(&self) {
+        ENTERED.with_borrow_mut(|entered| {
+            entered.iter().rposition(|queue| queue == self).map(|at| entered.remove(at))
+        });
+    }
+
+    /// The number by which DLPack and the CUDA array interface name it.
+    pub fn handle(&self) -> usize {
+        self.stream.cu_stream().expose_provenance().max(1)
+    }
+
+    /// An event after all that has been queued so far.
+    pub fn mark(&self) -> Result<CudaEvent> {
+        let _entered = self.gpu.enter()?;
+        Ok(self.stream.record_event(None)?)
+    }
+
+    /// Makes what is queued from now on wait for what `other` has queued so far.
+    pub fn follow(&self, other: &Queue) -> Result<()> {
+        if self != other {
+            let _entered = self.gpu.enter()?;
+            self.stream.wait(&other.mark()?)?;
+        }
+        Ok(())
+    }
+
+    /// Makes another library's stream wait for this one, or this one for it.
+    ///
+    /// # Safety
+    ///
+    /// `handle` is a live stream of this device, or 1 or 2 for a default stream.
+    pub unsafe fn order_with(&self, handle: usize, it_waits: bool) -> Result<()> {
+        if handle != self.handle() {
+            let _entered = self.gpu.enter()?;
+            let (own, other) =
+                (self.stream.cu_stream(), std::ptr::with_exposed_provenance_mut(handle));
+            let ((first, second), event) = (
+                if it_waits { (own, other) } else { (other, own) },
+                self.gpu.context.new_event(None)?,
+            );
+            // SAFETY: both streams and the event are live.
+            unsafe {
+                result::event::record(event.cu_event(), first)?;
+                result::stream::wait_event(
+                    second,
+                    event.cu_event(),
+                    sys::CUevent_wait_flags::CU_EVENT_WAIT_DEFAULT,
+                )?;
+            }
+        }
+        Ok(())
+    }
+
+    pub fn synchronize(&self) -> Result<()> {
+        let _entered = self.gpu.enter()?;
+        Ok(host::released(|| self.stream.synchronize())?)
+    }
+}

@@ -1,0 +1,32 @@
+"""A stand-in for the CUDA driver and NVRTC, which runs the CUDA tests on the CPU.
+
+    python -m tests.emulator [PYTEST ARGUMENTS]
+
+Kernels are compiled by the host's C++ compiler. Queued work is put off for as long as the stream
+rules allow, so a missing wait gives a wrong value. Device memory faults when the host touches it,
+when a kernel runs past its end or uses it after a free, and when an access is misaligned.
+
+It checks the logic of the generated kernels and of the code that launches them. It says nothing of
+speed, of races within a kernel, of CUDA's own math library, or of the real driver.
+"""
+
+import os
+import subprocess
+from pathlib import Path
+
+HERE = Path(__file__).parent
+
+
+def environment(folder):
+    """Builds the libraries in `folder`, and returns the environment in which ndrs finds them."""
+    libraries = Path(folder) / "nvidia" / "cu13" / "lib"
+    libraries.mkdir(parents=True, exist_ok=True)
+    compiler = ["c++", "-std=c++17", "-O1", "-shared", "-fPIC", f'-DHERE="{HERE}"']
+    subprocess.run([*compiler, HERE / "driver.cpp", "-o", libraries / "libcuda.so"], check=True)
+    subprocess.run([*compiler, HERE / "nvrtc.cpp", "-o", libraries / "libnvrtc.so.13"], check=True)
+
+    def first(name, path):
+        return {name: os.pathsep.join(filter(None, [str(path), os.environ.get(name)]))}
+
+    kernels = {"NDRS_KERNEL_CACHE": str(Path(folder) / "kernels")}
+    return os.environ | first("LD_LIBRARY_PATH", libraries) | first("PYTHONPATH", folder) | kernels

@@ -1,0 +1,51 @@
+// What NVRTC gives a kernel, for the host's compiler. It includes no header, to compile quickly.
+
+#define __CUDA_ARCH__ 750
+#define __device__
+#define __global__
+#define __forceinline__ inline
+#define __launch_bounds__(threads)
+#define __shared__ static
+#define memcpy __builtin_memcpy
+
+struct Dim { unsigned x, y, z; };
+struct Thread { Dim thread, block, threads, blocks; void (*barrier)(); };
+extern "C" { Thread emulated; }
+#define threadIdx emulated.thread
+#define blockIdx emulated.block
+#define blockDim emulated.threads
+#define gridDim emulated.blocks
+
+inline void __syncthreads() { emulated.barrier(); }
+inline unsigned __umulhi(unsigned a, unsigned b) { return (unsigned long long)a * b >> 32; }
+inline unsigned long long __umul64hi(unsigned long long a, unsigned long long b) { return (unsigned __int128)a * b >> 64; }
+template <class T> T atomicAdd(T* to, T by) { return (*to += by) - by; }
+template <class T> T atomicMax(T* to, T by) { T old = *to; *to = by > old ? by : old; return old; }
+
+#define UNARY(name) \
+  inline float name(float a) { return __builtin_##name##f(a); } \
+  inline double name(double a) { return __builtin_##name(a); }
+#define BINARY(name) \
+  inline float name(float a, float b) { return __builtin_##name##f(a, b); } \
+  inline double name(double a, double b) { return __builtin_##name(a, b); }
+UNARY(fabs) UNARY(rint) UNARY(floor) UNARY(ceil) UNARY(trunc) UNARY(sqrt) UNARY(erf) UNARY(erfc)
+UNARY(exp) UNARY(expm1) UNARY(log) UNARY(log1p) UNARY(log2) UNARY(log10)
+UNARY(sin) UNARY(cos) UNARY(tan) UNARY(asin) UNARY(acos) UNARY(atan)
+UNARY(sinh) UNARY(cosh) UNARY(tanh) UNARY(asinh) UNARY(acosh) UNARY(atanh)
+BINARY(pow) BINARY(fmod) BINARY(copysign) BINARY(atan2) BINARY(hypot) BINARY(nextafter)
+
+// The operands of an inline PTX statement. `nvrtc.cpp` turns the two conversions into these calls.
+inline void convert(unsigned short& to, float from) { _Float16 half = from; memcpy(&to, &half, 2); }
+inline void convert(float& to, unsigned short from) { _Float16 half; memcpy(&half, &from, 2); to = half; }
+
+template <int... I> struct Indices {};
+template <class... A, int... I> void call(void (*kernel)(A...), void** args, Indices<I...>) { kernel(*(A*)args[I]...); }
+template <int N, int... I> auto indices() {
+  if constexpr (N == 0) return Indices<I...>{};
+  else return indices<N - 1, N - 1, I...>();
+}
+template <class... A> void call(void (*kernel)(A...), void** args) { call(kernel, args, indices<sizeof...(A)>()); }
+template <class... A> const int* sizes(void (*)(A...)) {
+  static const int all[] = {int(sizeof(A))..., 0};
+  return all;
+}
