@@ -44,6 +44,7 @@ pub(super) enum Mode {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[allow(clippy::large_enum_variant)] // The large one is the usual one.
 pub(super) enum Body {
     /// A program without the values of its constants, and what it stores.
     Program(Program, SmallVec<[Value; 2]>),

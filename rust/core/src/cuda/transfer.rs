@@ -26,7 +26,8 @@ struct Pinned {
 static SPARE: Mutex<VecDeque<Pinned>> = Mutex::new(VecDeque::new());
 
 impl Pinned {
-    fn take() -> Result<Pinned> {
+    fn take(queue: &Queue) -> Result<Pinned> {
+        let _entered = queue.gpu.enter()?;
         let mut spare = lock(&SPARE);
         let idle =
             spare.front().is_some_and(|next| next.busy.as_ref().is_none_or(CudaEvent::is_complete));
@@ -77,7 +78,7 @@ pub(crate) fn copy(op: &str, to: &View, from: &View) -> Result<()> {
             locks::with(op, &[claim], bytes, || {
                 let _entered = queue.gpu.enter()?;
                 chunks.into_iter().try_for_each(|(at, len)| {
-                    let mut pinned = Pinned::take()?;
+                    let mut pinned = Pinned::take(&queue)?;
                     // SAFETY: the chunk is in the claimed source and the new target, and fits the buffer.
                     unsafe {
                         copy_host(pinned.address, source + at, len);
@@ -107,7 +108,7 @@ pub(crate) fn copy(op: &str, to: &View, from: &View) -> Result<()> {
                     Ok(())
                 };
                 for (at, len) in chunks {
-                    let mut pinned = Pinned::take()?;
+                    let mut pinned = Pinned::take(queue)?;
                     // SAFETY: the chunk is in the source, which is ready on this stream, and fits.
                     unsafe {
                         sys::cuMemcpyDtoHAsync_v2(

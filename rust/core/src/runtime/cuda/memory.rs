@@ -59,6 +59,10 @@ impl Gpu {
     /// Drops the retired memory whose work is done.
     pub fn reap(&self) {
         let mut retired = lock(&self.retired);
+        if retired.is_empty() {
+            return;
+        }
+        let _entered = self.enter();
         let _done: Vec<Retired> =
             retired.extract_if(.., |entry| entry.0.iter().all(CudaEvent::is_complete)).collect();
         drop(retired);

@@ -87,7 +87,8 @@ pub(crate) struct Gpu {
     retired: Mutex<Vec<memory::Retired>>,
 }
 
-/// Keeps a device's context current, and then restores the one that another library had set.
+/// Restores the context that was current, which may be another library's. cudarc makes an event's
+/// own context current to drop it, so another device's event needs one of these around it.
 pub(crate) struct Entered(Option<sys::CUcontext>);
 
 impl Drop for Entered {
@@ -127,10 +128,9 @@ impl Gpu {
     pub fn enter(&self) -> Result<Entered> {
         driver()?;
         let previous = result::ctx::get_current()?;
-        if previous == Some(self.context.cu_ctx()) {
-            return Ok(Entered(None));
+        if previous != Some(self.context.cu_ctx()) {
+            self.context.bind_to_thread()?;
         }
-        self.context.bind_to_thread()?;
         Ok(Entered(previous))
     }
 
