@@ -8,7 +8,7 @@ export PYO3_PYTHON := $(BIN)/python
 # Where the test group's NVRTC is, for the Rust tests that compile kernels.
 NVRTC = $(addprefix CUDA_PATH=,$(shell ls -d $(BIN)/../lib/python*/site-packages/nvidia/cu13 2>/dev/null))
 
-.PHONY: demo test test-large test-gpu test-emulated cuda-compile lint format bench wheel clean
+.PHONY: demo test test-large test-gpu test-emulated accuracy cuda-compile lint format bench wheel clean
 
 demo: wheel $(VENV)/.demo
 	$(BIN)/python examples/photos.py
@@ -27,6 +27,10 @@ test-gpu:
 
 test-emulated: wheel $(VENV)/.test
 	$(BIN)/python -m tests.emulator
+
+# The error of each vector math function over every float32. FUNCTIONS=exp,log chooses some.
+accuracy:
+	cargo test --release -p ndrs-kernels --test accuracy -- --ignored --nocapture
 
 cuda-compile: $(VENV)/.test
 	$(NVRTC) cargo test -p ndrs --features cuda --lib -- --ignored --nocapture

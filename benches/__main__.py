@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import sys
+from functools import partial
 from pathlib import Path
 
 import ndrs
@@ -11,6 +12,7 @@ import torch
 
 from . import contenders, report
 from .cases import CASES, CPU, GPU
+from .jobs import JOBS
 
 PAGE = Path(__file__).parent.parent / "docs" / "benchmarks.md"
 
@@ -21,20 +23,23 @@ def main() -> None:
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
     parser.add_argument("--write", action="store_true", help="put the table in the docs")
     options = parser.parse_args()
-    if unknown := set(options.cases) - {case.name for case in CASES}:
+    sizes = GPU if options.device == "cuda" else CPU
+    races = {case.name: partial(contenders.run, case, sizes, options.device) for case in CASES}
+    jobs = JOBS if options.device == "cpu" else {}
+    if unknown := set(options.cases) - races.keys() - jobs.keys():
         parser.error(f"no such case: {', '.join(sorted(unknown))}")
     torch.set_num_threads(ndrs.get_num_threads())
-    results = []
-    for case in CASES:
-        if not options.cases or case.name in options.cases:
-            results.append(
-                contenders.run(case, GPU if options.device == "cuda" else CPU, options.device)
-            )
-            print(f"{case.name}: {results[-1].ratio:.2f}× {results[-1].best_peer}", file=sys.stderr)
-    text = report.table(results, options.device)
-    print(text)
-    if options.write:
-        report.publish(PAGE, options.device, text)
+    for section, group in [(options.device, races), ("jobs", jobs)]:
+        results = []
+        for name, run in group.items():
+            if not options.cases or name in options.cases:
+                results.append(run())
+                print(f"{name}: {results[-1].ratio:.2f}× {results[-1].best_peer}", file=sys.stderr)
+        if results:
+            text = report.table(results, options.device, summarise=section != "jobs")
+            print(text, end="\n\n")
+            if options.write:
+                report.publish(PAGE, section, text)
 
 
 main()

@@ -20,10 +20,11 @@ class Sizes:
     rows: tuple[int, int]
     images: int
     frames: tuple[int, ...]
+    square: int
 
 
-CPU = Sizes(matrix=(4096, 4096), rows=(4096, 1024), images=32, frames=())
-GPU = Sizes(matrix=(16384, 8192), rows=(32768, 4096), images=1024, frames=(32,))
+CPU = Sizes(matrix=(4096, 4096), rows=(4096, 1024), images=32, frames=(), square=1024)
+GPU = Sizes(matrix=(16384, 8192), rows=(32768, 4096), images=1024, frames=(32,), square=8192)
 
 
 @dataclass(frozen=True)
@@ -80,6 +81,18 @@ def image(xp: Any, images: Any, mean: Any, std: Any) -> Any:
 def int8_rows(xp: Any, x: Any) -> Any:
     scale = xp.abs(x).max(axis=1, keepdims=True) / 127
     return xp.round(x / scale).astype(xp.int8)
+
+
+def softmax(xp: Any, x: Any) -> Any:
+    powers = xp.exp(x - x.max(axis=-1, keepdims=True))
+    return powers / powers.sum(axis=-1, keepdims=True)
+
+
+def layer_norm(xp: Any, x: Any, weight: Any, bias: Any) -> Any:
+    centred = x - x.mean(axis=-1, keepdims=True)
+    return (
+        centred / xp.sqrt((centred * centred).mean(axis=-1, keepdims=True) + 1e-5) * weight + bias
+    )
 
 
 def cast(name: str, target: float, dtype: str) -> Case:
@@ -164,6 +177,37 @@ CASES = [
         lambda xp, x: xp.exp(x),
         torch_out=lambda x, out: torch.exp(x, out=out),
         tolerance=1e-6,
+    ),
+    Case(
+        "softmax",
+        1.3,
+        one_of_rows,
+        softmax,
+        ndrs=ndrs.nn.softmax,
+        torch=lambda x: torch.softmax(x, -1),
+        torch_out=lambda x, out: torch.softmax(x, -1, out=out),
+        tolerance=1e-6,
+    ),
+    Case(
+        "layer_norm",
+        1.2,
+        lambda sizes: (floats(*sizes.rows), floats(sizes.rows[1], seed=1), floats(sizes.rows[1])),
+        layer_norm,
+        ndrs=ndrs.nn.layer_norm,
+        torch=lambda x, weight, bias: torch.layer_norm(x, weight.shape, weight, bias),
+        tolerance=1e-6,
+    ),
+    Case(
+        "matmul",
+        0.9,
+        lambda sizes: (
+            floats(sizes.square, sizes.square),
+            floats(sizes.square, sizes.square, seed=1),
+        ),
+        lambda xp, a, b: a @ b,
+        torch_out=lambda a, b, out: torch.matmul(a, b, out=out),
+        tolerance=1e-5,
+        gpu_target=0.95,
     ),
     add("tiny_add", 1, lambda _: (floats(16), floats(16, seed=1)), compiled=False),
     Case("tiny_slice", 1, lambda _: (floats(8, 8),), lambda xp, x: x[1:3, ::2], compiled=False),

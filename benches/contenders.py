@@ -15,6 +15,9 @@ import torch
 from .cases import Case, Sizes
 from .race import Call, once, race
 
+# On a GPU, JAX would otherwise multiply float32 as TF32.
+jax.config.update("jax_default_matmul_precision", "highest")
+
 # Shown for context. They are not what a user would ordinarily write, so they are not peers.
 EXTRAS = ("torch out=", "floor")
 
@@ -25,10 +28,11 @@ class Result:
     target: float
     seconds: dict[str, float]
     first_call: float
+    extras: tuple[str, ...] = EXTRAS
 
     @property
     def best_peer(self) -> str:
-        peers = [name for name in self.seconds if name != "ndrs" and name not in EXTRAS]
+        peers = [name for name in self.seconds if name != "ndrs" and name not in self.extras]
         return min(peers, key=self.seconds.__getitem__)
 
     @property

@@ -35,7 +35,7 @@ def setting(device: str) -> str:
     )
 
 
-def table(results: list[Result], device: str) -> str:
+def table(results: list[Result], device: str, summarise: bool) -> str:
     names = list(dict.fromkeys(name for result in results for name in result.seconds))
     rows = [["Case", names[0], "first call", *names[1:], "Ratio", "Target"]]
     rows.append(["---", *["---:"] * (len(rows[0]) - 1)])
@@ -47,7 +47,8 @@ def table(results: list[Result], device: str) -> str:
     mean = statistics.geometric_mean(result.ratio for result in results)
     lost = ", ".join(result.name for result in results if result.ratio < 1) or "none"
     lines = "\n".join(f"| {' | '.join(row)} |" for row in rows)
-    return f"{setting(device)}\n\n{lines}\n\nGeometric mean: {mean:.2f}× the best peer. Cases lost: {lost}."
+    summary = f"Geometric mean: {mean:.2f}× the best peer. Cases lost: {lost}."
+    return "\n\n".join([setting(device), lines, *[summary] * summarise])
 
 
 def publish(page: Path, section: str, text: str) -> None:

@@ -59,7 +59,7 @@ def is_weak(x):
     return type(x) in (bool, int, float, complex)
 
 
-KEEP_FP8 = {"abs", "maximum", "minimum", "where"}
+KEEP_FP8 = {"abs", "maximum", "minimum", "where", "positive", "real", "imag", "conj"}
 COMPARISONS = {"equal", "not_equal", "less", "less_equal", "greater", "greater_equal"}
 
 
@@ -79,6 +79,10 @@ SPECIAL = {
     "maximum": extreme(np.greater),
     "minimum": extreme(np.less),
     "round": lambda x: x if x.dtype == BOOL else np.round(x),
+    "positive": lambda x: x,
+    "conj": lambda x: x,
+    "reciprocal": lambda x: 1 / x,
+    "sign": lambda x: np.sign(x) + x.dtype.type(0),
 }
 
 
@@ -87,7 +91,23 @@ def elementwise(name, *operands):
     if name == "where":
         dtype = promote(*operands[1:])
         return np.where(cast(operands[0], BOOL), *(operand(x, dtype) for x in operands[1:]))
+    if name.startswith("logical"):
+        return getattr(np, name)(*(cast(x, BOOL) for x in operands))
     dtype = promote(*operands)
+    if name == "complex":
+        part = promote(dtype, F32)
+        parts = np.stack(np.broadcast_arrays(*(cast(x, part) for x in operands)), -1)
+        return np.ascontiguousarray(parts).view(np.result_type(part, 1j))[..., 0]
+    if name in ("copysign", "nextafter") and dtype not in FLOATS:
+        dtype = np.result_type(dtype, F16)
+    if name == "nextafter" and dtype in (F16, BF16):
+        start, toward = cast(operands[0], dtype), cast(operands[1], F32)
+        tied, end = (
+            start.astype(F32) == toward,
+            np.where(toward > start.astype(F32), np.inf, -np.inf),
+        )
+        stepped = np.nextafter(start, end.astype(dtype))
+        return np.where(tied | np.isnan(toward), cast(toward, dtype), stepped)
     if dtype in FP8 and name not in KEEP_FP8:
         dtype = F32
     function = SPECIAL.get(name) or getattr(np, name)

@@ -11,12 +11,12 @@ import numpy as np
 from . import oracle
 from .support import (
     BF16,
-    DTYPES,
     F16,
     F32,
     F64,
     FLOATS,
     INTS,
+    REALS,
     pick,
     put,
     random_shape,
@@ -28,8 +28,8 @@ from .support import (
 from .test_views import random_index
 
 BINARY = ["add", "subtract", "multiply", "divide", "maximum", "minimum", "less", "equal"]
-UNARY = ["abs", "negative", "round", "sqrt"]
-COMMON = [F32] * 6 + [F16, BF16, np.dtype("uint8")] * 2 + DTYPES
+UNARY = ["abs", "negative", "round", "sqrt", "floor", "square", "isnan"]
+COMMON = [F32] * 6 + [F16, BF16, np.dtype("uint8")] * 2 + REALS
 
 
 def step(rng, arrays):

@@ -16,7 +16,10 @@ BF16, E4M3, E5M2 = (
 FP8 = [E4M3, E5M2]
 NARROW = [*FP8, F16, BF16]
 FLOATS = [*NARROW, F32, F64]
-DTYPES = [BOOL, *INTS, *FLOATS]
+REALS = [BOOL, *INTS, *FLOATS]
+COMPLEX = [np.dtype("complex64"), np.dtype("complex128")]
+C64, C128 = COMPLEX
+DTYPES = [*REALS, *COMPLEX]
 
 
 def pick(rng, options):
@@ -28,6 +31,8 @@ def values(rng, shape, dtype, special=True):
     size = int(np.prod(shape))
     if dtype == BOOL:
         return rng.integers(0, 2, shape).astype(bool)
+    if dtype in COMPLEX:
+        return values(rng, (size, 2), np.finfo(dtype).dtype, special).view(dtype).reshape(shape)
     if dtype in INTS:
         info = np.iinfo(dtype)
         plain = rng.integers(max(info.min, -9), 10, size, dtype=dtype)
@@ -103,6 +108,8 @@ def same(got, want, note="", zeros=True):
     """Equal dtype, shape and bits. Any NaN equals any other, and so do 0 and -0 unless `zeros`."""
     got, want = get(got), np.asarray(get(want) if isinstance(want, ndrs.Tensor) else want)
     assert (got.dtype, got.shape) == (want.dtype, want.shape), note
+    if got.dtype in COMPLEX:
+        got, want = np.stack([got.real, got.imag]), np.stack([want.real, want.imag])
     if got.dtype in FLOATS:
         got, want = got.astype(F64), want.astype(F64)
         signs = (np.signbit(got) == np.signbit(want)) | (not zeros)

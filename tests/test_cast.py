@@ -15,6 +15,7 @@ from .support import (
     FLOATS,
     INTS,
     NARROW,
+    REALS,
     put,
     random_shape,
     same,
@@ -40,10 +41,10 @@ def edges_of(target, source):
     return near if source.kind == "u" else np.concatenate([near, -near])
 
 
-@pytest.mark.parametrize("source", [d for d in DTYPES if d.itemsize <= 2 and d != BOOL], ids=str)
+@pytest.mark.parametrize("source", [d for d in REALS if d.itemsize <= 2 and d != BOOL], ids=str)
 def test_every_8_and_16_bit_pattern(source, backend):
     x = every_pattern(source)
-    for target in DTYPES:
+    for target in REALS:
         want = oracle.cast(x, target) if source != target else x
         same(put(x, backend).astype(target), want, f"to {target}")
         # Few elements take another path, and so does a long run of 8-bit values.
@@ -67,8 +68,8 @@ def test_float32_agrees_with_ml_dtypes(target, backend, rng):
 
 
 def test_all_pairs_in_any_layout(backend, rng):
-    for source in DTYPES:
-        for target in DTYPES:
+    for source in REALS:
+        for target in REALS:
             x = scatter(rng, values(rng, random_shape(rng), source))
             got = put(x, backend).astype(target)
             same(got, oracle.cast(x, target) if source != target else x, f"{source} to {target}")
@@ -89,7 +90,7 @@ def test_floats_saturate_at_each_integer_limit(backend):
 
 @pytest.mark.parametrize("saturate", [True, False])
 def test_saturate_for_every_float(saturate, backend, rng):
-    for source in DTYPES:
+    for source in REALS:
         for target in FLOATS:
             x = values(rng, (700,), source)
             got = put(x, backend).astype(target, saturate=saturate)
@@ -128,7 +129,7 @@ def test_any_nonzero_byte_is_true(backend):
 
 def test_promotion_follows_numpy():
     for a in DTYPES:
-        for b in [*DTYPES, True, 1, 1.0]:
+        for b in [*DTYPES, True, 1, 1.0, 1j]:
             assert ndrs.result_type(a, b) == oracle.promote(a, b), (a, b)
     assert ndrs.result_type("int8", "uint8", "float16") == np.result_type("i1", "u1", "f2")
 

@@ -8,12 +8,12 @@ from ndrs._native import _OPS
 from . import oracle
 from .support import (
     BF16,
-    DTYPES,
     F16,
     F32,
     F64,
     INTS,
     NARROW,
+    REALS,
     get,
     pick,
     put,
@@ -23,9 +23,10 @@ from .support import (
     shrink,
     values,
 )
+from .test_math import ACTIVATIONS, FUNCTIONS
 
 # Their accuracy is tested in test_math.py.
-INEXACT = {"exp", "pow"}
+INEXACT = {*FUNCTIONS, *ACTIVATIONS}
 SCALARS = [True, 0, 1, 2, -3, 100, 0.0, -0.0, 0.1, -2.5, 1e5, np.inf, np.nan]
 
 
@@ -33,7 +34,7 @@ def draw(rng, arity, shape, dtype):
     """Operands that broadcast to `shape`: mostly of `dtype`, with some others and numbers."""
     operands = []
     for _ in range(arity):
-        own = dtype if rng.random() < 0.7 else pick(rng, DTYPES)
+        own = dtype if rng.random() < 0.7 else pick(rng, REALS)
         operands.append(scatter(rng, values(rng, shrink(rng, shape) if operands else shape, own)))
     if arity > 1 and rng.random() < 0.3:
         operands[rng.integers(arity - 2, arity)] = pick(rng, SCALARS)
@@ -43,7 +44,7 @@ def draw(rng, arity, shape, dtype):
 @pytest.mark.parametrize(("name", "arity"), [op for op in _OPS if op[0] not in INEXACT])
 def test_every_op_matches_numpy(name, arity, backend, rng):
     compared = 0
-    for dtype in DTYPES * 4:
+    for dtype in REALS * 4:
         operands = draw(rng, arity, random_shape(rng, 3000), dtype)
         tensors = [x if oracle.is_weak(x) else put(x, backend) for x in operands]
         note = (
@@ -158,7 +159,7 @@ def test_signed_and_unsigned_compare_exactly(device):
 
 
 def test_clip(backend, rng):
-    for dtype in DTYPES * 3:
+    for dtype in REALS * 3:
         x, low, high = draw(rng, 3, random_shape(rng), dtype)
         if any(type(bound) is int and bound < 0 for bound in (low, high)):
             continue

@@ -8,7 +8,20 @@ import pytest
 import safetensors.torch
 import torch
 
-from .support import BOOL, DTYPES, F16, F32, F64, INTS, pick, random_shape, same, values
+from .support import (
+    BOOL,
+    C64,
+    COMPLEX,
+    F16,
+    F32,
+    F64,
+    INTS,
+    REALS,
+    pick,
+    random_shape,
+    same,
+    values,
+)
 
 both_ways = pytest.mark.parametrize("mmap", [False, True])
 
@@ -16,7 +29,7 @@ both_ways = pytest.mark.parametrize("mmap", [False, True])
 @both_ways
 @pytest.mark.parametrize("version", [(1, 0), (2, 0), (3, 0)], ids=str)
 def test_npy(version, mmap, tmp_path, rng):
-    for n, dtype in enumerate([BOOL, *INTS, F16, F32, F64] * 3):
+    for n, dtype in enumerate([BOOL, *INTS, F16, F32, F64, *COMPLEX] * 3):
         a = values(rng, random_shape(rng), dtype)
         stored = np.asarray(a, dtype.newbyteorder(pick(rng, "<>")), order=pick(rng, "CF"))
         with open(tmp_path / f"{n}.npy", "wb") as file:
@@ -32,7 +45,7 @@ def test_a_large_file_is_read_by_several_threads(tmp_path):
 
 @both_ways
 def test_safetensors(mmap, device, tmp_path, rng):
-    arrays = {f"é/{d}": values(rng, random_shape(rng), d) for d in DTYPES}
+    arrays = {f"é/{d}": values(rng, random_shape(rng), d) for d in [*REALS, C64]}
     tensors = {name: torch.from_dlpack(ndrs.asarray(a)) for name, a in arrays.items()}
     safetensors.torch.save_file(tensors, tmp_path / "w.safetensors", {"format": "pt"})
     loaded = ndrs.load(tmp_path / "w.safetensors", mmap=mmap, device=device)

@@ -6,7 +6,6 @@ import pytest
 
 from .support import (
     BOOL,
-    DTYPES,
     F16,
     F32,
     F64,
@@ -14,6 +13,7 @@ from .support import (
     FP8,
     INTS,
     NARROW,
+    REALS,
     get,
     put,
     random_shape,
@@ -41,7 +41,7 @@ def cases(rng, dtypes, special):
 @pytest.mark.parametrize("name", ["min", "max"])
 def test_extremes(name, backend, rng):
     for special in [False, True]:
-        for x, options in cases(rng, DTYPES, special):
+        for x, options in cases(rng, REALS, special):
             wide = x.astype(F32) if x.dtype in NARROW else x
             try:
                 want = getattr(wide, name)(**options).astype(x.dtype)

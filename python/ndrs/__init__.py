@@ -4,8 +4,11 @@ from ._archive import Archive as Archive
 from ._fusion import Plan as Plan
 from ._fusion import explain as explain
 from ._fusion import fuse as fuse
+from ._info import __array_namespace_info__ as __array_namespace_info__
 from ._native import *  # noqa: F403
 from ._native import __version__ as __version__
+
+__array_api_version__ = "2025.12"
 
 e = 2.718281828459045
 pi = 3.141592653589793

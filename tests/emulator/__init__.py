@@ -1,4 +1,4 @@
-"""A stand-in for the CUDA driver and NVRTC, which runs the CUDA tests on the CPU.
+"""A stand-in for the CUDA driver, NVRTC and cuBLAS, which runs the CUDA tests on the CPU.
 
     python -m tests.emulator [PYTEST ARGUMENTS]
 
@@ -24,6 +24,9 @@ def environment(folder):
     compiler = ["c++", "-std=c++17", "-O1", "-shared", "-fPIC", f'-DHERE="{HERE}"']
     subprocess.run([*compiler, HERE / "driver.cpp", "-o", libraries / "libcuda.so"], check=True)
     subprocess.run([*compiler, HERE / "nvrtc.cpp", "-o", libraries / "libnvrtc.so.13"], check=True)
+
+    blas = [HERE / "cublas.cpp", f"-L{libraries}", "-lcuda", "-o", libraries / "libcublas.so.13"]
+    subprocess.run([*compiler, *blas], check=True)
 
     def first(name, path):
         return {name: os.pathsep.join(filter(None, [str(path), os.environ.get(name)]))}

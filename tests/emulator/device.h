@@ -20,6 +20,8 @@ inline void __syncthreads() { emulated.barrier(); }
 inline unsigned __umulhi(unsigned a, unsigned b) { return (unsigned long long)a * b >> 32; }
 inline unsigned long long __umul64hi(unsigned long long a, unsigned long long b) { return (unsigned __int128)a * b >> 64; }
 template <class T> T atomicAdd(T* to, T by) { return (*to += by) - by; }
+template <class T> T atomicCAS(T* to, T expected, T with) { T old = *to; *to = old == expected ? with : old; return old; }
+inline double fma(double a, double b, double c) { return __builtin_fma(a, b, c); }
 template <class T> T atomicMax(T* to, T by) { T old = *to; *to = by > old ? by : old; return old; }
 
 #define UNARY(name) \

@@ -111,6 +111,7 @@ fn type_code(dtype: DType) -> (u8, u8) {
         (_, Kind::Signed) => 0,
         (_, Kind::Unsigned) => 1,
         (_, Kind::Float) => 2,
+        (_, Kind::Complex) => 5,
         (_, Kind::Bool) => 6,
     };
     (code, 8 * dtype.itemsize() as u8)

@@ -12,6 +12,7 @@ pub enum Kind {
     Unsigned,
     Signed,
     Float,
+    Complex,
 }
 
 macro_rules! dtypes {
@@ -62,6 +63,8 @@ dtypes! {
     BF16 "bfloat16" Float Bf16;
     F32 "float32" Float F32;
     F64 "float64" Float F64;
+    C64 "complex64" Complex C64;
+    C128 "complex128" Complex C128;
 }
 
 /// The limits of a floating-point dtype.
@@ -81,7 +84,7 @@ impl DType {
         self.elem().width()
     }
 
-    /// The multiple at which an element is aligned.
+    /// The multiple at which kernels that need alignment want an element to start.
     pub const fn alignment(self) -> usize {
         self.itemsize()
     }
@@ -94,6 +97,20 @@ impl DType {
     /// Whether this is a real floating-point type.
     pub const fn is_float(self) -> bool {
         matches!(self.kind(), Kind::Float)
+    }
+
+    /// Whether this is a complex type.
+    pub const fn is_complex(self) -> bool {
+        matches!(self.kind(), Kind::Complex)
+    }
+
+    /// The dtype of a complex type's parts. Any other is its own.
+    pub const fn real(self) -> DType {
+        match self {
+            DType::C64 => DType::F32,
+            DType::C128 => DType::F64,
+            _ => self,
+        }
     }
 
     pub(crate) const fn is_fp8(self) -> bool {
@@ -151,6 +168,10 @@ impl DType {
         let (low, high) = if a.kind() <= b.kind() { (a, b) } else { (b, a) };
         let needed = match (low.kind(), high.kind()) {
             (Kind::Bool, _) => return high,
+            (_, Kind::Complex) if low.real().promote(high.real()) == DType::F64 => {
+                return DType::C128;
+            }
+            (_, Kind::Complex) => return DType::C64,
             _ if low.is_narrow() && high.is_narrow() => 4,
             (one, other) if one == other => low.itemsize(),
             // A sign, or an exponent, takes a type twice as wide.
@@ -168,6 +189,17 @@ impl DType {
         let mut dtypes: smallvec::SmallVec<[DType; 4]> = dtypes.into_iter().collect();
         dtypes.sort_unstable_by_key(|dtype| std::cmp::Reverse(dtype.kind()));
         dtypes.into_iter().reduce(DType::promote).unwrap_or(DType::Bool)
+    }
+
+    /// Refuses a cast that would silently drop imaginary parts.
+    pub(crate) fn check_cast(self, op: &str, to: DType) -> Result<()> {
+        if self.is_complex() && !to.is_complex() && to != DType::Bool {
+            bail!(
+                Type,
+                "{op}: casting {self} to {to} would drop the imaginary part; take real() first"
+            );
+        }
+        Ok(())
     }
 
     /// Whether `out=` and in-place ops may cast a result of this dtype to `to`.

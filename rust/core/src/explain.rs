@@ -2,6 +2,7 @@
 
 use crate::error::Tuple;
 use crate::plan::{Class, Loop};
+use crate::storage::View;
 use std::cell::RefCell;
 use std::fmt;
 
@@ -111,6 +112,31 @@ pub(crate) fn log(role: Role, loops: &[Loop], Execution { isa, threads, method }
         seen.extend(touched.map(|(at, operand)| (operand.address, task.plan.bytes(at..at + 1))));
     }
     LOG.with_borrow_mut(|log| log.as_mut().map(|log| log.push((role, pass))));
+}
+
+/// Logs an op that is a kernel of its own, and writes the last of `views`.
+pub(crate) fn log_kernel(op: &'static str, views: &[&View], isa: &'static str, threads: usize) {
+    let Some((out, inputs)) = views.split_last().filter(|_| is_logging()) else { return };
+    let class = |view: &&View| {
+        if view.layout.is_compact(view.dtype.itemsize()) {
+            Class::Contiguous
+        } else {
+            Class::General
+        }
+    };
+    let bytes = |view: &&View| view.layout.unbroadcast().size() * view.dtype.itemsize();
+    let pass = Pass {
+        shape: out.layout.shape.to_vec(),
+        ops: vec![op],
+        inputs: inputs.iter().map(class).collect(),
+        outputs: vec![class(out)],
+        method: "kernels",
+        isa,
+        threads,
+        bytes_read: inputs.iter().map(bytes).sum(),
+        bytes_written: bytes(out),
+    };
+    LOG.with_borrow_mut(|log| log.as_mut().map(|log| log.push((Role::Main, pass))));
 }
 
 /// Runs `body`, and returns the passes that this thread made meanwhile.

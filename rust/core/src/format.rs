@@ -98,6 +98,10 @@ fn cells(values: &[Scalar], dtype: DType) -> Vec<String> {
     let text = |value: &Scalar| match *value {
         Scalar::Bool(value) => if value { "True" } else { "False" }.into(),
         Scalar::Float(value) => float(value, dtype),
+        Scalar::Complex(real, imag) => {
+            let sign = if imag.is_sign_negative() && !imag.is_nan() { '-' } else { '+' };
+            format!("{}{sign}{}j", float(real, dtype.real()), float(imag.abs(), dtype.real()))
+        }
         other => other.to_string(),
     };
     let texts: Vec<String> = values.iter().map(text).collect();

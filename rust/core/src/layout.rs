@@ -196,6 +196,15 @@ impl Layout {
         self.offset.wrapping_add_signed(reach.start)..self.offset.wrapping_add_signed(reach.end)
     }
 
+    /// The offset of the element at a row-major position.
+    pub fn offset_of(&self, mut position: usize) -> usize {
+        self.axes().rev().fold(self.offset, |offset, (extent, stride)| {
+            let index = position % extent;
+            position /= extent;
+            offset.wrapping_add_signed(index as isize * stride)
+        })
+    }
+
     /// The offset of each element, in row-major order.
     pub fn offsets(&self) -> impl Iterator<Item = usize> + use<'_> {
         let mut index: Dims = smallvec![0; self.shape.len()];

@@ -42,9 +42,11 @@ mod format;
 mod graph;
 pub mod io;
 mod layout;
+pub mod nn;
 mod ops;
 mod plan;
 mod program;
+pub mod random;
 pub mod runtime;
 mod scalar;
 mod storage;
@@ -57,7 +59,9 @@ pub use error::{Error, Result};
 pub use explain::Pass;
 pub use graph::{explain, fuse};
 pub use layout::{MAX_RANK, Order};
-pub use ops::{Arg, AsArg, Index, Reduction, Slice, apply, apply_into, clip};
+pub use ops::{
+    Arg, AsArg, Index, Padding, Reduction, Slice, Unique, apply, apply_into, broadcast_shapes, clip,
+};
 pub use plan::Class;
 pub use program::Op;
 pub use scalar::Scalar;

@@ -15,6 +15,8 @@ pub enum Scalar {
     /// An integer too large for `Int`, by its nearest float.
     BigInt(f64),
     Float(f64),
+    /// The real and imaginary parts.
+    Complex(f64, f64),
 }
 
 macro_rules! scalars_from {
@@ -50,25 +52,36 @@ impl Scalar {
             Scalar::Bool(_) => DType::Bool,
             Scalar::Int(_) | Scalar::BigInt(_) => DType::I64,
             Scalar::Float(_) => DType::F64,
+            Scalar::Complex(..) => DType::C128,
         }
     }
 
     /// The dtype of an op between this and a tensor of `dtype`.
     pub fn promote(self, dtype: DType) -> DType {
         match (self, dtype.kind()) {
-            (Scalar::Bool(_), _) | (_, Kind::Float) => dtype,
+            (Scalar::Complex(..), Kind::Float) => dtype.promote(DType::C64),
+            (Scalar::Bool(_), _) | (_, Kind::Float | Kind::Complex) => dtype,
             (Scalar::Int(_) | Scalar::BigInt(_), Kind::Signed | Kind::Unsigned) => dtype,
             _ => self.default_dtype(),
         }
     }
 
-    /// The nearest float64.
+    /// Whether it is not zero.
+    pub fn is_true(self) -> bool {
+        self.to_f64() != 0.0 || self.imag() != 0.0
+    }
+
+    pub(crate) fn imag(self) -> f64 {
+        if let Scalar::Complex(_, imag) = self { imag } else { 0.0 }
+    }
+
+    /// The nearest float64 to its real part.
     pub fn to_f64(self) -> f64 {
         match self {
             Scalar::Bool(value) => u8::from(value).into(),
             // Converting from `i128` is a slow library call.
             Scalar::Int(value) => i64::try_from(value).map_or_else(|_| value as f64, |v| v as f64),
-            Scalar::BigInt(value) | Scalar::Float(value) => value,
+            Scalar::BigInt(value) | Scalar::Float(value) | Scalar::Complex(value, _) => value,
         }
     }
 
@@ -96,6 +109,9 @@ impl Scalar {
         if self.overflows(dtype) {
             bail!(Overflow, "{op}: the integer {self} is out of bounds for {dtype}");
         }
+        if matches!(self, Scalar::Complex(..)) {
+            DType::C128.check_cast(op, dtype)?;
+        }
         macro_rules! number {
             ($ty:ty) => {
                 Item::new(
@@ -108,7 +124,7 @@ impl Scalar {
             };
         }
         Ok(match dtype {
-            DType::Bool => Item::new(&[(self.to_f64() != 0.0).into()]),
+            DType::Bool => Item::new(&[self.is_true().into()]),
             DType::I8 => number!(i8),
             DType::I16 => number!(i16),
             DType::I32 => number!(i32),
@@ -123,6 +139,12 @@ impl Scalar {
             DType::BF16 => Item::new(&to_bf16(self.to_odd()).to_ne_bytes()),
             DType::F32 => number!(f32),
             DType::F64 => number!(f64),
+            DType::C64 => Item::new(
+                [self.to_f64() as f32, self.imag() as f32].map(f32::to_ne_bytes).as_flattened(),
+            ),
+            DType::C128 => {
+                Item::new([self.to_f64(), self.imag()].map(f64::to_ne_bytes).as_flattened())
+            }
         })
     }
 
@@ -144,6 +166,8 @@ impl Scalar {
             DType::BF16 => from_bf16(u16::read(bytes)).into(),
             DType::F32 => f32::read(bytes).into(),
             DType::F64 => f64::read(bytes).into(),
+            DType::C64 => Scalar::Complex(f32::read(bytes).into(), f32::read(&bytes[4..]).into()),
+            DType::C128 => Scalar::Complex(f64::read(bytes), f64::read(&bytes[8..])),
         }
     }
 
@@ -160,6 +184,7 @@ impl fmt::Display for Scalar {
             Scalar::Int(value) => value.fmt(f),
             Scalar::BigInt(value) => write!(f, "{value:e}"),
             Scalar::Float(value) => value.fmt(f),
+            Scalar::Complex(real, imag) => write!(f, "{real}{imag:+}j"),
         }
     }
 }

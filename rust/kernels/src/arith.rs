@@ -13,6 +13,30 @@ elementwise! {
     divide(a, b) { float => a / b }
     /// `-a`.
     negative(a) { bits => a.wrapping_neg(), float => -a }
+    /// `a * a`.
+    square(a) { bits => a.wrapping_mul(a), float => a * a }
+    /// `1 / a`.
+    reciprocal(a) { float => 1.0 / a }
+    /// `a`.
+    identity(a) { bool => a, bits => a, float => a }
+    /// 0.
+    zero(_a) { bool => 0, bits => 0, float => 0.0 }
+    /// −1, 0 or 1, or NaN.
+    sign(a) {
+        signed => a.signum(),
+        unsigned => a.min(1),
+        float => if a.is_nan() { a } else { T::from(a > 0.0) - T::from(a < 0.0) },
+    }
+    /// `|a|` with the sign of `b`.
+    copysign(a, b) { float => a.copysign(b) }
+    /// The next value after `a` toward `b`.
+    nextafter(a, b) { f32 => libm::nextafterf(a, b), f64 => libm::nextafter(a, b) }
+    /// The integer at or below.
+    floor(a) { bool => a, bits => a, float => a.floor() }
+    /// The integer at or above.
+    ceil(a) { bool => a, bits => a, float => a.ceil() }
+    /// The integer toward zero.
+    trunc(a) { bool => a, bits => a, float => a.trunc() }
     /// `|a|`.
     abs(a) { bool => (a != 0) as u8, signed => a.wrapping_abs(), unsigned => a, float => a.abs() }
     /// The square root.
@@ -101,4 +125,9 @@ pub fn select(elem: Elem, isa: Isa) -> Option<Kernel> {
     by_width!(elem.width(), T => kernel!(isa, |condition: u8, a: T, b: T| -> T {
         if condition != 0 { a } else { b }
     }))
+}
+
+/// The complex number with these real and imaginary parts.
+pub fn complex(elem: Elem, isa: Isa) -> Option<Kernel> {
+    by_type!(elem, T: float => kernel!(isa, |a: T, b: T| -> [T; 2] { [a, b] }))
 }

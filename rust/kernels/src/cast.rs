@@ -72,3 +72,16 @@ pub fn e4m3_or_nan(from: Elem, isa: Isa) -> Option<Kernel> {
 pub fn bits(from: Elem, isa: Isa) -> Option<Kernel> {
     by_width!(from.width(), T => kernel!(isa, |a: T| -> T { a }))
 }
+
+/// The real part of a complex number, or the imaginary one.
+pub fn part(from: Elem, imaginary: bool, isa: Isa) -> Option<Kernel> {
+    let part = match from {
+        Elem::C64 => Elem::F32,
+        Elem::C128 => Elem::F64,
+        _ => return None,
+    };
+    by_type!(part, T: float => match imaginary {
+        false => kernel!(isa, |a: [T; 2]| -> T { a[0] }),
+        true => kernel!(isa, |a: [T; 2]| -> T { a[1] }),
+    })
+}

@@ -29,3 +29,27 @@ comparisons! {
     /// `a >= b`.
     greater_equal >= int;
 }
+
+macro_rules! tests {
+    ($($(#[$doc:meta])* $name:ident $test:ident, |$int:ident| $exact:expr;)+) => {$(
+        $(#[$doc])*
+        pub fn $name(elem: Elem, isa: Isa) -> Option<Kernel> {
+            by_type!(elem, T:
+                float => kernel!(isa, |a: T| -> bool { a.$test() }),
+                bool => kernel!(Isa::BASELINE, |$int: T| -> bool { $exact }),
+                int => kernel!(Isa::BASELINE, |$int: T| -> bool { $exact }),
+            )
+        }
+    )+};
+}
+
+tests! {
+    /// Whether `a` is NaN.
+    isnan is_nan, |_a| false;
+    /// Whether `a` is infinite.
+    isinf is_infinite, |_a| false;
+    /// Whether `a` is neither.
+    isfinite is_finite, |_a| true;
+    /// Whether the sign bit of `a` is set.
+    signbit is_sign_negative, |a| i128::from(a) < 0;
+}

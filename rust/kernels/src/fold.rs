@@ -96,6 +96,16 @@ pub fn sum(elem: Elem, isa: Isa) -> Option<Fold> {
     by_type!(elem, T:
         bits => fold!(isa, T, 0, T::wrapping_add, in_order),
         float => fold!(isa, T, 0.0, |a: T, b: T| a + b, by_lanes),
+        complex => fold!(isa, T, [0.0; 2], |a: T, b: T| [a[0] + b[0], a[1] + b[1]], by_lanes),
+    )
+}
+
+/// The product. Integers wrap.
+pub fn product(elem: Elem, isa: Isa) -> Option<Fold> {
+    by_type!(elem, T:
+        bits => fold!(isa, T, 1, T::wrapping_mul, in_order),
+        float => fold!(isa, T, 1.0, |a: T, b: T| a * b, in_order),
+        complex => fold!(isa, T, [1.0, 0.0], complex_product!(T), in_order),
     )
 }
 

@@ -19,6 +19,8 @@ pub enum Elem {
     Bf16,
     F32,
     F64,
+    C64,
+    C128,
 }
 
 impl Elem {
@@ -29,7 +31,8 @@ impl Elem {
             Bool | I8 | U8 | E4M3 | E5M2 => 1,
             I16 | U16 | F16 | Bf16 => 2,
             I32 | U32 | F32 => 4,
-            I64 | U64 | F64 => 8,
+            I64 | U64 | F64 | C64 => 8,
+            C128 => 16,
         }
     }
 }
@@ -43,6 +46,18 @@ pub struct Run {
     pub args: [*const u8; 3],
     /// The number of elements.
     pub len: usize,
+}
+
+/// A dense block of `len` rows, `pitch` elements apart, in which each of the first `count` columns is
+/// a lane to work along. `count` and `pitch` are 1 for a single contiguous lane.
+#[derive(Clone, Copy, Debug)]
+#[allow(missing_docs)]
+pub struct Lanes {
+    pub out: *mut u8,
+    pub input: *const u8,
+    pub len: usize,
+    pub count: usize,
+    pub pitch: usize,
 }
 
 /// A loop over contiguous elements.
@@ -88,6 +103,7 @@ macro_rules! by_type {
     (@bool $($rest:tt)*) => { by_type!(@each [Bool u8] $($rest)*) };
     (@f32 $($rest:tt)*) => { by_type!(@each [F32 f32] $($rest)*) };
     (@f64 $($rest:tt)*) => { by_type!(@each [F64 f64] $($rest)*) };
+    (@complex $($rest:tt)*) => { by_type!(@each [C64 [f32; 2], C128 [f64; 2]] $($rest)*) };
     (@float $($rest:tt)*) => { by_type!(@each [F32 f32, F64 f64] $($rest)*) };
     (@signed $($rest:tt)*) => { by_type!(@each [I8 i8, I16 i16, I32 i32, I64 i64] $($rest)*) };
     (@unsigned $($rest:tt)*) => { by_type!(@each [U8 u8, U16 u16, U32 u32, U64 u64] $($rest)*) };
@@ -134,5 +150,16 @@ macro_rules! elementwise {
     )+};
     (@kernel $isa:ident, $T:ident, ($($arg:ident),+), $body:expr) => {
         kernel!($isa, |$($arg: $T),+| -> $T { $body })
+    };
+}
+
+/// The product of two complex numbers. Multiplying by exactly 1 changes nothing, not even an infinity.
+macro_rules! complex_product {
+    ($T:ty) => {
+        |a: $T, b: $T| match () {
+            _ if a == [1.0, 0.0] => b,
+            _ if b == [1.0, 0.0] => a,
+            _ => [a[0] * b[0] - a[1] * b[1], a[0] * b[1] + a[1] * b[0]],
+        }
     };
 }

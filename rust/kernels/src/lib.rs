@@ -16,8 +16,14 @@ pub mod fold;
 mod isa;
 pub mod lookup;
 pub mod math;
+pub mod matmul;
 pub mod narrow;
+pub mod random;
+pub mod rows;
+pub mod scan;
+pub mod search;
+pub mod sort;
 mod transpose;
 
 pub use isa::Isa;
-pub use kernel::{Elem, Kernel, Run};
+pub use kernel::{Elem, Kernel, Lanes, Run};

@@ -6,7 +6,7 @@ use crate::tensor::PyTensor;
 use ndrs::{Arg, Device, MAX_RANK, Order, Scalar, Tensor};
 use pyo3::exceptions::PyOverflowError;
 use pyo3::prelude::*;
-use pyo3::types::{PyBool, PyFloat, PyInt, PyTuple};
+use pyo3::types::{PyBool, PyComplex, PyFloat, PyInt, PyTuple};
 use pyo3::{IntoPyObjectExt, intern};
 use smallvec::SmallVec;
 use std::ops::Deref;
@@ -47,6 +47,9 @@ pub fn weak_scalar(object: &Object) -> Result<Option<Scalar>> {
             .or_else(|_| object.extract::<i128>().map(Scalar::from));
         return Ok(Some(exact.or_else(|_| object.extract().map(Scalar::BigInt))?));
     }
+    if let Ok(value) = object.cast_exact::<PyComplex>() {
+        return Ok(Some(Scalar::Complex(value.real(), value.imag())));
+    }
     match object.cast::<PyFloat>() {
         Ok(value) if !object.hasattr(intern!(object.py(), "dtype"))? => {
             Ok(Some(value.value().into()))
@@ -58,6 +61,7 @@ pub fn weak_scalar(object: &Object) -> Result<Option<Scalar>> {
 pub fn scalar_object<'py>(py: Python<'py>, scalar: Scalar) -> PyResult<Object<'py>> {
     match scalar {
         Scalar::Bool(value) => value.into_bound_py_any(py),
+        Scalar::Complex(real, imag) => Ok(PyComplex::from_doubles(py, real, imag).into_any()),
         Scalar::Int(value) => i64::try_from(value)
             .map_or_else(|_| value.into_bound_py_any(py), |value| value.into_bound_py_any(py)),
         Scalar::BigInt(value) | Scalar::Float(value) => value.into_bound_py_any(py),
@@ -127,6 +131,19 @@ impl Operand<'_> {
         if let Operand::Array(input) = self { input.follow(device) } else { Ok(()) }
     }
 
+    /// This as a tensor. A number takes the dtype and the device that it would beside `other`.
+    pub fn beside(mut self, other: &Tensor) -> Result<Tensor> {
+        self.follow(other.device())?;
+        Ok(match self {
+            Operand::Array(tensor) => tensor.clone(),
+            Operand::Scalar(scalar) => {
+                let make =
+                    |dtype| Tensor::full_in(&[], scalar, dtype, Order::RowMajor, other.device());
+                make(scalar.promote(other.dtype())).or_else(|_| make(ndrs::DType::F64))?
+            }
+        })
+    }
+
     pub fn arg(&self) -> Arg<'_> {
         match self {
             Operand::Array(tensor) => Arg::Tensor(tensor),
@@ -150,6 +167,24 @@ impl<'py> Other<'py> {
 extract!(Other<'py>, |object| match object.extract() {
     Err(error) if !object.is_instance_of::<PyInt>() && !is_array_like(&object)? => Err(error),
     operand => Ok(Other(operand)),
+});
+
+/// Any iterable of [`Input`]s.
+pub struct Tensors(pub Vec<Tensor>);
+
+extract!(Tensors, |object| {
+    let mut inputs: Vec<Input> =
+        object.try_iter()?.map(|item| item?.extract()).collect::<Result<_>>()?;
+    let device = inputs
+        .iter()
+        .map(|input| input.device())
+        .find(|&device| device != Device::Cpu)
+        .unwrap_or_default();
+    inputs
+        .iter_mut()
+        .map(|input| input.follow(device).map(|()| Tensor::clone(input)))
+        .collect::<Result<_>>()
+        .map(Tensors)
 });
 
 /// The value of a Python number, or of an array with one element.
@@ -193,6 +228,11 @@ pub fn axes(axis: &Option<Ints>) -> Option<&[isize]> {
     axis.as_ref().map(|axes| &axes.0[..])
 }
 
+/// A number of things, which cannot be negative.
+pub fn count(op: &str, number: isize) -> Result<usize> {
+    usize::try_from(number).or_else(|_| raise!(PyValueError, "{op}: a count cannot be {number}"))
+}
+
 pub struct Shape(pub SmallVec<[usize; 4]>);
 
 extract!(Shape, |object| {
@@ -228,6 +268,24 @@ pub fn device_or(device: Option<DeviceArg>, default: Device) -> Device {
 
 /// An `out` argument.
 pub type Out<'py> = Option<Bound<'py, PyTensor>>;
+
+/// A result, or `out` once the result has been copied to it.
+pub fn copied_out<'py>(
+    py: Python<'py>,
+    op: &str,
+    result: ndrs::Result<Tensor>,
+    out: Out<'py>,
+) -> Result<Bound<'py, PyTensor>> {
+    with_out(py, out, |out| {
+        result
+            .and_then(|result| out.map_or(Ok(()), |out| result.copy_into(op, out)).map(|()| result))
+    })
+}
+
+/// A tuple of tensors.
+pub fn tuple_of(py: Python<'_>, tensors: Vec<Tensor>) -> Result<Bound<'_, PyTuple>> {
+    Ok(PyTuple::new(py, tensors.into_iter().map(PyTensor))?)
+}
 
 /// Runs an op with the tensor of `out`, and returns `out` itself if it was given.
 pub fn with_out<'py>(

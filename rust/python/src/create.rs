@@ -1,11 +1,14 @@
 //! Creation functions.
 
-use crate::args::{C, DeviceArg, Input, Number, Operand, OrderArg, Shape, device_or};
+use crate::args::{
+    C, DeviceArg, Input, Number, Operand, OrderArg, Shape, Tensors, count, device_or, tuple_of,
+};
 use crate::dtype::{DTypeArg, dtype_or};
-use crate::error::Result;
+use crate::error::{Result, raise};
 use crate::tensor::{PyTensor, wrap};
 use ndrs::{Arg, DType, Device, Scalar, Tensor};
 use pyo3::prelude::*;
+use pyo3::types::PyTuple;
 
 macro_rules! constants {
     ($($name:ident $like:ident $value:literal $what:literal $signature:literal $like_signature:literal;)+) => {$(
@@ -106,9 +109,80 @@ fn arange(
     )
 }
 
+/// A matrix with ones on diagonal `k`, which is above the main one if positive.
+#[pyfunction]
+#[pyo3(signature = (n_rows, n_cols=None, /, *, k=0, dtype=None, device=None))]
+fn eye(
+    n_rows: isize,
+    n_cols: Option<isize>,
+    k: isize,
+    dtype: Option<DTypeArg>,
+    device: Option<DeviceArg>,
+) -> Result<PyTensor> {
+    let (rows, cols) = (count("eye", n_rows)?, count("eye", n_cols.unwrap_or(n_rows))?);
+    wrap(Tensor::eye(rows, cols, k, dtype_or(dtype, DType::F64), device_or(device, Device::Cpu)))
+}
+
+/// `num` evenly spaced values from `start` to `stop`, which is the last of them if `endpoint`.
+#[pyfunction]
+#[pyo3(signature = (start, stop, /, num=50, *, dtype=None, device=None, endpoint=true))]
+fn linspace(
+    start: Number,
+    stop: Number,
+    num: isize,
+    dtype: Option<DTypeArg>,
+    device: Option<DeviceArg>,
+    endpoint: bool,
+) -> Result<PyTensor> {
+    let dtype = dtype_or(dtype, stop.0.promote(start.0.promote(DType::F64)));
+    wrap(Tensor::linspace(
+        start.0,
+        stop.0,
+        count("linspace", num)?,
+        endpoint,
+        dtype,
+        device_or(device, Device::Cpu),
+    ))
+}
+
+/// The matrices with zeros above diagonal `k`.
+#[pyfunction]
+#[pyo3(signature = (x, /, k=0))]
+fn tril(x: Input, k: isize) -> Result<PyTensor> {
+    wrap(x.tril(k))
+}
+
+/// The matrices with zeros below diagonal `k`.
+#[pyfunction]
+#[pyo3(signature = (x, /, k=0))]
+fn triu(x: Input, k: isize) -> Result<PyTensor> {
+    wrap(x.triu(k))
+}
+
+/// The coordinates of a grid, from a vector for each axis. "xy" exchanges the first two axes.
+#[pyfunction]
+#[pyo3(signature = (*arrays, indexing="xy"))]
+fn meshgrid<'py>(py: Python<'py>, arrays: Tensors, indexing: &str) -> Result<Bound<'py, PyTuple>> {
+    if !["xy", "ij"].contains(&indexing) {
+        raise!(PyValueError, "meshgrid: indexing must be 'xy' or 'ij', not {indexing:?}");
+    }
+    let rank = arrays.0.len();
+    let place =
+        |axis: usize| if indexing == "xy" && rank > 1 && axis < 2 { 1 - axis } else { axis };
+    let shape: Vec<usize> = (0..rank).map(|axis| arrays.0[place(axis)].size()).collect();
+    let grid = |(axis, vector): (usize, &Tensor)| {
+        let own: Vec<isize> = (0..rank)
+            .map(|other| if other == place(axis) { vector.size() as isize } else { 1 })
+            .collect();
+        vector.reshape(&own)?.broadcast_to(&shape)?.copy()
+    };
+    tuple_of(py, arrays.0.iter().enumerate().map(grid).collect::<ndrs::Result<_>>()?)
+}
+
 pub fn register(module: &Bound<PyModule>) -> PyResult<()> {
     add_functions!(
-        module, zeros, zeros_like, ones, ones_like, empty, empty_like, full, full_like, arange
+        module, zeros, zeros_like, ones, ones_like, empty, empty_like, full, full_like, arange,
+        eye, linspace, tril, triu, meshgrid
     );
     Ok(())
 }

@@ -89,6 +89,7 @@ impl PyDType {
             Kind::Unsigned => 'u',
             Kind::Signed => 'i',
             Kind::Float => 'f',
+            Kind::Complex => 'c',
         }
     }
 
@@ -143,6 +144,7 @@ impl FloatInfo {
     #[new]
     #[pyo3(signature = (r#type, /))]
     fn new(py: Python, r#type: DTypeOf) -> Result<FloatInfo> {
+        let r#type = DTypeOf(r#type.0.real());
         let Some(ndrs::FloatInfo { eps, max, smallest_normal }) = r#type.0.float_info() else {
             raise!(PyValueError, "finfo: {} is not a floating-point dtype", r#type.0);
         };
@@ -205,6 +207,33 @@ fn result_type<'py>(arrays_and_dtypes: &Bound<'py, PyTuple>) -> Result<Bound<'py
     Ok(dtype_object(arrays_and_dtypes.py(), dtype)?)
 }
 
+/// Whether every value of one dtype, or of a tensor's, can be held by another.
+#[pyfunction]
+#[pyo3(signature = (from_, to, /))]
+fn can_cast(from_: DTypeOf, to: DTypeArg) -> bool {
+    from_.0.promote(to.0) == to.0
+}
+
+/// Whether a dtype is a given dtype, or of a kind such as "integral", or of any in a tuple.
+#[pyfunction]
+fn isdtype(dtype: DTypeArg, kind: &Object) -> Result<bool> {
+    if let Ok(kinds) = kind.cast::<PyTuple>() {
+        return kinds.iter().try_fold(false, |any, kind| Ok(any | isdtype(dtype, &kind)?));
+    }
+    let kinds = match kind.extract::<&str>() {
+        Err(_) => return Ok(kind.extract::<DTypeArg>()?.0 == dtype.0),
+        Ok("bool") => Kind::Bool..=Kind::Bool,
+        Ok("signed integer") => Kind::Signed..=Kind::Signed,
+        Ok("unsigned integer") => Kind::Unsigned..=Kind::Unsigned,
+        Ok("integral") => Kind::Unsigned..=Kind::Signed,
+        Ok("real floating") => Kind::Float..=Kind::Float,
+        Ok("complex floating") => Kind::Complex..=Kind::Complex,
+        Ok("numeric") => Kind::Unsigned..=Kind::Complex,
+        Ok(other) => raise!(PyValueError, "isdtype: {other:?} is not a kind of dtype"),
+    };
+    Ok(kinds.contains(&dtype.0.kind()))
+}
+
 pub fn register(module: &Bound<PyModule>) -> PyResult<()> {
     module.add_class::<PyDType>()?;
     module.add_class::<FloatInfo>()?;
@@ -212,6 +241,6 @@ pub fn register(module: &Bound<PyModule>) -> PyResult<()> {
     for &dtype in DType::ALL {
         module.add(dtype.name(), dtype_object(module.py(), dtype)?)?;
     }
-    add_functions!(module, result_type);
+    add_functions!(module, result_type, can_cast, isdtype);
     Ok(())
 }

@@ -8,7 +8,7 @@ use pyo3::prelude::*;
 
 type Returned<'py> = Result<Bound<'py, PyTensor>>;
 
-fn call<'py>(py: Python<'py>, op: Op, args: &[Arg], out: Out<'py>) -> Returned<'py> {
+pub fn call<'py>(py: Python<'py>, op: Op, args: &[Arg], out: Out<'py>) -> Returned<'py> {
     with_out(py, out, |out| match out {
         Some(out) => ndrs::apply_into(op, args, out).map(|()| out.clone()),
         None => ndrs::apply(op, args),
@@ -27,6 +27,10 @@ macro_rules! functions {
 
         pub fn register(module: &Bound<PyModule>) -> PyResult<()> {
             add_functions!(module, astype, clip, $($name),+);
+            // These belong to `ndrs.nn`, which takes them from here.
+            for name in crate::nn::ACTIVATIONS {
+                module.index()?.call_method1("remove", (name,))?;
+            }
             module.setattr("_OPS", Op::ALL.iter().map(|op| (op.name(), op.arity())).collect::<Vec<_>>())
         }
     };

@@ -1,17 +1,17 @@
 //! Indexing, assignment and iteration.
 
-use crate::args::{Object, type_name, weak_scalar};
-use crate::asarray::to_tensor_beside;
-use crate::error::{Result, raise};
+use crate::args::{Object, scalar_object, type_name, weak_scalar};
+use crate::asarray::{is_array_like, is_homeless, to_tensor, to_tensor_beside};
+use crate::error::{Raised, Result, raise};
 use crate::tensor::{PyTensor, wrap};
-use ndrs::{Index, Slice};
+use ndrs::{DType, Device, Index, Slice};
 use pyo3::exceptions::PyOverflowError;
 use pyo3::ffi;
 use pyo3::prelude::*;
-use pyo3::types::{PyBool, PyEllipsis, PySlice, PyTuple};
+use pyo3::types::{PyBool, PyEllipsis, PyInt, PySlice, PyTuple};
 use smallvec::SmallVec;
 
-fn entry(key: &Object) -> Result<Index> {
+fn entry(key: &Object, device: Device) -> Result<Index> {
     if key.is_exact_instance_of::<PySlice>() {
         let (mut start, mut stop, mut step) = (0, 0, 0);
         // SAFETY: `key` is a live slice. Missing ends come back as extremes, which clamp alike.
@@ -26,26 +26,41 @@ fn entry(key: &Object) -> Result<Index> {
     if key.is_exact_instance_of::<PyEllipsis>() {
         return Ok(Index::Ellipsis);
     }
-    match key.extract::<isize>() {
-        Ok(at) if !key.is_exact_instance_of::<PyBool>() => Ok(Index::At(at)),
-        Err(error) if error.is_instance_of::<PyOverflowError>(key.py()) => {
-            raise!(PyIndexError, "index: {key} is out of bounds")
-        }
-        _ => raise!(
-            PyIndexError,
-            "index: expected an integer, a slice, None or an ellipsis, not {}",
-            type_name(key)
-        ),
+    if key.is_exact_instance_of::<PyInt>()
+        || !key.is_exact_instance_of::<PyBool>() && !is_array_like(key)?
+    {
+        return match key.extract::<isize>() {
+            Ok(at) => Ok(Index::At(at)),
+            Err(error) if error.is_instance_of::<PyOverflowError>(key.py()) => {
+                raise!(PyIndexError, "index: {key} is out of bounds")
+            }
+            _ => raise!(
+                PyIndexError,
+                "index: expected an integer, a slice, None, an ellipsis or an array, not {}",
+                type_name(key)
+            ),
+        };
     }
+    let array = match to_tensor(key, None) {
+        Ok(array) => array,
+        Err(Raised(error)) => raise!(PyIndexError, "index: {}", error.value(key.py())),
+    };
+    // One integer in main memory is a plain index, and so gives a view.
+    if array.ndim() == 0 && array.dtype().is_integer() && array.device() == Device::Cpu {
+        return entry(&scalar_object(key.py(), array.item()?)?, device);
+    }
+    let own = key.is_exact_instance_of::<PyBool>() || is_homeless(key)?;
+    let array = if own && array.size() == 0 { array.astype(DType::I64)? } else { array };
+    Ok(Index::Tensor(if own { array.to(device)? } else { array }))
 }
 
-fn entries(key: &Object) -> Result<SmallVec<[Index; 4]>> {
+fn entries(key: &Object, device: Device) -> Result<SmallVec<[Index; 2]>> {
     let mut entries = SmallVec::new();
     match key.cast::<PyTuple>() {
         Ok(tuple) => tuple
             .iter_borrowed()
-            .try_for_each(|key| entry(&key).map(|entry| entries.push(entry)))?,
-        Err(_) => entries.push(entry(key)?),
+            .try_for_each(|key| entry(&key, device).map(|entry| entries.push(entry)))?,
+        Err(_) => entries.push(entry(key, device)?),
     }
     Ok(entries)
 }
@@ -53,14 +68,16 @@ fn entries(key: &Object) -> Result<SmallVec<[Index; 4]>> {
 #[pymethods]
 impl PyTensor {
     fn __getitem__(&self, key: &Object) -> Result<PyTensor> {
-        wrap(self.0.index(&entries(key)?))
+        wrap(self.0.index(&entries(key, self.0.device())?))
     }
 
     fn __setitem__(&self, key: &Object, value: &Object) -> Result<()> {
-        let target = self.0.index(&entries(key)?)?;
+        let index = entries(key, self.0.device())?;
         Ok(match weak_scalar(value)? {
-            Some(scalar) => target.assign(scalar),
-            None => target.assign(to_tensor_beside(value, Some(target.dtype()), target.device())?),
+            Some(scalar) => self.0.assign_at(&index, scalar),
+            None => self
+                .0
+                .assign_at(&index, to_tensor_beside(value, Some(self.0.dtype()), self.0.device())?),
         }?)
     }
 
@@ -78,7 +95,7 @@ impl PyTensor {
     }
 
     fn __contains__(&self, value: crate::args::Operand) -> Result<bool> {
-        Ok(self.0.equal(value.arg())?.sum(None, false)?.item()?.to_f64() > 0.0)
+        Ok(self.0.equal(value.arg())?.any(None, false)?.item()?.is_true())
     }
 
     /// Sets every element to `value`.

@@ -18,10 +18,16 @@ mod error;
 mod files;
 mod fusion;
 mod index;
+mod join;
+mod linalg;
+mod nn;
 mod numpy;
 mod operators;
+mod pickle;
+mod random;
 mod reduce;
 mod runtime;
+mod search;
 mod shape;
 mod tensor;
 
@@ -43,6 +49,12 @@ fn _native(module: &Bound<PyModule>) -> PyResult<()> {
         fusion::register,
         files::register,
         cuda::register,
+        join::register,
+        linalg::register,
+        nn::register,
+        pickle::register,
+        random::register,
+        search::register,
     ] {
         register(module)?;
     }

@@ -44,6 +44,7 @@ fn kind_of(letter: u8) -> Option<Kind> {
         b'i' => Some(Kind::Signed),
         b'u' => Some(Kind::Unsigned),
         b'f' => Some(Kind::Float),
+        b'c' => Some(Kind::Complex),
         _ => None,
     }
 }
@@ -156,6 +157,13 @@ fn format(dtype: DType) -> &'static CStr {
     let long = size_of::<std::ffi::c_long>() == 8;
     match (if is_builtin(dtype) { dtype.kind() } else { Kind::Unsigned }, dtype.itemsize()) {
         (Kind::Bool, _) => c"?",
+        (Kind::Complex, width) => {
+            if width == 8 {
+                c"Zf"
+            } else {
+                c"Zd"
+            }
+        }
         (Kind::Float, width) => [c"e", c"f", c"d"][width.ilog2() as usize - 1],
         (Kind::Signed, width) => {
             [c"b", c"h", c"i", if long { c"l" } else { c"q" }][width.ilog2() as usize]
@@ -214,7 +222,7 @@ impl Exported {
 impl PyTensor {
     /// A memoryview of the elements. bfloat16 and fp8 appear as unsigned integers of their width.
     #[getter]
-    fn data<'py>(&self, py: Python<'py>) -> Result<Bound<'py, PyMemoryView>> {
+    pub fn data<'py>(&self, py: Python<'py>) -> Result<Bound<'py, PyMemoryView>> {
         if self.0.device() != Device::Cpu {
             raise!(PyTypeError, "the tensor is on {}; call to('cpu') first", self.0.device());
         }

@@ -74,6 +74,18 @@ impl PyTensor {
         no_modulus(modulus).and_then(|()| self.update(Op::Pow, other))
     }
 
+    fn __matmul__(&self, other: Other) -> Result<PyTensor> {
+        wrap(self.0.matmul(&other.beside(&self.0)?.beside(&self.0)?))
+    }
+
+    fn __rmatmul__(&self, other: Other) -> Result<PyTensor> {
+        wrap(other.beside(&self.0)?.beside(&self.0)?.matmul(&self.0))
+    }
+
+    fn __imatmul__(&self, other: Other) -> Result<()> {
+        Ok(self.__matmul__(other)?.0.copy_into("matmul", &self.0)?)
+    }
+
     fn __divmod__(&self, other: Other) -> Result<(PyTensor, PyTensor)> {
         let other = other.beside(&self.0)?;
         Ok((wrap(self.0.floor_divide(other.arg()))?, wrap(self.0.remainder(other.arg()))?))
@@ -96,7 +108,7 @@ impl PyTensor {
     }
 
     fn __pos__(&self) -> Result<PyTensor> {
-        wrap(self.0.copy())
+        wrap(self.0.positive())
     }
 
     fn __abs__(&self) -> Result<PyTensor> {

@@ -133,6 +133,50 @@ impl PyTensor {
         wrap(self.0.to(device.0))
     }
 
+    /// The Array API's name for `to`.
+    #[pyo3(signature = (device, /, *, stream=None))]
+    fn to_device(&self, device: DeviceArg, stream: Option<Object>) -> Result<PyTensor> {
+        if stream.is_some() {
+            raise!(
+                PyValueError,
+                "to_device: choose the stream by entering it, as in `with stream:`"
+            );
+        }
+        self.to(device)
+    }
+
+    /// The real parts, as a view.
+    #[getter]
+    fn real(&self) -> Result<PyTensor> {
+        wrap(if self.0.dtype().is_complex() { self.0.part(false) } else { Ok(self.0.clone()) })
+    }
+
+    /// The imaginary parts: a view, or zeros for a real tensor.
+    #[getter]
+    fn imag(&self) -> Result<PyTensor> {
+        wrap(if self.0.dtype().is_complex() { self.0.part(true) } else { self.0.imag() })
+    }
+
+    /// The complex conjugate.
+    fn conj(&self) -> Result<PyTensor> {
+        wrap(self.0.conj())
+    }
+
+    /// The `ndrs` module, which is the Array API namespace of tensors.
+    #[pyo3(signature = (*, api_version=None))]
+    fn __array_namespace__<'py>(
+        &self,
+        py: Python<'py>,
+        api_version: Option<&str>,
+    ) -> Result<Bound<'py, PyModule>> {
+        if let Some(version) = api_version.filter(|version| {
+            !["2021.12", "2022.12", "2023.12", "2024.12", "2025.12"].contains(version)
+        }) {
+            raise!(PyValueError, "version {version:?} of the Array API standard is not supported");
+        }
+        Ok(py.import("ndrs")?)
+    }
+
     /// The values as nested lists of Python numbers.
     fn tolist<'py>(&self, py: Python<'py>) -> Result<Object<'py>> {
         Ok(nest(py, self.0.shape(), &mut self.0.to_scalars()?.into_iter())?)
@@ -166,6 +210,10 @@ impl PyTensor {
 
     fn __float__<'py>(&self, py: Python<'py>) -> Result<Object<'py>> {
         Ok(py.get_type::<PyFloat>().call1((self.number(py)?,))?)
+    }
+
+    fn __complex__<'py>(&self, py: Python<'py>) -> Result<Object<'py>> {
+        Ok(py.get_type::<pyo3::types::PyComplex>().call1((self.number(py)?,))?)
     }
 
     fn __index__<'py>(&self, py: Python<'py>) -> Result<Object<'py>> {

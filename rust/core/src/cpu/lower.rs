@@ -146,6 +146,7 @@ fn chain_code(op: Op) -> Option<Code> {
         Op::Abs => Code::Abs,
         Op::Sqrt => Code::Sqrt,
         Op::Round => Code::Round,
+        Op::Square => Code::Square,
         _ => return None,
     })
 }

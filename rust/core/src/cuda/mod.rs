@@ -3,10 +3,12 @@
 //! The driver, NVRTC and cuBLAS are loaded when first needed, so building needs no CUDA toolkit.
 //! Ops are asynchronous, and run on the calling thread's current stream.
 
+pub(crate) mod blas;
 mod cache;
 mod elementwise;
 mod execute;
 mod expr;
+pub(crate) mod fixed;
 pub(crate) mod launch;
 mod nvrtc;
 mod raw;

@@ -3,8 +3,8 @@
 use super::cache::compile_in;
 use super::execute::Launch;
 use super::nvrtc::{Nvrtc, Unit};
-use super::source;
 use super::stage::{Bound, Form};
+use super::{fixed, source};
 use crate::dtype::DType;
 use crate::layout::AxisSet;
 use crate::plan::{Class, Loop, Operand, Plan};
@@ -55,7 +55,7 @@ fn everything(dtype: DType) -> (Program, Value) {
         results.extend([program.cast(x, to), program.cast_saturating(x, to, false)]);
     }
     let flag = program.cast(x, DType::Bool);
-    for &op in Op::ALL.iter().filter(|op| op.kernel(dtype, Isa::BASELINE).is_some()) {
+    for &op in Op::ALL.iter().filter(|op| op.takes(dtype)) {
         results.push(program.apply(op, &[flag, one, x][3 - op.arity()..]));
     }
     let results: Vec<Value> =
@@ -97,6 +97,22 @@ fn units(dtype: DType, case: &Case, axes: &[u64]) -> Vec<Unit> {
     launches.extend(axes.iter().map(|&axes| Launch::reduce(&along(axes, &reduces[0]), 0).0));
     launches.push(Launch::rows(&reduces.iter().map(|reduce| along(2, reduce)).collect::<Vec<_>>()));
     launches.iter().map(|launch| source::unit(&launch.spec)).collect()
+}
+
+#[test]
+fn the_fixed_kernels_compile() {
+    use DType::*;
+    let typed = [
+        ("scan", &[I64, U64, F64, C128][..]),
+        ("best_position", &[U8, I64, F32]),
+        ("transfer", &[U8, U64]),
+        ("integer_matmul", &[I8, U64]),
+    ];
+    let typed = typed.into_iter().flat_map(|(kernel, dtypes)| {
+        dtypes.iter().map(move |&dtype| fixed::unit(kernel, &[dtype]))
+    });
+    let units = typed.chain(["keep_last", "philox"].map(|kernel| fixed::unit(kernel, &[])));
+    compile_all(&units.zip(ARCHS.into_iter().cycle()).collect::<Vec<_>>());
 }
 
 fn nvrtc() -> Option<&'static Nvrtc> {

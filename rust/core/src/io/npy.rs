@@ -65,6 +65,7 @@ fn parse_descr(descr: &Literal) -> Result<(DType, bool), String> {
         Some(b'i') => Some(Kind::Signed),
         Some(b'u') => Some(Kind::Unsigned),
         Some(b'f') => Some(Kind::Float),
+        Some(b'c') => Some(Kind::Complex),
         Some(b'O') => return Err("it holds pickled Python objects, which ndrs never loads".into()),
         Some(b'V') => {
             return Err(format!(

@@ -26,6 +26,7 @@ const DTYPES: &[(Dtype, DType)] = &[
     (Dtype::BF16, DType::BF16),
     (Dtype::F32, DType::F32),
     (Dtype::F64, DType::F64),
+    (Dtype::C64, DType::C64),
 ];
 
 /// Whether a file starts as this format does: a length that text could not spell, then JSON.

@@ -132,7 +132,9 @@ impl Source {
                     )
                 }
             }
-            _ => self.read(offset, bytes, if swapped { dtype.itemsize() } else { 1 })?.into(),
+            _ => {
+                self.read(offset, bytes, if swapped { dtype.real().itemsize() } else { 1 })?.into()
+            }
         };
         let storage = Storage::new(data, bytes, Device::Cpu, Access::Writable);
         Ok(Tensor(View { storage, layout: Layout::dense(shape, dtype.itemsize(), order), dtype }))

@@ -19,6 +19,7 @@ impl Tensor {
     /// NaN. Between integers it wraps.
     pub fn astype(&self, dtype: DType) -> Result<Tensor> {
         let from = self.dtype();
+        from.check_cast("astype", dtype)?;
         let find =
             |isa| if from == dtype { Cast::Bits } else { Cast::Plain }.kernel(from, dtype, isa);
         if let Some(result) = dense::try_run("astype", &[Arg::Tensor(self)], (from, dtype), find)? {
@@ -32,6 +33,7 @@ impl Tensor {
     /// As [`astype`](Self::astype) to a float, with a choice on overflow: the largest finite value if
     /// `saturate`, and otherwise infinity, or NaN where there is none.
     pub fn astype_saturating(&self, dtype: DType, saturate: bool) -> Result<Tensor> {
+        self.dtype().check_cast("astype", dtype)?;
         if !dtype.is_float() {
             bail!(Type, "astype: saturate applies to floating-point dtypes, not {dtype}");
         }
@@ -86,13 +88,26 @@ impl Tensor {
     /// The same elements in another shape, of which one length may be −1. It is a view if the strides
     /// allow, and otherwise a copy.
     pub fn reshape(&self, shape: &[isize]) -> Result<Tensor> {
-        let shape = self.resolve_shape(shape)?;
-        self.reshaped(&shape).map_or_else(|| self.copy()?.reshape_view(&shape), Ok)
+        self.shaped(&self.resolve_shape(shape)?)
     }
 
     /// As [`reshape`](Self::reshape), but an error where that would copy.
     pub fn reshape_no_copy(&self, shape: &[isize]) -> Result<Tensor> {
         self.reshape_view(&self.resolve_shape(shape)?)
+    }
+
+    /// [`reshape`](Self::reshape) to a shape that is known to have as many elements.
+    pub(crate) fn shaped(&self, shape: &[usize]) -> Result<Tensor> {
+        checked_bytes("reshape", shape, self.dtype().itemsize())?;
+        self.reshaped(shape).map_or_else(|| self.copy()?.reshape_view(shape), Ok)
+    }
+
+    /// This without leading axes of length 1 beyond `rank`, which NumPy allows in what is assigned.
+    pub(super) fn without_extra_axes(&self, rank: usize) -> Tensor {
+        let extra = self.shape()[..self.ndim().saturating_sub(rank)]
+            .iter()
+            .take_while(|&&extent| extent == 1);
+        self.with(self.layout().select(extra.count()..self.ndim()))
     }
 
     fn reshaped(&self, shape: &[usize]) -> Option<Tensor> {
@@ -138,11 +153,8 @@ impl Tensor {
         let mut builder = Builder::new("assign");
         let value = match value.as_arg() {
             Arg::Tensor(source) => {
-                // NumPy lets the source have extra leading axes of length 1.
-                let extra = source.ndim().saturating_sub(self.ndim());
-                let skipped =
-                    source.shape()[..extra].iter().take_while(|&&extent| extent == 1).count();
-                let source = source.with(source.layout().select(skipped..source.ndim()));
+                source.dtype().check_cast("assign", self.dtype())?;
+                let source = source.without_extra_axes(self.ndim());
                 graph::flush()?;
                 // Python's `x[i] += y` ends by assigning the slice to itself.
                 if source.dtype() == self.dtype()

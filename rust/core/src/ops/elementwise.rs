@@ -4,8 +4,7 @@ use super::build::Builder;
 use super::dense;
 use crate::dtype::{DType, Kind};
 use crate::error::Result;
-use crate::program::{Expr, Op, Rule, Signature, Value};
-use crate::runtime::Isa;
+use crate::program::{Cast, Expr, Op, Rule, Signature, Value};
 use crate::scalar::Scalar;
 use crate::tensor::Tensor;
 use smallvec::SmallVec;
@@ -99,7 +98,7 @@ fn run(op: Op, args: &[Arg], out: Option<&Tensor>) -> Result<Tensor> {
     {
         return Ok(result);
     }
-    if op.kernel(compute, Isa::BASELINE).is_none() {
+    if !op.takes(compute) {
         bail!(Type, "{}: not supported for {common}", op.name());
     }
     let mut builder = Builder::new(op.name());
@@ -107,7 +106,7 @@ fn run(op: Op, args: &[Arg], out: Option<&Tensor>) -> Result<Tensor> {
         (Rule::Compare, &[a, b]) => compare(&mut builder, op, [a, b], common)?,
         (Rule::Select, &[condition, a, b]) => {
             let condition = match condition {
-                Arg::Scalar(scalar) => Arg::Scalar((scalar.to_f64() != 0.0).into()),
+                Arg::Scalar(scalar) => Arg::Scalar(scalar.is_true().into()),
                 tensor => tensor,
             };
             let values = [
@@ -119,6 +118,9 @@ fn run(op: Op, args: &[Arg], out: Option<&Tensor>) -> Result<Tensor> {
         }
         (_, &[base, Arg::Scalar(exponent)]) if op == Op::Pow => {
             power(&mut builder, base, exponent, signature)?
+        }
+        (_, &[from, toward]) if op == Op::NextAfter && result.is_narrow() => {
+            next_narrow(&mut builder, from, toward, result)?
         }
         _ => {
             let values: Result<SmallVec<[Value; 3]>> =
@@ -152,11 +154,35 @@ fn power(
         bail!(Value, "pow: {compute} cannot be raised to the negative power {exponent}");
     }
     let base = builder.operand(base, compute)?;
-    if exponent.to_f64() == 2.0 {
+    if exponent.to_f64() == 2.0 && exponent.imag() == 0.0 {
         return Ok(builder.program.apply(Op::Multiply, &[base, base]));
     }
     let exponent = builder.operand(Arg::Scalar(exponent), compute)?;
     Ok(builder.program.apply(Op::Pow, &[base, exponent]))
+}
+
+/// `nextafter` in a 16-bit float, which is a step in its own bits and not in those of float32.
+fn next_narrow(builder: &mut Builder, from: Arg, toward: Arg, dtype: DType) -> Result<Value> {
+    let (own, toward) = (builder.operand(from, dtype)?, builder.operand(toward, DType::F32)?);
+    let program = &mut builder.program;
+    let from = program.cast(own, DType::F32);
+    let next = program.apply(Op::NextAfter, &[from, toward]);
+    // The float32 step gives the direction and the sign.
+    let sizes = [from, next].map(|value| program.apply(Op::Abs, &[value]));
+    let (grows, shrinks) = (program.apply(Op::Less, &sizes), program.apply(Op::Greater, &sizes));
+    let (size, moves) =
+        (program.cast(sizes[0], dtype), program.apply(Op::BitwiseOr, &[grows, shrinks]));
+    let [bits, up, down] = [
+        program.push(DType::U16, Expr::Cast(Cast::Bits, size)),
+        program.cast(grows, DType::U16),
+        program.cast(shrinks, DType::U16),
+    ];
+    let raised = program.apply(Op::Add, &[bits, up]);
+    let bits = program.apply(Op::Subtract, &[raised, down]);
+    let size = program.push(dtype, Expr::Cast(Cast::Bits, bits));
+    let size = program.cast(size, DType::F32);
+    let stepped = program.apply(Op::CopySign, &[size, next]);
+    Ok(program.apply(Op::Where, &[moves, stepped, next]))
 }
 
 /// A comparison that is exact between any integers, even where no dtype holds both.
@@ -212,6 +238,9 @@ pub fn clip(
 ) -> Result<Tensor> {
     let all: SmallVec<[Arg; 3]> = [Some(Arg::Tensor(x)), min, max].into_iter().flatten().collect();
     let (dtype, mut builder) = (Arg::promote(&all), Builder::new("clip"));
+    if dtype.is_complex() {
+        bail!(Type, "clip: not supported for {dtype}");
+    }
     let mut value = builder.operand(all[0], dtype.widened())?;
     for (bound, op, side) in [(min, Op::Maximum, -1.0), (max, Op::Minimum, 1.0)] {
         // A bound beyond the dtype's range on its own side clips nothing.

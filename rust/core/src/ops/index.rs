@@ -1,4 +1,4 @@
-//! Basic indexing, which gives views.
+//! Indices, and the views that basic ones give.
 
 use crate::error::{Result, Tuple};
 use crate::layout::{Dims, Layout, MAX_RANK, Strides};
@@ -43,11 +43,19 @@ pub enum Index {
     NewAxis,
     /// As many whole axes as the other entries leave: Python's `...`.
     Ellipsis,
+    /// Integer positions, or a bool mask over as many axes as it has. The result is a copy.
+    Tensor(Tensor),
 }
 
 impl From<Slice> for Index {
     fn from(slice: Slice) -> Index {
         Index::Slice(slice)
+    }
+}
+
+impl From<&Tensor> for Index {
+    fn from(tensor: &Tensor) -> Index {
+        Index::Tensor(tensor.clone())
     }
 }
 
@@ -87,8 +95,17 @@ fn between(start: Option<isize>, stop: Option<isize>) -> Index {
 }
 
 impl Tensor {
-    /// NumPy's `x[...]`.
+    pub(crate) fn slice_axis(&self, axis: usize, slice: Slice) -> Result<Tensor> {
+        let index: smallvec::SmallVec<[Index; 4]> =
+            (0..=axis).map(|at| if at == axis { slice.into() } else { (..).into() }).collect();
+        self.index(&index)
+    }
+
+    /// NumPy's `x[...]`. It is a view unless the index has a tensor.
     pub fn index(&self, index: &[Index]) -> Result<Tensor> {
+        if index.iter().any(|entry| matches!(entry, Index::Tensor(_))) {
+            return self.gather(index);
+        }
         let consumed =
             index.iter().filter(|entry| matches!(entry, Index::At(_) | Index::Slice(_))).count();
         let Some(spare) = self.ndim().checked_sub(consumed) else {
@@ -134,6 +151,7 @@ impl Tensor {
                     axis += 1;
                 }
                 Index::NewAxis => keep(1, 0),
+                Index::Tensor(_) => unreachable!("tensors were sent to `gather`"),
                 Index::Ellipsis if elided => bail!(Index, "index: there can be only one ellipsis"),
                 Index::Ellipsis => {
                     (axis..axis + spare).for_each(|axis| keep(shape[axis], strides[axis]));

@@ -5,6 +5,7 @@ use crate::dtype::{DType, Kind};
 use crate::error::{Result, Tuple};
 use crate::layout::{AxisSet, Dims, Order};
 use crate::program::{Expr, Fold, Op, Program, Reduce};
+use crate::runtime::Isa;
 use crate::tensor::Tensor;
 
 /// What a reduction computes.
@@ -15,6 +16,12 @@ pub enum Reduction {
     Sum,
     /// The mean. Integers give float64, and an empty mean is NaN.
     Mean,
+    /// The product. Integers give 64 bits.
+    Prod,
+    /// Whether every element is true.
+    All,
+    /// Whether any is.
+    Any,
     /// The least element. NaN propagates.
     Min,
     /// The greatest element. NaN propagates.
@@ -25,6 +32,8 @@ impl Reduction {
     fn name(self) -> &'static str {
         match self {
             Reduction::Mean => "mean",
+            Reduction::All => "all",
+            Reduction::Any => "any",
             _ => self.fold().name(),
         }
     }
@@ -32,17 +41,19 @@ impl Reduction {
     fn fold(self) -> Fold {
         match self {
             Reduction::Sum | Reduction::Mean => Fold::Sum,
-            Reduction::Min => Fold::Min,
-            Reduction::Max => Fold::Max,
+            Reduction::Prod => Fold::Prod,
+            Reduction::Min | Reduction::All => Fold::Min,
+            Reduction::Max | Reduction::Any => Fold::Max,
         }
     }
 
-    fn dtype(self, input: DType) -> DType {
+    pub(super) fn dtype(self, input: DType) -> DType {
         match (self, input.kind()) {
             (Reduction::Min | Reduction::Max, _) => input,
+            (Reduction::All | Reduction::Any, _) => DType::Bool,
             _ if input.is_fp8() => DType::F32,
-            (Reduction::Sum, Kind::Bool | Kind::Signed) => DType::I64,
-            (Reduction::Sum, Kind::Unsigned) => DType::U64,
+            (Reduction::Sum | Reduction::Prod, Kind::Bool | Kind::Signed) => DType::I64,
+            (Reduction::Sum | Reduction::Prod, Kind::Unsigned) => DType::U64,
             (Reduction::Mean, Kind::Bool | Kind::Signed | Kind::Unsigned) => DType::F64,
             _ => input,
         }
@@ -61,21 +72,35 @@ impl Tensor {
         let (op, shape) = (reduction.name(), self.shape());
         let axes = AxisSet::new(op, axes, shape.len())?;
         let dtype = dtype.unwrap_or_else(|| reduction.dtype(self.dtype()));
-        if reduction == Reduction::Mean && dtype.kind() < Kind::Float {
-            bail!(Type, "mean: the result cannot be {dtype}");
+        let fold = match (reduction.fold(), dtype) {
+            (Fold::Sum, DType::Bool) => Fold::Max,
+            (Fold::Prod, DType::Bool) => Fold::Min,
+            (fold, _) => fold,
+        };
+        self.dtype().check_cast(op, dtype)?;
+        if reduction == Reduction::Mean && dtype.kind() < Kind::Float
+            || fold.kernels(dtype.widened(), Isa::BASELINE).is_none()
+        {
+            bail!(Type, "{op}: not supported for {dtype}");
         }
         let count: usize =
             (0..shape.len()).filter(|&axis| axes.has(axis)).map(|axis| shape[axis]).product();
         let kept = if self.size() == 0 {
-            let value = match reduction {
+            let value: f64 = match reduction {
                 Reduction::Min | Reduction::Max if count == 0 => {
                     bail!(Value, "{op}: there are no elements to reduce in shape {}", Tuple(shape))
                 }
                 Reduction::Mean => f64::NAN,
+                Reduction::Prod | Reduction::All => 1.0,
                 _ => 0.0,
             };
             let kept: Dims =
                 (0..shape.len()).map(|axis| if axes.has(axis) { 1 } else { shape[axis] }).collect();
+            let value = if value.is_nan() && dtype.is_complex() {
+                crate::Scalar::Complex(value, value)
+            } else {
+                value.into()
+            };
             Tensor::full_in(&kept, value, dtype, Order::RowMajor, self.device())?
         } else {
             let (mut builder, value) = Builder::over(op, self);
@@ -90,11 +115,7 @@ impl Tensor {
                 total = finish.apply(Op::Divide, &operands);
             }
             finish.cast(total, dtype);
-            let fold = if dtype == DType::Bool && reduction == Reduction::Sum {
-                Fold::Max
-            } else {
-                reduction.fold()
-            };
+
             builder.result(value, Some(Box::new(Reduce { fold, value, axes, finish })))?
         };
         Ok(if keepdims {
@@ -131,4 +152,4 @@ macro_rules! methods {
         }
     };
 }
-methods!(sum Sum, mean Mean, min Min, max Max);
+methods!(sum Sum, mean Mean, prod Prod, all All, any Any, min Min, max Max);

@@ -3,12 +3,14 @@
 //! Every rounding is an instruction of its own. So splicing programs together, which is all that
 //! fusion does, cannot change a value.
 
+mod complex;
 mod op;
+mod term;
 
 pub use op::Op;
 pub(crate) use op::{Rule, Signature};
 
-use crate::dtype::DType;
+use crate::dtype::{DType, Kind};
 use crate::layout::AxisSet;
 use crate::scalar::{Item, Scalar};
 use ndrs_kernels::{Isa, Kernel, cast, fold};
@@ -27,6 +29,10 @@ pub(crate) enum Cast {
     OrNan,
     /// The same bits, as another dtype of the same width.
     Bits,
+    /// The real part of a complex number.
+    Real,
+    /// Its imaginary part.
+    Imag,
 }
 
 impl Cast {
@@ -36,6 +42,7 @@ impl Cast {
             Cast::Odd => cast::odd(from.elem(), isa),
             Cast::OrNan => cast::e4m3_or_nan(from.elem(), isa),
             Cast::Bits => cast::bits(from.elem(), isa),
+            Cast::Real | Cast::Imag => cast::part(from.elem(), self == Cast::Imag, isa),
         }
     }
 }
@@ -89,6 +96,21 @@ impl Program {
 
     /// `value` as `to`, rounded once.
     pub fn cast(&mut self, mut value: Value, to: DType) -> Value {
+        if self.dtype(value) != to && (to.is_complex() || self.dtype(value).is_complex()) {
+            let parts = [Op::Real, Op::Imag].map(|part| {
+                let part = match (self.dtype(value).is_complex(), part) {
+                    (true, _) => self.apply(part, &[value]),
+                    (false, Op::Real) => value,
+                    (false, _) => self.constant(0, to.real()),
+                };
+                self.cast(part, to.real())
+            });
+            return match to.kind() {
+                Kind::Complex => self.apply(Op::Complex, &parts),
+                Kind::Bool => self.apply(Op::BitwiseOr, &parts),
+                _ => parts[0],
+            };
+        }
         if self.dtype(value) != to && (to.is_narrow() || self.dtype(value).is_narrow()) {
             value = if to.is_narrow() {
                 self.before_narrowing(value)
@@ -139,6 +161,9 @@ impl Program {
     /// `op` on operands that are already of a compute type that it takes. Nothing is narrowed.
     pub fn apply(&mut self, op: Op, args: &[Value]) -> Value {
         let last = args[args.len() - 1];
+        if self.dtype(last).is_complex() && op != Op::Where {
+            return complex::expand(self, op, args);
+        }
         let padded = std::array::from_fn(|i| args.get(i).copied().unwrap_or(last));
         self.push(op.signature(self.dtype(last)).raw, Expr::Apply(op, padded))
     }
@@ -191,17 +216,19 @@ impl Program {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Fold {
     Sum,
+    Prod,
     Min,
     Max,
 }
 
 impl Fold {
     #[cfg(all(test, feature = "cuda"))]
-    pub const ALL: &[Fold] = &[Fold::Max, Fold::Min, Fold::Sum];
+    pub const ALL: &[Fold] = &[Fold::Sum, Fold::Prod, Fold::Max, Fold::Min];
 
     pub fn name(self) -> &'static str {
         match self {
             Fold::Sum => "sum",
+            Fold::Prod => "prod",
             Fold::Min => "min",
             Fold::Max => "max",
         }
@@ -210,6 +237,7 @@ impl Fold {
     pub fn kernels(self, dtype: DType, isa: Isa) -> Option<fold::Fold> {
         match self {
             Fold::Sum => fold::sum(dtype.elem(), isa),
+            Fold::Prod => fold::product(dtype.elem(), isa),
             Fold::Min => fold::min(dtype.elem(), isa),
             Fold::Max => fold::max(dtype.elem(), isa),
         }

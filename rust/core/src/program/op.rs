@@ -29,7 +29,7 @@ macro_rules! for_each_op {
             /// `-x`.
             Negative negative(x) Arithmetic, arith::negative, 1;
             /// The absolute value.
-            Abs abs(x) Keep, arith::abs, 1;
+            Abs abs(x) Part, arith::abs, 1;
             /// The nearest integer, ties to even.
             Round round(x) Arithmetic, arith::round, 1;
             /// The square root.
@@ -64,6 +64,98 @@ macro_rules! for_each_op {
             BitwiseLeftShift bitwise_left_shift(x1, x2) Number, arith::bitwise_left_shift, 2;
             /// `x1 >> x2`.
             BitwiseRightShift bitwise_right_shift(x1, x2) Number, arith::bitwise_right_shift, 2;
+            /// `+x`.
+            Positive positive(x) Keep, arith::identity, 1;
+            /// `x * x`.
+            Square square(x) Number, arith::square, 1;
+            /// `1 / x`.
+            Reciprocal reciprocal(x) Quotient, arith::reciprocal, 6;
+            /// -1, 0 or 1; or a complex number over its absolute value.
+            Sign sign(x) Arithmetic, arith::sign, 2;
+            /// The integer at or below.
+            Floor floor(x) Arithmetic, arith::floor, 1;
+            /// The integer at or above.
+            Ceil ceil(x) Arithmetic, arith::ceil, 1;
+            /// The integer toward zero.
+            Trunc trunc(x) Arithmetic, arith::trunc, 1;
+            /// The size of `x1` with the sign of `x2`.
+            CopySign copysign(x1, x2) Float, arith::copysign, 1;
+            /// The next value after `x1` toward `x2`.
+            NextAfter nextafter(x1, x2) Float, arith::nextafter, 20;
+            /// `exp(x) - 1`, accurate near 0.
+            Expm1 expm1(x) Float, math::expm1, 100;
+            /// The natural logarithm.
+            Log log(x) Float, math::log, 20;
+            /// `log(1 + x)`, accurate near 0.
+            Log1p log1p(x) Float, math::log1p, 100;
+            /// The logarithm to base 2.
+            Log2 log2(x) Float, math::log2, 100;
+            /// The logarithm to base 10.
+            Log10 log10(x) Float, math::log10, 100;
+            /// The sine.
+            Sin sin(x) Float, math::sin, 30;
+            /// The cosine.
+            Cos cos(x) Float, math::cos, 30;
+            /// The tangent.
+            Tan tan(x) Float, math::tan, 150;
+            /// The inverse sine.
+            Asin asin(x) Float, math::asin, 100;
+            /// The inverse cosine.
+            Acos acos(x) Float, math::acos, 100;
+            /// The inverse tangent.
+            Atan atan(x) Float, math::atan, 100;
+            /// The hyperbolic sine.
+            Sinh sinh(x) Float, math::sinh, 150;
+            /// The hyperbolic cosine.
+            Cosh cosh(x) Float, math::cosh, 100;
+            /// The hyperbolic tangent.
+            Tanh tanh(x) Float, math::tanh, 30;
+            /// The inverse hyperbolic sine.
+            Asinh asinh(x) Float, math::asinh, 150;
+            /// The inverse hyperbolic cosine.
+            Acosh acosh(x) Float, math::acosh, 150;
+            /// The inverse hyperbolic tangent.
+            Atanh atanh(x) Float, math::atanh, 150;
+            /// The error function.
+            Erf erf(x) Float, math::erf, 30;
+            /// The angle of the point with ordinate `x1` and abscissa `x2`.
+            Atan2 atan2(x1, x2) Float, math::atan2, 200;
+            /// `sqrt(x1 * x1 + x2 * x2)`, without overflow on the way.
+            Hypot hypot(x1, x2) Float, math::hypot, 100;
+            /// `log(exp(x1) + exp(x2))`, without overflow on the way.
+            LogAddExp logaddexp(x1, x2) Float, math::logaddexp, 200;
+            /// `1 / (1 + exp(-x))`.
+            Sigmoid sigmoid(x) Float, math::sigmoid, 24;
+            /// `x * sigmoid(x)`.
+            Silu silu(x) Float, math::silu, 28;
+            /// `x` times the normal distribution function of `x`.
+            Gelu gelu(x) Float, math::gelu, 48;
+            /// GELU by its tanh formula.
+            GeluTanh gelu_tanh(x) Float, math::gelu_tanh, 40;
+            /// Whether `x` is NaN.
+            IsNan isnan(x) Compare, compare::isnan, 2;
+            /// Whether `x` is infinite.
+            IsInf isinf(x) Compare, compare::isinf, 2;
+            /// Whether `x` is neither infinite nor NaN.
+            IsFinite isfinite(x) Compare, compare::isfinite, 2;
+            /// Whether the sign bit of `x` is set.
+            SignBit signbit(x) Compare, compare::signbit, 2;
+            /// Whether both are true.
+            LogicalAnd logical_and(x1, x2) Logical, arith::bitwise_and, 1;
+            /// Whether either is true.
+            LogicalOr logical_or(x1, x2) Logical, arith::bitwise_or, 1;
+            /// Whether exactly one is true.
+            LogicalXor logical_xor(x1, x2) Logical, arith::bitwise_xor, 1;
+            /// Whether `x` is false.
+            LogicalNot logical_not(x) Logical, arith::bitwise_invert, 1;
+            /// The real part.
+            Real real(x) Part, arith::identity, 1;
+            /// The imaginary part.
+            Imag imag(x) Part, arith::zero, 1;
+            /// The complex conjugate.
+            Conj conj(x) Keep, arith::identity, 1;
+            /// The complex number `x1 + x2 * 1j`.
+            Complex complex(x1, x2) Pair, arith::complex, 1;
             /// `x1` where `condition` is true, else `x2`.
             Where r#where(condition, x1, x2) Select, arith::select, 2;
         }
@@ -83,6 +175,12 @@ pub(crate) enum Rule {
     Float,
     /// That dtype, fp8 included.
     Keep,
+    /// As `Keep`, giving a real dtype.
+    Part,
+    /// As `Float`, with float32 at least, giving a complex dtype.
+    Pair,
+    /// Bool, whatever the operands are.
+    Logical,
     /// As `Arithmetic`, giving bool.
     Compare,
     /// As `Keep`, over all but the first operand, which is a condition. Bits are only moved.
@@ -134,7 +232,7 @@ macro_rules! define_ops {
                 match self { $(Op::$variant => $cost,)+ }
             }
 
-            /// The CPU kernel. An op takes exactly the compute types that it has kernels for.
+            /// The CPU kernel.
             pub(crate) fn kernel(self, compute: DType, isa: Isa) -> Option<Kernel> {
                 let find: fn(Elem, Isa) -> Option<Kernel> = match self { $(Op::$variant => $kernel,)+ };
                 find(compute.elem(), isa)
@@ -145,10 +243,18 @@ macro_rules! define_ops {
 for_each_op!(define_ops);
 
 impl Op {
+    /// Whether it has a kernel for a compute type, or a formula if that is complex.
+    pub(crate) fn takes(self, compute: DType) -> bool {
+        self.kernel(compute, Isa::BASELINE).is_some()
+            || compute.is_complex() && super::complex::takes(self)
+    }
+
     /// The dtypes for operands that promote to `common`.
     pub(crate) fn signature(self, common: DType) -> Signature {
         let dtype = match (self.rule(), common.kind()) {
-            (Rule::Keep | Rule::Select, _) => common,
+            (Rule::Keep | Rule::Part | Rule::Select, _) => common,
+            (Rule::Logical, _) => DType::Bool,
+            (Rule::Pair, _) => common.promote(DType::F32),
             (Rule::Number, Kind::Bool) => DType::I8,
             (Rule::Quotient, Kind::Bool | Kind::Signed | Kind::Unsigned) => DType::F64,
             (Rule::Float, Kind::Bool | Kind::Signed | Kind::Unsigned) => common.promote(DType::F16),
@@ -158,6 +264,12 @@ impl Op {
         let compute = if self.rule() == Rule::Select { dtype } else { dtype.widened() };
         match self.rule() {
             Rule::Compare => Signature { compute, raw: DType::Bool, result: DType::Bool },
+            Rule::Part => Signature { compute, raw: compute.real(), result: dtype.real() },
+            Rule::Pair => Signature {
+                compute,
+                raw: dtype.promote(DType::C64),
+                result: dtype.promote(DType::C64),
+            },
             _ => Signature { compute, raw: compute, result: dtype },
         }
     }

@@ -99,6 +99,20 @@ impl Tensor {
         Ok(Tensor(View { storage: self.0.storage.clone(), layout, dtype }))
     }
 
+    /// A view of the real parts of a complex tensor, or of the imaginary ones.
+    pub fn part(&self, imaginary: bool) -> Result<Tensor> {
+        if !self.dtype().is_complex() {
+            bail!(Type, "part: {} is not complex", self.dtype());
+        }
+        let dtype = self.dtype().real();
+        let offset = self.offset() + usize::from(imaginary && self.size() > 0) * dtype.itemsize();
+        Ok(Tensor(View {
+            storage: self.0.storage.clone(),
+            layout: Layout { offset, ..self.layout().clone() },
+            dtype,
+        }))
+    }
+
     /// A view with any shape and byte strides, starting `offset` bytes from element zero. It must
     /// lie inside the memory that this tensor is a view of.
     pub fn as_strided(&self, shape: &[usize], strides: &[isize], offset: isize) -> Result<Tensor> {

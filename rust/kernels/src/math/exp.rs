@@ -9,10 +9,17 @@ use super::{horner32, horner64, mad32, mad64};
 
 #[inline(always)]
 pub(crate) fn exp32<const FMA: bool>(x: f32) -> f32 {
+    let (near_one, first, second) = exp32_parts::<FMA>(x);
+    near_one * first * second
+}
+
+/// eʳ and the two halves of 2ⁿ.
+#[inline(always)]
+pub(super) fn exp32_parts<const FMA: bool>(x: f32) -> (f32, f32, f32) {
     // Adding this leaves the nearest integer in the low bits.
     const ROUNDER: f32 = 12_582_912.0;
     const Q: [f32; 5] = [0.499_999_94, 0.166_665_21, 0.041_668_38, 0.008_368_71, 0.001_381_483_5];
-    let x = if x < -105.0 { -105.0 } else { x };
+    let x = if x < -115.0 { -115.0 } else { x };
     let x = if x > 90.0 { 90.0 } else { x };
     let shifted = mad32::<FMA>(x, std::f32::consts::LOG2_E, ROUNDER);
     let n = shifted - ROUNDER;
@@ -20,11 +27,18 @@ pub(crate) fn exp32<const FMA: bool>(x: f32) -> f32 {
     let near_one = mad32::<FMA>(r * r, horner32::<FMA, _>(r, Q), r) + 1.0;
     let biased = shifted.to_bits().wrapping_sub(ROUNDER.to_bits() - 254);
     let half = biased >> 1;
-    near_one * f32::from_bits(half << 23) * f32::from_bits((biased - half) << 23)
+    (near_one, f32::from_bits(half << 23), f32::from_bits((biased - half) << 23))
 }
 
 #[inline(always)]
 pub(crate) fn exp64<const FMA: bool>(x: f64) -> f64 {
+    let (near_one, first, second) = exp64_parts::<FMA>(x);
+    near_one * first * second
+}
+
+/// eʳ and the two halves of 2ⁿ.
+#[inline(always)]
+pub(super) fn exp64_parts<const FMA: bool>(x: f64) -> (f64, f64, f64) {
     const ROUNDER: f64 = 6_755_399_441_055_744.0;
     const Q: [f64; 10] = [
         0.500000000000001,
@@ -38,7 +52,7 @@ pub(crate) fn exp64<const FMA: bool>(x: f64) -> f64 {
         2.763000564613269e-7,
         2.499898073374293e-8,
     ];
-    let x = if x < -750.0 { -750.0 } else { x };
+    let x = if x < -770.0 { -770.0 } else { x };
     let x = if x > 710.0 { 710.0 } else { x };
     let shifted = mad64::<FMA>(x, std::f64::consts::LOG2_E, ROUNDER);
     let n = shifted - ROUNDER;
@@ -46,5 +60,5 @@ pub(crate) fn exp64<const FMA: bool>(x: f64) -> f64 {
     let near_one = mad64::<FMA>(r * r, horner64::<FMA, _>(r, Q), r) + 1.0;
     let biased = shifted.to_bits().wrapping_sub(ROUNDER.to_bits() - 2046);
     let half = biased >> 1;
-    near_one * f64::from_bits(half << 52) * f64::from_bits((biased - half) << 52)
+    (near_one, f64::from_bits(half << 52), f64::from_bits((biased - half) << 52))
 }

@@ -149,3 +149,31 @@ template <class T> INLINE T floor_divide(T a, T b) {
   const T rest = fmod(a, b), nearly = (a - rest) / b - T(rest != 0 && (rest < 0) != (b < 0));
   return nearly == 0 ? copysign(nearly, a / b) : floor(nearly) + T(nearly - floor(nearly) > T(0.5));
 }
+
+// x times sigmoid(u). Far out, the exponential is taken in halves, so that the product is the first
+// thing that may be subnormal.
+INLINE f64 gated(f64 x, f64 u) {
+  const f64 tail = exp(-fabs(u)), quotient = x / (1 + tail);
+  if (u < -700) return u < -1500 ? copysign(0.0, x) : quotient * exp(u / 2) * exp(u / 2);
+  return u < 0 ? quotient * tail : quotient;
+}
+
+INLINE f64 gelu(f64 x) {
+  const f64 z = x * -0.7071067811865476, lost = fma(x, -0.7071067811865476, -z) + x * 4.833646656726457e-17;
+  return x < -40 ? -0.0 : 0.5 * x * erfc(z) * (z > 0.5 ? 1 - lost * (z + sqrt(z * z + 1.6)) : 1);
+}
+
+// Only folds, scans and users' kernels compute on these. Elementwise ops work on the parts.
+template <class T> struct alignas(2 * sizeof(T)) Complex {
+  T re, im;
+  Complex() = default;
+  INLINE Complex(T re, T im = 0) : re(re), im(im) {}
+  INLINE Complex operator+(Complex b) const { return {re + b.re, im + b.im}; }
+  INLINE Complex operator-(Complex b) const { return {re - b.re, im - b.im}; }
+  INLINE bool operator==(Complex b) const { return re == b.re && im == b.im; }
+  INLINE Complex operator*(Complex b) const {
+    return *this == T(1) ? b : b == T(1) ? *this : Complex(re * b.re - im * b.im, re * b.im + im * b.re);
+  }
+};
+typedef Complex<f32> c64;
+typedef Complex<f64> c128;

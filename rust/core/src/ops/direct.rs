@@ -1,0 +1,133 @@
+//! Runs ops that are kernels of their own, and not programs, on either device.
+
+use crate::device::Device;
+use crate::dtype::DType;
+use crate::error::Result;
+use crate::explain;
+use crate::layout::resolve_axis;
+use crate::runtime::{self, Isa, pool};
+use crate::storage::{View, pointer};
+use crate::task::on_cpu;
+use crate::tensor::Tensor;
+use ndrs_kernels::Lanes;
+use smallvec::SmallVec;
+
+/// A kernel of `cuda/device/fixed.cuh`, its template arguments, its threads, and its parameters.
+#[cfg_attr(not(feature = "cuda"), allow(dead_code))]
+pub(crate) struct OnGpu {
+    pub kernel: &'static str,
+    pub types: SmallVec<[DType; 2]>,
+    pub threads: usize,
+    pub words: SmallVec<[usize; 12]>,
+}
+
+impl OnGpu {
+    pub fn new(kernel: &'static str, types: &[DType], threads: usize, words: &[usize]) -> OnGpu {
+        OnGpu { kernel, types: types.into(), threads, words: words.into() }
+    }
+}
+
+/// Claims the tensors, of which the last is written, and runs the form that suits their device.
+/// `cpu` is given the instruction set and the work in bytes, and returns the threads that it used.
+///
+/// # Safety
+///
+/// Both forms touch only those tensors' elements, and the last overlaps none of the others.
+pub(crate) unsafe fn run(
+    op: &'static str,
+    tensors: &[&Tensor],
+    cost: usize,
+    cpu: impl FnOnce(Isa, usize) -> Result<usize>,
+    gpu: impl FnOnce() -> OnGpu,
+) -> Result<()> {
+    let views: SmallVec<[&View; 4]> = tensors.iter().map(|tensor| &tensor.0).collect();
+    let (last, isa) = (views.len() - 1, runtime::isa()?);
+    let work = tensors.iter().fold(cost, |work, tensor| work.saturating_add(tensor.nbytes()));
+    let (isa, threads) = match tensors[last].device() {
+        _ if tensors[last].size() == 0 => return Ok(()),
+        Device::Cpu => (isa.name(), on_cpu(op, &views, last, work, || cpu(isa, work))?),
+        // SAFETY: the caller's promise.
+        _ => ("cuda", with_cuda!(unsafe { crate::cuda::fixed::run(op, &views, gpu()) })?),
+    };
+    explain::log_kernel(op, &views, isa, threads);
+    Ok(())
+}
+
+/// Calls `work` on ranges of `items`, on as many threads as `bytes` of work repay, and counts those.
+pub(crate) fn spread(
+    items: usize,
+    bytes: usize,
+    work: impl Fn(std::ops::Range<usize>) + Sync,
+) -> usize {
+    let threads = pool::threads_for(items, bytes);
+    pool::for_each(threads, items, &work);
+    threads
+}
+
+impl Tensor {
+    pub(crate) fn uninit(
+        op: &str,
+        shape: &[usize],
+        dtype: DType,
+        device: Device,
+    ) -> Result<Tensor> {
+        View::uninit(op, shape, dtype, device).map(Tensor)
+    }
+
+    pub(crate) fn address(&self) -> Result<usize> {
+        self.0.address()
+    }
+
+    /// This tensor if it has `dtype`, and otherwise a cast of it.
+    pub(crate) fn cast(&self, dtype: DType) -> Result<Tensor> {
+        if self.dtype() == dtype { Ok(self.clone()) } else { self.astype(dtype) }
+    }
+
+    /// The values as `dtype`: row-major, dense and aligned, and copied only if need be.
+    pub(crate) fn packed(&self, dtype: DType) -> Result<Tensor> {
+        let ready = self.dtype() == dtype
+            && self.is_contiguous()
+            && self.address()?.is_multiple_of(dtype.alignment());
+        if ready { Ok(self.clone()) } else { self.astype(dtype) }
+    }
+
+    /// The elements before, along and after an axis, and that axis.
+    pub(crate) fn around(&self, op: &'static str, axis: isize) -> Result<([usize; 3], usize)> {
+        let (axis, shape) = (resolve_axis(op, axis, self.ndim())?, self.shape());
+        Ok((
+            [shape[..axis].iter().product(), shape[axis], shape[axis + 1..].iter().product()],
+            axis,
+        ))
+    }
+}
+
+/// Runs a lane kernel on a dense input of these extents. Each lane gives `out_len` results.
+///
+/// # Safety
+///
+/// The input and the output are claimed, aligned, and of those sizes.
+pub(crate) unsafe fn each_lane(
+    kernel: unsafe fn(Lanes),
+    input: &Tensor,
+    out: &Tensor,
+    extents: [usize; 3],
+    out_len: usize,
+    work: usize,
+) -> Result<usize> {
+    const MOST: usize = 1024;
+    let ([outer, len, inner], from, to) = (extents, input.address()?, out.address()?);
+    let (blocks, widths) =
+        (inner.div_ceil(MOST), [input, out].map(|tensor| tensor.dtype().itemsize()));
+    Ok(spread(outer * blocks, work, |tasks| {
+        for (at, first) in tasks.map(|task| (task / blocks, task % blocks * MOST)) {
+            let (input, out) = (
+                pointer(from + (at * len * inner + first) * widths[0]),
+                pointer(to + (at * out_len * inner + first) * widths[1]),
+            );
+            // SAFETY: the caller's promise, and each task has lanes of its own.
+            unsafe {
+                kernel(Lanes { out, input, len, count: MOST.min(inner - first), pitch: inner })
+            }
+        }
+    }))
+}

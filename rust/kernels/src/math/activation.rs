@@ -1,0 +1,110 @@
+//! Activations, which keep their relative accuracy in the negative tail.
+//!
+//! There each is a multiple of a tiny exponential, so the exponent is carried in two parts, and the
+//! product is formed before the power of two is applied, which is what may make it subnormal.
+
+use super::exp::{exp32, exp32_parts, exp64, exp64_parts};
+use super::{horner64, mad32, mad64};
+use std::f64::consts::FRAC_1_SQRT_2;
+
+#[inline(always)]
+pub(super) fn sigmoid32<const FMA: bool>(x: f32) -> f32 {
+    let e = exp32::<FMA>(-x.abs());
+    (if x < 0.0 { e } else { 1.0 }) / (1.0 + e)
+}
+
+#[inline(always)]
+pub(super) fn sigmoid64<const FMA: bool>(x: f64) -> f64 {
+    let e = exp64::<FMA>(-x.abs());
+    (if x < 0.0 { e } else { 1.0 }) / (1.0 + e)
+}
+
+/// `x * sigmoid(u + rest)`, for `u` of the sign of `x` and a tiny `rest`.
+#[inline(always)]
+fn gated32<const FMA: bool>(x: f32, u: f32, rest: f32) -> f32 {
+    let (near_one, first, second) = exp32_parts::<FMA>(-u.abs());
+    let near_one = mad32::<FMA>(near_one, if u < 0.0 { rest } else { -rest }, near_one);
+    let quotient = x / (1.0 + near_one * first * second);
+    if u < -112.0 {
+        -0.0
+    } else if u < 0.0 {
+        quotient * near_one * first * second
+    } else {
+        quotient
+    }
+}
+
+#[inline(always)]
+fn gated64<const FMA: bool>(x: f64, u: f64) -> f64 {
+    let (near_one, first, second) = exp64_parts::<FMA>(-u.abs());
+    let quotient = x / (1.0 + near_one * first * second);
+    if u < -760.0 {
+        -0.0
+    } else if u < 0.0 {
+        quotient * near_one * first * second
+    } else {
+        quotient
+    }
+}
+
+#[inline(always)]
+pub(super) fn silu32<const FMA: bool>(x: f32) -> f32 {
+    gated32::<FMA>(x, x, -0.0)
+}
+
+#[inline(always)]
+pub(super) fn silu64<const FMA: bool>(x: f64) -> f64 {
+    gated64::<FMA>(x, x)
+}
+
+/// (1 + tanh u) / 2 is sigmoid(2u), and this is 2u.
+#[inline(always)]
+fn cubic(x: f64) -> f64 {
+    1.5957691216057308 * x * (1.0 + 0.044715 * x * x)
+}
+
+#[inline(always)]
+pub(super) fn gelu_tanh32<const FMA: bool>(x: f32) -> f32 {
+    let u = cubic(if x.abs() > 20.0 { 20f32.copysign(x) } else { x }.into());
+    gated32::<FMA>(x, u as f32, (u - f64::from(u as f32)) as f32)
+}
+
+#[inline(always)]
+pub(super) fn gelu_tanh64<const FMA: bool>(x: f64) -> f64 {
+    gated64::<FMA>(x, cubic(x))
+}
+
+/// t Φ(−t) = exp(−t²/2) · v · (3/2 + v p(v)) for v = t / (3 + t), with p minimax.
+#[inline(always)]
+pub(super) fn gelu32<const FMA: bool>(x: f32) -> f32 {
+    const P: [f64; 10] = [
+        -2.090480791388646,
+        1.0690548571877403,
+        0.20678832389616308,
+        -0.2568130473190491,
+        -0.13787806119403695,
+        0.11332006269184092,
+        -0.10933308745322927,
+        0.2586767850255821,
+        -0.20972664779774947,
+        0.055338103252759716,
+    ];
+    // Float32 would lose two bits between the quotient, the polynomial and the square.
+    let t = f64::from(if x.abs() > 15.0 { 15.0 } else { x.abs() });
+    let (v, exponent) = (t / (3.0 + t), -0.5 * t * t);
+    let (near_one, first, second) = exp32_parts::<FMA>(exponent as f32);
+    let lost = 1.0 + (exponent - f64::from(exponent as f32));
+    let factor = (v * mad64::<FMA>(v, horner64::<FMA, _>(v, P), 1.5) * lost) as f32;
+    let tail = factor * near_one * first * second;
+    if x > 0.0 { x - tail } else { tail.copysign(x) }
+}
+
+pub(super) fn gelu64(x: f64) -> f64 {
+    if x < -40.0 {
+        return -0.0;
+    }
+    let z = -x * FRAC_1_SQRT_2;
+    // erfc magnifies the rounding of z by about 2z, which the second factor undoes.
+    let lost = (-x).mul_add(FRAC_1_SQRT_2, -z) + x * 4.833646656726457e-17;
+    0.5 * x * libm::erfc(z) * if z > 0.5 { 1.0 - lost * (z + (z * z + 1.6).sqrt()) } else { 1.0 }
+}

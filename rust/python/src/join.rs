@@ -1,0 +1,158 @@
+//! Joining, splitting, repeating and padding.
+
+use crate::args::{Input, Ints, Number, Object, Operand, Shape, Tensors, axes, count, tuple_of};
+use crate::error::{Result, raise};
+use crate::tensor::{PyTensor, wrap};
+use ndrs::{DType, Padding, Scalar, Tensor};
+use pyo3::prelude::*;
+use pyo3::types::PyTuple;
+
+/// The tensors end to end along an axis; or flattened, if the axis is None.
+#[pyfunction]
+#[pyo3(signature = (arrays, /, axis=Some(0)), text_signature = "(arrays, /, axis=0)")]
+fn concat(arrays: Tensors, axis: Option<isize>) -> Result<PyTensor> {
+    let flat =
+        || arrays.0.iter().map(|tensor| tensor.reshape(&[-1])).collect::<ndrs::Result<Vec<_>>>();
+    wrap(axis.map_or_else(|| Tensor::concat(&flat()?, 0), |axis| Tensor::concat(&arrays.0, axis)))
+}
+
+/// Tensors of one shape, side by side along a new axis.
+#[pyfunction]
+#[pyo3(signature = (arrays, /, axis=0))]
+fn stack(arrays: Tensors, axis: isize) -> Result<PyTensor> {
+    wrap(Tensor::stack(&arrays.0, axis))
+}
+
+/// A view for each position along an axis.
+#[pyfunction]
+#[pyo3(signature = (x, /, *, axis=0))]
+fn unstack<'py>(py: Python<'py>, x: Input, axis: isize) -> Result<Bound<'py, PyTuple>> {
+    tuple_of(py, x.unstack(axis)?)
+}
+
+/// Views of an axis in a number of equal parts, or cut at a sequence of positions.
+#[pyfunction]
+#[pyo3(signature = (x, indices_or_sections, /, axis=0))]
+fn split(x: Input, indices_or_sections: &Object, axis: isize) -> Result<Vec<PyTensor>> {
+    let parts = match indices_or_sections.try_iter() {
+        Ok(cuts) => {
+            x.split_at(&cuts.map(|cut| cut?.extract()).collect::<PyResult<Vec<_>>>()?, axis)
+        }
+        Err(_) => x.split(count("split", indices_or_sections.extract()?)?, axis),
+    };
+    Ok(parts?.into_iter().map(PyTensor).collect())
+}
+
+/// The shape to which all the shapes broadcast.
+#[pyfunction]
+#[pyo3(signature = (*shapes))]
+fn broadcast_shapes(py: Python<'_>, shapes: Vec<Shape>) -> Result<Bound<'_, PyTuple>> {
+    Ok(PyTuple::new(py, ndrs::broadcast_shapes(shapes.iter().map(|shape| &shape.0[..]))?)?)
+}
+
+/// Views of the tensors in the shape to which they all broadcast.
+#[pyfunction]
+#[pyo3(signature = (*arrays))]
+fn broadcast_arrays(py: Python<'_>, arrays: Tensors) -> Result<Bound<'_, PyTuple>> {
+    let shape = ndrs::broadcast_shapes(arrays.0.iter().map(Tensor::shape))?;
+    tuple_of(
+        py,
+        arrays.0.iter().map(|tensor| tensor.broadcast_to(&shape)).collect::<ndrs::Result<_>>()?,
+    )
+}
+
+/// A view with the axes `source` at the positions `destination`.
+#[pyfunction]
+#[pyo3(signature = (x, source, destination, /))]
+fn moveaxis(x: Input, source: Ints, destination: Ints) -> Result<PyTensor> {
+    wrap(x.move_axes(&source.0, &destination.0))
+}
+
+/// A view with some axes, or all, reversed.
+#[pyfunction]
+#[pyo3(signature = (x, /, axis=None))]
+fn flip(x: Input, axis: Option<Ints>) -> Result<PyTensor> {
+    wrap(x.flip(axes(&axis)))
+}
+
+/// The elements moved along some axes, or in the flattened tensor, wrapping around.
+#[pyfunction]
+#[pyo3(signature = (x, /, shift, axis=None))]
+fn roll(x: Input, shift: Ints, axis: Option<Ints>) -> Result<PyTensor> {
+    let shape: Vec<isize> = x.shape().iter().map(|&extent| extent as isize).collect();
+    wrap(axis.map_or_else(
+        || x.reshape(&[-1])?.roll(&shift.0, &[0])?.reshape(&shape),
+        |axis| x.roll(&shift.0, &axis.0),
+    ))
+}
+
+/// The whole tensor repeated along each axis.
+#[pyfunction]
+#[pyo3(signature = (x, repetitions, /))]
+fn tile(x: Input, repetitions: Shape) -> Result<PyTensor> {
+    wrap(x.tile(&repetitions.0))
+}
+
+/// Each element along an axis, or of the flattened tensor, repeated by one count or by its own.
+#[pyfunction]
+#[pyo3(signature = (x, repeats, /, axis=None))]
+fn repeat(x: Input, repeats: Operand, axis: Option<isize>) -> Result<PyTensor> {
+    let repeats =
+        repeats.beside(&Tensor::full_in(&[0], 0, DType::I64, Default::default(), x.device())?)?;
+    wrap(
+        axis.map_or_else(|| x.reshape(&[-1])?.repeat(&repeats, 0), |axis| x.repeat(&repeats, axis)),
+    )
+}
+
+/// The tensor with elements added at the ends of its axes, as by `numpy.pad`.
+///
+/// `pad_width` is one width, a pair, or a pair for each axis. `mode` is "constant", "edge", "reflect",
+/// "symmetric" or "wrap".
+#[pyfunction]
+#[pyo3(signature = (x, /, pad_width, mode="constant", *, constant_values=Number(Scalar::Int(0))))]
+#[pyo3(text_signature = "(x, /, pad_width, mode='constant', *, constant_values=0)")]
+fn pad(x: Input, pad_width: Input, mode: &str, constant_values: Number) -> Result<PyTensor> {
+    let padding = match mode {
+        "constant" => Padding::Constant(constant_values.0),
+        "edge" => Padding::Edge,
+        "reflect" => Padding::Reflect,
+        "symmetric" => Padding::Symmetric,
+        "wrap" => Padding::Wrap,
+        _ => raise!(PyValueError, "pad: {mode:?} is not a mode"),
+    };
+    if !pad_width.dtype().is_integer() {
+        raise!(PyTypeError, "pad: widths must be integers, not {}", pad_width.dtype());
+    }
+    let widths = pad_width.astype(DType::I64)?.broadcast_to(&[x.ndim(), 2])?.to_vec::<i64>()?;
+    let widths: Vec<usize> =
+        widths.into_iter().map(|width| count("pad", width as isize)).collect::<Result<_>>()?;
+    wrap(x.pad(widths.as_chunks().0, padding))
+}
+
+#[pymethods]
+impl PyTensor {
+    /// Each element repeated. See `ndrs.repeat`.
+    #[pyo3(signature = (repeats, /, axis=None))]
+    fn repeat(this: Bound<Self>, repeats: Operand, axis: Option<isize>) -> Result<PyTensor> {
+        repeat(Input::Tensor(this), repeats, axis)
+    }
+}
+
+pub fn register(module: &Bound<PyModule>) -> PyResult<()> {
+    add_functions!(
+        module,
+        concat,
+        stack,
+        unstack,
+        split,
+        broadcast_shapes,
+        broadcast_arrays,
+        moveaxis,
+        flip,
+        roll,
+        tile,
+        repeat,
+        pad
+    );
+    Ok(())
+}

@@ -1,0 +1,111 @@
+//! What `ndrs.nn` is made of.
+
+use crate::args::{Input, Number, Out};
+use crate::error::{Result, raise};
+use crate::random::Generator;
+use crate::tensor::{PyTensor, wrap};
+use ndrs::{Arg, Op, Scalar, nn};
+use pyo3::prelude::*;
+
+/// The rows of the op table that are not in the main namespace.
+pub const ACTIVATIONS: [&str; 4] = ["sigmoid", "silu", "gelu", "gelu_tanh"];
+
+/// `exp(x)` over its sum along an axis. It takes huge logits and -inf masks; a lane of only -inf gives NaN.
+#[pyfunction]
+#[pyo3(signature = (x, /, axis=-1), text_signature = "(x, /, axis=-1)")]
+fn softmax(x: Input, axis: isize) -> Result<PyTensor> {
+    wrap(nn::softmax(&x, axis))
+}
+
+/// The logarithm of `softmax`.
+#[pyfunction]
+#[pyo3(signature = (x, /, axis=-1), text_signature = "(x, /, axis=-1)")]
+fn log_softmax(x: Input, axis: isize) -> Result<PyTensor> {
+    wrap(nn::log_softmax(&x, axis))
+}
+
+/// The last axis brought to mean 0 and variance 1, then times `weight` plus `bias`.
+#[pyfunction]
+#[pyo3(signature = (x, /, weight=None, bias=None, eps=1e-5))]
+fn layer_norm(x: Input, weight: Option<Input>, bias: Option<Input>, eps: f64) -> Result<PyTensor> {
+    wrap(nn::layer_norm(&x, weight.as_deref(), bias.as_deref(), eps))
+}
+
+/// The last axis over its root mean square, then times `weight`.
+#[pyfunction]
+#[pyo3(signature = (x, /, weight=None, eps=1e-5))]
+fn rms_norm(x: Input, weight: Option<Input>, eps: f64) -> Result<PyTensor> {
+    wrap(nn::rms_norm(&x, weight.as_deref(), eps))
+}
+
+/// `x` times the normal distribution function of `x`, exactly or by the "tanh" formula.
+#[pyfunction]
+#[pyo3(signature = (x, /, approximate="none", *, out=None))]
+fn gelu<'py>(
+    py: Python<'py>,
+    x: Input,
+    approximate: &str,
+    out: Out<'py>,
+) -> Result<Bound<'py, PyTensor>> {
+    let op = match approximate {
+        "none" => Op::Gelu,
+        "tanh" => Op::GeluTanh,
+        _ => {
+            raise!(PyValueError, "gelu: approximate must be 'none' or 'tanh', not {approximate:?}")
+        }
+    };
+    crate::elementwise::call(py, op, &[Arg::Tensor(&x)], out)
+}
+
+/// `maximum(x, 0)`.
+#[pyfunction]
+#[pyo3(signature = (x, /))]
+fn relu(x: Input) -> Result<PyTensor> {
+    wrap(nn::relu(&x))
+}
+
+/// Zeroes each element with probability `rate`, and scales the rest to keep the mean.
+#[pyfunction]
+#[pyo3(signature = (x, /, rate, *, rng=None))]
+fn dropout(py: Python, x: Input, rate: f64, rng: Option<crate::args::Object>) -> Result<PyTensor> {
+    let rng: Bound<Generator> = crate::random::default_rng(py, rng)?;
+    wrap(nn::dropout(&x, rate, &rng.get().0))
+}
+
+/// `x @ weight.T + bias`, for a weight of outputs by inputs.
+#[pyfunction]
+#[pyo3(signature = (x, /, weight, bias=None))]
+fn linear(x: Input, weight: Input, bias: Option<Input>) -> Result<PyTensor> {
+    wrap(nn::linear(&x, &weight, bias.as_deref()))
+}
+
+/// `alpha * (a @ b) + beta * c` as a new tensor. As in BLAS, `c` is not read if `beta` is 0.
+#[pyfunction]
+#[pyo3(signature = (a, b, c=None, *, alpha=Number(Scalar::Int(1)), beta=Number(Scalar::Int(1))))]
+#[pyo3(text_signature = "(a, b, c=None, *, alpha=1, beta=1)")]
+fn gemm(a: Input, b: Input, c: Option<Input>, alpha: Number, beta: Number) -> Result<PyTensor> {
+    wrap(nn::gemm(&a, &b, c.as_deref(), alpha.0, beta.0))
+}
+
+pub fn register(parent: &Bound<PyModule>) -> PyResult<()> {
+    let module = &PyModule::new(parent.py(), "ndrs.nn")?;
+    add_functions!(
+        module,
+        softmax,
+        log_softmax,
+        layer_norm,
+        rms_norm,
+        gelu,
+        relu,
+        dropout,
+        linear,
+        gemm
+    );
+    for name in ACTIVATIONS {
+        if ["sigmoid", "silu"].contains(&name) {
+            module.add(name, parent.getattr(name)?)?;
+        }
+        parent.delattr(name)?;
+    }
+    crate::add_submodule(parent, module, "Neural-network ops.")
+}

@@ -1,0 +1,156 @@
+//! What `ndrs.random` is made of.
+
+use crate::args::{DeviceArg, Object, Operand, Shape, device_or};
+use crate::dtype::{DTypeArg, dtype_or};
+use crate::error::{Result, raise};
+use crate::tensor::{PyTensor, wrap};
+use ndrs::{DType, Device, Scalar, Tensor};
+use pyo3::prelude::*;
+use pyo3::types::PyType;
+
+/// A seeded stream of random numbers, which does not depend on the threads. See `default_rng`.
+#[pyclass(frozen, module = "ndrs.random")]
+pub struct Generator(pub ndrs::random::Generator);
+
+/// The size that was asked for, or else the shape to which the parameters broadcast.
+fn shape(size: Option<Shape>, parameters: &[&Operand]) -> Result<Vec<usize>> {
+    let shapes =
+        parameters.iter().filter_map(|parameter| parameter.arg().tensor()).map(Tensor::shape);
+    Ok(size.map_or_else(|| ndrs::broadcast_shapes(shapes), |size| Ok(size.0.into_vec()))?)
+}
+
+const fn number(value: f64) -> Operand<'static> {
+    Operand::Scalar(Scalar::Float(value))
+}
+
+#[pymethods]
+impl Generator {
+    #[new]
+    #[pyo3(signature = (seed, position=0))]
+    fn new(seed: u64, position: u64) -> Generator {
+        Generator(ndrs::random::Generator::resume(seed, position))
+    }
+
+    fn __reduce__<'py>(this: &Bound<'py, Self>) -> (Bound<'py, PyType>, (u64, u64)) {
+        (this.get_type(), this.get().0.state())
+    }
+
+    /// Uniform in [0, 1).
+    #[pyo3(signature = (size=None, dtype=None, *, device=None))]
+    fn random(
+        &self,
+        size: Option<Shape>,
+        dtype: Option<DTypeArg>,
+        device: Option<DeviceArg>,
+    ) -> Result<PyTensor> {
+        wrap(self.0.random(
+            &shape(size, &[])?,
+            dtype_or(dtype, DType::F64),
+            device_or(device, Device::Cpu),
+        ))
+    }
+
+    /// Uniform from `low` to `high`.
+    #[pyo3(signature = (low=number(0.0), high=number(1.0), size=None, *, dtype=None, device=None))]
+    #[pyo3(text_signature = "($self, low=0.0, high=1.0, size=None, *, dtype=None, device=None)")]
+    fn uniform(
+        &self,
+        low: Operand,
+        high: Operand,
+        size: Option<Shape>,
+        dtype: Option<DTypeArg>,
+        device: Option<DeviceArg>,
+    ) -> Result<PyTensor> {
+        wrap(self.0.uniform(
+            low.arg(),
+            high.arg(),
+            &shape(size, &[&low, &high])?,
+            dtype_or(dtype, DType::F64),
+            device_or(device, Device::Cpu),
+        ))
+    }
+
+    /// Normal, with mean `loc` and standard deviation `scale`.
+    #[pyo3(signature = (loc=number(0.0), scale=number(1.0), size=None, *, dtype=None, device=None))]
+    #[pyo3(text_signature = "($self, loc=0.0, scale=1.0, size=None, *, dtype=None, device=None)")]
+    fn normal(
+        &self,
+        loc: Operand,
+        scale: Operand,
+        size: Option<Shape>,
+        dtype: Option<DTypeArg>,
+        device: Option<DeviceArg>,
+    ) -> Result<PyTensor> {
+        wrap(self.0.normal(
+            loc.arg(),
+            scale.arg(),
+            &shape(size, &[&loc, &scale])?,
+            dtype_or(dtype, DType::F64),
+            device_or(device, Device::Cpu),
+        ))
+    }
+
+    /// Normal, with mean 0 and standard deviation 1.
+    #[pyo3(signature = (size=None, dtype=None, *, device=None))]
+    fn standard_normal(
+        &self,
+        size: Option<Shape>,
+        dtype: Option<DTypeArg>,
+        device: Option<DeviceArg>,
+    ) -> Result<PyTensor> {
+        self.normal(number(0.0), number(1.0), size, dtype, device)
+    }
+
+    /// Uniform integers from `low` up to `high`, which is included if `endpoint`; or from 0 up to `low`.
+    #[pyo3(signature = (low, high=None, size=None, dtype=None, endpoint=false, *, device=None))]
+    fn integers(
+        &self,
+        low: i128,
+        high: Option<i128>,
+        size: Option<Shape>,
+        dtype: Option<DTypeArg>,
+        endpoint: bool,
+        device: Option<DeviceArg>,
+    ) -> Result<PyTensor> {
+        let (low, high) = high.map_or((0, low), |high| (low, high));
+        let range = low..=high.saturating_sub((!endpoint).into());
+        wrap(self.0.integers(
+            range,
+            &shape(size, &[])?,
+            dtype_or(dtype, DType::I64),
+            device_or(device, Device::Cpu),
+        ))
+    }
+
+    /// The numbers below `x`, or the rows of a tensor, in a random order.
+    #[pyo3(signature = (x, /))]
+    fn permutation(&self, x: Operand) -> Result<PyTensor> {
+        wrap(match x {
+            Operand::Scalar(Scalar::Int(len @ 0..)) => {
+                self.0.permutation(usize::try_from(len).unwrap_or(usize::MAX), Device::Cpu)
+            }
+            Operand::Array(x) if x.ndim() > 0 => {
+                x.take(&self.0.permutation(x.shape()[0], x.device())?, 0)
+            }
+            _ => raise!(PyValueError, "permutation: expected a count, or a tensor with an axis"),
+        })
+    }
+}
+
+/// A Generator for a seed below 2**64, or for a fresh seed. A Generator is returned as it is.
+#[pyfunction]
+#[pyo3(signature = (seed=None))]
+pub fn default_rng<'py>(
+    py: Python<'py>,
+    seed: Option<Object<'py>>,
+) -> Result<Bound<'py, Generator>> {
+    let seed = seed.map_or_else(|| py.import("secrets")?.call_method1("randbits", (64,)), Ok)?;
+    Ok(seed.cast().cloned().or_else(|_| Bound::new(py, Generator::new(seed.extract()?, 0)))?)
+}
+
+pub fn register(parent: &Bound<PyModule>) -> PyResult<()> {
+    let module = &PyModule::new(parent.py(), "ndrs.random")?;
+    add_functions!(module, default_rng);
+    module.add_class::<Generator>()?;
+    crate::add_submodule(parent, module, "Seeded, counter-based random numbers.")
+}

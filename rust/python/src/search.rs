@@ -1,0 +1,139 @@
+//! Taking, searching, sorting and sets.
+
+use crate::args::{Input, Object, Operand, tuple_of};
+use crate::error::{Result, raise};
+use crate::tensor::{PyTensor, wrap};
+use ndrs::{Tensor, Unique};
+use pyo3::prelude::*;
+use pyo3::types::PyTuple;
+
+/// The elements at `indices` along an axis, or in the flattened tensor.
+#[pyfunction]
+#[pyo3(signature = (x, indices, /, axis=None))]
+fn take(x: Input, mut indices: Input, axis: Option<isize>) -> Result<PyTensor> {
+    indices.follow(x.device())?;
+    wrap(axis.map_or_else(|| x.reshape(&[-1])?.take(&indices, 0), |axis| x.take(&indices, axis)))
+}
+
+/// The elements at `indices` along an axis, lane by lane.
+#[pyfunction]
+#[pyo3(signature = (x, indices, /, axis=-1), text_signature = "(x, indices, /, axis=-1)")]
+fn take_along_axis(x: Input, mut indices: Input, axis: isize) -> Result<PyTensor> {
+    indices.follow(x.device())?;
+    wrap(x.take_along_axis(&indices, axis))
+}
+
+/// For each axis, the positions along it of the elements that are not zero.
+#[pyfunction]
+#[pyo3(signature = (x, /))]
+fn nonzero<'py>(py: Python<'py>, x: Input) -> Result<Bound<'py, PyTuple>> {
+    tuple_of(py, x.nonzero()?)
+}
+
+/// Where each of `x2` would go in the vector `x1`, which is ascending, or is so in the order `sorter`.
+#[pyfunction]
+#[pyo3(signature = (x1, x2, /, side="left", sorter=None))]
+fn searchsorted(x1: Input, x2: Operand, side: &str, sorter: Option<Input>) -> Result<PyTensor> {
+    if !["left", "right"].contains(&side) {
+        raise!(PyValueError, "searchsorted: side must be 'left' or 'right', not {side:?}");
+    }
+    let sorted = sorter.map_or_else(|| Ok(x1.clone()), |sorter| x1.take(&sorter, 0))?;
+    wrap(sorted.searchsorted(&x2.beside(&x1)?, side == "right"))
+}
+
+macro_rules! sorts {
+    ($($(#[$doc:meta])* $name:ident;)+) => {$(
+        $(#[$doc])*
+        #[pyfunction]
+        #[pyo3(signature = (x, /, axis=-1, *, descending=false, stable=true))]
+        #[pyo3(text_signature = "(x, /, axis=-1, *, descending=False, stable=True)")]
+        #[allow(unused_variables)] // Every sort is stable.
+        fn $name(x: Input, axis: isize, descending: bool, stable: bool) -> Result<PyTensor> {
+            wrap(x.$name(axis, descending))
+        }
+    )+};
+}
+
+sorts! {
+    /// The elements in order along an axis. NaN is the greatest.
+    sort;
+    /// The positions that would sort an axis. Equal elements keep their order.
+    argsort;
+}
+
+/// Whether each element of `x1` is in `x2`, or is not if `invert`.
+#[pyfunction]
+#[pyo3(signature = (x1, x2, /, *, invert=false))]
+fn isin(x1: Operand, x2: Operand, invert: bool) -> Result<PyTensor> {
+    let Some(model) = x1.arg().tensor().or(x2.arg().tensor()).cloned() else {
+        raise!(PyTypeError, "isin: one argument must be a tensor")
+    };
+    let found = x1.beside(&model)?.isin(&x2.beside(&model)?)?;
+    wrap(if invert { !found } else { Ok(found) })
+}
+
+/// The distinct values in ascending order. Each NaN is distinct.
+#[pyfunction]
+#[pyo3(signature = (x, /))]
+fn unique_values(x: Input) -> Result<PyTensor> {
+    wrap(x.unique_values())
+}
+
+macro_rules! uniques {
+    ($($(#[$doc:meta])* $name:ident $class:literal ($($field:ident),+);)+) => {$(
+        $(#[$doc])*
+        #[pyfunction]
+        #[pyo3(signature = (x, /))]
+        fn $name<'py>(py: Python<'py>, x: Input) -> Result<Object<'py>> {
+            let Unique { $($field,)+ .. } = x.unique()?;
+            Ok(py.import("ndrs._results")?.call_method1($class, ($(PyTensor($field),)+))?)
+        }
+    )+};
+}
+
+uniques! {
+    /// The distinct values, the first position of each, the position of each element's, and their counts.
+    unique_all "UniqueAll" (values, indices, inverse_indices, counts);
+    /// The distinct values, and how often each occurs.
+    unique_counts "UniqueCounts" (values, counts);
+    /// The distinct values, and for each element the position of its value.
+    unique_inverse "UniqueInverse" (values, inverse_indices);
+}
+
+#[pymethods]
+impl PyTensor {
+    /// The elements at `indices`. See `ndrs.take`.
+    #[pyo3(signature = (indices, /, axis=None))]
+    fn take(this: Bound<Self>, indices: Input, axis: Option<isize>) -> Result<PyTensor> {
+        take(Input::Tensor(this), indices, axis)
+    }
+
+    /// The positions of the elements that are not zero. See `ndrs.nonzero`.
+    fn nonzero<'py>(&self, py: Python<'py>) -> Result<Bound<'py, PyTuple>> {
+        tuple_of(py, Tensor::nonzero(&self.0)?)
+    }
+
+    /// The positions that would sort an axis. See `ndrs.argsort`.
+    #[pyo3(signature = (axis=-1, *, descending=false), text_signature = "($self, axis=-1, *, descending=False)")]
+    fn argsort(&self, axis: isize, descending: bool) -> Result<PyTensor> {
+        wrap(self.0.argsort(axis, descending))
+    }
+}
+
+pub fn register(module: &Bound<PyModule>) -> PyResult<()> {
+    add_functions!(
+        module,
+        take,
+        take_along_axis,
+        nonzero,
+        searchsorted,
+        sort,
+        argsort,
+        isin,
+        unique_values,
+        unique_all,
+        unique_counts,
+        unique_inverse
+    );
+    Ok(())
+}
