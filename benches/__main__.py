@@ -5,7 +5,6 @@ from __future__ import annotations
 import argparse
 import sys
 from functools import partial
-from pathlib import Path
 
 import ndrs
 import torch
@@ -13,8 +12,6 @@ import torch
 from . import contenders, report
 from .cases import CASES, CPU, GPU
 from .jobs import JOBS
-
-PAGE = Path(__file__).parent.parent / "docs" / "benchmarks.md"
 
 
 def main() -> None:
@@ -39,7 +36,9 @@ def main() -> None:
             text = report.table(results, options.device, summarise=section != "jobs")
             print(text, end="\n\n")
             if options.write:
-                report.publish(PAGE, section, text)
+                report.publish(section, text)
+            if options.write and section != "jobs":
+                report.chart(results, section)
 
 
 main()

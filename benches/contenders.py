@@ -19,7 +19,7 @@ from .race import Call, once, race
 jax.config.update("jax_default_matmul_precision", "highest")
 
 # Shown for context. They are not what a user would ordinarily write, so they are not peers.
-EXTRAS = ("torch out=", "floor")
+EXTRAS = ("torch out=", "floor", "torch packed", "ndrs fuse")
 
 
 @dataclass(frozen=True)
@@ -28,11 +28,10 @@ class Result:
     target: float
     seconds: dict[str, float]
     first_call: float
-    extras: tuple[str, ...] = EXTRAS
 
     @property
     def best_peer(self) -> str:
-        peers = [name for name in self.seconds if name != "ndrs" and name not in self.extras]
+        peers = [name for name in self.seconds if name != "ndrs" and name not in EXTRAS]
         return min(peers, key=self.seconds.__getitem__)
 
     @property

@@ -2,8 +2,19 @@
 
 from __future__ import annotations
 
+import copy
+import itertools
+import os
+import subprocess
+import sys
+import tempfile
 from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any
 
+import lmflow
+import ml_dtypes
 import ndrs
 import numpy as np
 import torch
@@ -11,8 +22,11 @@ from transformers import AutoModel
 
 from examples.encoder import MODEL, Encoder
 
+from .cases import floats, pixels
 from .contenders import Result
-from .race import once, race
+from .race import Call, once, race
+
+ROTATED_BYTES = 700_000_000
 
 
 def encoder() -> Result:
@@ -33,4 +47,114 @@ def encoder() -> Result:
     return Result("encoder", 1, race({"ndrs": mine, "torch": eager}), first_call)
 
 
-JOBS: dict[str, Callable[[], Result]] = {"encoder": encoder}
+def linear(format: str, target: float) -> Result:
+    """One row by 11008×4096 weights, rotating through more copies than any cache holds."""
+    weight, x = floats(11008, 4096), floats(1, 4096, seed=1)
+    own, row, theirs = ndrs.quantize(weight, format), ndrs.asarray(x), torch.from_numpy(x)
+    decoded = torch.from_dlpack(own.dequantize())
+
+    def rotating(one: Any, nbytes: int, call: Callable[[Any], object]) -> Call:
+        copies = itertools.cycle([copy.deepcopy(one) for _ in range(ROTATED_BYTES // nbytes + 1)])
+        return lambda: call(next(copies))
+
+    codes, scales, narrow = (
+        torch.from_dlpack(own.codes),
+        torch.from_dlpack(own.scales).bfloat16(),
+        theirs.bfloat16(),
+    )
+    if format == "int8":
+        packed = rotating(
+            codes, own.nbytes, lambda w: torch._weight_int8pack_mm(narrow, w, scales[:, 0])
+        )
+    else:
+        levels = torch.stack([codes & 15, codes >> 4], -1).flatten(1).int()
+        pairs = torch.stack([scales.T, torch.zeros_like(scales.T)], -1)
+        codes = torch._convert_weight_to_int4pack_for_cpu(levels, 1)
+        packed = rotating(
+            codes, own.nbytes, lambda w: torch._weight_int4pack_mm_for_cpu(narrow, w, 128, pairs)
+        )
+    contenders = {
+        "ndrs": rotating(own, own.nbytes, lambda w: ndrs.nn.linear(row, w)),
+        "torch": rotating(decoded, decoded.nbytes, lambda w: torch.nn.functional.linear(theirs, w)),
+        "torch packed": packed,
+    }
+    first_call = once(contenders["ndrs"])
+    np.testing.assert_allclose(np.asarray(contenders["ndrs"]()), contenders["torch"](), atol=1e-3)
+    return Result(f"linear_{format}", target, race(contenders), first_call)
+
+
+CONVERT_SCRIPT = """
+import sys, torch, safetensors.torch as files
+tensors = files.load_file(sys.argv[1])
+files.save_file({name: x.to(torch.bfloat16) for name, x in tensors.items()}, sys.argv[2])
+"""
+
+
+def convert() -> Result:
+    """A 4 GB float32 checkpoint to bfloat16, as whole processes."""
+    with tempfile.TemporaryDirectory() as folder:
+        source, target, weight = (
+            Path(folder, "in.safetensors"),
+            Path(folder, "out.safetensors"),
+            floats(4096, 4096),
+        )
+        ndrs.save(source, {f"layer.{n}": weight for n in range(60)})
+        os.sync()
+
+        def process(*arguments: str) -> None:
+            subprocess.run(
+                [sys.executable, *arguments, source, target], check=True, capture_output=True
+            )
+            assert (
+                ndrs.load(target, mmap=True)["layer.59"][-1].tobytes()
+                == weight[-1].astype(ml_dtypes.bfloat16).tobytes()
+            )
+            target.unlink()
+
+        mine = partial(process, "-m", "ndrs", "convert", "--dtype", "bfloat16")
+        first_call = once(mine)
+        return Result(
+            "convert",
+            2,
+            race({"ndrs": mine, "torch": partial(process, "-c", CONVERT_SCRIPT)}, rounds=3),
+            first_call,
+        )
+
+
+GRAPH = """
+nodes:
+  - { kernel: CastKernel, input_ports: [in], output_ports: [a], options: { dtype: f32 } }
+  - { kernel: AffineKernel, input_ports: [a], output_ports: [b],
+      options: { scale: 0.00392156862745098 } }
+  - { kernel: ClampKernel, input_ports: [b], output_ports: [c], options: { min: 0, max: 1 } }
+  - { kernel: CastKernel, input_ports: [c], output_ports: [out], options: { dtype: f16 } }
+input_ports: [in]
+output_ports: [out]
+"""
+
+
+def pipeline() -> Result:
+    """The `frame` case as a YAML graph."""
+    frame, engine, stamps = pixels(1080, 1920, 3), lmflow.Graph.from_yaml(GRAPH), itertools.count()
+    own, x, poller = ndrs.Pipeline.from_yaml(GRAPH), ndrs.asarray(frame), engine.add_poller("out")
+    engine.start()
+
+    def theirs() -> Any:
+        engine.send("in", frame, next(stamps))
+        return poller.next(60)
+
+    fused = ndrs.fuse(lambda: (x.astype(ndrs.float32) * (1 / 255)).clip(0, 1).astype(ndrs.float16))
+    first_call = once(partial(own, x))
+    assert own(x).tobytes() == theirs().as_numpy().tobytes() and len(ndrs.explain(own, x)) == 1
+    seconds = race({"ndrs": partial(own, x), "lmflow": theirs, "ndrs fuse": fused})
+    engine.close()
+    return Result("pipeline", 50, seconds, first_call)
+
+
+JOBS: dict[str, Callable[[], Result]] = {
+    "encoder": encoder,
+    "linear_int8": partial(linear, "int8", 3),
+    "linear_int4": partial(linear, "int4", 4),
+    "convert": convert,
+    "pipeline": pipeline,
+}

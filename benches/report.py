@@ -5,14 +5,17 @@ from __future__ import annotations
 import platform
 import re
 import statistics
+from importlib.metadata import version
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-import jax
 import ndrs
 import numpy as np
-import torch
 
-from .contenders import Result
+if TYPE_CHECKING:
+    from .contenders import Result
+
+DOCS = Path(__file__).parent.parent / "docs"
 
 
 def milliseconds(seconds: float | None) -> str:
@@ -27,12 +30,16 @@ def processor() -> str:
     return named[1] if named else platform.machine()
 
 
+def machine() -> str:
+    return f"{processor()}, {ndrs.get_num_threads()} threads, {ndrs.get_isa()}"
+
+
 def setting(device: str) -> str:
-    cpu = f"{processor()}, {ndrs.get_num_threads()} threads, {ndrs.get_isa()}"
-    return (
-        f"{cpu if device == 'cpu' else ndrs.cuda.device_name()}; NumPy "
-        f"{np.__version__}, PyTorch {torch.__version__.split('+')[0]}, JAX {jax.__version__}."
+    peers = {"NumPy": "numpy", "PyTorch": "torch", "JAX": "jax"}
+    versions = ", ".join(
+        f"{name} {version(package).split('+')[0]}" for name, package in peers.items()
     )
+    return f"{machine() if device == 'cpu' else ndrs.cuda.device_name()}; {versions}."
 
 
 def table(results: list[Result], device: str, summarise: bool) -> str:
@@ -51,8 +58,39 @@ def table(results: list[Result], device: str, summarise: bool) -> str:
     return "\n\n".join([setting(device), lines, *[summary] * summarise])
 
 
-def publish(page: Path, section: str, text: str) -> None:
+def chart(results: list[Result], device: str) -> None:
+    """Draws each case's ratio to the best peer."""
+    from matplotlib import rc_context
+    from matplotlib.figure import Figure
+
+    results = sorted(results, key=lambda result: result.ratio)
+    axes = Figure(figsize=(7.5, 0.9 + 0.21 * len(results)), layout="constrained").subplots()
+    ratios = [result.ratio for result in results]
+    bars = axes.barh(
+        [result.name for result in results],
+        ratios,
+        color=["#2a6fb0" if ratio >= 1 else "#c4622d" for ratio in ratios],
+    )
+    axes.bar_label(
+        bars,
+        [f"{result.ratio:.2f}× {result.best_peer}" for result in results],
+        padding=3,
+        fontsize=8,
+    )
+    axes.axvline(1, color="black", linewidth=0.8)
+    axes.set(
+        xlabel="Speed of ndrs over that of the fastest peer, which is named",
+        xlim=(0, 1.25 * max(ratios)),
+    )
+    axes.set_title(setting(device), fontsize=8)
+    axes.margins(y=0.01)
+    axes.spines[["top", "right"]].set_visible(False)
+    with rc_context({"svg.fonttype": "none", "svg.hashsalt": device}):
+        axes.figure.savefig(DOCS / f"{device}.svg", metadata={"Date": None})
+
+
+def publish(section: str, text: str) -> None:
     """Replaces what stands between a section's two markers."""
-    start, end = f"<!-- {section} -->\n", f"\n<!-- /{section} -->"
+    page, start, end = DOCS / "benchmarks.md", f"<!-- {section} -->\n", f"\n<!-- /{section} -->"
     before, rest = page.read_text().split(start)
     page.write_text(before + start + text + end + rest.split(end)[1])

@@ -56,3 +56,24 @@ def settings():
     with np.errstate(all="ignore"):
         yield
     ndrs.set_num_threads(threads)
+
+
+@pytest.fixture
+def command(capsys):
+    """Runs the `ndrs` command and returns what it printed. `fails` is part of the error wanted."""
+    from ndrs._cli import main
+
+    def run(*arguments, fails=None):
+        capsys.readouterr()
+        try:
+            status = main([str(argument) for argument in arguments])
+        except SystemExit as stop:
+            status = stop.code
+        out, err = capsys.readouterr()
+        if fails is None:
+            assert status == 0, err
+        else:
+            assert status != 0 and fails in err and err.count("\n") == 1, err
+        return out
+
+    return run

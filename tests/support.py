@@ -139,3 +139,7 @@ def run_python(code, env=None, timeout=120):
     done = subprocess.run(command, capture_output=True, text=True, timeout=timeout, env=env)
     assert done.returncode == 0, done.stderr
     return done.stdout.strip()
+
+
+# An expression for a process's peak resident memory. `ru_maxrss` would include its parent's.
+PEAK_MEGABYTES = "int(open('/proc/self/status').read().split('VmHWM:')[1].split()[0]) / 1000"

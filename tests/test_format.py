@@ -35,3 +35,20 @@ def test_long_tensors_are_elided(device):
     assert max(map(len, repr(x[:500]).splitlines()[:-1])) <= 88
     for shape in [(10**6, 10**6), (2,) * 50, (7,) * 15]:
         assert len(repr(ndrs.broadcast_to(x[0], shape))) < 100_000
+
+
+def test_format_values(device):
+    def shown(values, *options, dtype=None):
+        return ndrs.format_values(ndrs.asarray(values, dtype, device=device), *options)
+
+    assert shown(range(1, 8)) == "[1,2,3,...,5,6,7]"
+    assert shown(range(6)) == "[0,1,2,3,4,5]"
+    assert shown(range(7), "; ", False) == "[0; 1; 2; 3; 4; 5; 6]"
+    assert shown([1.5, -ndrs.inf, ndrs.nan], dtype="bfloat16") == "[1.500000,-inf,nan]"
+    assert (shown([[True], [False]]), shown([[]]), shown(1 - 2j)) == (
+        "[true,false]",
+        "<empty>",
+        "[1.000000-2.000000j]",
+    )
+    huge = ndrs.broadcast_to(ndrs.arange(4, device=device)[::-1], (2**50, 4))
+    assert ndrs.format_values(huge) == "[3,2,1,...,2,1,0]"

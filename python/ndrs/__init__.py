@@ -1,5 +1,6 @@
 """Tensors with NumPy's indexing, narrow floats, and fusion with no compile step."""
 
+from . import _neighbours
 from ._archive import Archive as Archive
 from ._fusion import Plan as Plan
 from ._fusion import explain as explain
@@ -7,6 +8,8 @@ from ._fusion import fuse as fuse
 from ._info import __array_namespace_info__ as __array_namespace_info__
 from ._native import *  # noqa: F403
 from ._native import __version__ as __version__
+from ._pipeline import Pipeline as Pipeline
+from ._pipeline import register_kernel as register_kernel
 
 __array_api_version__ = "2025.12"
 
@@ -15,3 +18,5 @@ pi = 3.141592653589793
 inf = float("inf")
 nan = float("nan")
 newaxis = None
+
+_neighbours.watch()

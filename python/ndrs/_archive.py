@@ -2,19 +2,18 @@
 
 from __future__ import annotations
 
-from ._native import Tensor
-
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterable, Mapping
+    from typing import Any
 
 
-class Archive(dict[str, Tensor]):
-    """A dict of tensors by name, with the file's own notes in `metadata`."""
+class Archive(dict[str, "Any"]):
+    """A dict of each Tensor or QuantizedTensor by name, with the file's own notes in `metadata`."""
 
     def __init__(
         self,
-        tensors: Mapping[str, Tensor] | Iterable[tuple[str, Tensor]] = (),
+        tensors: Mapping[str, Any] | Iterable[tuple[str, Any]] = (),
         metadata: Mapping[str, str] | None = None,
     ) -> None:
         super().__init__(tensors)

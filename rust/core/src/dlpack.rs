@@ -113,6 +113,7 @@ fn type_code(dtype: DType) -> (u8, u8) {
         (_, Kind::Float) => 2,
         (_, Kind::Complex) => 5,
         (_, Kind::Bool) => 6,
+        (_, Kind::Record) => unreachable!("records are refused"),
     };
     (code, 8 * dtype.itemsize() as u8)
 }
@@ -172,6 +173,9 @@ pub fn export(
     versioned: bool,
     copy: Option<bool>,
 ) -> Result<Managed> {
+    if tensor.dtype().is_record() {
+        bail!(Buffer, "__dlpack__: DLPack has no record dtypes; export a field");
+    }
     let moves = device != tensor.device();
     let copied = match (
         if moves { Some("it is on another device") } else { hazard(tensor, versioned, copy) },

@@ -1,6 +1,7 @@
 //! Element types and their promotion.
 
 use crate::error::{Error, Result};
+use crate::record::Record;
 use ndrs_kernels::Elem;
 use std::fmt;
 
@@ -13,6 +14,14 @@ pub enum Kind {
     Signed,
     Float,
     Complex,
+    Record,
+}
+
+impl Kind {
+    /// NumPy's letter for it.
+    pub const fn letter(self) -> char {
+        ['b', 'u', 'i', 'f', 'c', 'V'][self as usize]
+    }
 }
 
 macro_rules! dtypes {
@@ -22,24 +31,38 @@ macro_rules! dtypes {
         #[non_exhaustive]
         pub enum DType {
             $(#[doc = concat!("`", $name, "`.")] $(#[$doc])* $variant,)+
+            /// Named fields. See [`DType::record`].
+            Record(Record),
         }
 
         impl DType {
             /// Every numeric dtype.
             pub const ALL: &[DType] = &[$(DType::$variant),+];
 
-            /// The name that NumPy or ml_dtypes gives it.
-            pub const fn name(self) -> &'static str {
-                match self { $(DType::$variant => $name,)+ }
+            /// The name that NumPy or ml_dtypes gives it, or a description of a record.
+            pub fn name(self) -> &'static str {
+                match self { $(DType::$variant => $name,)+ DType::Record(record) => &record.definition().name, }
             }
 
             /// Its family.
             pub const fn kind(self) -> Kind {
-                match self { $(DType::$variant => Kind::$kind,)+ }
+                match self { $(DType::$variant => Kind::$kind,)+ DType::Record(_) => Kind::Record, }
+            }
+
+            /// The bytes in one element.
+            #[inline]
+            pub fn itemsize(self) -> usize {
+                match self {
+                    $(DType::$variant => const { Elem::$elem.width() },)+
+                    DType::Record(record) => record.definition().itemsize,
+                }
             }
 
             pub(crate) const fn elem(self) -> Elem {
-                match self { $(DType::$variant => Elem::$elem,)+ }
+                match self {
+                    $(DType::$variant => Elem::$elem,)+
+                    DType::Record(_) => panic!("records are refused before a kernel is sought"),
+                }
             }
         }
     };
@@ -79,14 +102,14 @@ pub struct FloatInfo {
 }
 
 impl DType {
-    /// The bytes in one element.
-    pub const fn itemsize(self) -> usize {
-        self.elem().width()
+    /// Whether this is a record.
+    pub const fn is_record(self) -> bool {
+        matches!(self, DType::Record(_))
     }
 
     /// The multiple at which kernels that need alignment want an element to start.
-    pub const fn alignment(self) -> usize {
-        self.itemsize()
+    pub fn alignment(self) -> usize {
+        if self.is_record() { 1 } else { self.itemsize() }
     }
 
     /// Whether this is a signed or unsigned integer type.
@@ -114,12 +137,12 @@ impl DType {
     }
 
     pub(crate) const fn is_fp8(self) -> bool {
-        self.is_float() && self.itemsize() == 1
+        matches!(self, DType::F8E4M3 | DType::F8E5M2)
     }
 
     /// Whether this is a float that is stored narrower than it is computed.
     pub(crate) const fn is_narrow(self) -> bool {
-        self.is_float() && self.itemsize() < 4
+        self.is_fp8() || matches!(self, DType::F16 | DType::BF16)
     }
 
     /// The type in which kernels compute on this one.
@@ -167,7 +190,7 @@ impl DType {
         let [a, b] = [self, other].map(|dtype| if dtype.is_fp8() { DType::F32 } else { dtype });
         let (low, high) = if a.kind() <= b.kind() { (a, b) } else { (b, a) };
         let needed = match (low.kind(), high.kind()) {
-            (Kind::Bool, _) => return high,
+            (Kind::Bool, _) | (_, Kind::Record) => return high,
             (_, Kind::Complex) if low.real().promote(high.real()) == DType::F64 => {
                 return DType::C128;
             }
@@ -191,8 +214,19 @@ impl DType {
         dtypes.into_iter().reduce(DType::promote).unwrap_or(DType::Bool)
     }
 
-    /// Refuses a cast that would silently drop imaginary parts.
+    /// Refuses a record.
+    pub(crate) fn check_numeric(self, op: &str) -> Result<()> {
+        if self.is_record() {
+            bail!(Type, "{op}: not supported for the record dtype {self}; take a field");
+        }
+        Ok(())
+    }
+
+    /// Refuses a cast to or from a record, or one that would silently drop imaginary parts.
     pub(crate) fn check_cast(self, op: &str, to: DType) -> Result<()> {
+        if self != to && (self.is_record() || to.is_record()) {
+            bail!(Type, "{op}: cannot cast {self} to {to}");
+        }
         if self.is_complex() && !to.is_complex() && to != DType::Bool {
             bail!(
                 Type,
@@ -227,7 +261,8 @@ impl std::str::FromStr for DType {
 ///
 /// # Safety
 ///
-/// The type has the dtype's size and no padding, and `read` is right for any bytes.
+/// The type has the dtype's size and no padding, and `read` is right for any bytes. Every bit pattern
+/// is a value of it, unless it is `bool`.
 pub unsafe trait Element: Copy + Send + Sync + 'static {
     /// The dtype.
     const DTYPE: DType;
@@ -249,6 +284,9 @@ macro_rules! elements {
     )+};
 }
 elements!(i8: I8, i16: I16, i32: I32, i64: I64, u8: U8, u16: U16, u32: U32, u64: U64, f32: F32, f64: F64);
+
+#[cfg(feature = "half")]
+elements!(half::f16: F16, half::bf16: BF16);
 
 // SAFETY: a `bool` is one byte, and `read` takes any byte.
 unsafe impl Element for bool {

@@ -38,6 +38,22 @@ pub enum Error {
     #[error("{}: {source}", path.display())]
     #[allow(missing_docs)]
     Io { path: PathBuf, source: std::io::Error },
+    /// A node of a pipeline failed.
+    #[error("pipeline: node {name:?} failed: {source}")]
+    #[allow(missing_docs)]
+    Node { name: String, source: std::sync::Arc<Error> },
+    /// A wait ran out of time.
+    #[error("{0}")]
+    Timeout(String),
+    /// The caller's own code failed, in a kernel or an op that it registered.
+    #[error(transparent)]
+    External(Box<dyn std::error::Error + Send + Sync>),
+}
+
+/// Turns the system's error for a path into an [`Error`].
+#[cfg(any(feature = "files", feature = "pipeline"))]
+pub(crate) fn at(path: &std::path::Path) -> impl Fn(std::io::Error) -> Error {
+    move |source| Error::Io { path: path.into(), source }
 }
 
 /// A result with this crate's [`Error`].

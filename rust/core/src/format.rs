@@ -4,6 +4,7 @@ use crate::device::Device;
 use crate::dtype::DType;
 use crate::error::{Result, Tuple};
 use crate::layout::Layout;
+use crate::record::Field;
 use crate::scalar::Scalar;
 use crate::tensor::Tensor;
 use std::fmt;
@@ -52,8 +53,8 @@ fn choose(shape: &[usize]) -> Vec<Shown> {
     shown
 }
 
-/// The shown elements, read through one strided view.
-fn read(tensor: &Tensor, shown: &[Shown]) -> Result<Vec<Scalar>> {
+/// The shown elements, fetched through one strided view.
+fn read(tensor: &Tensor, shown: &[Shown]) -> Result<Tensor> {
     let axes = tensor.layout().axes().zip(shown).flat_map(|((extent, stride), shown)| {
         [
             (1 + usize::from(shown.back), stride.wrapping_mul((extent - shown.front) as isize)),
@@ -61,7 +62,7 @@ fn read(tensor: &Tensor, shown: &[Shown]) -> Result<Vec<Scalar>> {
         ]
     });
     let (shape, strides) = axes.filter(|&(extent, _)| extent > 1).unzip();
-    tensor.with(Layout { offset: tensor.offset(), shape, strides }).to(Device::Cpu)?.to_scalars()
+    tensor.with(Layout { offset: tensor.offset(), shape, strides }).to(Device::Cpu)
 }
 
 /// The fewest digits, up to 8, that name `value` among the values of `dtype`.
@@ -93,18 +94,66 @@ fn float(value: f64, dtype: DType) -> String {
     }
 }
 
-/// The values as text of one width, with their decimal points in line.
-fn cells(values: &[Scalar], dtype: DType) -> Vec<String> {
-    let text = |value: &Scalar| match *value {
-        Scalar::Bool(value) => if value { "True" } else { "False" }.into(),
-        Scalar::Float(value) => float(value, dtype),
+/// How values are written.
+#[derive(Clone, Copy)]
+struct Style<'a> {
+    float: fn(f64, DType) -> String,
+    truths: [&'static str; 2],
+    separator: &'a str,
+    elide: bool,
+}
+
+const SHORTEST: Style = Style { float, truths: ["False", "True"], separator: ", ", elide: true };
+
+/// The text of each element, in row-major order.
+fn texts(tensor: &Tensor, style: Style) -> Result<Vec<String>> {
+    let (dtype, mut texts) = (tensor.dtype(), Vec::new());
+    if texts.try_reserve_exact(tensor.size()).is_err() {
+        bail!(Memory, "format_values: cannot allocate for shape {}", Tuple(tensor.shape()));
+    }
+    if let Some(fields) = dtype.fields() {
+        for at in 0..tensor.size() {
+            let field = |field: &Field| match element(tensor, at).field(&field.name)? {
+                one if one.ndim() == 0 => Ok(self::texts(&one, style)?.concat()),
+                many => flat(&many, style),
+            };
+            let fields: Vec<String> = fields.iter().map(field).collect::<Result<_>>()?;
+            texts.push(format!("({})", fields.join(style.separator)));
+        }
+        return Ok(texts);
+    }
+    let float = |value: f64| (style.float)(value, dtype.real());
+    texts.extend(tensor.to_scalars()?.into_iter().map(|value| match value {
+        Scalar::Bool(value) => style.truths[usize::from(value)].into(),
+        Scalar::Float(value) => float(value),
         Scalar::Complex(real, imag) => {
             let sign = if imag.is_sign_negative() && !imag.is_nan() { '-' } else { '+' };
-            format!("{}{sign}{}j", float(real, dtype.real()), float(imag.abs(), dtype.real()))
+            format!("{}{sign}{}j", float(real), float(imag.abs()))
         }
         other => other.to_string(),
+    }));
+    Ok(texts)
+}
+
+/// A view of the element at a row-major position.
+fn element(tensor: &Tensor, at: usize) -> Tensor {
+    tensor.with(Layout { offset: tensor.layout().offset_of(at), ..tensor.layout().select(0..0) })
+}
+
+fn flat(tensor: &Tensor, style: Style) -> Result<String> {
+    let one = |at: usize| Ok(texts(&element(tensor, at), style)?.concat());
+    let texts = match tensor.size() {
+        size if style.elide && size > 2 * EDGE => {
+            let gap = [Ok("...".into())];
+            (0..EDGE).map(one).chain(gap).chain((size - EDGE..size).map(one)).collect()
+        }
+        _ => texts(&tensor.to(Device::Cpu)?, style),
     };
-    let texts: Vec<String> = values.iter().map(text).collect();
+    Ok(format!("[{}]", texts?.join(style.separator)))
+}
+
+/// Texts brought to one width, with their decimal points in line.
+fn cells(texts: Vec<String>, dtype: DType) -> Vec<String> {
     let point =
         |text: &String| text.find(['.', 'e']).filter(|_| dtype.is_float()).unwrap_or(text.len());
     let before = texts.iter().map(point).max().unwrap_or(0);
@@ -144,6 +193,14 @@ fn nest(out: &mut String, shown: &[Shown], cells: &mut std::slice::Iter<String>,
 }
 
 impl Tensor {
+    /// The values on one line, for logs: `[1,2,3,...,5,6,7]` past six elements if `elide`, with six
+    /// decimals for floats; or `<empty>`.
+    pub fn format_values(&self, separator: &str, elide: bool) -> Result<String> {
+        let float = |value: f64, _| format!("{value:.6}").to_lowercase();
+        let style = Style { float, truths: ["false", "true"], separator, elide };
+        if self.size() == 0 { Ok("<empty>".into()) } else { flat(self, style) }
+    }
+
     /// The text that `Display` shows, or why the values could not be read.
     pub fn repr(&self) -> Result<String> {
         let (mut out, shown) = (String::from("Tensor("), choose(self.shape()));
@@ -153,7 +210,7 @@ impl Tensor {
             nest(
                 &mut out,
                 &shown,
-                &mut cells(&read(self, &shown)?, self.dtype()).iter(),
+                &mut cells(texts(&read(self, &shown)?, SHORTEST)?, self.dtype()).iter(),
                 "Tensor(".len(),
             );
         }

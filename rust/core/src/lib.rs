@@ -40,13 +40,22 @@ mod dtype;
 mod explain;
 mod format;
 mod graph;
+#[cfg(feature = "files")]
 pub mod io;
 mod layout;
+#[doc(hidden)]
+pub mod macros;
+#[cfg(feature = "ndarray")]
+mod ndarray;
 pub mod nn;
 mod ops;
+#[cfg(feature = "pipeline")]
+pub mod pipeline;
 mod plan;
 mod program;
+pub mod quant;
 pub mod random;
+mod record;
 pub mod runtime;
 mod scalar;
 mod storage;
@@ -60,10 +69,12 @@ pub use explain::Pass;
 pub use graph::{explain, fuse};
 pub use layout::{MAX_RANK, Order};
 pub use ops::{
-    Arg, AsArg, Index, Padding, Reduction, Slice, Unique, apply, apply_into, broadcast_shapes, clip,
+    Arg, AsArg, Index, Padding, Reduction, Slice, Unique, apply, apply_into, broadcast_shapes,
+    clip, register_op,
 };
 pub use plan::Class;
 pub use program::Op;
+pub use record::{Field, Record};
 pub use scalar::Scalar;
 pub use storage::{Access, CpuBytes, DataPtr};
 pub use tensor::{CpuSlice, CpuSliceMut, Foreign, Tensor};

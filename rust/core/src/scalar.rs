@@ -60,7 +60,7 @@ impl Scalar {
     pub fn promote(self, dtype: DType) -> DType {
         match (self, dtype.kind()) {
             (Scalar::Complex(..), Kind::Float) => dtype.promote(DType::C64),
-            (Scalar::Bool(_), _) | (_, Kind::Float | Kind::Complex) => dtype,
+            (Scalar::Bool(_), _) | (_, Kind::Float | Kind::Complex | Kind::Record) => dtype,
             (Scalar::Int(_) | Scalar::BigInt(_), Kind::Signed | Kind::Unsigned) => dtype,
             _ => self.default_dtype(),
         }
@@ -124,6 +124,7 @@ impl Scalar {
             };
         }
         Ok(match dtype {
+            DType::Record(_) => bail!(Type, "{op}: a number cannot become a record"),
             DType::Bool => Item::new(&[self.is_true().into()]),
             DType::I8 => number!(i8),
             DType::I16 => number!(i16),
@@ -151,6 +152,7 @@ impl Scalar {
     /// The value of the element at the start of `bytes`.
     pub(crate) fn decode(dtype: DType, bytes: &[u8]) -> Scalar {
         match dtype {
+            DType::Record(_) => unreachable!("records are read by field"),
             DType::Bool => bool::read(bytes).into(),
             DType::I8 => i8::read(bytes).into(),
             DType::I16 => i16::read(bytes).into(),

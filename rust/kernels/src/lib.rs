@@ -18,12 +18,14 @@ pub mod lookup;
 pub mod math;
 pub mod matmul;
 pub mod narrow;
+pub mod packed;
 pub mod random;
 pub mod rows;
 pub mod scan;
 pub mod search;
 pub mod sort;
 mod transpose;
+mod vector;
 
 pub use isa::Isa;
 pub use kernel::{Elem, Kernel, Lanes, Run};

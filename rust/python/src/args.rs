@@ -164,9 +164,20 @@ impl<'py> Other<'py> {
     }
 }
 
-extract!(Other<'py>, |object| match object.extract() {
-    Err(error) if !object.is_instance_of::<PyInt>() && !is_array_like(&object)? => Err(error),
-    operand => Ok(Other(operand)),
+/// Whether `object` is a lazy Dask collection, whose own operators should be used.
+fn is_lazy(object: &Object) -> PyResult<bool> {
+    let is_common = object.is_exact_instance_of::<PyTensor>()
+        || object.is_instance_of::<PyFloat>()
+        || object.is_instance_of::<PyInt>();
+    Ok(!is_common && object.get_type().hasattr(intern!(object.py(), "__dask_graph__"))?)
+}
+
+extract!(Other<'py>, |object| match () {
+    _ if is_lazy(&object)? => raise!(PyTypeError, "a Dask collection is not an operand"),
+    _ => match object.extract() {
+        Err(error) if !object.is_instance_of::<PyInt>() && !is_array_like(&object)? => Err(error),
+        operand => Ok(Other(operand)),
+    },
 });
 
 /// Any iterable of [`Input`]s.

@@ -105,6 +105,17 @@ fn convert(object: &Object, dtype: Option<DType>, may_copy: bool) -> Result<(Ten
                 type_name(object)
             );
         }
+        if let Some(record) = dtype.filter(|dtype| dtype.is_record()) {
+            let py = object.py();
+            return Ok((
+                numpy::import(
+                    &numpy::module(py)?
+                        .call_method1("array", (object, numpy::dtype_to(py, record)?))?,
+                    true,
+                )?,
+                true,
+            ));
+        }
         return Ok((
             from_python(object, dtype)?.map_or_else(|| numpy::import(object, true), Ok)?,
             true,

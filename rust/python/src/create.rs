@@ -109,18 +109,28 @@ fn arange(
     )
 }
 
+/// The number of a diagonal, which may lie any distance outside the matrix.
+struct Diagonal(isize);
+
+crate::args::extract!(Diagonal, |object| {
+    // SAFETY: the object is alive. With no exception class, an overflow is clamped.
+    let k = unsafe { pyo3::ffi::PyNumber_AsSsize_t(object.as_ptr(), std::ptr::null_mut()) };
+    PyErr::take(object.py()).map_or(Ok(Diagonal(k)), |error| Err(error.into()))
+});
+
 /// A matrix with ones on diagonal `k`, which is above the main one if positive.
 #[pyfunction]
-#[pyo3(signature = (n_rows, n_cols=None, /, *, k=0, dtype=None, device=None))]
+#[pyo3(signature = (n_rows, n_cols=None, /, *, k=Diagonal(0), dtype=None, device=None))]
+#[pyo3(text_signature = "(n_rows, n_cols=None, /, *, k=0, dtype=None, device=None)")]
 fn eye(
     n_rows: isize,
     n_cols: Option<isize>,
-    k: isize,
+    k: Diagonal,
     dtype: Option<DTypeArg>,
     device: Option<DeviceArg>,
 ) -> Result<PyTensor> {
     let (rows, cols) = (count("eye", n_rows)?, count("eye", n_cols.unwrap_or(n_rows))?);
-    wrap(Tensor::eye(rows, cols, k, dtype_or(dtype, DType::F64), device_or(device, Device::Cpu)))
+    wrap(Tensor::eye(rows, cols, k.0, dtype_or(dtype, DType::F64), device_or(device, Device::Cpu)))
 }
 
 /// `num` evenly spaced values from `start` to `stop`, which is the last of them if `endpoint`.
@@ -147,16 +157,16 @@ fn linspace(
 
 /// The matrices with zeros above diagonal `k`.
 #[pyfunction]
-#[pyo3(signature = (x, /, k=0))]
-fn tril(x: Input, k: isize) -> Result<PyTensor> {
-    wrap(x.tril(k))
+#[pyo3(signature = (x, /, k=Diagonal(0)), text_signature = "(x, /, k=0)")]
+fn tril(x: Input, k: Diagonal) -> Result<PyTensor> {
+    wrap(x.tril(k.0))
 }
 
 /// The matrices with zeros below diagonal `k`.
 #[pyfunction]
-#[pyo3(signature = (x, /, k=0))]
-fn triu(x: Input, k: isize) -> Result<PyTensor> {
-    wrap(x.triu(k))
+#[pyo3(signature = (x, /, k=Diagonal(0)), text_signature = "(x, /, k=0)")]
+fn triu(x: Input, k: Diagonal) -> Result<PyTensor> {
+    wrap(x.triu(k.0))
 }
 
 /// The coordinates of a grid, from a vector for each axis. "xy" exchanges the first two axes.

@@ -8,14 +8,15 @@ use ndrs::{DType, Kind};
 use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
-use pyo3::types::{PyString, PyTuple};
+use pyo3::types::{PyDict, PyString, PyTuple};
 
 /// The type of a tensor's elements.
 ///
 /// `dtype(x)` takes a name, a NumPy dtype or scalar type, or Python's bool, int or float. A dtype
-/// equals and hashes as NumPy's does.
+/// equals and hashes as NumPy's does. A list of (name, dtype) or (name, dtype, shape) makes a record,
+/// which is packed, or with `align` padded as a C struct is.
 #[pyclass(frozen, name = "dtype", module = "ndrs")]
-pub struct PyDType(DType);
+pub struct PyDType(pub DType);
 
 /// The one Python object for a dtype.
 pub fn dtype_object(py: Python<'_>, dtype: DType) -> PyResult<Bound<'_, PyDType>> {
@@ -64,9 +65,16 @@ extract!(DTypeOf, |object| match object.cast_exact::<PyTensor>() {
 #[pymethods]
 impl PyDType {
     #[new]
-    #[pyo3(signature = (dtype, /))]
-    fn new(py: Python<'_>, dtype: DTypeArg) -> PyResult<Bound<'_, PyDType>> {
-        dtype_object(py, dtype.0)
+    #[pyo3(signature = (dtype, /, align=false))]
+    fn new<'py>(dtype: Object<'py>, align: bool) -> Result<Bound<'py, PyDType>> {
+        let py = dtype.py();
+        let dtype = if align {
+            numpy::module(py)?
+                .call_method1("dtype", (crate::record::with_alignment(dtype, 0)?, true))?
+        } else {
+            dtype
+        };
+        Ok(dtype_object(py, dtype.extract::<DTypeArg>()?.0)?)
     }
 
     /// The name, such as "float32".
@@ -84,13 +92,29 @@ impl PyDType {
     /// NumPy's letter for the family.
     #[getter]
     fn kind(&self) -> char {
-        match self.0.kind() {
-            Kind::Bool => 'b',
-            Kind::Unsigned => 'u',
-            Kind::Signed => 'i',
-            Kind::Float => 'f',
-            Kind::Complex => 'c',
-        }
+        self.0.kind().letter()
+    }
+
+    /// The names of a record's fields, or None.
+    #[getter]
+    fn names<'py>(&self, py: Python<'py>) -> PyResult<Option<Bound<'py, PyTuple>>> {
+        self.0
+            .fields()
+            .map(|fields| PyTuple::new(py, fields.iter().map(|field| &field.name)))
+            .transpose()
+    }
+
+    /// A record's (dtype, offset) for each name, or None.
+    #[getter]
+    fn fields<'py>(&self, py: Python<'py>) -> PyResult<Option<Bound<'py, PyDict>>> {
+        let Some(fields) = self.0.fields() else { return Ok(None) };
+        let dict = PyDict::new(py);
+        fields
+            .iter()
+            .try_for_each(|field| {
+                dict.set_item(&field.name, (dtype_object(py, field.dtype)?, field.offset))
+            })
+            .map(|()| Some(dict))
     }
 
     /// The same type as a NumPy dtype. `numpy.dtype` reads this.
@@ -103,6 +127,14 @@ impl PyDType {
     #[getter]
     fn r#type<'py>(&self, py: Python<'py>) -> PyResult<Object<'py>> {
         self.dtype(py)?.getattr("type")
+    }
+
+    /// NumPy's other attributes, such as `char`, which libraries built on NumPy read.
+    fn __getattr__<'py>(&self, py: Python<'py>, name: &str) -> Result<Object<'py>> {
+        if name.starts_with('_') {
+            raise!(PyAttributeError, "'ndrs.dtype' object has no attribute '{name}'");
+        }
+        Ok(self.dtype(py)?.getattr(name)?)
     }
 
     fn __eq__(&self, other: DTypeArg) -> bool {
@@ -118,24 +150,42 @@ impl PyDType {
     }
 
     fn __repr__(&self) -> String {
-        format!("ndrs.{}", self.0)
+        if self.0.is_record() {
+            format!("ndrs.dtype({})", self.0)
+        } else {
+            format!("ndrs.{}", self.0)
+        }
     }
 
     fn __reduce__<'py>(
         this: &Bound<'py, Self>,
-    ) -> (Bound<'py, pyo3::types::PyType>, (&'static str,)) {
-        (this.get_type(), (this.get().0.name(),))
+    ) -> PyResult<(Bound<'py, pyo3::types::PyType>, (Object<'py>,))> {
+        let (py, own) = (this.py(), this.get());
+        Ok((
+            this.get_type(),
+            (if own.0.is_record() {
+                own.dtype(py)?
+            } else {
+                PyString::new(py, own.name()).into_any()
+            },),
+        ))
     }
 }
 
 /// The limits of a floating-point dtype, or of a tensor's.
 #[pyclass(frozen, get_all, name = "finfo", module = "ndrs")]
 struct FloatInfo {
+    /// The bits in one value.
     bits: usize,
+    /// The gap between 1 and the next value.
     eps: f64,
+    /// The greatest finite value.
     max: f64,
+    /// The least finite value.
     min: f64,
+    /// The smallest positive value with full precision.
     smallest_normal: f64,
+    /// The dtype, or that of a complex number's parts.
     dtype: Py<PyDType>,
 }
 
@@ -160,9 +210,13 @@ impl FloatInfo {
 /// The limits of an integer dtype, or of a tensor's.
 #[pyclass(frozen, get_all, name = "iinfo", module = "ndrs")]
 struct IntInfo {
+    /// The bits in one value.
     bits: usize,
+    /// The greatest value.
     max: i128,
+    /// The least value.
     min: i128,
+    /// The dtype.
     dtype: Py<PyDType>,
 }
 
@@ -193,9 +247,16 @@ impl IntInfo {
 fn result_type<'py>(arrays_and_dtypes: &Bound<'py, PyTuple>) -> Result<Bound<'py, PyDType>> {
     let (mut strong, mut weak) = (vec![], vec![]);
     for item in arrays_and_dtypes {
+        if let Ok(dtype) = item.cast_exact::<PyDType>() {
+            strong.push(dtype.get().0);
+            continue;
+        }
         match item.extract::<Operand>() {
             Ok(Operand::Scalar(scalar)) => weak.push(scalar),
             Ok(Operand::Array(tensor)) => strong.push(tensor.dtype()),
+            Err(error) if !error.0.is_instance_of::<pyo3::exceptions::PyTypeError>(item.py()) => {
+                return Err(error);
+            }
             Err(_) => strong.push(item.extract::<DTypeArg>()?.0),
         }
     }
@@ -211,7 +272,7 @@ fn result_type<'py>(arrays_and_dtypes: &Bound<'py, PyTuple>) -> Result<Bound<'py
 #[pyfunction]
 #[pyo3(signature = (from_, to, /))]
 fn can_cast(from_: DTypeOf, to: DTypeArg) -> bool {
-    from_.0.promote(to.0) == to.0
+    from_.0 == to.0 || !to.0.is_record() && from_.0.promote(to.0) == to.0
 }
 
 /// Whether a dtype is a given dtype, or of a kind such as "integral", or of any in a tuple.

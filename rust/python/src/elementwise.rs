@@ -27,11 +27,7 @@ macro_rules! functions {
 
         pub fn register(module: &Bound<PyModule>) -> PyResult<()> {
             add_functions!(module, astype, clip, $($name),+);
-            // These belong to `ndrs.nn`, which takes them from here.
-            for name in crate::nn::ACTIVATIONS {
-                module.index()?.call_method1("remove", (name,))?;
-            }
-            module.setattr("_OPS", Op::ALL.iter().map(|op| (op.name(), op.arity())).collect::<Vec<_>>())
+                        module.setattr("_OPS", Op::ALL.iter().map(|op| (op.name(), op.arity())).collect::<Vec<_>>())
         }
     };
 }

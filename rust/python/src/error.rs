@@ -28,32 +28,56 @@ pub fn from_class<'py>(
     made.map_or_else(|error| error, PyErr::from_value)
 }
 
+/// Runs Python code that the crate calls back, from any thread.
+pub fn calling<T>(body: impl FnOnce(Python) -> Result<T>) -> ndrs::Result<T> {
+    let outcome =
+        Python::try_attach(body).ok_or_else(|| Error::Value("Python has shut down".into()))?;
+    outcome.map_err(|Raised(error)| Error::External(Box::new(error)))
+}
+
+/// The exception of the class that suits `cause`.
+fn exception(py: Python, cause: &Error, message: String) -> PyErr {
+    match cause {
+        Error::Value(_) => PyValueError::new_err(message),
+        Error::Type(_) => PyTypeError::new_err(message),
+        Error::Index(_) => PyIndexError::new_err(message),
+        Error::Overflow(_) => PyOverflowError::new_err(message),
+        Error::Memory(_) => PyMemoryError::new_err(message),
+        Error::Buffer(_) => PyBufferError::new_err(message),
+        Error::Timeout(_) => PyTimeoutError::new_err(message),
+        Error::Compile(_) => from_class(py, "ndrs._errors", "CompileError", (message,)),
+        Error::Axis { op, axis, rank } => {
+            from_class(py, "numpy.exceptions", "AxisError", (axis, rank, op))
+        }
+        Error::Io { path, source } => match source.raw_os_error() {
+            // With a number, `OSError` picks its own subclass and fills in `errno` and `filename`.
+            Some(code) if cfg!(unix) => {
+                let reason = source.to_string().replace(&format!(" (os error {code})"), "");
+                PyOSError::new_err((code, reason, path.clone().into_os_string()))
+            }
+            _ => std::io::Error::new(source.kind(), message).into(),
+        },
+        Error::External(error) => error
+            .downcast_ref::<PyErr>()
+            .map_or(PyRuntimeError::new_err(message), |error| error.clone_ref(py)),
+        Error::Node { source, .. } => match (&**source, exception(py, source, message.clone())) {
+            (Error::Axis { .. }, _) => PyValueError::new_err(message),
+            // A user's exception cannot be given another message, so it becomes the cause.
+            (Error::External(_), own) if own.is_instance_of::<PyException>(py) => {
+                let error = PyRuntimeError::new_err(message);
+                error.set_cause(py, Some(own));
+                error
+            }
+            (_, own) => own,
+        },
+        _ => PyRuntimeError::new_err(message),
+    }
+}
+
 impl From<Error> for Raised {
     #[cold]
     fn from(error: Error) -> Raised {
-        Raised(match error {
-            Error::Value(message) => PyValueError::new_err(message),
-            Error::Type(message) => PyTypeError::new_err(message),
-            Error::Index(message) => PyIndexError::new_err(message),
-            Error::Overflow(message) => PyOverflowError::new_err(message),
-            Error::Memory(message) => PyMemoryError::new_err(message),
-            Error::Buffer(message) => PyBufferError::new_err(message),
-            Error::Compile(message) => {
-                Python::attach(|py| from_class(py, "ndrs._errors", "CompileError", (message,)))
-            }
-            Error::Axis { op, axis, rank } => Python::attach(|py| {
-                from_class(py, "numpy.exceptions", "AxisError", (axis, rank, op))
-            }),
-            Error::Io { ref path, ref source } => match source.raw_os_error() {
-                // With a number, `OSError` picks its own subclass and fills in `errno` and `filename`.
-                Some(code) if cfg!(unix) => {
-                    let reason = source.to_string().replace(&format!(" (os error {code})"), "");
-                    PyOSError::new_err((code, reason, path.clone().into_os_string()))
-                }
-                _ => std::io::Error::new(source.kind(), error.to_string()).into(),
-            },
-            other => PyRuntimeError::new_err(other.to_string()),
-        })
+        Raised(Python::attach(|py| exception(py, &error, error.to_string())))
     }
 }
 

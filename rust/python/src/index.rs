@@ -68,10 +68,20 @@ fn entries(key: &Object, device: Device) -> Result<SmallVec<[Index; 2]>> {
 #[pymethods]
 impl PyTensor {
     fn __getitem__(&self, key: &Object) -> Result<PyTensor> {
+        if self.0.dtype().is_record()
+            && let Ok(name) = key.extract()
+        {
+            return wrap(self.0.field(name));
+        }
         wrap(self.0.index(&entries(key, self.0.device())?))
     }
 
     fn __setitem__(&self, key: &Object, value: &Object) -> Result<()> {
+        if self.0.dtype().is_record()
+            && let Ok(name) = key.extract()
+        {
+            return PyTensor(self.0.field(name)?).fill(value);
+        }
         let index = entries(key, self.0.device())?;
         Ok(match weak_scalar(value)? {
             Some(scalar) => self.0.assign_at(&index, scalar),

@@ -24,7 +24,10 @@ mod nn;
 mod numpy;
 mod operators;
 mod pickle;
+mod pipeline;
+mod quant;
 mod random;
+mod record;
 mod reduce;
 mod runtime;
 mod search;
@@ -36,8 +39,9 @@ use pyo3::prelude::*;
 #[pymodule]
 fn _native(module: &Bound<PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
-    module.add_class::<tensor::PyTensor>()?;
+
     for register in [
+        tensor::register,
         runtime::register,
         dtype::register,
         asarray::register,
@@ -53,18 +57,23 @@ fn _native(module: &Bound<PyModule>) -> PyResult<()> {
         linalg::register,
         nn::register,
         pickle::register,
+        pipeline::register,
+        quant::register,
         random::register,
+        record::register,
         search::register,
     ] {
         register(module)?;
     }
-    Ok(())
+    // Without this list, `import *` takes the names that have no leading underscore.
+    module.delattr("__all__")
 }
 
 /// Makes `module`, which has its full name, an attribute of the package and importable from it.
 fn add_submodule(parent: &Bound<PyModule>, module: &Bound<PyModule>, doc: &str) -> PyResult<()> {
     let name = module.name()?;
     module.setattr("__doc__", doc)?;
+    module.delattr("__all__")?;
     parent.py().import("sys")?.getattr("modules")?.set_item(&name, module)?;
     parent.add(name.to_str()?.trim_start_matches("ndrs."), module)
 }

@@ -8,7 +8,7 @@ use ndrs::{Arg, Op, Scalar, nn};
 use pyo3::prelude::*;
 
 /// The rows of the op table that are not in the main namespace.
-pub const ACTIVATIONS: [&str; 4] = ["sigmoid", "silu", "gelu", "gelu_tanh"];
+const ACTIVATIONS: [&str; 4] = ["sigmoid", "silu", "gelu", "gelu_tanh"];
 
 /// `exp(x)` over its sum along an axis. It takes huge logits and -inf masks; a lane of only -inf gives NaN.
 #[pyfunction]
@@ -72,11 +72,14 @@ fn dropout(py: Python, x: Input, rate: f64, rng: Option<crate::args::Object>) ->
     wrap(nn::dropout(&x, rate, &rng.get().0))
 }
 
-/// `x @ weight.T + bias`, for a weight of outputs by inputs.
+/// `x @ weight.T + bias`, for a weight of outputs by inputs. A QuantizedTensor is decoded as it is read.
 #[pyfunction]
 #[pyo3(signature = (x, /, weight, bias=None))]
-fn linear(x: Input, weight: Input, bias: Option<Input>) -> Result<PyTensor> {
-    wrap(nn::linear(&x, &weight, bias.as_deref()))
+fn linear(x: Input, weight: crate::args::Object, bias: Option<Input>) -> Result<PyTensor> {
+    wrap(match weight.cast::<crate::quant::PyQuantized>() {
+        Ok(weight) => weight.get().0.linear(&x, bias.as_deref()),
+        Err(_) => nn::linear(&x, &*weight.extract::<Input>()?, bias.as_deref()),
+    })
 }
 
 /// `alpha * (a @ b) + beta * c` as a new tensor. As in BLAS, `c` is not read if `beta` is 0.

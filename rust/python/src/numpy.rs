@@ -10,7 +10,8 @@ use pyo3::sync::PyOnceLock;
 use pyo3::types::{PyCapsule, PyMemoryView};
 use pyo3::{ffi, intern};
 use smallvec::SmallVec;
-use std::ffi::{CStr, c_int, c_void};
+use std::borrow::Cow;
+use std::ffi::{CStr, CString, c_int, c_void};
 
 pub fn module(py: Python<'_>) -> PyResult<&Bound<'_, PyModule>> {
     static NUMPY: PyOnceLock<Py<PyModule>> = PyOnceLock::new();
@@ -23,12 +24,18 @@ pub fn is_builtin(dtype: DType) -> bool {
 }
 
 pub fn dtype_to(py: Python<'_>, dtype: DType) -> PyResult<Object<'_>> {
+    if let Some(fields) = dtype.fields() {
+        return crate::record::to_numpy(py, fields, dtype.itemsize(), false);
+    }
     let home = if is_builtin(dtype) { module(py)?.clone() } else { py.import("ml_dtypes")? };
     module(py)?.call_method1(intern!(py, "dtype"), (home.getattr(dtype.name())?,))
 }
 
 pub fn dtype_from(dtype: &Object) -> Result<DType> {
     let py = dtype.py();
+    if !dtype.getattr(intern!(py, "names"))?.is_none() {
+        return crate::record::from_numpy(dtype, 0);
+    }
     let kind = kind_of(dtype.getattr(intern!(py, "kind"))?.extract::<char>()? as u8);
     let itemsize = dtype.getattr(intern!(py, "itemsize"))?.extract()?;
     let builtin = dtype.getattr(intern!(py, "isbuiltin"))?.extract::<u8>()? == 1;
@@ -72,6 +79,10 @@ impl Held {
     pub fn new(object: &Object) -> Held {
         Held(Some(object.clone().unbind()))
     }
+
+    pub fn bind<'py>(&self, py: Python<'py>) -> &Object<'py> {
+        self.0.as_ref().expect("it is held until it is dropped").bind(py)
+    }
 }
 
 impl Drop for Held {
@@ -113,7 +124,14 @@ pub fn import(object: &Object, may_copy: bool) -> Result<Tensor> {
         Some(dtype) => dtype,
         None => dtype_from(&own_dtype()?)?,
     };
-    if interface.flags & NOT_SWAPPED == 0 {
+    // NumPy leaves these flags unset for a structured array.
+    let (native, writable) = match dtype.is_record() {
+        true => {
+            (is_native(&own_dtype()?)?, array.getattr("flags")?.getattr("writeable")?.is_truthy()?)
+        }
+        false => (interface.flags & NOT_SWAPPED != 0, interface.flags & WRITEABLE != 0),
+    };
+    if !native {
         if !may_copy {
             raise!(
                 PyValueError,
@@ -129,7 +147,7 @@ pub fn import(object: &Object, may_copy: bool) -> Result<Tensor> {
     let shape: SmallVec<[usize; 4]> =
         entries(interface.shape).map(|extent| extent as usize).collect();
     let strides: SmallVec<[isize; 4]> = entries(interface.strides).collect();
-    let access = if interface.flags & WRITEABLE != 0 { Access::Writable } else { Access::ReadOnly };
+    let access = if writable { Access::Writable } else { Access::ReadOnly };
     let address = interface.data.expose_provenance();
     let foreign = Foreign {
         address,
@@ -144,34 +162,48 @@ pub fn import(object: &Object, may_copy: bool) -> Result<Tensor> {
     Ok(unsafe { Tensor::from_foreign("asarray", foreign, || Held::new(&array)) }?)
 }
 
+/// Whether every field of a dtype, at any depth, is in the machine's byte order.
+fn is_native(dtype: &Object) -> PyResult<bool> {
+    dtype.eq(dtype.call_method1("newbyteorder", ("=",))?)
+}
+
 /// Exposes a tensor through the buffer protocol. `Tensor` itself does not, because `torch.asarray`
 /// would then read its bytes as float32.
 #[pyclass(frozen, module = "ndrs")]
 struct Exported {
     tensor: Tensor,
     address: usize,
+    format: Cow<'static, CStr>,
 }
 
-/// The `struct` format. A dtype that has none appears as unsigned integers of its width.
-fn format(dtype: DType) -> &'static CStr {
+/// The `struct` format. A number that has none appears as an unsigned integer, and a record as bytes.
+fn format(dtype: DType) -> Cow<'static, CStr> {
     let long = size_of::<std::ffi::c_long>() == 8;
-    match (if is_builtin(dtype) { dtype.kind() } else { Kind::Unsigned }, dtype.itemsize()) {
-        (Kind::Bool, _) => c"?",
-        (Kind::Complex, width) => {
-            if width == 8 {
-                c"Zf"
-            } else {
-                c"Zd"
+    Cow::Borrowed(
+        match (
+            if is_builtin(dtype) || dtype.is_record() { dtype.kind() } else { Kind::Unsigned },
+            dtype.itemsize(),
+        ) {
+            (Kind::Record, width) => {
+                return CString::new(format!("{width}s")).unwrap_or_default().into();
             }
-        }
-        (Kind::Float, width) => [c"e", c"f", c"d"][width.ilog2() as usize - 1],
-        (Kind::Signed, width) => {
-            [c"b", c"h", c"i", if long { c"l" } else { c"q" }][width.ilog2() as usize]
-        }
-        (Kind::Unsigned, width) => {
-            [c"B", c"H", c"I", if long { c"L" } else { c"Q" }][width.ilog2() as usize]
-        }
-    }
+            (Kind::Bool, _) => c"?",
+            (Kind::Complex, width) => {
+                if width == 8 {
+                    c"Zf"
+                } else {
+                    c"Zd"
+                }
+            }
+            (Kind::Float, width) => [c"e", c"f", c"d"][width.ilog2() as usize - 1],
+            (Kind::Signed, width) => {
+                [c"b", c"h", c"i", if long { c"l" } else { c"q" }][width.ilog2() as usize]
+            }
+            (Kind::Unsigned, width) => {
+                [c"B", c"H", c"I", if long { c"L" } else { c"Q" }][width.ilog2() as usize]
+            }
+        },
+    )
 }
 
 #[pymethods]
@@ -181,7 +213,8 @@ impl Exported {
         view: *mut ffi::Py_buffer,
         flags: c_int,
     ) -> Result<()> {
-        let (Exported { tensor, address }, asks) = (this.get(), |flag: c_int| flags & flag == flag);
+        let (Exported { tensor, address, format }, asks) =
+            (this.get(), |flag: c_int| flags & flag == flag);
         let (readonly, fortran) =
             (!tensor.is_writable(), tensor.is_dense(ndrs::Order::ColumnMajor));
         let needs_rows = !asks(ffi::PyBUF_STRIDES)
@@ -208,8 +241,7 @@ impl Exported {
             (*view).itemsize = tensor.dtype().itemsize() as isize;
             (*view).readonly = readonly.into();
             (*view).ndim = if asks(ffi::PyBUF_ND) { tensor.ndim() as c_int } else { 1 };
-            (*view).format =
-                given(ffi::PyBUF_FORMAT, format(tensor.dtype()).as_ptr().cast()).cast();
+            (*view).format = given(ffi::PyBUF_FORMAT, format.as_ptr().cast()).cast();
             (*view).shape = given(ffi::PyBUF_ND, tensor.shape().as_ptr().cast()).cast();
             (*view).strides = given(ffi::PyBUF_STRIDES, tensor.strides().as_ptr().cast()).cast();
             (*view).obj = this.into_ptr();
@@ -228,7 +260,11 @@ impl PyTensor {
         }
         let address = self.0.to_foreign()?.address;
         // A null address, as an empty import has, would make NumPy allocate.
-        let exported = Exported { tensor: self.0.clone(), address: address.max(1) };
+        let exported = Exported {
+            tensor: self.0.clone(),
+            address: address.max(1),
+            format: format(self.0.dtype()),
+        };
         Ok(PyMemoryView::from(Bound::new(py, exported)?.as_any())?)
     }
 
@@ -276,5 +312,18 @@ impl PyTensor {
             .py()
             .import("ndrs._numpy")?
             .call_method1("array_ufunc", (&ufunc, method, inputs, kwargs))
+    }
+
+    #[pyo3(signature = (func, types, args, kwargs, /))]
+    fn __array_function__<'py>(
+        &self,
+        func: Object<'py>,
+        types: Object<'py>,
+        args: Object<'py>,
+        kwargs: Object<'py>,
+    ) -> PyResult<Object<'py>> {
+        func.py()
+            .import("ndrs._numpy")?
+            .call_method1("array_function", (&func, types, args, kwargs))
     }
 }

@@ -46,6 +46,12 @@ impl PyTensor {
 
 #[pymethods]
 impl PyTensor {
+    /// Above NumPy's arrays, and below Dask's.
+    #[classattr]
+    fn __array_priority__() -> f64 {
+        10.0
+    }
+
     /// The length of each axis.
     #[getter]
     pub fn shape<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyTuple>> {
@@ -154,7 +160,12 @@ impl PyTensor {
     /// The imaginary parts: a view, or zeros for a real tensor.
     #[getter]
     fn imag(&self) -> Result<PyTensor> {
-        wrap(if self.0.dtype().is_complex() { self.0.part(true) } else { self.0.imag() })
+        let (x, dtype) = (&self.0, self.0.dtype());
+        wrap(if dtype.is_complex() {
+            x.part(true)
+        } else {
+            Tensor::full_in(x.shape(), 0, dtype, C.0, x.device())
+        })
     }
 
     /// The complex conjugate.
@@ -179,6 +190,11 @@ impl PyTensor {
 
     /// The values as nested lists of Python numbers.
     fn tolist<'py>(&self, py: Python<'py>) -> Result<Object<'py>> {
+        if self.0.dtype().is_record() {
+            return Ok(PyTensor(self.0.to(ndrs::Device::Cpu)?)
+                .numpy(py)?
+                .call_method0("tolist")?);
+        }
         Ok(nest(py, self.0.shape(), &mut self.0.to_scalars()?.into_iter())?)
     }
 
@@ -194,6 +210,9 @@ impl PyTensor {
 
     /// The only element, as a Python number.
     fn item<'py>(&self, py: Python<'py>) -> Result<Object<'py>> {
+        if self.0.dtype().is_record() {
+            return PyTensor(self.0.reshape(&[])?).tolist(py);
+        }
         Ok(scalar_object(py, self.0.item()?)?)
     }
 
@@ -221,6 +240,11 @@ impl PyTensor {
             raise!(PyTypeError, "only an integer tensor with no axes is an index");
         }
         self.item(py)
+    }
+
+    /// The object and its elements, which is how Dask weighs a chunk.
+    fn __sizeof__(&self) -> usize {
+        size_of::<Self>().saturating_add(self.0.nbytes())
     }
 
     fn __repr__(&self) -> Result<String> {
@@ -260,4 +284,17 @@ pub fn astype<'py>(
         (None, _) => x.astype(dtype.0)?,
     };
     Ok(Bound::new(py, PyTensor(if device == cast.device() { cast } else { cast.to(device)? }))?)
+}
+
+/// The values on one line, for logs: `[1,2,3,...,5,6,7]` past six elements if `elide`, with six
+/// decimals for floats; or `<empty>`.
+#[pyfunction]
+#[pyo3(signature = (x, /, sep=",", elide=true))]
+fn format_values(x: Input, sep: &str, elide: bool) -> Result<String> {
+    Ok(x.format_values(sep, elide)?)
+}
+
+pub fn register(module: &Bound<PyModule>) -> PyResult<()> {
+    add_functions!(module, format_values);
+    module.add_class::<PyTensor>()
 }

@@ -138,7 +138,9 @@ impl ElementwiseKernel {
             let given: Vec<Arg> = given.map(|(_, &arg)| arg).collect();
             let dtype = match (parameter.r#type, given.iter().find_map(Arg::tensor)) {
                 (Type::Fixed(dtype), _) => dtype,
-                (_, Some(tensor)) => tensor.dtype(),
+                (_, Some(tensor)) => {
+                    tensor.dtype().check_numeric(&self.name).map(|()| tensor.dtype())?
+                }
                 (Type::Placeholder(letter), _) if given.is_empty() => {
                     bail!(Type, "{}: no argument gives the type {letter}", self.name)
                 }
@@ -241,6 +243,7 @@ impl ElementwiseKernel {
     /// Compiles it with `dtype` for every placeholder, for a compute capability such as 90, to find
     /// errors. This needs no GPU.
     pub fn compile(&self, dtype: DType, arch: u32) -> Result<()> {
+        dtype.check_numeric(&self.name)?;
         let view = Tensor::zeros(&[2], DType::U8)?.0;
         let value = |parameter: &Parameter| {
             let dtype = if let Type::Fixed(own) = parameter.r#type { own } else { dtype };

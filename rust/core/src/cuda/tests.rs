@@ -111,7 +111,8 @@ fn the_fixed_kernels_compile() {
     let typed = typed.into_iter().flat_map(|(kernel, dtypes)| {
         dtypes.iter().map(move |&dtype| fixed::unit(kernel, &[dtype]))
     });
-    let units = typed.chain(["keep_last", "philox"].map(|kernel| fixed::unit(kernel, &[])));
+    let units = typed
+        .chain(["keep_last", "philox", "packed_linear"].map(|kernel| fixed::unit(kernel, &[])));
     compile_all(&units.zip(ARCHS.into_iter().cycle()).collect::<Vec<_>>());
 }
 

@@ -19,6 +19,15 @@ pub(super) fn parse(text: &str) -> Option<Literal> {
     parser.value(0).filter(|_| parser.0.trim_start().is_empty())
 }
 
+/// A string literal in plain ASCII.
+pub(super) fn quoted(text: &str) -> String {
+    let escape = |c: char| match c {
+        ' '..='~' if !"'\\".contains(c) => c.to_string(),
+        _ => format!("\\U{:08x}", u32::from(c)),
+    };
+    format!("'{}'", text.chars().map(escape).collect::<String>())
+}
+
 struct Parser<'a>(&'a str);
 
 impl Parser<'_> {

@@ -1,14 +1,18 @@
-//! The .safetensors header.
+//! The .safetensors format.
 
-use super::source::{Entry, Source};
+use super::Metadata;
+use super::replace::Replacement;
+use super::save::write_elements;
+use super::source::{Entry, MAX_JSON as MAX_HEADER, Source};
 use crate::dtype::{DType, Element};
-use crate::error::Result;
-use crate::layout::Order;
-use safetensors::tensor::{Dtype, Metadata};
-use std::collections::BTreeMap;
-
-/// The format's own limit.
-const MAX_HEADER: u64 = 100_000_000;
+use crate::error::{Result, at};
+use crate::layout::{Order, checked_bytes};
+use crate::tensor::Tensor;
+use safetensors::tensor::Dtype;
+use std::collections::HashMap;
+use std::io::{Seek, SeekFrom, Write};
+use std::ops::Range;
+use std::path::Path;
 
 const DTYPES: &[(Dtype, DType)] = &[
     (Dtype::BOOL, DType::Bool),
@@ -35,7 +39,7 @@ pub(super) fn is_one(start: &[u8]) -> bool {
         && start[8..].trim_ascii_start().first().is_none_or(|&byte| byte == b'{')
 }
 
-pub(super) type Header = (Vec<(String, Entry)>, BTreeMap<String, String>);
+pub(super) type Header = (Vec<(String, Entry)>, Metadata);
 
 pub(super) fn read_header(source: &Source) -> Result<Header> {
     let length = u64::from_le(u64::read(&source.bytes(0, 8, "the header")?));
@@ -43,7 +47,7 @@ pub(super) fn read_header(source: &Source) -> Result<Header> {
         return Err(source
             .invalid(format!("the header's {length} bytes are past the limit of {MAX_HEADER}")));
     }
-    let header: Metadata =
+    let header: safetensors::tensor::Metadata =
         serde_json::from_slice(&source.bytes(8, length as usize, "the header")?).map_err(
             |why| {
                 source.invalid(format!(
@@ -70,16 +74,8 @@ pub(super) fn read_header(source: &Source) -> Result<Header> {
             )));
         };
         let (shape, offset) = (info.shape.clone(), start + info.data_offsets.0 as u64);
-        Ok((
-            name,
-            Entry {
-                dtype,
-                shape,
-                order: Order::RowMajor,
-                swapped: cfg!(target_endian = "big"),
-                offset,
-            },
-        ))
+        let entry = Entry { dtype, shape, order: Order::RowMajor, swaps: vec![], offset };
+        source.check(&entry).map(|()| (name, entry))
     });
     Ok((
         entries.collect::<Result<_>>()?,
@@ -90,4 +86,93 @@ pub(super) fn read_header(source: &Source) -> Result<Header> {
             .map(|(key, value)| (key.clone(), value.clone()))
             .collect(),
     ))
+}
+
+/// Writes a .safetensors file in pieces, so that it need not fit in memory.
+///
+/// The file appears at its path, whole, only on [`finish`](Self::finish).
+pub struct Writer {
+    file: Replacement,
+    /// Each tensor's dtype, and the part of the file that it has yet to fill.
+    unwritten: HashMap<String, (DType, Range<u64>)>,
+}
+
+impl Writer {
+    /// Starts a file for tensors of these names, dtypes and shapes.
+    pub fn create(
+        path: impl AsRef<Path>,
+        tensors: &[(&str, DType, &[usize])],
+        metadata: &Metadata,
+    ) -> Result<Writer> {
+        let (path, mut tensors) = (path.as_ref(), tensors.to_vec());
+        // The widest go first, which leaves every tensor aligned.
+        tensors.sort_by_key(|tensor| std::cmp::Reverse(tensor.1.itemsize()));
+        let (mut unwritten, mut header, mut end) = (HashMap::new(), serde_json::Map::new(), 0u64);
+        for (name, dtype, shape) in tensors {
+            let Some((code, _)) = DTYPES.iter().find(|pair| pair.1 == dtype) else {
+                bail!(
+                    Type,
+                    "save: {}: safetensors cannot hold {name:?}, which is {dtype}; use .npz",
+                    path.display()
+                );
+            };
+            let start = end;
+            end = end
+                .saturating_add(checked_bytes("save", shape, dtype.itemsize())? as u64)
+                .min(1 << 62);
+            if name == "__metadata__"
+                || unwritten.insert(name.to_string(), (dtype, start..end)).is_some()
+            {
+                bail!(Value, "save: {}: the name {name:?} is already taken", path.display());
+            }
+            header.insert(
+                name.into(),
+                serde_json::json!({"dtype": code, "shape": shape, "data_offsets": [start, end]}),
+            );
+        }
+        header.extend(
+            (!metadata.is_empty()).then(|| ("__metadata__".into(), serde_json::json!(metadata))),
+        );
+        let mut text = serde_json::Value::Object(header).to_string().into_bytes();
+        text.resize((8 + text.len()).next_multiple_of(64) - 8, b' ');
+        let length = text.len() as u64;
+        if length > MAX_HEADER {
+            bail!(
+                Value,
+                "save: {}: the header's {length} bytes are past the limit of {MAX_HEADER}",
+                path.display()
+            );
+        }
+        unwritten
+            .values_mut()
+            .for_each(|(_, part)| *part = part.start + 8 + length..part.end + 8 + length);
+        let file = Replacement::new(path)?;
+        file.file().write_all(&[&length.to_le_bytes(), &text[..]].concat()).map_err(at(path))?;
+        Ok(Writer { file, unwritten })
+    }
+
+    /// Adds elements, in row-major order, to those of a tensor.
+    pub fn append(&mut self, name: &str, elements: &Tensor) -> Result<()> {
+        let (path, bytes) = (self.file.path(), elements.nbytes() as u64);
+        match self.unwritten.get_mut(name) {
+            Some((dtype, part)) if *dtype == elements.dtype() && bytes <= part.end - part.start => {
+                self.file.file().seek(SeekFrom::Start(part.start)).map_err(at(path))?;
+                write_elements(&mut self.file.file(), elements, path).map(|()| part.start += bytes)
+            }
+            _ => bail!(
+                Value,
+                "save: {}: {name:?} has no room for {bytes} bytes of {}",
+                path.display(),
+                elements.dtype()
+            ),
+        }
+    }
+
+    /// Puts the file in place. Every tensor must be complete.
+    pub fn finish(self) -> Result<()> {
+        if let Some((name, _)) = self.unwritten.iter().find(|(_, (_, part))| !part.is_empty()) {
+            bail!(Value, "save: {}: {name:?} is not complete", self.file.path().display());
+        }
+        self.file.commit()
+    }
 }

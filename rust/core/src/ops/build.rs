@@ -49,6 +49,7 @@ impl Builder {
     }
 
     pub fn input(&mut self, tensor: &Tensor) -> Result<Value> {
+        tensor.dtype().check_numeric(self.op)?;
         self.place(tensor.device())?;
         broadcast_with(self.op, &mut self.shape, tensor.shape())?;
         self.inputs.push(tensor.0.clone());
@@ -142,7 +143,7 @@ impl Builder {
 }
 
 pub(super) fn check_kind(op: &str, result: crate::DType, out: &Tensor) -> Result<()> {
-    if !result.casts_within_kind(out.dtype()) {
+    if !result.casts_within_kind(out.dtype()) || result.check_cast(op, out.dtype()).is_err() {
         bail!(Type, "{op}: cannot cast the {result} result to a {} destination", out.dtype());
     }
     Ok(())

@@ -20,6 +20,9 @@ impl Tensor {
     pub fn astype(&self, dtype: DType) -> Result<Tensor> {
         let from = self.dtype();
         from.check_cast("astype", dtype)?;
+        if dtype.is_record() {
+            return self.copy_records();
+        }
         let find =
             |isa| if from == dtype { Cast::Bits } else { Cast::Plain }.kernel(from, dtype, isa);
         if let Some(result) = dense::try_run("astype", &[Arg::Tensor(self)], (from, dtype), find)? {
@@ -150,6 +153,9 @@ impl Tensor {
     /// Sets every element from `value`, which is broadcast, and cast as `astype` does. It may overlap
     /// this tensor: it is read as if copied first.
     pub fn assign(&self, value: impl AsArg) -> Result<()> {
+        if self.dtype().is_record() {
+            return self.assign_records(value.as_arg());
+        }
         let mut builder = Builder::new("assign");
         let value = match value.as_arg() {
             Arg::Tensor(source) => {

@@ -49,6 +49,7 @@ impl Tensor {
         value: impl Fn(usize) -> Scalar,
     ) -> Result<Tensor> {
         let (bytes, width) = (checked_bytes(op, shape, dtype.itemsize())?, dtype.itemsize());
+        dtype.check_numeric(op)?;
         let buffer = Buffer::uninit(op, bytes)?;
         host::released_for(bytes, || {
             (0..bytes / width).try_for_each(|at| {
@@ -180,6 +181,9 @@ impl Tensor {
         if order == Order::ColumnMajor {
             let reversed: Dims = shape.iter().rev().copied().collect();
             return Ok(Tensor::full_in(&reversed, value, dtype, Order::RowMajor, device)?.t());
+        }
+        if dtype.is_record() {
+            return Tensor::full_of_records(shape, value, dtype, device);
         }
         if device == Device::Cpu
             && !graph::is_recording()

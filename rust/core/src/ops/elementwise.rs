@@ -86,6 +86,12 @@ fn run(op: Op, args: &[Arg], out: Option<&Tensor>) -> Result<Tensor> {
         bail!(Type, "{}: expected {} operands, not {}", op.name(), op.arity(), args.len());
     }
     let common = Arg::promote(&args[usize::from(op.rule() == Rule::Select)..]);
+    if common.is_record() {
+        let result = super::record::apply(op, args, common)?;
+        return out.map_or(Ok(result.clone()), |out| {
+            result.broadcast_to(out.shape())?.copy_into(op.name(), out).map(|()| out.clone())
+        });
+    }
     let signature @ Signature { compute, raw, result } = op.signature(common);
     let special = op == Op::Pow
         || op.rule() == Rule::Compare
@@ -238,7 +244,7 @@ pub fn clip(
 ) -> Result<Tensor> {
     let all: SmallVec<[Arg; 3]> = [Some(Arg::Tensor(x)), min, max].into_iter().flatten().collect();
     let (dtype, mut builder) = (Arg::promote(&all), Builder::new("clip"));
-    if dtype.is_complex() {
+    if dtype.kind() > Kind::Float {
         bail!(Type, "clip: not supported for {dtype}");
     }
     let mut value = builder.operand(all[0], dtype.widened())?;

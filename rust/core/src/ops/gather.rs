@@ -72,7 +72,13 @@ fn separate(x: &Tensor, index: &[Index]) -> Result<(Tensor, Vec<Term>, usize)> {
             }
             Index::Tensor(mask) if is_mask(entry) => {
                 let covered = view.layout().select(axis..axis + added);
-                if mask.shape() != &covered.shape[..] {
+                // As in NumPy, an axis of length 0 in the mask matches any.
+                if mask
+                    .shape()
+                    .iter()
+                    .zip(&covered.shape)
+                    .any(|(&own, &extent)| own != extent && own != 0)
+                {
                     bail!(
                         Index,
                         "index: a mask of shape {} does not match axes of shape {}",
@@ -81,7 +87,7 @@ fn separate(x: &Tensor, index: &[Index]) -> Result<(Tensor, Vec<Term>, usize)> {
                     );
                 }
                 let collapsed = covered.collapsed();
-                let all = if collapsed.shape.len() > 1 {
+                let all = if collapsed.shape.len() > 1 && mask.size() > 0 {
                     mask.shaped(&collapsed.shape)?.nonzero()?
                 } else {
                     vec![mask.flat_nonzero()?]

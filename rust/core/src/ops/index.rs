@@ -84,7 +84,7 @@ macro_rules! indices_from {
         }
     };
 }
-indices_from!(i32, isize, usize);
+indices_from!(i32, i64, isize, u32, usize);
 
 fn position(at: impl TryInto<isize>) -> isize {
     at.try_into().unwrap_or(isize::MAX)

@@ -99,6 +99,7 @@ impl Tensor {
             )
         };
         let (common, device) = (self.dtype().promote(other.dtype()), self.device());
+        common.check_numeric("matmul")?;
         if device != other.device() {
             bail!(
                 Value,

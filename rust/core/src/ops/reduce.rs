@@ -77,6 +77,7 @@ impl Tensor {
             (Fold::Prod, DType::Bool) => Fold::Min,
             (fold, _) => fold,
         };
+        self.dtype().check_numeric(op)?;
         self.dtype().check_cast(op, dtype)?;
         if reduction == Reduction::Mean && dtype.kind() < Kind::Float
             || fold.kernels(dtype.widened(), Isa::BASELINE).is_none()

@@ -43,6 +43,7 @@ impl Tensor {
         dtype: Option<DType>,
         initial: bool,
     ) -> Result<Tensor> {
+        self.dtype().check_numeric(op)?;
         let dtype = dtype.unwrap_or(Reduction::Sum.dtype(self.dtype()));
         let compute = match dtype.kind() {
             Kind::Complex => DType::C128,

@@ -31,7 +31,7 @@ impl Tensor {
         let (extents, own) = axis.map_or(Ok(([1, self.size(), 1], None)), |axis| {
             self.around(op, axis).map(|(extents, axis)| (extents, Some(axis)))
         })?;
-        if self.dtype().is_complex() {
+        if self.dtype().kind() > crate::Kind::Float {
             bail!(Type, "{op}: not supported for {}", self.dtype());
         }
         if extents[1] == 0 {

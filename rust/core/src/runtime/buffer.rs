@@ -21,13 +21,8 @@ const MAX_AGE: Duration = Duration::from_secs(10);
 
 /// `NDRS_CACHE_BYTES`, or else an eighth of the machine's memory and at most 2 GiB.
 static CAP: LazyLock<usize> = LazyLock::new(|| {
-    #[cfg(unix)]
-    // SAFETY: `sysconf` has no preconditions.
-    let memory = unsafe { libc::sysconf(libc::_SC_PHYS_PAGES) * libc::sysconf(libc::_SC_PAGESIZE) };
-    #[cfg(not(unix))]
-    let memory = 8i64 << 30;
     let chosen = super::setting("NDRS_CACHE_BYTES").and_then(|bytes| bytes.parse().ok());
-    chosen.unwrap_or((memory as usize / 8).min(2 << 30))
+    chosen.unwrap_or((super::physical_memory() / 8).min(2 << 30))
 });
 
 /// Freed blocks, oldest first.

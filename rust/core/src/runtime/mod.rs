@@ -104,3 +104,13 @@ pub(crate) fn cache_size() -> usize {
     });
     *SIZE
 }
+
+/// The bytes of main memory, or 16 GiB where the system does not say.
+pub(crate) fn physical_memory() -> usize {
+    #[cfg(unix)]
+    // SAFETY: `sysconf` has no preconditions.
+    return unsafe { libc::sysconf(libc::_SC_PHYS_PAGES) * libc::sysconf(libc::_SC_PAGESIZE) }
+        as usize;
+    #[cfg(not(unix))]
+    return 16 << 30;
+}

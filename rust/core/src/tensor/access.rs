@@ -13,37 +13,39 @@ use std::marker::PhantomData;
 use std::ops::{Deref, DerefMut};
 use std::ptr::NonNull;
 
-/// A tensor's bytes. While it lives, writers on other threads wait, and those on this one fail.
-pub struct CpuSlice<'a> {
-    bytes: NonNull<[u8]>,
+/// A tensor's bytes or elements. While it lives, writers on other threads wait, and those on this one
+/// fail.
+pub struct CpuSlice<'a, T = u8> {
+    elements: NonNull<[T]>,
     _lock: Lock,
     tensor: PhantomData<&'a Tensor>,
 }
 
-/// A tensor's bytes, to write. While it lives, all other access to them waits or fails.
-pub struct CpuSliceMut<'a>(CpuSlice<'a>);
+/// A tensor's bytes or elements, to write. While it lives, all other access to them waits or fails.
+pub struct CpuSliceMut<'a, T = u8>(CpuSlice<'a, T>);
 
-impl Deref for CpuSlice<'_> {
-    type Target = [u8];
+impl<T> Deref for CpuSlice<'_, T> {
+    type Target = [T];
 
-    fn deref(&self) -> &[u8] {
-        // SAFETY: the borrowed tensor keeps the bytes valid (S1), and the lock claims them (S2).
-        unsafe { self.bytes.as_ref() }
+    fn deref(&self) -> &[T] {
+        // SAFETY: the borrowed tensor keeps the bytes valid (S1), the lock claims them (S2), and `typed`
+        // checked that they are values of `T`.
+        unsafe { self.elements.as_ref() }
     }
 }
 
-impl Deref for CpuSliceMut<'_> {
-    type Target = [u8];
+impl<T> Deref for CpuSliceMut<'_, T> {
+    type Target = [T];
 
-    fn deref(&self) -> &[u8] {
+    fn deref(&self) -> &[T] {
         &self.0
     }
 }
 
-impl DerefMut for CpuSliceMut<'_> {
-    fn deref_mut(&mut self) -> &mut [u8] {
+impl<T> DerefMut for CpuSliceMut<'_, T> {
+    fn deref_mut(&mut self) -> &mut [T] {
         // SAFETY: as for `CpuSlice`, and the claim is a write claim.
-        unsafe { self.0.bytes.as_mut() }
+        unsafe { self.0.elements.as_mut() }
     }
 }
 
@@ -67,6 +69,65 @@ impl Tensor {
         self.guard("as_cpu_slice_mut", true).map(CpuSliceMut)
     }
 
+    /// The elements of a row-major, dense and aligned tensor. `T` must be its own type.
+    pub fn as_slice<T: Element>(&self) -> Result<CpuSlice<'_, T>> {
+        self.typed("as_slice", self.as_cpu_slice()?)
+    }
+
+    /// As [`as_slice`](Self::as_slice), to write.
+    ///
+    /// ```
+    /// let x = ndrs::tensor![[1.0f32, 2.0], [3.0, 4.0]];
+    /// x.as_slice_mut::<f32>()?.reverse();
+    /// assert_eq!(x.get::<f32>(&[0, -1])?, 3.0);
+    /// # Ok::<(), ndrs::Error>(())
+    /// ```
+    pub fn as_slice_mut<T: Element>(&self) -> Result<CpuSliceMut<'_, T>> {
+        self.typed("as_slice_mut", self.as_cpu_slice_mut()?.0).map(CpuSliceMut)
+    }
+
+    fn typed<'a, T: Element>(&self, op: &str, bytes: CpuSlice<'a>) -> Result<CpuSlice<'a, T>> {
+        self.check_type::<T>(op)?;
+        let start = if bytes.is_empty() { NonNull::dangling() } else { bytes.elements.cast::<T>() };
+        if !self.is_contiguous() || !start.is_aligned() {
+            bail!(Value, "{op}: the elements are not row-major and aligned; call copy() first");
+        }
+        if T::DTYPE == crate::DType::Bool && bytes.iter().any(|&byte| byte > 1) {
+            bail!(Value, "{op}: a byte is neither 0 nor 1; call not_equal(false) first");
+        }
+        Ok(CpuSlice {
+            elements: NonNull::slice_from_raw_parts(start, self.size()),
+            _lock: bytes._lock,
+            tensor: PhantomData,
+        })
+    }
+
+    fn check_type<T: Element>(&self, op: &str) -> Result<()> {
+        if self.dtype() != T::DTYPE {
+            bail!(
+                Type,
+                "{op}: the tensor is {}, not {}; call astype first",
+                self.dtype(),
+                T::DTYPE
+            );
+        }
+        Ok(())
+    }
+
+    /// One element, from any device. Negative positions count from the end.
+    pub fn get<T: Element>(&self, position: &[isize]) -> Result<T> {
+        if position.len() != self.ndim() {
+            bail!(
+                Index,
+                "get: position {} does not match shape {}",
+                Tuple(position),
+                Tuple(self.shape())
+            );
+        }
+        let index: Vec<_> = position.iter().map(|&at| at.into()).collect();
+        Ok(self.index(&index)?.to_vec()?[0])
+    }
+
     pub(crate) fn check_dense(&self, op: &str) -> Result<()> {
         if !self.is_contiguous() && !self.is_dense(Order::ColumnMajor) {
             bail!(
@@ -86,7 +147,7 @@ impl Tensor {
         let claim = self.0.claim(write)?;
         let start = NonNull::new(pointer(claim.range.start)).unwrap_or(NonNull::dangling());
         let bytes = NonNull::slice_from_raw_parts(start, claim.range.len());
-        Ok(CpuSlice { bytes, _lock: locks::guard(op, claim)?, tensor: PhantomData })
+        Ok(CpuSlice { elements: bytes, _lock: locks::guard(op, claim)?, tensor: PhantomData })
     }
 
     /// Converts each element, in row-major order.
@@ -111,19 +172,13 @@ impl Tensor {
 
     /// The elements in row-major order. `T` must be the tensor's own type.
     pub fn to_vec<T: Element>(&self) -> Result<Vec<T>> {
-        if self.dtype() != T::DTYPE {
-            bail!(
-                Type,
-                "to_vec: the tensor is {}, not {}; call astype first",
-                self.dtype(),
-                T::DTYPE
-            );
-        }
+        self.check_type::<T>("to_vec")?;
         self.read("to_vec", T::read)
     }
 
     /// The exact value of each element, in row-major order.
     pub fn to_scalars(&self) -> Result<Vec<Scalar>> {
+        self.dtype().check_numeric("tolist")?;
         self.read("tolist", |bytes| Scalar::decode(self.dtype(), bytes))
     }
 

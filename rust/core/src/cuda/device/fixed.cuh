@@ -103,3 +103,40 @@ __global__ void philox(const Random p) {
     p.out[thread] = range ? __umul64hi(high, range) + (middle + __umul64hi(low, range) < middle) : high;
   }
 }
+
+struct Packed { i64 threads; f32* out; const f32* x; const u8* codes; const f32* scales; i64 height, width, n, k, code; };
+
+INLINE f32 decode(u32 byte, i64 code, int half) {
+  return code == 0 ? f32(i8(byte)) : code == 1 ? f32(int(byte >> 4 * half & 15) - 8)
+       : code == 2 ? from_float8_e4m3fn(u8(byte)) : from_float8_e5m2(u8(byte));
+}
+
+// A team of 32 threads takes one result. Each decodes eight weights at a time, which share a scale.
+__global__ void packed_linear(const Packed p) {
+  __shared__ f32 sums[BLOCK];
+  const i64 thread = i64(blockIdx.x) * BLOCK + threadIdx.x, result = thread / 32, row = result % p.n;
+  const int member = threadIdx.x % 32, shift = p.code == 1;
+  f32 sum = 0;
+  if (thread < p.threads) {
+    const u8* codes = p.codes + row * ((p.k + shift) >> shift);
+    const f32* x = p.x + result / p.n * p.k;
+    const f32* scales = p.scales + row / p.height * ((p.k + p.width - 1) / p.width);
+    for (i64 col = 8 * member; col < p.k; col += 8 * 32) {
+      const u8* from = codes + (col >> shift);
+      const int count = p.k - col < 8 ? int(p.k - col) : 8;
+      u64 bytes = 0;
+      if (count == 8 && u64(from) % (8 >> shift) == 0) bytes = shift ? *(const u32*)from : *(const u64*)from;
+      else for (int i = 0; i < (count + shift) >> shift; i++) bytes |= u64(from[i]) << 8 * i;
+      const f32 scale = scales[col / p.width];
+      UNROLL for (int i = 0; i < 8; i++) {
+        if (i < count) sum += decode(u8(bytes >> 8 * (i >> shift)), p.code, i & 1) * scale * x[col + i];
+      }
+    }
+  }
+  sums[threadIdx.x] = sum;
+  __syncthreads();
+  if (member == 0 && thread < p.threads) {
+    for (int other = 1; other < 32; other++) sum += sums[threadIdx.x + other];
+    p.out[result] = sum;
+  }
+}

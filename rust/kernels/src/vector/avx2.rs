@@ -1,10 +1,10 @@
 //! Vectors of AVX2 with F16C.
 
-use super::vector::vector;
+use super::vector;
 use std::arch::x86_64::*;
 
 #[derive(Clone, Copy)]
-pub(super) struct F32x8(__m256);
+pub(crate) struct F32x8(__m256);
 
 const NEAREST: i32 = _MM_FROUND_TO_NEAREST_INT;
 
@@ -24,6 +24,7 @@ macro_rules! put {
 vector! {
     F32x8: 8;
     splat(value) = _mm256_set1_ps(value);
+    mul_add(a, b, c) = _mm256_fmadd_ps(a, b, c);
     loads(from) {
         load_f32 = _mm256_loadu_ps(from.cast());
         load_f16 = _mm256_cvtph_ps(_mm_loadu_si128(from.cast()));
@@ -35,6 +36,19 @@ vector! {
         load_i8 = _mm256_cvtepi32_ps(_mm256_cvtepi8_epi32(_mm_loadu_si64(from)));
         load_u16 = _mm256_cvtepi32_ps(_mm256_cvtepu16_epi32(_mm_loadu_si128(from.cast())));
         load_i16 = _mm256_cvtepi32_ps(_mm256_cvtepi16_epi32(_mm_loadu_si128(from.cast())));
+        // Moved into a float16, a code has its value over 256. Only NaN carries into the top exponent bit.
+        load_e4m3 = {
+            let moved = _mm_slli_epi16::<7>(_mm_cvtepi8_epi16(_mm_loadu_si64(from)));
+            let top = _mm_and_si128(_mm_add_epi16(moved, _mm_set1_epi16(0x80)), _mm_set1_epi16(0x4000));
+            _mm256_mul_ps(_mm256_cvtph_ps(_mm_xor_si128(moved, top)), _mm256_set1_ps(256.0))
+        };
+        load_e5m2 = _mm256_cvtph_ps(_mm_unpacklo_epi8(_mm_setzero_si128(), _mm_loadu_si64(from)));
+        load_i4 = {
+            let word = _mm256_set1_epi32(from.cast::<i32>().read_unaligned());
+            let moved = _mm256_srlv_epi32(word, _mm256_setr_epi32(0, 4, 8, 12, 16, 20, 24, 28));
+            let codes = _mm256_cvtepi32_ps(_mm256_and_si256(moved, _mm256_set1_epi32(15)));
+            _mm256_sub_ps(codes, _mm256_set1_ps(8.0))
+        };
     }
     stores(v, to, STREAM) {
         store_f32 = if STREAM { _mm256_stream_ps(to.cast(), v) } else { _mm256_storeu_ps(to.cast(), v) };

@@ -1,11 +1,11 @@
 //! Vectors of NEON.
 
-use super::vector::vector;
+use super::vector;
 use std::arch::aarch64::*;
 use std::arch::asm;
 
 #[derive(Clone, Copy)]
-pub(super) struct F32x4(float32x4_t);
+pub(crate) struct F32x4(float32x4_t);
 
 macro_rules! four_bytes {
     ($from:expr) => {
@@ -13,23 +13,41 @@ macro_rules! four_bytes {
     };
 }
 
-// The float16 conversions are assembly because their intrinsics need a newer Rust.
+/// The float16 conversions are assembly because their intrinsics need a newer Rust.
+#[inline(always)]
+fn widen(half: uint16x4_t) -> float32x4_t {
+    let wide;
+    // SAFETY: every AArch64 processor has this instruction, and it touches no memory.
+    unsafe {
+        asm!("fcvtl {:v}.4s, {:v}.4h", lateout(vreg) wide, in(vreg) half, options(pure, nomem, nostack))
+    };
+    wide
+}
+
 vector! {
     F32x4: 4;
     splat(value) = vdupq_n_f32(value);
+    mul_add(a, b, c) = vfmaq_f32(c, a, b);
     loads(from) {
         load_f32 = from.cast::<float32x4_t>().read_unaligned();
-        load_f16 = {
-            let half = from.cast::<uint16x4_t>().read_unaligned();
-            let wide: float32x4_t;
-            asm!("fcvtl {:v}.4s, {:v}.4h", lateout(vreg) wide, in(vreg) half, options(pure, nomem, nostack));
-            wide
-        };
+        load_f16 = widen(from.cast::<uint16x4_t>().read_unaligned());
         load_bf16 = vreinterpretq_f32_u32(vshll_n_u16::<16>(from.cast::<uint16x4_t>().read_unaligned()));
         load_u8 = vcvtq_f32_u32(vmovl_u16(vget_low_u16(vmovl_u8(four_bytes!(from)))));
         load_i8 = vcvtq_f32_s32(vmovl_s16(vget_low_s16(vmovl_s8(vreinterpret_s8_u8(four_bytes!(from))))));
         load_u16 = vcvtq_f32_u32(vmovl_u16(from.cast::<uint16x4_t>().read_unaligned()));
         load_i16 = vcvtq_f32_s32(vmovl_s16(from.cast::<int16x4_t>().read_unaligned()));
+        // Moved into a float16, a code has its value over 256. Only NaN carries into the top exponent bit.
+        load_e4m3 = {
+            let moved = vreinterpret_u16_s16(vget_low_s16(vshll_n_s8::<7>(vreinterpret_s8_u8(four_bytes!(from)))));
+            let top = vand_u16(vadd_u16(moved, vdup_n_u16(0x80)), vdup_n_u16(0x4000));
+            vmulq_n_f32(widen(veor_u16(moved, top)), 256.0)
+        };
+        load_e5m2 = widen(vget_low_u16(vshll_n_u8::<8>(four_bytes!(from))));
+        load_i4 = {
+            let word = vdupq_n_u32(from.cast::<u16>().read_unaligned().into());
+            let moved = vshlq_u32(word, vld1q_s32([0, -4, -8, -12].as_ptr()));
+            vsubq_f32(vcvtq_f32_u32(vandq_u32(moved, vdupq_n_u32(15))), vdupq_n_f32(8.0))
+        };
     }
     stores(v, to, STREAM) {
         store_f32 = to.cast::<float32x4_t>().write_unaligned(v);

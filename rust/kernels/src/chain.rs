@@ -4,18 +4,8 @@
 //! from its load to its store. One branch per instruction per block is all that interpreting costs,
 //! which is why fusion needs no compiler. Each instruction gives the bits of its slice kernel.
 
-#[cfg(target_arch = "x86_64")]
-mod avx2;
-#[cfg(target_arch = "x86_64")]
-mod avx512;
-#[cfg(target_arch = "aarch64")]
-mod neon;
-mod portable;
-mod vector;
-
-use crate::isa::{Body, Level};
+use crate::vector::{Vector, VectorBody};
 use crate::{Elem, Isa};
-use vector::Vector;
 
 /// What an instruction does to the accumulator `x`, with `y` from its slot.
 ///
@@ -25,7 +15,7 @@ use vector::Vector;
 #[allow(missing_docs)]
 #[rustfmt::skip]
 pub enum Code {
-    LoadF32, LoadF16, LoadBf16, LoadU8, LoadI8, LoadU16, LoadI16, LoadK,
+    LoadF32, LoadF16, LoadBf16, LoadU8, LoadI8, LoadU16, LoadI16, LoadE4M3, LoadE5M2, LoadK,
     StoreF32, StoreF16, StoreBf16, StoreU8, StoreI8,
     StreamF32, StreamF16, StreamBf16,
     Add, Sub, SubR, Mul, Div, DivR, Min, MinR, Max, MaxR,
@@ -44,6 +34,8 @@ impl Code {
             Elem::I8 => Code::LoadI8,
             Elem::U16 => Code::LoadU16,
             Elem::I16 => Code::LoadI16,
+            Elem::E4M3 => Code::LoadE4M3,
+            Elem::E5M2 => Code::LoadE5M2,
             _ => return None,
         })
     }
@@ -117,19 +109,8 @@ pub struct Instr {
 /// float32 for the `K` forms), writable for a store. Slots that overlap must be equal and of one
 /// width. Call [`crate::copy::fence`] before the target of a `Stream` is touched again.
 pub unsafe fn run(isa: Isa, chain: &[Instr], slots: &[*mut u8], len: usize) {
-    let job = Job { chain, slots, len };
     // SAFETY: the caller's promise; and `isa` proves that the processor has these vectors.
-    unsafe {
-        match isa.0 {
-            Level::Baseline => Machine::<portable::F32x4, 8>::run::<false>(job),
-            #[cfg(target_arch = "x86_64")]
-            Level::Avx2 => crate::isa::avx2::<Job, Machine<avx2::F32x8, 8>>(job),
-            #[cfg(target_arch = "x86_64")]
-            Level::Avx512 => crate::isa::avx512::<Job, Machine<avx512::F32x16, 16>>(job),
-            #[cfg(target_arch = "aarch64")]
-            Level::Neon => Machine::<neon::F32x4, 16>::run::<true>(job),
-        }
-    }
+    unsafe { isa.vectorise::<Job, Machine>()(Job { chain, slots, len }) }
 }
 
 #[derive(Clone, Copy)]
@@ -139,12 +120,12 @@ struct Job<'a> {
     len: usize,
 }
 
-/// The machine with an accumulator of `N` vectors.
-struct Machine<V, const N: usize>(V);
+/// The machine. Its accumulator takes half the registers.
+struct Machine;
 
-impl<V: Vector, const N: usize> Body<Job<'_>> for Machine<V, N> {
+impl VectorBody<Job<'_>> for Machine {
     #[inline(always)]
-    unsafe fn run<const FMA: bool>(job: Job) {
+    unsafe fn run<V: Vector, const N: usize>(job: Job) {
         let mut at = 0;
         // SAFETY: each block lies within `len`.
         unsafe {
@@ -244,6 +225,8 @@ unsafe fn block<V: Vector, const N: usize, const WHOLE: bool>(job: Job, at: usiz
                 Code::LoadI8 => each!(|i| x[i] = read!(load_i8, 1, i)),
                 Code::LoadU16 => each!(|i| x[i] = read!(load_u16, 2, i)),
                 Code::LoadI16 => each!(|i| x[i] = read!(load_i16, 2, i)),
+                Code::LoadE4M3 => each!(|i| x[i] = read!(load_e4m3, 1, i)),
+                Code::LoadE5M2 => each!(|i| x[i] = read!(load_e5m2, 1, i)),
                 Code::StoreF32 => store!(store_f32, 4),
                 Code::StoreF16 => store!(store_f16, 2),
                 Code::StoreBf16 => store!(store_bf16, 2),

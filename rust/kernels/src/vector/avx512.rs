@@ -1,10 +1,10 @@
 //! Vectors of AVX-512.
 
-use super::vector::vector;
+use super::vector;
 use std::arch::x86_64::*;
 
 #[derive(Clone, Copy)]
-pub(super) struct F32x16(__m512);
+pub(crate) struct F32x16(__m512);
 
 const NEAREST: i32 = _MM_FROUND_TO_NEAREST_INT | _MM_FROUND_NO_EXC;
 
@@ -30,6 +30,7 @@ macro_rules! put_bytes {
 vector! {
     F32x16: 16;
     splat(value) = _mm512_set1_ps(value);
+    mul_add(a, b, c) = _mm512_fmadd_ps(a, b, c);
     loads(from) {
         load_f32 = _mm512_loadu_ps(from.cast());
         load_f16 = _mm512_cvtph_ps(_mm256_loadu_si256(from.cast()));
@@ -41,6 +42,20 @@ vector! {
         load_i8 = _mm512_cvtepi32_ps(_mm512_cvtepi8_epi32(_mm_loadu_si128(from.cast())));
         load_u16 = _mm512_cvtepi32_ps(_mm512_cvtepu16_epi32(_mm256_loadu_si256(from.cast())));
         load_i16 = _mm512_cvtepi32_ps(_mm512_cvtepi16_epi32(_mm256_loadu_si256(from.cast())));
+        // Moved into a float16, a code has its value over 256. Only NaN carries into the top exponent bit.
+        load_e4m3 = {
+            let moved = _mm256_slli_epi16::<7>(_mm256_cvtepi8_epi16(_mm_loadu_si128(from.cast())));
+            let top = _mm256_and_si256(_mm256_add_epi16(moved, _mm256_set1_epi16(0x80)), _mm256_set1_epi16(0x4000));
+            _mm512_mul_ps(_mm512_cvtph_ps(_mm256_xor_si256(moved, top)), _mm512_set1_ps(256.0))
+        };
+        load_e5m2 = _mm512_cvtph_ps(_mm256_slli_epi16::<8>(_mm256_cvtepu8_epi16(_mm_loadu_si128(from.cast()))));
+        load_i4 = {
+            let [low, high] = from.cast::<[i32; 2]>().read_unaligned();
+            let words = _mm512_mask_blend_epi32(0xff00, _mm512_set1_epi32(low), _mm512_set1_epi32(high));
+            let shifts = _mm512_broadcast_i32x8(_mm256_setr_epi32(0, 4, 8, 12, 16, 20, 24, 28));
+            let values = _mm512_setr_ps(-8., -7., -6., -5., -4., -3., -2., -1., 0., 1., 2., 3., 4., 5., 6., 7.);
+            _mm512_permutexvar_ps(_mm512_srlv_epi32(words, shifts), values)
+        };
     }
     stores(v, to, STREAM) {
         store_f32 = if STREAM { _mm512_stream_ps(to.cast(), v) } else { _mm512_storeu_ps(to.cast(), v) };

@@ -1,10 +1,10 @@
 //! Vectors as arrays, for the baseline.
 
-use super::vector::vector;
-use crate::narrow::{from_bf16, from_f16, to_bf16, to_f16};
+use super::vector;
+use crate::narrow::*;
 
 #[derive(Clone, Copy)]
-pub(super) struct F32x4([f32; 4]);
+pub(crate) struct F32x4([f32; 4]);
 
 #[inline(always)]
 fn map<A: Copy, B>(x: [A; 4], f: impl Fn(A) -> B) -> [B; 4] {
@@ -19,6 +19,7 @@ fn zip(a: [f32; 4], b: [f32; 4], f: impl Fn(f32, f32) -> f32) -> [f32; 4] {
 vector! {
     F32x4: 4;
     splat(value) = [value; 4];
+    mul_add(a, b, c) = zip(zip(a, b, |a, b| a * b), c, |product, c| product + c);
     loads(from) {
         load_f32 = from.cast::<[f32; 4]>().read_unaligned();
         load_f16 = map(from.cast::<[u16; 4]>().read_unaligned(), from_f16);
@@ -27,6 +28,9 @@ vector! {
         load_i8 = map(from.cast::<[i8; 4]>().read_unaligned(), f32::from);
         load_u16 = map(from.cast::<[u16; 4]>().read_unaligned(), f32::from);
         load_i16 = map(from.cast::<[i16; 4]>().read_unaligned(), f32::from);
+        load_e4m3 = map(from.cast::<[u8; 4]>().read(), from_e4m3);
+        load_e5m2 = map(from.cast::<[u8; 4]>().read(), from_e5m2);
+        load_i4 = map([*from & 15, *from >> 4, *from.add(1) & 15, *from.add(1) >> 4], |code| f32::from(code) - 8.0);
     }
     stores(v, to, STREAM) {
         store_f32 = to.cast::<[f32; 4]>().write_unaligned(v);

@@ -1,0 +1,103 @@
+"""Preprocessing graphs in lmflow's YAML."""
+
+from __future__ import annotations
+
+from ._native import PipelineStream, Tensor, _Graph
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    import os
+    from collections.abc import Callable, Iterable, Iterator, Mapping
+    from typing import Any
+
+    Kernels = Mapping[str, Callable[..., Any]]
+
+_REGISTERED: dict[str, Callable[..., Any]] = {}
+# Past the longest graph that is accepted, so that a huge file is refused without being read.
+_ENOUGH_BYTES = 8 << 20
+
+
+def register_kernel(name: str, function: Callable[..., Any]) -> None:
+    """Lets graphs that are loaded from now on use a function as a kernel.
+
+    It is called with a tensor for each input port, and the node's options as keywords. It returns a
+    tensor, a tuple with one for each output port, or None. Its ops fuse with the other nodes'.
+    """
+    if not isinstance(name, str) or not callable(function):
+        raise TypeError("register_kernel: expected a name and a function")
+    _REGISTERED[name] = function
+
+
+class Pipeline:
+    """A graph of preprocessing kernels, run as a fused function. Threads may share one."""
+
+    def __init__(self, yaml: str | bytes, kernels: Kernels | None = None) -> None:
+        self._yaml = yaml.encode() if isinstance(yaml, str) else yaml
+        self._kernels = {**_REGISTERED, **(kernels or {})}
+        self._graph = _Graph(self._yaml, self._kernels)
+
+    @classmethod
+    def from_yaml(cls, text: str, kernels: Kernels | None = None) -> Pipeline:
+        """The graph that some text describes. `kernels` adds to those from `register_kernel`."""
+        return cls(text, kernels)
+
+    @classmethod
+    def from_file(cls, path: str | os.PathLike[str], kernels: Kernels | None = None) -> Pipeline:
+        """As `from_yaml`, from a file."""
+        with open(path, "rb") as file:
+            yaml = file.read(_ENOUGH_BYTES)
+        try:
+            return cls(yaml, kernels)
+        except ValueError as error:
+            raise ValueError(f"{path}: {error}") from None
+
+    @property
+    def inputs(self) -> list[str]:
+        """The names of the input ports."""
+        return self._graph.inputs
+
+    @property
+    def outputs(self) -> list[str]:
+        """The names of the output ports."""
+        return self._graph.outputs
+
+    def _frame(self, given: Any) -> Any:
+        ports = self.inputs
+        if not isinstance(given, dict):
+            return [given] if len(ports) == 1 else given
+        if given.keys() != set(ports):
+            raise ValueError(f"pipeline: {list(given)} do not match the input ports {ports}")
+        return [given[port] for port in ports]
+
+    def _result(self, tensors: list[Tensor]) -> Any:
+        return tensors[0] if len(tensors) == 1 else dict(zip(self.outputs, tensors, strict=True))
+
+    def __call__(self, /, *inputs: Any, **named: Any) -> Any:
+        """The output, or a dict of several. Inputs go in order, by name, or in one dict."""
+        if named and inputs:
+            raise TypeError("pipeline: give the inputs in order or by name, not both")
+        frame = (
+            self._frame(named or inputs[0])
+            if named or (len(inputs) == 1 and isinstance(inputs[0], dict))
+            else inputs
+        )
+        return self._result(self._graph.run(frame))
+
+    def map(self, frames: Iterable[Any], ahead: int = 2) -> Iterator[Any]:
+        """The result for each frame in order, while up to `ahead` more are read.
+
+        A frame is a tensor, or a tuple or dict of several. It is copied as it is read, so the
+        source may reuse its buffer. With `ahead=0` each is run at once, with no copy and no thread.
+        """
+        return map(self._result, self._graph.map(map(self._frame, frames), ahead))
+
+    def stream(self, capacity: int | None = None) -> PipelineStream:
+        """Starts the push form, with room for `capacity` frames or the graph's max_queue_size."""
+        return self._graph.stream(capacity)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        used = self._graph.kernels & self._kernels.keys()
+        return Pipeline, (self._yaml, {name: self._kernels[name] for name in sorted(used)})
+
+    def __repr__(self) -> str:
+        return f"Pipeline(inputs={self.inputs}, outputs={self.outputs})"

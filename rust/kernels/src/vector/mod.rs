@@ -1,0 +1,146 @@
+//! Float32 vectors, for the kernels that the compiler cannot vectorise well by itself.
+
+#[cfg(target_arch = "x86_64")]
+mod avx2;
+#[cfg(target_arch = "x86_64")]
+mod avx512;
+#[cfg(target_arch = "aarch64")]
+mod neon;
+mod portable;
+
+use crate::isa::{Body, Isa, Level};
+
+/// Code to compile once per instruction set, under the rules of [`Body`].
+pub(crate) trait VectorBody<A> {
+    /// `HALF` is half the number of vector registers.
+    unsafe fn run<V: Vector, const HALF: usize>(args: A);
+}
+
+struct With<B, V, const HALF: usize>(B, V);
+
+impl<A, B: VectorBody<A>, V: Vector, const HALF: usize> Body<A> for With<B, V, HALF> {
+    #[inline(always)]
+    unsafe fn run<const FMA: bool>(args: A) {
+        // SAFETY: the caller upholds `B`'s contract.
+        unsafe { B::run::<V, HALF>(args) }
+    }
+}
+
+impl Isa {
+    /// `B`, compiled for this instruction set and its vectors.
+    #[inline]
+    pub(crate) fn vectorise<A, B: VectorBody<A>>(self) -> unsafe fn(A) {
+        match self.0 {
+            Level::Baseline => With::<B, portable::F32x4, 8>::run::<false>,
+            #[cfg(target_arch = "x86_64")]
+            Level::Avx2 => crate::isa::avx2::<A, With<B, avx2::F32x8, 8>>,
+            #[cfg(target_arch = "x86_64")]
+            Level::Avx512 => crate::isa::avx512::<A, With<B, avx512::F32x16, 16>>,
+            #[cfg(target_arch = "aarch64")]
+            Level::Neon => With::<B, neon::F32x4, 16>::run::<true>,
+        }
+    }
+}
+
+/// Asks for the cache line of any address, valid or not.
+#[inline(always)]
+pub(crate) fn prefetch(address: *const u8) {
+    // SAFETY: these instructions are in each baseline, and never fault.
+    unsafe {
+        #[cfg(target_arch = "x86_64")]
+        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(address.cast());
+        #[cfg(target_arch = "aarch64")]
+        std::arch::asm!("prfm pldl1keep, [{}]", in(reg) address, options(nostack, readonly, preserves_flags));
+    }
+}
+
+/// A vector of float32.
+///
+/// Every method needs its instruction set. Loads and stores need room for `LANES` elements, and a
+/// `STREAM` store needs alignment to their total size. The integer stores truncate and saturate,
+/// with 0 for NaN.
+pub(crate) trait Vector: Copy {
+    const LANES: usize;
+
+    unsafe fn splat(value: f32) -> Self;
+    unsafe fn load_f32(from: *const u8) -> Self;
+    unsafe fn load_f16(from: *const u8) -> Self;
+    unsafe fn load_bf16(from: *const u8) -> Self;
+    unsafe fn load_u8(from: *const u8) -> Self;
+    unsafe fn load_i8(from: *const u8) -> Self;
+    unsafe fn load_u16(from: *const u8) -> Self;
+    unsafe fn load_i16(from: *const u8) -> Self;
+    unsafe fn load_e4m3(from: *const u8) -> Self;
+    unsafe fn load_e5m2(from: *const u8) -> Self;
+    /// Two to a byte, low half first, each stored with 8 added.
+    unsafe fn load_i4(from: *const u8) -> Self;
+
+    unsafe fn store_f32<const STREAM: bool>(self, to: *mut u8);
+    unsafe fn store_f16<const STREAM: bool>(self, to: *mut u8);
+    unsafe fn store_bf16<const STREAM: bool>(self, to: *mut u8);
+    unsafe fn store_u8<const STREAM: bool>(self, to: *mut u8);
+    unsafe fn store_i8<const STREAM: bool>(self, to: *mut u8);
+
+    unsafe fn add(self, other: Self) -> Self;
+    unsafe fn sub(self, other: Self) -> Self;
+    unsafe fn mul(self, other: Self) -> Self;
+    unsafe fn div(self, other: Self) -> Self;
+    /// `if other < self { other } else { self }`.
+    unsafe fn at_most(self, other: Self) -> Self;
+    /// `if other > self { other } else { self }`.
+    unsafe fn at_least(self, other: Self) -> Self;
+    /// NaN where `other` is NaN, else `self`.
+    unsafe fn or_nan(self, other: Self) -> Self;
+    /// `self * factor + term`, fused on every set but the baseline.
+    unsafe fn mul_add(self, factor: Self, term: Self) -> Self;
+    unsafe fn neg(self) -> Self;
+    unsafe fn abs(self) -> Self;
+    unsafe fn sqrt(self) -> Self;
+    unsafe fn round(self) -> Self;
+
+    /// The sum of the lanes, taken pairwise.
+    #[inline(always)]
+    unsafe fn sum(self) -> f32 {
+        let mut lanes = [0f32; 16];
+        // SAFETY: no vector has more lanes than that.
+        unsafe { self.store_f32::<false>(lanes.as_mut_ptr().cast()) };
+        for half in [8, 4, 2, 1] {
+            for i in 0..if half < Self::LANES { half } else { 0 } {
+                lanes[i] += lanes[i + half];
+            }
+        }
+        lanes[0]
+    }
+}
+
+/// Implements [`Vector`] for a tuple struct, from one expression per method over the inner type.
+macro_rules! vector {
+    ($name:ident: $lanes:literal;
+     splat($value:ident) = $splat:expr;
+     mul_add($p:ident, $q:ident, $r:ident) = $fused:expr;
+     loads($from:ident) { $($load:ident = $loaded:expr;)+ }
+     stores($v:ident, $to:ident, $stream:ident) { $($store:ident = $stored:expr;)+ }
+     binary($a:ident, $b:ident) { $($binary:ident = $combined:expr;)+ }
+     unary($x:ident) { $($unary:ident = $mapped:expr;)+ }
+    ) => {
+        // The trait's contract is the safety argument of every body.
+        #[allow(unsafe_op_in_unsafe_fn)]
+        impl super::Vector for $name {
+            const LANES: usize = $lanes;
+
+            #[inline(always)]
+            unsafe fn splat($value: f32) -> Self { Self($splat) }
+            #[inline(always)]
+            unsafe fn mul_add(self, Self($q): Self, Self($r): Self) -> Self { let $p = self.0; Self($fused) }
+            $(#[inline(always)]
+            unsafe fn $load($from: *const u8) -> Self { Self($loaded) })+
+            $(#[inline(always)]
+            unsafe fn $store<const $stream: bool>(self, $to: *mut u8) { let $v = self.0; $stored })+
+            $(#[inline(always)]
+            unsafe fn $binary(self, Self($b): Self) -> Self { let $a = self.0; Self($combined) })+
+            $(#[inline(always)]
+            unsafe fn $unary(self) -> Self { let $x = self.0; Self($mapped) })+
+        }
+    };
+}
+use vector;

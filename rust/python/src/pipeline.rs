@@ -1,0 +1,210 @@
+//! What `ndrs.Pipeline` is made of.
+
+use crate::args::{Input, Object, Tensors};
+use crate::error::{Result, calling, raise};
+use crate::numpy::Held;
+use crate::tensor::PyTensor;
+use ndrs::pipeline::{Kernels, Map, Options, Pipeline, Stream, Value};
+use ndrs::{Error, Tensor};
+use pyo3::IntoPyObjectExt;
+use pyo3::prelude::*;
+use pyo3::types::{PyDict, PyTuple};
+use std::collections::HashMap;
+use std::time::{Duration, Instant};
+
+fn objects(tensors: Vec<Tensor>) -> Vec<PyTensor> {
+    tensors.into_iter().map(PyTensor).collect()
+}
+
+fn options_object<'py>(py: Python<'py>, options: &Options) -> PyResult<Bound<'py, PyDict>> {
+    let dict = PyDict::new(py);
+    options
+        .iter()
+        .try_for_each(|(key, value)| dict.set_item(key, value_object(py, value)?))
+        .map(|()| dict)
+}
+
+fn value_object<'py>(py: Python<'py>, value: &Value) -> PyResult<Object<'py>> {
+    match value {
+        Value::Null => Ok(py.None().into_bound(py)),
+        Value::Bool(value) => value.into_bound_py_any(py),
+        Value::Int(value) => value.into_bound_py_any(py),
+        Value::Float(value) => value.into_bound_py_any(py),
+        Value::Text(value) => value.into_bound_py_any(py),
+        Value::List(items) => items
+            .iter()
+            .map(|item| value_object(py, item))
+            .collect::<PyResult<Vec<_>>>()?
+            .into_bound_py_any(py),
+        Value::Map(options) => options_object(py, options).map(Bound::into_any),
+    }
+}
+
+#[pyclass(frozen, name = "_Graph", module = "ndrs._native")]
+struct Graph(Pipeline);
+
+#[pymethods]
+impl Graph {
+    #[new]
+    fn new(yaml: &[u8], functions: HashMap<String, Object>) -> Result<Graph> {
+        let kernels =
+            functions.into_iter().fold(Kernels::default(), |kernels, (name, function)| {
+                let function = Held::new(&function);
+                kernels.with(&name, move |inputs, options| {
+                    calling(|py| {
+                        let result = function.bind(py).call(
+                            PyTuple::new(py, objects(inputs.to_vec()))?,
+                            Some(&options_object(py, options)?),
+                        )?;
+                        match () {
+                            _ if result.is_none() => Ok(vec![]),
+                            _ if result.is_instance_of::<PyTuple>() => {
+                                Ok(result.extract::<Tensors>()?.0)
+                            }
+                            _ => Ok(vec![result.extract::<Input>()?.clone()]),
+                        }
+                    })
+                })
+            });
+        Ok(Graph(Pipeline::with_kernels(yaml, &kernels)?))
+    }
+
+    #[getter]
+    fn inputs(&self) -> Vec<&str> {
+        self.0.inputs()
+    }
+
+    #[getter]
+    fn outputs(&self) -> Vec<&str> {
+        self.0.outputs()
+    }
+
+    #[getter]
+    fn kernels(&self) -> std::collections::BTreeSet<&str> {
+        self.0.kernels()
+    }
+
+    fn run(&self, inputs: Tensors) -> Result<Vec<PyTensor>> {
+        Ok(objects(self.0.run(&inputs.0)?))
+    }
+
+    fn map(&self, frames: &Object, ahead: usize) -> Result<Mapped> {
+        let frames = Held::new(frames.try_iter()?.as_any());
+        let next = move || {
+            let next = calling(|py| {
+                frames
+                    .bind(py)
+                    .try_iter()?
+                    .next()
+                    .map(|frame| Ok(frame?.extract::<Tensors>()?.0))
+                    .transpose()
+            });
+            next.transpose()
+        };
+        Ok(Mapped(self.0.map(Box::new(std::iter::from_fn(next)) as Frames, ahead)?))
+    }
+
+    fn stream(&self, capacity: Option<usize>) -> Result<PyStream> {
+        Ok(PyStream(self.0.stream(capacity)?))
+    }
+}
+
+type Frames = Box<dyn Iterator<Item = ndrs::Result<Vec<Tensor>>> + Send + Sync>;
+
+#[pyclass(module = "ndrs._native")]
+struct Mapped(Map<Frames>);
+
+#[pymethods]
+impl Mapped {
+    fn __iter__(this: Bound<Self>) -> Bound<Self> {
+        this
+    }
+
+    fn __next__(&mut self) -> Result<Option<Vec<PyTensor>>> {
+        Ok(self.0.next().transpose()?.map(objects))
+    }
+}
+
+/// Waits in short steps, so that Ctrl-C is seen.
+fn patiently<T>(
+    py: Python,
+    timeout: Option<f64>,
+    wait: impl Fn(Option<Duration>) -> ndrs::Result<T>,
+) -> Result<T> {
+    if timeout.is_some_and(f64::is_nan) {
+        raise!(PyValueError, "pipeline: a timeout cannot be NaN");
+    }
+    let start = Instant::now();
+    loop {
+        let left = timeout.unwrap_or(f64::INFINITY) - start.elapsed().as_secs_f64();
+        match wait(Some(Duration::from_secs_f64(left.clamp(0.0, 0.1)))) {
+            Err(Error::Timeout(_)) if left > 0.1 => py.check_signals()?,
+            outcome => return Ok(outcome?),
+        }
+    }
+}
+
+/// A running Pipeline, from `Pipeline.stream`. Threads may share it.
+///
+/// As a context manager, it closes and waits on leaving. Each `timeout` is in seconds, and raises
+/// TimeoutError when it runs out.
+#[pyclass(frozen, name = "PipelineStream", module = "ndrs")]
+struct PyStream(Stream);
+
+#[pymethods]
+impl PyStream {
+    /// Sends a copy of a tensor to an input port. Timestamps must increase, and by default count from 0.
+    ///
+    /// It waits while the port's frames in flight, counting outputs that have not been polled, are at
+    /// capacity. A thread that is alone in using the stream waits only for work, never for itself.
+    #[pyo3(signature = (port, tensor, timestamp=None, *, timeout=None))]
+    fn send(
+        &self,
+        py: Python,
+        port: &str,
+        tensor: Input,
+        timestamp: Option<i64>,
+        timeout: Option<f64>,
+    ) -> Result<()> {
+        patiently(py, timeout, |step| self.0.send(port, &tensor, timestamp, step))
+    }
+
+    /// The next (timestamp, tensor) of an output port, or None once no more can come.
+    #[pyo3(signature = (port, *, timeout=None))]
+    fn poll(
+        &self,
+        py: Python,
+        port: &str,
+        timeout: Option<f64>,
+    ) -> Result<Option<(i64, PyTensor)>> {
+        Ok(patiently(py, timeout, |step| self.0.poll(port, step))?
+            .map(|(timestamp, tensor)| (timestamp, PyTensor(tensor))))
+    }
+
+    /// Ends the input at one port, or at all.
+    #[pyo3(signature = (port=None))]
+    fn close(&self, port: Option<&str>) -> Result<()> {
+        Ok(self.0.close(port)?)
+    }
+
+    /// Waits until all that has been sent has run, and raises if a node failed.
+    #[pyo3(signature = (*, timeout=None))]
+    fn wait(&self, py: Python, timeout: Option<f64>) -> Result<()> {
+        patiently(py, timeout, |step| self.0.wait(step))
+    }
+
+    fn __enter__(this: Bound<Self>) -> Bound<Self> {
+        this
+    }
+
+    #[pyo3(signature = (kind, _error, _traceback, /))]
+    fn __exit__(&self, kind: Object, _error: Object, _traceback: Object) -> Result<()> {
+        self.close(None)?;
+        if kind.is_none() { self.wait(kind.py(), None) } else { Ok(()) }
+    }
+}
+
+pub fn register(module: &Bound<PyModule>) -> PyResult<()> {
+    module.add_class::<Graph>()?;
+    module.add_class::<PyStream>()
+}

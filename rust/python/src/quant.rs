@@ -1,0 +1,137 @@
+//! `quantize` and `QuantizedTensor`.
+
+use crate::args::{DeviceArg, Input, Object, Shape, extract};
+use crate::dtype::{DTypeArg, dtype_or};
+use crate::error::{Result, raise};
+use crate::tensor::{PyTensor, wrap};
+use ndrs::DType;
+use ndrs::quant::{Format, QuantizedTensor, WHOLE};
+use pyo3::prelude::*;
+use pyo3::types::PyTuple;
+
+struct Block([usize; 2]);
+
+extract!(Block, |object| match object.extract::<[isize; 2]>() {
+    Ok(block @ [-1 | 1.., -1 | 1..]) =>
+        Ok(Block(block.map(|extent| extent.try_into().unwrap_or(WHOLE)))),
+    _ => raise!(
+        PyValueError,
+        "quantize: a block is (rows, columns), each positive or -1, not {}",
+        &*object
+    ),
+});
+
+/// A tensor whose values are its codes times the scales of their blocks. See `quantize`.
+///
+/// Its last axis is the columns, and all the others together are the rows.
+#[pyclass(frozen, name = "QuantizedTensor", module = "ndrs")]
+pub struct PyQuantized(pub QuantizedTensor);
+
+#[pymethods]
+impl PyQuantized {
+    #[new]
+    fn new(
+        format: &str,
+        codes: Input,
+        scales: Input,
+        shape: Shape,
+        block: Block,
+    ) -> Result<PyQuantized> {
+        Ok(PyQuantized(QuantizedTensor::from_parts(
+            format.parse()?,
+            codes.clone(),
+            scales.clone(),
+            &shape.0,
+            block.0,
+        )?))
+    }
+
+    /// "int8", "int4", "fp8" or "fp8_e5m2".
+    #[getter]
+    fn format(&self) -> &'static str {
+        self.0.format().name()
+    }
+
+    /// The codes. Those of int4 are two to a uint8, low half first, with 8 added.
+    #[getter]
+    fn codes(&self) -> PyTensor {
+        PyTensor(self.0.codes().clone())
+    }
+
+    /// A float32 matrix with one scale for each block.
+    #[getter]
+    fn scales(&self) -> PyTensor {
+        PyTensor(self.0.scales().clone())
+    }
+
+    /// The rows and columns that share a scale, with -1 for a whole axis.
+    #[getter]
+    fn block(&self) -> (isize, isize) {
+        self.0.block().map(|extent| extent.try_into().unwrap_or(-1)).into()
+    }
+
+    /// The shape of the values.
+    #[getter]
+    fn shape<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyTuple>> {
+        PyTuple::new(py, self.0.shape())
+    }
+
+    /// The bytes of the codes and scales.
+    #[getter]
+    fn nbytes(&self) -> usize {
+        self.0.nbytes()
+    }
+
+    /// Where the codes and scales are.
+    #[getter]
+    fn device(&self) -> String {
+        self.0.device().to_string()
+    }
+
+    /// This one if it is on `device`, and otherwise a copy that is.
+    fn to(&self, device: DeviceArg) -> Result<PyQuantized> {
+        Ok(PyQuantized(self.0.to(device.0)?))
+    }
+
+    /// The values, as float32 or another floating-point dtype.
+    #[pyo3(signature = (dtype=None))]
+    fn dequantize(&self, dtype: Option<DTypeArg>) -> Result<PyTensor> {
+        wrap(self.0.dequantize(dtype_or(dtype, DType::F32)))
+    }
+
+    fn __reduce__<'py>(this: &Bound<'py, Self>) -> PyResult<Object<'py>> {
+        let (py, own) = (this.py(), this.get());
+        let args = (own.format(), own.codes(), own.scales(), own.shape(py)?, own.block());
+        Ok((this.get_type(), args).into_pyobject(py)?.into_any())
+    }
+
+    fn __repr__(&self) -> String {
+        format!("{:?}", self.0)
+    }
+}
+
+/// `x` as "int8", "int4", "fp8" or "fp8_e5m2" codes, with a scale for each block.
+///
+/// `block` is the (rows, columns) that share a scale, with -1 for a whole axis: by default (1, -1) for
+/// int8, (1, 128) for int4 and (128, 128) for fp8. The scales are float32, and are rounded so as to lose
+/// nothing when stored as `scale_dtype`. NaN and infinity are refused.
+#[pyfunction]
+#[pyo3(signature = (x, /, format, block=None, *, scale_dtype=None))]
+fn quantize(
+    x: Input,
+    format: &str,
+    block: Option<Block>,
+    scale_dtype: Option<DTypeArg>,
+) -> Result<PyQuantized> {
+    let format: Format = format.parse()?;
+    Ok(PyQuantized(x.quantize_for(
+        format,
+        block.map(|block| block.0),
+        dtype_or(scale_dtype, DType::F32),
+    )?))
+}
+
+pub fn register(module: &Bound<PyModule>) -> PyResult<()> {
+    add_functions!(module, quantize);
+    module.add_class::<PyQuantized>()
+}
