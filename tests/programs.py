@@ -32,6 +32,10 @@ UNARY = ["abs", "negative", "round", "sqrt", "floor", "square", "isnan"]
 COMMON = [F32] * 6 + [F16, BF16, np.dtype("uint8")] * 2 + REALS
 
 
+def on(device, key):
+    return tuple(put(part, device) if isinstance(part, np.ndarray) else part for part in key)
+
+
 def step(rng, arrays):
     """A random op as (run it in ndrs, run it in NumPy), each given the list of values so far."""
     i = len(arrays) - 1 - min(int(rng.geometric(0.5)) - 1, len(arrays) - 1)
@@ -76,6 +80,10 @@ def step(rng, arrays):
             "reduce",
             "write",
             "peek",
+            "pick",
+            "put",
+            "concat",
+            "order",
         ],
     ):
         case "binary":
@@ -154,6 +162,38 @@ def step(rng, arrays):
                 return v[i]
 
             return mine, theirs
+        case "pick" if a.ndim:
+            axis = int(rng.integers(a.ndim))
+            rows = rng.integers(-a.shape[axis], a.shape[axis], pick(rng, [1, 3, a.shape[axis]]))
+            mask = rng.random(a.shape[: axis + 1]) < 0.6
+            mask.flat[0] = True
+            key = pick(rng, [(*[slice(None)] * axis, rows), (mask,)])
+            return lambda v: v[i][on(v[i].device, key)], lambda v: v[i][key]
+        case "put" if a.ndim and a.flags.writeable:
+            key = (rng.permutation(len(a)),)
+
+            def shuffle(v, key):
+                v[i][key] = v[i] if isinstance(v[i], ndrs.Tensor) else v[i].copy()
+                return v[i]
+
+            return lambda v: shuffle(v, on(v[i].device, key)), lambda v: shuffle(v, key)
+        case "concat" if a.ndim and a.size < 50_000:
+            j, axis = (
+                partner(lambda b: (b.shape, b.dtype) == (a.shape, a.dtype)),
+                int(rng.integers(a.ndim)),
+            )
+            return lambda v: ndrs.concat([v[i], v[j]], axis), lambda v: np.concatenate(
+                [v[i], v[j]], axis
+            )
+        case "order" if a.ndim:
+            name, axis = pick(rng, ["argmax", "argmin", "argsort"]), int(rng.integers(a.ndim))
+            wide, options = (
+                F64 if a.dtype in FLOATS else a.dtype,
+                {"stable": True} if name == "argsort" else {},
+            )
+            return lambda v: getattr(v[i], name)(axis), lambda v: getattr(np, name)(
+                v[i].astype(wide), axis, **options
+            )
         case "peek":
             return lambda v: (repr(v[i][(slice(1),) * a.ndim]), v[i])[1], lambda v: v[i]
     return lambda v: v[i].copy(), lambda v: v[i].copy()

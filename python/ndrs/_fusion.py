@@ -10,11 +10,11 @@ if TYPE_CHECKING:
     from collections.abc import Callable
     from typing import ParamSpec, TypeVar
 
-    P = ParamSpec("P")
-    R = TypeVar("R")
+    _P = ParamSpec("_P")
+    _R = TypeVar("_R")
 
 
-def fuse(function: Callable[P, R]) -> Callable[P, R]:
+def fuse(function: Callable[_P, _R]) -> Callable[_P, _R]:
     """Makes a function run its tensor ops in as few passes over memory as it can.
 
     The function runs on every call and nothing is compiled, so any code works and nothing goes
@@ -24,7 +24,7 @@ def fuse(function: Callable[P, R]) -> Callable[P, R]:
     from functools import wraps
 
     @wraps(function)
-    def fused(*args: P.args, **kwargs: P.kwargs) -> R:
+    def fused(*args: _P.args, **kwargs: _P.kwargs) -> _R:
         return _call_fused(function, args, kwargs)
 
     return fused
@@ -37,6 +37,6 @@ class Plan(list[Pass]):
         return "\n".join(f"pass {n}: {step}" for n, step in enumerate(self, 1)) or "no passes"
 
 
-def explain(function: Callable[P, object], /, *args: P.args, **kwargs: P.kwargs) -> Plan:
+def explain(function: Callable[_P, object], /, *args: _P.args, **kwargs: _P.kwargs) -> Plan:
     """Calls a function as `fuse` would, and returns a printable list of its passes over memory."""
     return Plan(_call_explained(function, args, kwargs))

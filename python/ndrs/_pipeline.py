@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from collections.abc import Callable, Iterable, Iterator, Mapping
     from typing import Any
 
-    Kernels = Mapping[str, Callable[..., Any]]
+    _Kernels = Mapping[str, Callable[..., Any]]
 
 _REGISTERED: dict[str, Callable[..., Any]] = {}
 # Past the longest graph that is accepted, so that a huge file is refused without being read.
@@ -31,18 +31,18 @@ def register_kernel(name: str, function: Callable[..., Any]) -> None:
 class Pipeline:
     """A graph of preprocessing kernels, run as a fused function. Threads may share one."""
 
-    def __init__(self, yaml: str | bytes, kernels: Kernels | None = None) -> None:
+    def __init__(self, yaml: str | bytes, kernels: _Kernels | None = None) -> None:
         self._yaml = yaml.encode() if isinstance(yaml, str) else yaml
         self._kernels = {**_REGISTERED, **(kernels or {})}
         self._graph = _Graph(self._yaml, self._kernels)
 
     @classmethod
-    def from_yaml(cls, text: str, kernels: Kernels | None = None) -> Pipeline:
+    def from_yaml(cls, text: str, kernels: _Kernels | None = None) -> Pipeline:
         """The graph that some text describes. `kernels` adds to those from `register_kernel`."""
         return cls(text, kernels)
 
     @classmethod
-    def from_file(cls, path: str | os.PathLike[str], kernels: Kernels | None = None) -> Pipeline:
+    def from_file(cls, path: str | os.PathLike[str], kernels: _Kernels | None = None) -> Pipeline:
         """As `from_yaml`, from a file."""
         with open(path, "rb") as file:
             yaml = file.read(_ENOUGH_BYTES)

@@ -37,14 +37,37 @@ pub(crate) struct Layout {
     pub strides: Strides,
 }
 
+/// `SmallVec::from_slice`, without its call to `memcpy` for a few items.
+#[inline]
+pub(crate) fn copied<T: Copy + Default>(items: &[T]) -> SmallVec<[T; 4]> {
+    match items.len() {
+        len @ ..=4 => SmallVec::from_buf_and_len(
+            std::array::from_fn(|at| items.get(at).copied().unwrap_or_default()),
+            len,
+        ),
+        _ => SmallVec::from_slice(items),
+    }
+}
+
 impl Clone for Layout {
+    #[inline]
     fn clone(&self) -> Layout {
-        let (shape, strides) = (Dims::from_slice(&self.shape), Strides::from_slice(&self.strides));
+        let (shape, strides) = (copied(&self.shape), copied(&self.strides));
         Layout { offset: self.offset, shape, strides }
     }
 }
 
+#[inline]
+pub(crate) fn zeros<T: Copy + Default>(len: usize) -> SmallVec<[T; 4]> {
+    if len <= 4 {
+        SmallVec::from_buf_and_len([T::default(); 4], len)
+    } else {
+        smallvec![T::default(); len]
+    }
+}
+
 /// The bytes of a dense tensor of this shape, if the shape keeps L1.
+#[inline]
 pub(crate) fn checked_bytes(op: &str, shape: &[usize], itemsize: usize) -> Result<usize> {
     if shape.len() > MAX_RANK {
         bail!(Value, "{op}: {} axes are more than the limit of {MAX_RANK}", shape.len());
@@ -122,15 +145,16 @@ pub(crate) fn reach(shape: &[usize], strides: &[isize], itemsize: usize) -> Opti
 
 impl Layout {
     /// A dense layout of a shape that keeps L1.
+    #[inline]
     pub fn dense(shape: &[usize], itemsize: usize, order: Order) -> Layout {
-        let mut strides: Strides = smallvec![0; shape.len()];
+        let mut strides: Strides = zeros(shape.len());
         let mut stride = itemsize;
         for i in 0..shape.len() {
             let axis = if order == Order::RowMajor { shape.len() - 1 - i } else { i };
             strides[axis] = stride as isize;
             stride *= shape[axis].max(1);
         }
-        Layout { offset: 0, shape: Dims::from_slice(shape), strides }
+        Layout { offset: 0, shape: copied(shape), strides }
     }
 
     /// Any layout, once it is proved to keep L1 and L2 in a storage of `bytes`.
@@ -168,6 +192,7 @@ impl Layout {
         self.shape.iter().copied().zip(self.strides.iter().copied())
     }
 
+    #[inline]
     pub fn is_dense(&self, itemsize: usize, order: Order) -> bool {
         let mut expected = itemsize;
         let mut follows = |(extent, stride): (usize, isize)| {
@@ -191,9 +216,20 @@ impl Layout {
     }
 
     /// The bytes of the storage from the lowest element to the end of the highest.
+    #[inline]
     pub fn span(&self, itemsize: usize) -> Range<usize> {
-        let reach = reach(&self.shape, &self.strides, itemsize).expect("L2 bounds every offset");
-        self.offset.wrapping_add_signed(reach.start)..self.offset.wrapping_add_signed(reach.end)
+        let mut span = self.offset..self.offset.wrapping_add(itemsize);
+        for (extent, stride) in self.axes() {
+            if extent == 0 {
+                return self.offset..self.offset;
+            }
+            let (length, end) = (
+                stride.wrapping_mul(extent as isize - 1),
+                if stride < 0 { &mut span.start } else { &mut span.end },
+            );
+            *end = end.wrapping_add_signed(length);
+        }
+        span
     }
 
     /// The offset of the element at a row-major position.
@@ -257,11 +293,11 @@ impl Layout {
                 Tuple(shape)
             );
         }
-        let mut strides: Strides = smallvec![0; shape.len()];
+        let mut strides: Strides = zeros(shape.len());
         for (to, (extent, stride)) in strides.iter_mut().rev().zip(self.axes().rev()) {
             *to = if extent == 1 { 0 } else { stride };
         }
-        Ok(Layout { offset: self.offset, shape: Dims::from_slice(shape), strides })
+        Ok(Layout { offset: self.offset, shape: copied(shape), strides })
     }
 
     /// This with each repeated axis cut to length 1.

@@ -130,6 +130,36 @@ impl Plan {
             .arrange(std::iter::repeat_n(None, padding).chain(axes.into_iter().map(Some)).collect())
     }
 
+    /// The operand for a map to follow: its output, unless most of the bytes run another way.
+    pub fn heaviest(shape: &[usize], operands: &[Operand], output: usize) -> usize {
+        let inner = |operand: &Operand| {
+            (0..shape.len())
+                .filter(|&axis| shape[axis] > 1)
+                .min_by_key(|&axis| operand.strides[axis].unsigned_abs())
+        };
+        let whole = |operand: &&Operand| {
+            shape.iter().zip(&operand.strides).all(|(&extent, &stride)| extent == 1 || stride != 0)
+        };
+        let weight = |lead: usize| -> usize {
+            operands
+                .iter()
+                .filter(whole)
+                .filter(|other| inner(other) == inner(&operands[lead]))
+                .map(|other| other.dtype.itemsize())
+                .sum()
+        };
+        let other = (0..output).find(|&input| {
+            whole(&&operands[input]) && inner(&operands[input]) != inner(&operands[output])
+        });
+        // Short rows are better gathered than scattered.
+        other
+            .filter(|&input| {
+                weight(input) > weight(output)
+                    && inner(&operands[input]).is_some_and(|axis| shape[axis] >= 16)
+            })
+            .unwrap_or(output)
+    }
+
     /// Plans a loop whose columns are the axes from `split` on, which every operand must be able
     /// to merge, and whose other axes keep their order.
     pub fn by_rows(shape: &[usize], reduced: AxisSet, operands: Operands, split: usize) -> Plan {

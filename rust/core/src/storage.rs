@@ -59,6 +59,7 @@ impl DataPtr {
     }
 
     /// Memory with any contents, which must be written before a tensor shows it (S1).
+    #[inline]
     pub(crate) fn uninit(op: &str, device: Device, bytes: usize) -> Result<DataPtr> {
         match device {
             Device::Cpu => Buffer::uninit(op, bytes).map(DataPtr::from),
@@ -124,34 +125,49 @@ pub(crate) trait Producer: Send + Sync {
     fn produce(&self) -> Result<()>;
 }
 
+enum Data {
+    Ready(DataPtr),
+    Pending(OnceLock<DataPtr>, Mutex<Option<Arc<dyn Producer>>>),
+}
+
 /// Bytes that exist, or that a [`Producer`] will compute when they are first needed.
 pub(crate) struct Storage {
-    data: OnceLock<DataPtr>,
-    producer: Mutex<Option<Arc<dyn Producer>>>,
+    data: Data,
     pub bytes: usize,
     pub device: Device,
     pub access: Access,
 }
 
 impl Storage {
+    #[inline]
     pub fn new(data: DataPtr, bytes: usize, device: Device, access: Access) -> Arc<Storage> {
-        Arc::new(Storage { data: data.into(), producer: Mutex::new(None), bytes, device, access })
+        Arc::new(Storage { data: Data::Ready(data), bytes, device, access })
     }
 
     pub fn pending(producer: Arc<dyn Producer>, bytes: usize, device: Device) -> Arc<Storage> {
-        let (data, producer) = (OnceLock::new(), Mutex::new(Some(producer)));
-        Arc::new(Storage { data, producer, bytes, device, access: Access::Writable })
+        let data = Data::Pending(OnceLock::new(), Mutex::new(Some(producer)));
+        Arc::new(Storage { data, bytes, device, access: Access::Writable })
     }
 
     /// The memory, unless it is pending.
+    #[inline]
     pub fn ready(&self) -> Option<&DataPtr> {
-        self.data.get()
+        match &self.data {
+            Data::Ready(data) => Some(data),
+            Data::Pending(data, _) => data.get(),
+        }
     }
 
     /// The memory, computed first if it is pending.
+    #[inline]
     pub fn data(&self) -> Result<&DataPtr> {
-        if self.ready().is_none() {
-            let producer = lock(&self.producer).clone();
+        self.ready().map_or_else(|| self.produce(), Ok)
+    }
+
+    #[cold]
+    fn produce(&self) -> Result<&DataPtr> {
+        if let Data::Pending(_, producer) = &self.data {
+            let producer = lock(producer).clone();
             producer.map_or(Ok(()), |producer| producer.produce())?;
         }
         Ok(self.ready().expect("a producer fills every storage that is still in use"))
@@ -159,9 +175,13 @@ impl Storage {
 
     /// Takes over the memory of `computed`, which nothing else refers to.
     pub fn fill(&self, computed: Arc<Storage>) {
-        let data = Arc::into_inner(computed).and_then(|computed| computed.data.into_inner());
-        self.data.get_or_init(|| data.expect("a computed result has one owner"));
-        *lock(&self.producer) = None;
+        let (Data::Pending(own, producer), Some(Data::Ready(data))) =
+            (&self.data, Arc::into_inner(computed).map(|computed| computed.data))
+        else {
+            unreachable!("a pending storage is filled from a computed one that has one owner")
+        };
+        own.get_or_init(|| data);
+        *lock(producer) = None;
     }
 }
 
@@ -175,6 +195,7 @@ pub(crate) struct View {
 
 impl View {
     /// A new row-major view whose bytes must all be written before it is shown (S1).
+    #[inline]
     pub fn uninit(op: &str, shape: &[usize], dtype: DType, device: Device) -> Result<View> {
         let bytes = checked_bytes(op, shape, dtype.itemsize())?;
         let storage =
@@ -183,6 +204,7 @@ impl View {
     }
 
     /// The row-major view of a storage that has exactly this shape's bytes.
+    #[inline]
     pub fn dense(storage: Arc<Storage>, shape: &[usize], dtype: DType) -> View {
         View { storage, layout: Layout::dense(shape, dtype.itemsize(), Order::RowMajor), dtype }
     }
@@ -193,11 +215,13 @@ impl View {
     }
 
     /// The address of element zero, computed first if it is pending.
+    #[inline]
     pub fn address(&self) -> Result<usize> {
         Ok(self.storage.data()?.address().wrapping_add(self.layout.offset))
     }
 
     /// The addresses from the lowest element to the end of the highest.
+    #[inline]
     pub fn addresses(&self) -> Result<Range<usize>> {
         let (base, span) =
             (self.storage.data()?.address(), self.layout.span(self.dtype.itemsize()));

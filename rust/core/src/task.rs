@@ -39,8 +39,11 @@ impl Task {
         }
         let (inputs, reduce) = (self.inputs(), self.reduce.as_deref());
         let reduced = reduce.map_or(AxisSet::default(), |reduce| reduce.axes);
-        // A map follows its output through memory, and a reduction its largest input.
+        // A map follows most of its bytes through memory, and a reduction its largest input.
         let lead = match reduce {
+            None if self.views[inputs].storage.device == Device::Cpu => {
+                Some(Plan::heaviest(&self.shape, &operands, inputs))
+            }
             None => Some(inputs),
             Some(_) => (0..inputs).rev().max_by_key(|&input| operands[input].distinct(&self.shape)),
         };
@@ -85,7 +88,7 @@ fn execute(op: &str, tasks: &[&Task], loops: &[Loop], role: Role) -> Result<()> 
 }
 
 /// Calls `body`, which moves about `work` bytes, with the views claimed. Those from `first_written`
-/// on are written.
+/// on are written. It must not wait for anything but the pool.
 pub(crate) fn on_cpu<T>(
     op: &str,
     views: &[&View],
@@ -104,5 +107,5 @@ pub(crate) fn on_cpu<T>(
         }
         claims.push(view.claim(at >= first_written)?);
     }
-    locks::with(op, &claims, work, body)
+    locks::briefly(op, &claims, work, body)
 }

@@ -101,3 +101,34 @@ fn crossed_guards_do_not_deadlock() -> Result<()> {
     });
     Ok(())
 }
+
+#[test]
+fn slices_by_macro() -> Result<()> {
+    use ndrs::{s, tensor};
+    let (x, start) = (tensor![0, 1, 2, 3, 4], 1usize);
+    let values = |index: &[ndrs::Index]| x.index(index)?.to_vec::<i32>();
+    assert_eq!(values(s![start..;2])?, [1, 3]);
+    assert_eq!(values(s![4..1;-1])?, [4, 3, 2]);
+    assert_eq!(values(s![3..=0;-1])?, [3, 2, 1, 0]);
+    assert_eq!(values(s![4..=1;-1])?, [4, 3, 2, 1]);
+    assert_eq!(values(s![-1..=-2;-1])?, [4, 3]);
+    assert_eq!(values(s![-1..=-1;-1])?, [4]);
+    assert_eq!(values(s![&tensor![4, 0]])?, [4, 0]);
+    assert!(values(s![..;0]).is_err() && values(s![5]).is_err());
+    Ok(())
+}
+
+#[test]
+fn typed_slices_are_checked() -> Result<()> {
+    fn shared<T: Send + Sync>(value: T) -> T {
+        value
+    }
+    let bytes = shared(Tensor::full(&[9], 2, DType::U8)?);
+    assert!(
+        bytes.as_slice::<i8>().is_err() && bytes.view(DType::Bool)?.as_slice::<bool>().is_err()
+    );
+    assert!(bytes.index(ndrs::s![1..])?.view(DType::U32)?.as_slice::<u32>().is_err());
+    assert!(matrix()?.t().as_slice::<f32>().is_err());
+    assert_eq!(*bytes.index(ndrs::s![..2])?.view(DType::U16)?.as_slice::<u16>()?, [0x202]);
+    Ok(())
+}

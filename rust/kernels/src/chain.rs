@@ -4,24 +4,26 @@
 //! from its load to its store. One branch per instruction per block is all that interpreting costs,
 //! which is why fusion needs no compiler. Each instruction gives the bits of its slice kernel.
 
-use crate::vector::{Vector, VectorBody};
+use crate::vector::{Vector, VectorBody, prefetch};
 use crate::{Elem, Isa};
+
+/// How many bytes past the block `Fetch` asks for.
+const AHEAD: usize = 32 << 10;
 
 /// What an instruction does to the accumulator `x`, with `y` from its slot.
 ///
 /// `Load` and `Store` convert from and to the slot's type. `Stream` is a store past the cache. The
-/// `K` forms read one float32 for all lanes, and the `R` forms swap the operands.
+/// `K` forms read one float32 for all lanes, and the `R` forms swap the operands. `Fetch` only
+/// warms the cache with float32 that come later.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[allow(missing_docs)]
 #[rustfmt::skip]
 pub enum Code {
     LoadF32, LoadF16, LoadBf16, LoadU8, LoadI8, LoadU16, LoadI16, LoadE4M3, LoadE5M2, LoadK,
-    StoreF32, StoreF16, StoreBf16, StoreU8, StoreI8,
-    StreamF32, StreamF16, StreamBf16,
+    StoreF32, StoreF16, StoreBf16, StoreU8, StoreI8, StoreE4M3, StreamF32, StreamF16, StreamBf16,
     Add, Sub, SubR, Mul, Div, DivR, Min, MinR, Max, MaxR,
     AddK, SubK, SubRK, MulK, DivK, DivRK, MinK, MaxK,
-    Square, Neg, Abs, Sqrt, Round,
-}
+    Square, Neg, Abs, Sqrt, Round, Fetch, }
 
 impl Code {
     /// The instruction that loads an element type, if there is one.
@@ -48,6 +50,7 @@ impl Code {
             Elem::Bf16 => Code::StoreBf16,
             Elem::U8 => Code::StoreU8,
             Elem::I8 => Code::StoreI8,
+            Elem::E4M3 => Code::StoreE4M3,
             _ => return None,
         })
     }
@@ -232,6 +235,10 @@ unsafe fn block<V: Vector, const N: usize, const WHOLE: bool>(job: Job, at: usiz
                 Code::StoreBf16 => store!(store_bf16, 2),
                 Code::StoreU8 => store!(store_u8, 1),
                 Code::StoreI8 => store!(store_i8, 1),
+                Code::StoreE4M3 => store!(store_e4m3, 1),
+                Code::Fetch => (0..N * V::LANES / 16).for_each(|line| {
+                    prefetch::<false>(slot.wrapping_add(4 * at + 64 * line + AHEAD))
+                }),
                 Code::StreamF32 => stream!(store_f32, 4),
                 Code::StreamF16 => stream!(store_f16, 2),
                 Code::StreamBf16 => stream!(store_bf16, 2),

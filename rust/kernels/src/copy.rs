@@ -40,12 +40,20 @@ struct Job {
     src: Rect,
     rows: usize,
     cols: usize,
+    /// Whether AVX-512 may be used.
+    wide: bool,
 }
 
 impl Job {
     #[inline(always)]
     fn flipped(self) -> Job {
-        Job { dst: self.dst.flipped(), src: self.src.flipped(), rows: self.cols, cols: self.rows }
+        Job {
+            dst: self.dst.flipped(),
+            src: self.src.flipped(),
+            rows: self.cols,
+            cols: self.rows,
+            ..self
+        }
     }
 }
 
@@ -55,7 +63,7 @@ impl Job {
 ///
 /// Every element of `src` must be readable and of `dst` writable, and the two must not overlap.
 pub unsafe fn copy(isa: Isa, dst: Rect, src: Rect, rows: usize, cols: usize, width: usize) {
-    let mut job = Job { dst, src, rows, cols };
+    let mut job = Job { dst, src, rows, cols, wide: isa.lanes() == 16 };
     if rows > 1 && (cols == 1 || dst.col != width as isize && dst.row == width as isize) {
         job = job.flipped();
     }
@@ -76,7 +84,7 @@ struct Typed<T>(T);
 impl<T: Copy> Body<Job> for Typed<T> {
     #[inline(always)]
     unsafe fn run<const FMA: bool>(job: Job) {
-        let Job { dst, src, rows, cols } = job;
+        let Job { dst, src, rows, cols, .. } = job;
         let width = size_of::<T>() as isize;
         let crossed = dst.col == width && src.row == width && src.col != width && src.col != 0;
         let packed_src = crossed && src.col == rows as isize * width;
@@ -91,11 +99,7 @@ impl<T: Copy> Body<Job> for Typed<T> {
                 (_, 3) if packed_dst => interleave::<T, 3>(job),
                 (_, 4) if packed_dst => interleave::<T, 4>(job),
                 _ if crossed && rows.min(cols) * size_of::<T>() >= 16 && size_of::<T>() < 16 => {
-                    let (tall, wide) = transpose::<T>(dst, src, rows, cols);
-                    let right = Job { dst: dst.from(0, wide), src: src.from(0, wide), ..job };
-                    strided::<T>(Job { cols: cols - wide, ..right }.flipped());
-                    let below = Job { dst: dst.from(tall, 0), src: src.from(tall, 0), ..job };
-                    strided::<T>(Job { rows: rows - tall, cols: wide, ..below });
+                    transpose::<T>(dst, src, rows, cols, job.wide)
                 }
                 _ if cols < 8 && rows > cols => strided::<T>(job.flipped()),
                 _ if dst.col != width => strided::<T>(job),
@@ -116,7 +120,7 @@ impl<T: Copy> Body<Job> for Typed<T> {
 }
 
 #[inline(never)]
-unsafe fn strided<T>(Job { dst, src, rows, cols }: Job) {
+unsafe fn strided<T>(Job { dst, src, rows, cols, .. }: Job) {
     for row in 0..rows {
         let (mut to, mut from) = (dst.at(row, 0), src.at(row, 0));
         for _ in 0..cols {
@@ -130,7 +134,7 @@ unsafe fn strided<T>(Job { dst, src, rows, cols }: Job) {
 
 /// Dense rows from a source whose step, in elements, the compiler knows.
 #[inline(always)]
-unsafe fn stepped<T, const STEP: isize>(Job { dst, src, rows, cols }: Job) {
+unsafe fn stepped<T, const STEP: isize>(Job { dst, src, rows, cols, .. }: Job) {
     for row in 0..rows {
         let (to, from) = (dst.at(row, 0).cast::<T>(), src.at(row, 0).cast::<T>());
         for col in 0..cols {
@@ -193,6 +197,48 @@ pub unsafe fn stream(dst: *mut u8, src: *const u8, bytes: usize) {
         }
         if tail < bytes {
             dst.add(tail).copy_from_nonoverlapping(src.add(tail), bytes - tail);
+        }
+    }
+}
+
+/// The bytes of each row that [`stream_rect`] is quickest for.
+pub const BAND: usize = 256;
+
+/// Asks for some bytes at any address, so that they are in the cache when they are read.
+#[inline]
+pub fn fetch(from: *const u8, bytes: usize) {
+    (0..bytes).step_by(64).for_each(|at| crate::vector::prefetch::<false>(from.wrapping_add(at)));
+}
+
+/// As [`copy`], for a transposed source and dense rows of `dst` that start on cache lines. They are
+/// written past the cache.
+///
+/// # Safety
+///
+/// As there, with a `width` of at most 16. Call [`fence`] before `dst` is touched again.
+pub unsafe fn stream_rect(isa: Isa, dst: Rect, src: Rect, rows: usize, cols: usize, width: usize) {
+    #[cfg(target_arch = "x86_64")]
+    if isa.lanes() == 16 && src.row == width as isize && (rows | cols).is_multiple_of(16) {
+        if let Some(squares) = by_width!(@each [4 u32, 8 u64] width, T, crate::transpose::wide_squares::<T, true> as unsafe fn(_, _, _, _))
+        {
+            // SAFETY: the caller's promise, and the squares are whole.
+            return unsafe { squares(dst, src, rows, cols) };
+        }
+    }
+    #[repr(align(64))]
+    struct Block(std::mem::MaybeUninit<[[u8; BAND]; 16]>);
+    let mut block = Block(std::mem::MaybeUninit::uninit());
+    let buffer = Rect { ptr: block.0.as_mut_ptr().cast(), row: BAND as isize, col: width as isize };
+    // A few lines of the source are followed to their ends, which memory can foresee.
+    for col in (0..cols).step_by(BAND / width) {
+        for row in (0..rows).step_by(16) {
+            let (tall, wide) = (16.min(rows - row), (BAND / width).min(cols - col));
+            // SAFETY: this part is in both rectangles, and fits the buffer.
+            unsafe {
+                copy(isa, buffer, src.from(row, col), tall, wide, width);
+                (0..tall)
+                    .for_each(|at| stream(dst.at(row + at, col), buffer.at(at, 0), wide * width));
+            }
         }
     }
 }

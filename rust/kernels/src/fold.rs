@@ -1,18 +1,25 @@
 //! Reductions.
 
+use crate::copy::Rect;
+use crate::extreme::{Float, Real, Unaligned};
 use crate::isa::Body;
 use crate::{Elem, Isa, Kernel, Run};
 
 /// The kernels of one reduction over one type.
 #[derive(Clone, Copy)]
 pub struct Fold {
-    /// Reduces the run at `args[0]` to the one element at `out`.
+    /// Reduces the run at `args[0]`, which is not empty, to the one element at `out`.
     pub across: Kernel,
     /// Merges the run at `args[0]` into the run at `out`, element by element.
     pub merge: Kernel,
+    /// Merges each of some rows of dense columns into the run at its first argument.
+    pub merge_rows: MergeRows,
     /// Fills the run at `out` with the value that merges to no effect.
     pub clear: Kernel,
 }
+
+/// Takes the totals, the rows, their number and their length.
+pub type MergeRows = unsafe fn((*mut u8, Rect, usize, usize));
 
 /// Independent accumulators in a floating-point fold. The same on every instruction set.
 const LANES: usize = 32;
@@ -46,19 +53,51 @@ macro_rules! fold {
                 }
             }
         }
+        struct Rows;
+        impl Body<(*mut u8, Rect, usize, usize)> for Rows {
+            #[inline(always)]
+            unsafe fn run<const FMA: bool>((out, rect, rows, len): (*mut u8, Rect, usize, usize)) {
+                // SAFETY: the totals and each row hold `len` elements.
+                unsafe {
+                    // Memory serves several streams faster than one.
+                    for row in (0..rows / 8 * 8).step_by(8) {
+                        for i in 0..len {
+                            let get = |below: usize| {
+                                rect.at(row + below, 0).cast::<$T>().add(i).read_unaligned()
+                            };
+                            let four = |first: usize| {
+                                $merge(
+                                    $merge(get(first), get(first + 1)),
+                                    $merge(get(first + 2), get(first + 3)),
+                                )
+                            };
+                            let total = out.cast::<$T>().add(i);
+                            total.write_unaligned($merge(
+                                total.read_unaligned(),
+                                $merge(four(0), four(4)),
+                            ));
+                        }
+                    }
+                    for row in rows / 8 * 8..rows {
+                        Merge::run::<FMA>(Run { out, args: [rect.at(row, 0); 3], len });
+                    }
+                }
+            }
+        }
         unsafe fn clear(run: Run) {
             for i in 0..run.len {
                 // SAFETY: the output holds `len` elements.
                 unsafe { run.out.cast::<$T>().add(i).write_unaligned($identity) };
             }
         }
-        Fold { across: $isa.compile::<Run, Across>(), merge: $isa.compile::<Run, Merge>(), clear }
+        Fold {
+            across: $isa.compile::<Run, Across>(),
+            merge: $isa.compile::<Run, Merge>(),
+            merge_rows: $isa.compile::<_, Rows>(),
+            clear,
+        }
     }};
 }
-
-#[derive(Clone, Copy)]
-#[repr(C, packed)]
-struct Unaligned<T>(T);
 
 #[inline(always)]
 fn in_order<T: Copy, S>(values: &[Unaligned<T>], mut state: S, step: impl Fn(S, T) -> S) -> S {
@@ -68,12 +107,47 @@ fn in_order<T: Copy, S>(values: &[Unaligned<T>], mut state: S, step: impl Fn(S, 
     state
 }
 
+#[inline(always)]
+fn any_true(values: &[Unaligned<u8>], _: u8, _: impl Sized) -> u8 {
+    u8::best::<true>(values).min(1)
+}
+
+/// For an integer fold: reads eight parts side by side, since memory serves several streams faster than one.
+#[inline(always)]
+fn in_streams<T: Copy>(values: &[Unaligned<T>], mut total: T, merge: impl Fn(T, T) -> T) -> T {
+    let part = values.len() / 512 * 64;
+    for at in 0..part {
+        // SAFETY: each of the parts lies within the values.
+        let get = |k: usize| unsafe { values.get_unchecked(k * part + at).0 };
+        total = merge(
+            total,
+            merge(
+                merge(merge(get(0), get(1)), merge(get(2), get(3))),
+                merge(merge(get(4), get(5)), merge(get(6), get(7))),
+            ),
+        );
+    }
+    in_order(&values[8 * part..], total, merge)
+}
+
 /// Folds into [`LANES`] accumulators, then merges those pairwise.
 #[inline(always)]
 fn by_lanes<T: Copy>(values: &[Unaligned<T>], identity: T, merge: impl Fn(T, T) -> T) -> T {
     let mut lanes = [identity; LANES];
     let (blocks, rest) = values.as_chunks::<LANES>();
-    for block in blocks {
+    // Eight parts are read side by side, since memory serves several streams faster than one.
+    let part = blocks.len() / 8;
+    for at in 0..part {
+        // SAFETY: each of the parts lies within the blocks.
+        let get = |k: usize, i: usize| unsafe { blocks.get_unchecked(k * part + at)[i].0 };
+        for (i, lane) in lanes.iter_mut().enumerate() {
+            let four = |k: usize| {
+                merge(merge(get(k, i), get(k + 1, i)), merge(get(k + 2, i), get(k + 3, i)))
+            };
+            *lane = merge(*lane, merge(four(0), four(4)));
+        }
+    }
+    for block in &blocks[8 * part..] {
         for i in 0..LANES {
             lanes[i] = merge(lanes[i], block[i].0);
         }
@@ -94,7 +168,7 @@ fn by_lanes<T: Copy>(values: &[Unaligned<T>], identity: T, merge: impl Fn(T, T) 
 /// The sum. Integers wrap.
 pub fn sum(elem: Elem, isa: Isa) -> Option<Fold> {
     by_type!(elem, T:
-        bits => fold!(isa, T, 0, T::wrapping_add, in_order),
+        bits => fold!(isa, T, 0, T::wrapping_add, in_streams),
         float => fold!(isa, T, 0.0, |a: T, b: T| a + b, by_lanes),
         complex => fold!(isa, T, [0.0; 2], |a: T, b: T| [a[0] + b[0], a[1] + b[1]], by_lanes),
     )
@@ -109,65 +183,33 @@ pub fn product(elem: Elem, isa: Isa) -> Option<Fold> {
     )
 }
 
-/// Floats ordered so that NaN wins and −0 is below 0. The order of a fold then cannot matter.
-trait Extreme: Copy {
-    fn lesser(self, other: Self) -> Self;
-    fn greater(self, other: Self) -> Self;
-    /// The least and the greatest, from three integer folds over the bits.
-    fn extremes(values: &[Unaligned<Self>]) -> (Self, Self);
-}
-
-macro_rules! extreme {
-    ($F:ty, $I:ty) => {
-        impl Extreme for $F {
-            #[inline(always)]
-            fn lesser(self, b: Self) -> Self {
-                // The picks differ only for NaN or zeros, where the union of their bits is right.
-                let (one, other) =
-                    (if self < b { self } else { b }, if b < self { b } else { self });
-                Self::from_bits(one.to_bits() | other.to_bits())
-            }
-
-            #[inline(always)]
-            fn greater(self, b: Self) -> Self {
-                -(-self).lesser(-b)
-            }
-
-            #[inline(always)]
-            fn extremes(values: &[Unaligned<Self>]) -> (Self, Self) {
-                let start = (<$I>::MAX, <$I>::MIN, 0);
-                let (least, most, top) = in_order(values, start, |(least, most, top), x: $F| {
-                    let signed = x.to_bits().cast_signed();
-                    (least.min(signed), most.max(signed), x.to_bits().max(top))
-                });
-                let least = Self::from_bits(least.cast_unsigned());
-                let (most, top) = (Self::from_bits(most.cast_unsigned()), Self::from_bits(top));
-                let min = if top.is_sign_negative() { top } else { least };
-                let max = if most.is_sign_positive() { most } else { least };
-                if most.is_nan() || top.is_nan() { (Self::NAN, Self::NAN) } else { (min, max) }
-            }
-        }
-    };
-}
-extreme!(f32, i32);
-extreme!(f64, i64);
-
 /// The least element.
 pub fn min(elem: Elem, isa: Isa) -> Option<Fold> {
     by_type!(elem, T:
         bool => fold!(isa, T, 1, T::min, in_order),
-        int => fold!(isa, T, T::MAX, T::min, in_order),
-        float => fold!(isa, T, T::INFINITY, T::lesser, |values, _, _| T::extremes(values).0),
+        int => fold!(isa, T, T::MAX, T::min, in_streams),
+        float => fold!(isa, T, T::INFINITY, T::lesser, T::extreme::<false>),
     )
 }
 
 /// The greatest element.
 pub fn max(elem: Elem, isa: Isa) -> Option<Fold> {
     by_type!(elem, T:
-        bool => fold!(isa, T, 0, |a: T, b: T| a.max(b.min(1)), |values, zero, _| {
-            in_order(values, zero, T::max).min(1)
-        }),
-        int => fold!(isa, T, T::MIN, T::max, in_order),
-        float => fold!(isa, T, -T::INFINITY, T::greater, |values, _, _| T::extremes(values).1),
+        bool => fold!(isa, T, 0, |a: T, b: T| a.max(b).min(1), any_true),
+        int => fold!(isa, T, T::MIN, T::max, in_streams),
+        float => fold!(isa, T, -T::INFINITY, T::greater, T::extreme::<true>),
     )
+}
+
+/// The greatest absolute value of floats. Without their signs, their bits are in order, with NaN last.
+pub fn max_abs(elem: Elem, isa: Isa) -> Option<Fold> {
+    let floats = matches!(elem, Elem::F32 | Elem::F64);
+    by_width!(@each [4 u32, 8 u64] elem.width(), T, {
+        #[inline(always)]
+        fn greater(a: T, b: T) -> T {
+            (a << 1 >> 1).max(b << 1 >> 1)
+        }
+        fold!(isa, T, 0, greater, in_streams)
+    })
+    .filter(|_| floats)
 }

@@ -25,7 +25,7 @@ impl Isa {
         #[cfg(target_arch = "x86_64")]
         {
             use std::arch::is_x86_feature_detected as has;
-            if has!("avx2") && has!("fma") && has!("f16c") {
+            if has!("avx2") && has!("fma") && has!("f16c") && has!("popcnt") {
                 found.push(Isa(Level::Avx2));
                 if has!("avx512f") && has!("avx512bw") && has!("avx512dq") && has!("avx512vl") {
                     found.push(Isa(Level::Avx512));
@@ -81,14 +81,14 @@ pub(crate) trait Body<A> {
 }
 
 #[cfg(target_arch = "x86_64")]
-#[target_feature(enable = "avx2,fma,f16c")]
+#[target_feature(enable = "avx2,fma,f16c,popcnt")]
 pub(crate) unsafe fn avx2<A, B: Body<A>>(args: A) {
     // SAFETY: the caller upholds `B`'s contract.
     unsafe { B::run::<true>(args) }
 }
 
 #[cfg(target_arch = "x86_64")]
-#[target_feature(enable = "avx512f,avx512bw,avx512dq,avx512vl")]
+#[target_feature(enable = "avx512f,avx512bw,avx512dq,avx512vl,popcnt")]
 pub(crate) unsafe fn avx512<A, B: Body<A>>(args: A) {
     // SAFETY: the caller upholds `B`'s contract.
     unsafe { B::run::<true>(args) }

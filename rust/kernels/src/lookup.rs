@@ -1,11 +1,26 @@
 //! Table look-ups by an 8-bit index.
 
-use crate::{Kernel, Run};
+use crate::{Isa, Kernel, Run};
+
+/// About how long a look-up takes, where a vector addition is 1.
+pub fn cost(width: usize, banked: bool, isa: Isa) -> usize {
+    match width {
+        1 | 2 if isa.lanes() == 16 && !banked => 7,
+        4 if isa.lanes() == 16 && !banked => 14,
+        _ => isa.lanes() * 3 / 2,
+    }
+}
 
 /// `out[i] = table[index[i]]`, with the arguments `[index, table]`. The table has 256 entries of
-/// `width` bytes. Scalar loads beat the gather instructions, so one version serves every processor.
-pub fn single(width: usize) -> Option<Kernel> {
-    by_width!(width, T => look_up::<T, false> as Kernel)
+/// `width` bytes. AVX-512 holds it in registers. Elsewhere scalar loads beat the gather instructions.
+pub fn single(width: usize, isa: Isa) -> Option<Kernel> {
+    match (width, isa.lanes()) {
+        #[cfg(target_arch = "x86_64")]
+        (1 | 2 | 4, 16) => {
+            by_width!(@each [1 u8, 2 u16, 4 u32] width, T, crate::isa::avx512::<Run, InRegisters<T>> as Kernel)
+        }
+        _ => by_width!(width, T => look_up::<T, false> as Kernel),
+    }
 }
 
 /// `out[i] = table[base[i] + index[i]]`, with the arguments `[index, table, base]`. Each base is a
@@ -46,6 +61,64 @@ unsafe fn look_up<T, const BANKED: bool>(run: Run) {
         }
         for i in whole..run.len {
             out.add(i).write_unaligned(entry(i, *index.add(i)).read_unaligned());
+        }
+    }
+}
+
+#[cfg(target_arch = "x86_64")]
+struct InRegisters<T>(T);
+
+/// Each pair of registers is permuted by the low bits of the index, and the high bits choose a pair.
+#[cfg(target_arch = "x86_64")]
+impl<T> crate::isa::Body<Run> for InRegisters<T> {
+    #[inline(always)]
+    unsafe fn run<const FMA: bool>(run: Run) {
+        use std::arch::x86_64::*;
+        let ([index, table, _], width) = (run.args, size_of::<T>());
+        let (step, out) = (if width == 4 { 16 } else { 32 }, run.out.cast::<T>());
+        let whole = run.len / step * step;
+        // SAFETY: the processor has AVX-512, the table has 256 entries, and each vector is below `len`.
+        unsafe {
+            let mut parts = [_mm512_setzero_si512(); 16];
+            for (at, part) in parts.iter_mut().enumerate().take(256 / step) {
+                let from = table.add(at * step * width);
+                *part = if width == 1 {
+                    _mm512_cvtepu8_epi16(_mm256_loadu_si256(from.cast()))
+                } else {
+                    _mm512_loadu_si512(from.cast())
+                };
+            }
+            for i in (0..whole).step_by(step) {
+                if width == 4 {
+                    let low = _mm512_cvtepu8_epi32(_mm_loadu_si128(index.add(i).cast()));
+                    macro_rules! choose {
+                        ($at:expr;) => { _mm512_permutex2var_epi32(parts[$at], low, parts[$at + 1]) };
+                        ($at:expr; $bit:literal $($rest:literal)*) => {
+                            _mm512_mask_blend_epi32(_mm512_test_epi32_mask(low, _mm512_set1_epi32($bit)), choose!($at; $($rest)*), choose!($at + $bit / 16; $($rest)*))
+                        };
+                    }
+                    _mm512_storeu_si512(out.add(i).cast(), choose!(0; 128 64 32));
+                    continue;
+                }
+                let low = _mm512_cvtepu8_epi16(_mm256_loadu_si256(index.add(i).cast()));
+                macro_rules! choose {
+                    ($at:expr;) => { _mm512_permutex2var_epi16(parts[$at], low, parts[$at + 1]) };
+                    ($at:expr; $bit:literal $($rest:literal)*) => {
+                        _mm512_mask_blend_epi16(_mm512_test_epi16_mask(low, _mm512_set1_epi16($bit)), choose!($at; $($rest)*), choose!($at + $bit / 32; $($rest)*))
+                    };
+                }
+                match (width, choose!(0; 128 64)) {
+                    (1, words) => {
+                        _mm256_storeu_si256(out.add(i).cast(), _mm512_cvtepi16_epi8(words))
+                    }
+                    (_, words) => _mm512_storeu_si512(out.add(i).cast(), words),
+                }
+            }
+            look_up::<T, false>(Run {
+                out: out.add(whole).cast(),
+                args: [index.add(whole), table, table],
+                len: run.len - whole,
+            });
         }
     }
 }

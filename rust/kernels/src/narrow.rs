@@ -79,7 +79,7 @@ pub fn to_e4m3<const SATURATE: bool>(x: f32) -> u8 {
 #[inline(always)]
 pub fn from_e4m3(bits: u8) -> f32 {
     let code = u32::from(bits & 0x7f);
-    let wide = if code == 0x7f { f32::NAN.to_bits() } else { value::<3, 7>(code) };
+    let wide = if code == 0x7f { INFINITY | code << 20 } else { value::<3, 7>(code) };
     f32::from_bits(wide | u32::from(bits & 0x80) << 24)
 }
 

@@ -74,14 +74,14 @@ impl<const CODE: u8> Multiply<CODE> {
     const PER_BYTE: usize = if CODE == Code::I4 as u8 { 2 } else { 1 };
 
     #[inline(always)]
-    unsafe fn decode<V: Vector>(from: *const u8) -> V {
+    unsafe fn decode<V: Vector>(from: *const u8, scale: V) -> V {
         // SAFETY: the caller has a vector's codes there.
         unsafe {
             match () {
-                _ if CODE == Code::I8 as u8 => V::load_i8(from),
-                _ if CODE == Code::I4 as u8 => V::load_i4(from),
-                _ if CODE == Code::E4M3 as u8 => V::load_e4m3(from),
-                _ => V::load_e5m2(from),
+                _ if CODE == Code::I8 as u8 => V::load_i8(from).mul(scale),
+                _ if CODE == Code::I4 as u8 => V::load_i4(from, scale),
+                _ if CODE == Code::E4M3 as u8 => V::load_e4m3(from).mul(scale),
+                _ => V::load_e5m2(from).mul(scale),
             }
         }
     }
@@ -103,9 +103,11 @@ impl<const CODE: u8> Multiply<CODE> {
             macro_rules! step {
                 (|$r:ident| $codes:expr, |$j:ident| $x:expr) => {
                     for $r in 0..ROWS {
-                        let weight = Self::decode::<V>($codes).mul(scale[$r]);
+                        let weight = Self::decode::<V>($codes, scale[$r]);
                         for $j in 0..M {
-                            sums[$r][$j] = weight.mul_add(V::load_f32($x.cast()), sums[$r][$j]);
+                            let x = V::load_f32($x.cast());
+                            let x = if Self::PER_BYTE == 2 { x.in_i4_order() } else { x };
+                            sums[$r][$j] = weight.mul_add(x, sums[$r][$j]);
                         }
                     }
                 };
@@ -116,8 +118,9 @@ impl<const CODE: u8> Multiply<CODE> {
                 }
                 let end = k.min(col + width);
                 while col + V::LANES <= end {
-                    // The next tile's rows follow these in memory.
-                    prefetch(codes[0].wrapping_add(ROWS * (pitch + col / Self::PER_BYTE)));
+                    // The next tile's rows follow these in memory, and are asked for in turn.
+                    let next = (ROWS + col / 16 % ROWS) * pitch + col / Self::PER_BYTE;
+                    prefetch::<true>(codes[0].wrapping_add(next));
                     step!(|r| codes[r].add(col / Self::PER_BYTE), |j| x.add(j * k + col));
                     col += V::LANES;
                 }

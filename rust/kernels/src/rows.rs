@@ -2,6 +2,7 @@
 
 use crate::isa::Body;
 use crate::math::exp::exp32;
+use crate::vector::prefetch;
 use crate::{Elem, Isa, Run, fold};
 
 /// What to do to each row.
@@ -33,13 +34,15 @@ struct Job<'a> {
     len: usize,
 }
 
-/// The sum of `term` over a row: in lanes within a chunk, and in float64 across chunks.
+/// The sum of `term` over a row: in lanes within a chunk, and in float64 across chunks. Meanwhile it
+/// fetches as much from `next` on.
 #[inline(always)]
-fn sum(row: &[f32], term: impl Fn(f32) -> f32) -> f64 {
+fn sum(row: &[f32], next: *const f32, term: impl Fn(f32) -> f32) -> f64 {
     let mut total = 0.0;
     for chunk in row.chunks(2048) {
         let (mut lanes, (blocks, rest)) = ([0.0; 32], chunk.as_chunks::<32>());
         for block in blocks {
+            fetch(next, row, block);
             for i in 0..32 {
                 lanes[i] += term(block[i]);
             }
@@ -64,6 +67,13 @@ fn map(out: &mut [f32], row: &[f32], f: impl Fn(f32) -> f32) {
     }
 }
 
+/// Asks for the part from `next` on that is as far in as `block` is in `row`.
+#[inline(always)]
+fn fetch<const N: usize>(next: *const f32, row: &[f32], block: &[f32; N]) {
+    let start = next.cast::<u8>().wrapping_add(block.as_ptr().addr() - row.as_ptr().addr());
+    (0..N / 16).for_each(|line| prefetch::<true>(start.wrapping_add(64 * line)));
+}
+
 struct Rows;
 
 impl Body<Job<'_>> for Rows {
@@ -71,6 +81,7 @@ impl Body<Job<'_>> for Rows {
     unsafe fn run<const FMA: bool>(Job { isa, op, out, input, len }: Job) {
         let greatest = fold::max(Elem::F32, isa).expect("float32 has a maximum").across;
         for (out, row) in out.chunks_exact_mut(len).zip(input.chunks_exact(len)) {
+            let (next, next_out) = (row.as_ptr_range().end, out.as_ptr_range().end);
             let RowOp::Norm { centred, eps, weight, bias } = op else {
                 let mut max = 0f32;
                 // SAFETY: the row is not empty, and `max` takes the one result.
@@ -81,10 +92,18 @@ impl Body<Job<'_>> for Rows {
                         len,
                     })
                 };
-                for (y, &x) in out.iter_mut().zip(row) {
+                let (blocks, rest) = row.as_chunks::<64>();
+                for (out, block) in out.as_chunks_mut::<64>().0.iter_mut().zip(blocks) {
+                    fetch(next, row, block);
+                    fetch(next_out, row, block);
+                    for i in 0..64 {
+                        out[i] = exp32::<FMA>(block[i] - max);
+                    }
+                }
+                for (y, &x) in out[len - rest.len()..].iter_mut().zip(rest) {
                     *y = exp32::<FMA>(x - max);
                 }
-                let total = sum(out, |y| y);
+                let total = sum(out, out.as_ptr(), |y| y);
                 if matches!(op, RowOp::Softmax) {
                     let scale = total.recip() as f32;
                     out.iter_mut().for_each(|y| *y *= scale);
@@ -95,10 +114,12 @@ impl Body<Job<'_>> for Rows {
                 continue;
             };
             // A float32 cannot hold a large mean closely enough, so it is kept in two parts.
-            let mean = if centred { (sum(row, |x| x) / len as f64) as f32 } else { 0.0 };
-            let rest = if centred { (sum(row, |x| x - mean) / len as f64) as f32 } else { 0.0 };
+            let mean =
+                if centred { (sum(row, out.as_ptr(), |x| x) / len as f64) as f32 } else { 0.0 };
+            let rest =
+                if centred { (sum(row, next, |x| x - mean) / len as f64) as f32 } else { 0.0 };
             let deviation = |x: f32| x - mean - rest;
-            let variance = sum(row, |x| deviation(x) * deviation(x)) / len as f64;
+            let variance = sum(row, next, |x| deviation(x) * deviation(x)) / len as f64;
             let scale = (variance + f64::from(eps)).sqrt().recip() as f32;
             match (weight, bias) {
                 (Some(weight), Some(bias)) => {

@@ -1,62 +1,107 @@
-//! Transposes in registers, by squares of 16 bytes a side. Memory sets the pace, so wider vectors
-//! would gain nothing, and these exist on every processor.
+//! Transposes in registers, by squares of 16 bytes a side, or of 64 with AVX-512.
 
 use crate::copy::Rect;
+#[cfg(target_arch = "x86_64")]
+use std::arch::x86_64::*;
 
-/// Copies the whole squares of a rectangle from dense columns to dense rows, and returns the rows
-/// and columns that they cover.
+/// Copies from dense columns to dense rows, each of 16 bytes or more. The last squares overlap those
+/// before.
 ///
 /// # Safety
 ///
-/// As [`crate::copy::copy`], with `src.row` and `dst.col` the width of `T`, which is under 16.
+/// As [`crate::copy::copy`], with `src.row` and `dst.col` the width of `T`, which is under 16. `wide`
+/// needs AVX-512.
 #[inline(always)]
-pub(crate) unsafe fn transpose<T>(
-    dst: Rect,
-    src: Rect,
-    rows: usize,
-    cols: usize,
-) -> (usize, usize) {
+#[cfg_attr(not(target_arch = "x86_64"), allow(unused_variables))]
+pub(crate) unsafe fn transpose<T>(dst: Rect, src: Rect, rows: usize, cols: usize, wide: bool) {
     // SAFETY: the caller's promise.
     unsafe {
+        #[cfg(target_arch = "x86_64")]
+        if wide && rows.min(cols) * size_of::<T>() >= 64 && size_of::<T>() >= 4 {
+            return wide_squares::<T, false>(dst, src, rows, cols);
+        }
+        let put = |to: *mut Line, line| to.write_unaligned(line);
         match size_of::<T>() {
-            1 => squares::<16>(dst, src, rows, cols),
-            2 => squares::<8>(dst, src, rows, cols),
-            4 => squares::<4>(dst, src, rows, cols),
-            _ => squares::<2>(dst, src, rows, cols),
+            1 => squares::<_, 16>(dst, src, (rows, cols), zip::<16>, put),
+            2 => squares::<_, 8>(dst, src, (rows, cols), zip::<8>, put),
+            4 => squares::<_, 4>(dst, src, (rows, cols), zip::<4>, put),
+            _ => squares::<_, 2>(dst, src, (rows, cols), zip::<2>, put),
         }
     }
 }
 
-#[inline(always)]
-unsafe fn squares<const N: usize>(
+/// Interleaves two vectors of elements of 4 or 8 bytes.
+#[cfg(target_arch = "x86_64")]
+#[target_feature(enable = "avx512f")]
+#[inline]
+pub(crate) fn zip_wide<T>(a: __m512i, b: __m512i) -> (__m512i, __m512i) {
+    let low = match size_of::<T>() {
+        4 => _mm512_setr_epi32(0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23),
+        _ => _mm512_setr_epi32(0, 1, 16, 17, 2, 3, 18, 19, 4, 5, 20, 21, 6, 7, 22, 23),
+    };
+    let high = _mm512_add_epi32(low, _mm512_set1_epi32(8));
+    (_mm512_permutex2var_epi32(a, low, b), _mm512_permutex2var_epi32(a, high, b))
+}
+
+/// If `STREAM`, the squares are whole and each row of `dst` starts a cache line.
+#[cfg(target_arch = "x86_64")]
+#[target_feature(enable = "avx512f")]
+pub(crate) unsafe fn wide_squares<T, const STREAM: bool>(
     dst: Rect,
     src: Rect,
     rows: usize,
     cols: usize,
-) -> (usize, usize) {
-    let (rows, cols) = (rows / N * N, cols / N * N);
-    for col in (0..cols).step_by(N) {
-        for row in (0..rows).step_by(N) {
-            // SAFETY: 16 bytes hold `N` elements of one source column, or one destination row.
+) {
+    // SAFETY: the caller's promise.
+    unsafe {
+        let put = |to: *mut __m512i, line| {
+            if STREAM { _mm512_stream_si512(to, line) } else { to.write_unaligned(line) }
+        };
+        let zip = |a, b| zip_wide::<T>(a, b);
+        match size_of::<T>() {
+            4 => squares::<_, 16>(dst, src, (rows, cols), zip, put),
+            _ => squares::<_, 8>(dst, src, (rows, cols), zip, put),
+        }
+    }
+}
+
+/// `zip` interleaves two lines, which are vectors of `N` elements.
+#[inline(always)]
+unsafe fn squares<L: Copy, const N: usize>(
+    dst: Rect,
+    src: Rect,
+    (rows, cols): (usize, usize),
+    zip: impl Fn(L, L) -> (L, L),
+    put: impl Fn(*mut L, L),
+) {
+    // The side whose lines are further apart is the one outside the cache, and is followed in order.
+    let along_dst = dst.row.unsigned_abs() >= src.col.unsigned_abs();
+    let (outer, inner) = if along_dst { (rows, cols) } else { (cols, rows) };
+    for major in (0..outer).step_by(N).map(|at| at.min(outer - N)) {
+        for minor in (0..inner).step_by(N).map(|at| at.min(inner - N)) {
+            let (row, col) = if along_dst { (major, minor) } else { (minor, major) };
+            // SAFETY: a line holds `N` elements of one source column, or one destination row.
             unsafe {
-                let mut lines = [std::mem::zeroed::<Line>(); N];
+                let mut lines: [L; N] = std::mem::zeroed();
                 for (i, line) in lines.iter_mut().enumerate() {
-                    *line = src.at(row, col + i).cast::<Line>().read_unaligned();
+                    *line = src.at(row, col + i).cast::<L>().read_unaligned();
                 }
                 // log₂ N perfect shuffles are a transpose.
-                for _ in 0..N.ilog2() {
-                    let before = lines;
-                    for i in 0..N / 2 {
-                        (lines[2 * i], lines[2 * i + 1]) = zip::<N>(before[i], before[i + N / 2]);
-                    }
+                macro_rules! shuffle {
+                    ($($round:literal)+) => {$(if N > 1 << $round {
+                        let before = lines;
+                        for i in 0..N / 2 {
+                            (lines[2 * i], lines[2 * i + 1]) = zip(before[i], before[i + N / 2]);
+                        }
+                    })+};
                 }
-                for (i, line) in lines.into_iter().enumerate() {
-                    dst.at(row + i, col).cast::<Line>().write_unaligned(line);
+                shuffle!(0 1 2 3);
+                for (i, line) in lines.iter().enumerate() {
+                    put(dst.at(row + i, col).cast(), *line);
                 }
             }
         }
     }
-    (rows, cols)
 }
 
 #[cfg(target_arch = "x86_64")]
@@ -66,7 +111,6 @@ type Line = std::arch::x86_64::__m128i;
 #[cfg(target_arch = "x86_64")]
 #[inline(always)]
 fn zip<const N: usize>(a: Line, b: Line) -> (Line, Line) {
-    use std::arch::x86_64::*;
     // SAFETY: every x86-64 processor has SSE2.
     unsafe {
         match N {

@@ -79,9 +79,11 @@ fn arithmetic() {
 #[test]
 fn loads() {
     type Load = fn(&[u8]) -> f32;
-    let loads: [(Code, usize, Load); 6] = [
+    let loads: [(Code, usize, Load); _] = [
         (Code::LoadU8, 1, |b| b[0].into()),
         (Code::LoadI8, 1, |b| (b[0] as i8).into()),
+        (Code::LoadE4M3, 1, |b| from_e4m3(b[0])),
+        (Code::LoadE5M2, 1, |b| from_e5m2(b[0])),
         (Code::LoadU16, 2, |b| u16::from_ne_bytes([b[0], b[1]]).into()),
         (Code::LoadI16, 2, |b| i16::from_ne_bytes([b[0], b[1]]).into()),
         (Code::LoadF16, 2, |b| from_f16(u16::from_ne_bytes([b[0], b[1]]))),
@@ -117,10 +119,11 @@ fn loads() {
 #[test]
 fn stores() {
     type Store = fn(f32) -> Vec<u8>;
-    let stores: [(Code, Store); 5] = [
+    let stores: [(Code, Store); _] = [
         (Code::StoreF32, |x| x.to_ne_bytes().into()),
         (Code::StoreF16, |x| to_f16(x).to_ne_bytes().into()),
         (Code::StoreBf16, |x| to_bf16(x).to_ne_bytes().into()),
+        (Code::StoreE4M3, |x| vec![to_e4m3::<true>(x)]),
         (Code::StoreU8, |x| vec![x as u8]),
         (Code::StoreI8, |x| vec![x as i8 as u8]),
     ];

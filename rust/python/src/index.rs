@@ -11,14 +11,24 @@ use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyEllipsis, PyInt, PySlice, PyTuple};
 use smallvec::SmallVec;
 
+#[inline(always)]
 fn entry(key: &Object, device: Device) -> Result<Index> {
-    if key.is_exact_instance_of::<PySlice>() {
-        let (mut start, mut stop, mut step) = (0, 0, 0);
-        // SAFETY: `key` is a live slice. Missing ends come back as extremes, which clamp alike.
-        if unsafe { ffi::PySlice_Unpack(key.as_ptr(), &mut start, &mut stop, &mut step) } < 0 {
-            return Err(PyErr::fetch(key.py()).into());
-        }
-        return Ok(Slice { start: Some(start), stop: Some(stop), step }.into());
+    if !key.is_exact_instance_of::<PySlice>() {
+        return other_entry(key, device);
+    }
+    let (mut start, mut stop, mut step) = (0, 0, 0);
+    // SAFETY: `key` is a live slice. Missing ends come back as extremes, which clamp alike.
+    if unsafe { ffi::PySlice_Unpack(key.as_ptr(), &mut start, &mut stop, &mut step) } < 0 {
+        return Err(PyErr::fetch(key.py()).into());
+    }
+    Ok(Slice { start: Some(start), stop: Some(stop), step }.into())
+}
+
+fn other_entry(key: &Object, device: Device) -> Result<Index> {
+    if let Ok(tensor) = key.cast_exact::<PyTensor>()
+        && tensor.get().0.ndim() > 0
+    {
+        return Ok((&tensor.get().0).into());
     }
     if key.is_none() {
         return Ok(Index::NewAxis);
@@ -51,18 +61,21 @@ fn entry(key: &Object, device: Device) -> Result<Index> {
     }
     let own = key.is_exact_instance_of::<PyBool>() || is_homeless(key)?;
     let array = if own && array.size() == 0 { array.astype(DType::I64)? } else { array };
-    Ok(Index::Tensor(if own { array.to(device)? } else { array }))
+    Ok(Index::from(if own { array.to(device)? } else { array }))
 }
 
-fn entries(key: &Object, device: Device) -> Result<SmallVec<[Index; 2]>> {
-    let mut entries = SmallVec::new();
-    match key.cast::<PyTuple>() {
-        Ok(tuple) => tuple
-            .iter_borrowed()
-            .try_for_each(|key| entry(&key, device).map(|entry| entries.push(entry)))?,
-        Err(_) => entries.push(entry(key, device)?),
+#[inline]
+fn with_entries<T>(
+    key: &Object,
+    device: Device,
+    body: impl FnOnce(&[Index]) -> Result<T>,
+) -> Result<T> {
+    let Ok(tuple) = key.cast::<PyTuple>() else { return body(&[entry(key, device)?]) };
+    let mut entries: SmallVec<[Index; 4]> = SmallVec::new();
+    for key in tuple.iter_borrowed() {
+        entries.push(entry(&key, device)?);
     }
-    Ok(entries)
+    body(&entries)
 }
 
 #[pymethods]
@@ -73,7 +86,7 @@ impl PyTensor {
         {
             return wrap(self.0.field(name));
         }
-        wrap(self.0.index(&entries(key, self.0.device())?))
+        with_entries(key, self.0.device(), |index| wrap(self.0.index(index)))
     }
 
     fn __setitem__(&self, key: &Object, value: &Object) -> Result<()> {
@@ -82,13 +95,15 @@ impl PyTensor {
         {
             return PyTensor(self.0.field(name)?).fill(value);
         }
-        let index = entries(key, self.0.device())?;
-        Ok(match weak_scalar(value)? {
-            Some(scalar) => self.0.assign_at(&index, scalar),
-            None => self
-                .0
-                .assign_at(&index, to_tensor_beside(value, Some(self.0.dtype()), self.0.device())?),
-        }?)
+        with_entries(key, self.0.device(), |index| {
+            Ok(match weak_scalar(value)? {
+                Some(scalar) => self.0.assign_at(index, scalar),
+                None => self.0.assign_at(
+                    index,
+                    to_tensor_beside(value, Some(self.0.dtype()), self.0.device())?,
+                ),
+            }?)
+        })
     }
 
     fn __len__(&self) -> Result<usize> {

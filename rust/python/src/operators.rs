@@ -91,6 +91,12 @@ impl PyTensor {
         Ok((wrap(self.0.floor_divide(other.arg()))?, wrap(self.0.remainder(other.arg()))?))
     }
 
+    fn __rdivmod__(&self, other: Other) -> Result<(PyTensor, PyTensor)> {
+        let other = other.beside(&self.0)?;
+        let each = |op| wrap(apply(op, &[other.arg(), Arg::Tensor(&self.0)]));
+        Ok((each(Op::FloorDivide)?, each(Op::Remainder)?))
+    }
+
     fn __richcmp__(&self, other: Other, comparison: CompareOp) -> Result<PyTensor> {
         let op = match comparison {
             CompareOp::Lt => Op::Less,

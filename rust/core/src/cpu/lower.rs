@@ -40,7 +40,7 @@ pub(super) enum Sink {
     Stream,
     /// Dense, and also an input, so it may only be written after the last read.
     Aliased,
-    /// It must be scattered from a buffer.
+    /// It is computed into a dense buffer, and scattered from there a tile at a time.
     Strided,
 }
 
@@ -88,11 +88,12 @@ struct Lowering<'a> {
 }
 
 /// Lowers `program`. The operands are one per entry of `uniform`, then the stores, and then any others
-/// up to `operands`.
+/// up to `operands`. Inputs that are `far` are fetched ahead of their use.
 pub(super) fn lower(
     program: &Program,
     isa: Isa,
     uniform: &[bool],
+    far: &[bool],
     stores: &[(Value, Sink)],
     reduced: Option<Value>,
     operands: usize,
@@ -126,6 +127,16 @@ pub(super) fn lower(
         }
     }
     lowering.end_chain();
+    if let Some(Step::Chain(last)) =
+        lowering.steps.each_run.iter_mut().rfind(|step| matches!(step, Step::Chain(_)))
+    {
+        let fetches = (0..far.len()).filter(|&input| far[input]);
+        lowering
+            .steps
+            .chain
+            .extend(fetches.map(|input| chain::Instr { code: Code::Fetch, slot: input as u32 }));
+        last.end = lowering.steps.chain.len();
+    }
     for (store, &(value, _)) in stores.iter().enumerate() {
         let from = (!lowering.written[store]).then(|| lowering.run_of(value));
         lowering.steps.copies.push(from);
@@ -279,13 +290,16 @@ impl Lowering<'_> {
         for (slot, &arg) in args.iter_mut().zip(instr.args()) {
             *slot = self.run_of(arg);
         }
-        let out = match self.stores.iter().position(|&store| store == (value, Sink::Dense)) {
-            Some(store) => {
-                self.written[store] = true;
-                *self.values[value].home.insert(self.inputs + store)
-            }
-            None => self.allocate(value),
-        };
+        let out =
+            match self.stores.iter().position(|store| {
+                store.0 == value && matches!(store.1, Sink::Dense | Sink::Strided)
+            }) {
+                Some(store) => {
+                    self.written[store] = true;
+                    *self.values[value].home.insert(self.inputs + store)
+                }
+                None => self.allocate(value),
+            };
         self.steps.each_run.push(Step::Kernel {
             kernel: self.slice_kernel(instr),
             out,
@@ -339,7 +353,7 @@ impl Lowering<'_> {
             let slot = self.inputs + store;
             match (sink, code.streamed()) {
                 (Sink::Stream, Some(stream)) => self.emit(stream, slot),
-                (Sink::Dense | Sink::Aliased, _) => {
+                (Sink::Dense | Sink::Aliased | Sink::Strided, _) => {
                     self.emit(code, slot);
                     self.values[value].home = Some(slot);
                 }

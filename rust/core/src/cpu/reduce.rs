@@ -3,7 +3,7 @@
 use super::sweep::{Grid, RUN, Scratch, Sweep, Worker};
 use crate::error::Result;
 use crate::plan::{Loop, Plan};
-use crate::program::{Fold, Reduce};
+use crate::program::{Expr, Fold, Op, Reduce};
 use crate::runtime::buffer::Buffer;
 use crate::runtime::pool;
 use crate::storage::pointer;
@@ -20,6 +20,10 @@ const FEW_COLUMNS: usize = 32;
 const ENOUGH_TASKS: usize = 32;
 /// The fewest elements worth a split.
 const SPLIT_ELEMENTS: usize = 1 << 16;
+
+/// The most bytes of a run, and the most rows of a tile, that are reduced as they lie.
+const DIRECT_RUN: usize = 32 << 10;
+const DIRECT_ROWS: usize = 32;
 
 /// A row of running totals.
 struct Totals {
@@ -140,6 +144,8 @@ pub(super) struct Reduction<'a> {
     /// The tiles that make up one tile of results.
     inner: Grid,
     finish: Option<Sweep<'a>>,
+    /// The input that is reduced as it lies, if there is one.
+    direct: Option<usize>,
 }
 
 impl<'a> Reduction<'a> {
@@ -160,16 +166,40 @@ impl<'a> Reduction<'a> {
         finish: Option<&'a Loop>,
         isa: ndrs_kernels::Isa,
     ) -> Reduction<'a> {
-        let (sweep, dtype) = (Sweep::new(task, isa), task.program.dtype(reduce.value));
+        let dtype = task.program.dtype(reduce.value);
+        // The greatest magnitude has a fold of its own, which saves a pass through a buffer.
+        let magnitudes = match task.program.instrs[reduce.value].expr {
+            Expr::Apply(Op::Abs, [value, ..]) if reduce.fold == Fold::Max => {
+                fold::max_abs(dtype.elem(), isa).map(|kernels| (value, kernels))
+            }
+            _ => None,
+        };
+        let (value, kernels) = magnitudes.unwrap_or_else(|| {
+            (
+                reduce.value,
+                reduce
+                    .fold
+                    .kernels(dtype, isa)
+                    .expect("reductions are validated when they are made"),
+            )
+        });
+        let mut sweep = Sweep::reducing(task, Some(value), isa);
+        let direct = sweep.direct_input().filter(|_| reduce.fold != Fold::Prod);
+        // With no buffers to keep in the cache, tiles can be large enough to be read as several streams.
+        match direct.map(|_| task.plan.tile_reduced()) {
+            Some((_, true)) => {
+                sweep.tile.cols = task.plan.cols().min(DIRECT_RUN / dtype.itemsize())
+            }
+            Some((true, false)) => sweep.tile.rows = task.plan.rows().min(DIRECT_ROWS),
+            _ => {}
+        }
         Reduction {
-            kernels: reduce
-                .fold
-                .kernels(dtype, isa)
-                .expect("reductions are validated when they are made"),
+            kernels,
             pairwise: reduce.fold == Fold::Sum && !dtype.is_integer(),
             width: dtype.itemsize(),
             inner: Grid::new(&task.plan, sweep.tile, true),
             finish: finish.map(|finish| Sweep::new(finish, isa)),
+            direct,
             sweep,
         }
     }
@@ -263,7 +293,7 @@ pub(super) struct Reducer<'a> {
 
 impl<'a> Reducer<'a> {
     pub fn new(reduction: &'a Reduction<'a>) -> Reducer<'a> {
-        let Reduction { sweep, kernels, pairwise, width, inner, finish } = reduction;
+        let Reduction { sweep, kernels, pairwise, width, inner, finish, .. } = reduction;
         let (rows, cols) = reduction.results((sweep.tile.rows, sweep.tile.cols));
         let capacity =
             if sweep.plan.tile_reduced().1 { rows } else { (rows * cols).max(sweep.tile.run()) };
@@ -326,6 +356,17 @@ impl<'a> Reducer<'a> {
                         across(values, run, 0);
                         totals.add(spare, 1);
                     }),
+                    (true, false) if self.reduction.direct.is_some() => {
+                        let operand = &sweep.plan.operands[self.reduction.direct.unwrap_or(0)];
+                        let (ptr, (row, col)) = (pointer(operand.at(at)), operand.tile_strides());
+                        (kernels.merge_rows)((
+                            totals.levels[totals.depth].1,
+                            Rect { ptr, row, col },
+                            rows,
+                            cols,
+                        ));
+                        totals.tick();
+                    }
                     (true, false) => {
                         self.worker.tile(at, rows, cols, |_, values| totals.add(values, run))
                     }

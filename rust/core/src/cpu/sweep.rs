@@ -15,8 +15,8 @@ use smallvec::{SmallVec, smallvec};
 
 /// The most elements in a run. A few float32 buffers of this length fit the L1 cache.
 pub(super) const RUN: usize = 2048;
-/// A transposed tile reads this many bytes from each of this many lines of its source.
-const TRANSPOSED_TILE: (usize, usize) = (256, 256);
+/// A transposed tile of 4-byte elements reads this many bytes from each of this many lines of its source.
+const TRANSPOSED_TILE: (usize, usize) = (1024, 256);
 
 /// The size of a tile.
 #[derive(Clone, Copy)]
@@ -36,7 +36,7 @@ impl Tile {
             // A multiple of 16 rows keeps each tile's start aligned.
             _ if flat => (RUN / cols / 16 * 16, cols),
             Some(_) if plan.rows() <= 8 => (plan.rows(), RUN),
-            Some(width) => (TRANSPOSED_TILE.0.div_ceil(width), TRANSPOSED_TILE.1),
+            Some(width) => (TRANSPOSED_TILE.0 / width.max(4), TRANSPOSED_TILE.1 * 4 / width.min(4)),
             None if cols <= RUN => (4 * RUN / cols, cols),
             None => (1, RUN),
         };
@@ -109,16 +109,93 @@ pub(super) struct Sweep<'a> {
 
 impl<'a> Sweep<'a> {
     pub fn new(task: &'a Loop, isa: Isa) -> Sweep<'a> {
+        Sweep::reducing(task, None, isa)
+    }
+
+    /// A sweep that also gives the runs of a value to reduce.
+    pub fn reducing(task: &'a Loop, reduced: Option<crate::program::Value>, isa: Isa) -> Sweep<'a> {
         let mut sweep = Sweep::unlowered(&task.plan, task.inputs, task.stores.len(), isa);
         let inputs = &task.plan.operands[..task.inputs];
         let uniform: SmallVec<[bool; 8]> =
             inputs.iter().map(|input| sweep.tile.is_uniform(input)).collect();
+        // Memory keeps pace with a cheap program by itself. A costly one must ask for what comes next.
+        let is_far = |input: &Operand| {
+            input.dtype == crate::DType::F32
+                && sweep.tile.is_dense(input)
+                && 4 * input.distinct(&task.plan.shape) >= cache_size() / 4
+                && task.program.cost() >= 8
+        };
+        let far: SmallVec<[bool; 8]> = inputs.iter().map(is_far).collect();
         let stores: SmallVec<[_; 2]> =
             task.stores.iter().copied().zip(sweep.sinks.iter().copied()).collect();
-        let reduced = task.reduce.map(|reduce| reduce.value);
+
         sweep.steps =
-            lower(task.program, isa, &uniform, &stores, reduced, task.plan.operands.len());
+            lower(task.program, isa, &uniform, &far, &stores, reduced, task.plan.operands.len());
+        if reduced.is_none() {
+            sweep.widen_tile();
+        }
+        if let (Some(input), [Sink::Stream]) = (sweep.copied_input(), &sweep.sinks[..]) {
+            let cols = copy::BAND / task.plan.operands[input].dtype.itemsize();
+            (sweep.tile.rows, sweep.tile.cols) =
+                (task.plan.rows().min(4096), task.plan.cols().min(cols));
+        }
         sweep
+    }
+
+    /// Lengthens runs that are cut short only for the sake of buffers which are narrow, or not there.
+    pub fn widen_tile(&mut self) {
+        let Sweep { plan, tile, steps, .. } = self;
+        if !tile.flat
+            && tile.rows == 1
+            && plan
+                .operands
+                .iter()
+                .all(|operand| tile.is_dense(operand) || tile.is_uniform(operand))
+        {
+            let widest = steps
+                .temps
+                .iter()
+                .map(|temp| if let Temp::Run(width) = temp { *width } else { 0 })
+                .max()
+                .unwrap_or(0);
+            let factor = if widest == 0 && steps.each_run.len() <= 1 {
+                4
+            } else {
+                (4 / widest.max(1)).max(1)
+            };
+            tile.cols = plan.cols().min(factor * RUN);
+        }
+    }
+
+    /// The input that is itself what is reduced, if its rows are dense and nothing else is done.
+    pub fn direct_input(&self) -> Option<usize> {
+        let bare = self.steps.each_run.is_empty() && self.sinks.is_empty() && !self.tile.flat;
+        self.steps.reduced.filter(|&slot| {
+            bare && slot < self.inputs && self.tile.is_dense(&self.plan.operands[slot])
+        })
+    }
+
+    /// The input that is only copied to the one output, if that is best done with no buffer between.
+    fn copied_input(&self) -> Option<usize> {
+        let (&[Some(from)], &[sink], true) = (
+            &self.steps.copies[..],
+            &self.sinks[..],
+            self.steps.each_run.is_empty() && self.steps.reduced.is_none(),
+        ) else {
+            return None;
+        };
+        let [input, output] =
+            [self.plan.operands[..self.inputs].get(from)?, &self.plan.operands[self.inputs]];
+        let whole_lines = output.strides[..output.strides.len() - 1]
+            .iter()
+            .fold(output.address, |bits, &stride| bits | stride as usize)
+            % 64
+            == 0;
+        let streams = sink == Sink::Stream
+            && whole_lines
+            && self.plan.is_transposed(input)
+            && self.tile.rows >= 16;
+        (streams || sink != Sink::Stream && input.address != output.address).then_some(from)
     }
 
     /// A sweep that has yet to be given its steps.
@@ -188,6 +265,9 @@ pub(super) struct Worker<'a> {
     /// Where each operand's rows are for the current tile.
     rects: SmallVec<[Rect; 4]>,
     stages: SmallVec<[Stage; 2]>,
+    /// A buffer for each strided output, which takes a whole tile.
+    gathered: SmallVec<[Rect; 2]>,
+    copied: Option<usize>,
     _scratch: Scratch,
 }
 
@@ -195,28 +275,48 @@ impl<'a> Worker<'a> {
     pub fn new(sweep: &'a Sweep<'a>) -> Worker<'a> {
         let (tile, operands) = (sweep.tile, &sweep.plan.operands);
         let mut stages: SmallVec<[Stage; 2]> = SmallVec::new();
+        let copied = sweep.copied_input();
+        // An odd number of lines per row spreads a column over all the cache's sets.
+        let buffer = |operand: &Operand| {
+            let width = operand.dtype.itemsize();
+            let pitch = if tile.flat {
+                tile.cols * width
+            } else {
+                ((tile.cols * width).div_ceil(64) | 1) * 64
+            };
+            Rect { ptr: std::ptr::null_mut(), row: pitch as isize, col: width as isize }
+        };
         for (input, operand) in operands[..sweep.inputs].iter().enumerate() {
-            if !tile.is_dense(operand) && !tile.is_uniform(operand) {
-                let width = operand.dtype.itemsize();
-                // An odd number of lines per row spreads a column over all the cache's sets.
-                let pitch = if tile.flat {
-                    tile.cols * width
-                } else {
-                    ((tile.cols * width).div_ceil(64) | 1) * 64
-                };
+            if copied.is_none() && !tile.is_dense(operand) && !tile.is_uniform(operand) {
                 let rows = if !tile.flat && operand.tile_strides().0 == 0 { 1 } else { tile.rows };
-                let buffer =
-                    Rect { ptr: std::ptr::null_mut(), row: pitch as isize, col: width as isize };
-                stages.push(Stage { input, buffer, rows, holds: (std::ptr::null_mut(), 0, 0) });
+                stages.push(Stage {
+                    input,
+                    buffer: buffer(operand),
+                    rows,
+                    holds: (std::ptr::null_mut(), 0, 0),
+                });
             }
         }
+        let strided = sweep
+            .sinks
+            .iter()
+            .zip(&operands[sweep.inputs..])
+            .filter(|(sink, _)| **sink == Sink::Strided && copied.is_none());
+        let mut gathered: SmallVec<[Rect; 2]> =
+            strided.map(|(_, operand)| buffer(operand)).collect();
         let temp_size = |temp: &Temp| match temp {
             Temp::Cell(item) => item.0.len(),
             Temp::Run(width) => width * tile.run(),
         };
         let stage_size = |stage: &Stage| stage.rows * stage.buffer.row as usize;
         let mut scratch = Scratch::new(
-            sweep.steps.temps.iter().map(temp_size).chain(stages.iter().map(stage_size)),
+            sweep
+                .steps
+                .temps
+                .iter()
+                .map(temp_size)
+                .chain(stages.iter().map(stage_size))
+                .chain(gathered.iter().map(|buffer| tile.rows * buffer.row as usize)),
         );
         let mut slots: SmallVec<[*mut u8; 12]> = smallvec![std::ptr::null_mut(); operands.len()];
         for temp in &sweep.steps.temps {
@@ -230,7 +330,18 @@ impl<'a> Worker<'a> {
         for stage in &mut stages {
             stage.buffer.ptr = scratch.take(stage_size(stage));
         }
-        let worker = Worker { sweep, slots, rects: SmallVec::new(), stages, _scratch: scratch };
+        for buffer in &mut gathered {
+            buffer.ptr = scratch.take(tile.rows * buffer.row as usize);
+        }
+        let worker = Worker {
+            sweep,
+            slots,
+            rects: SmallVec::new(),
+            stages,
+            gathered,
+            copied,
+            _scratch: scratch,
+        };
         // SAFETY: the setup steps touch only temporaries, which have room for a run.
         unsafe { worker.steps(&sweep.steps.setup, tile.run()) };
         worker
@@ -279,6 +390,19 @@ impl<'a> Worker<'a> {
         mut reduce: impl FnMut(usize, *const u8),
     ) {
         let Sweep { tile, isa, inputs, steps, sinks, plan } = self.sweep;
+        if let Some(input) = self.copied {
+            let (to, from, width) =
+                (self.rects[*inputs], self.rects[input], plan.operands[input].dtype.itemsize());
+            let copy = if sinks[0] == Sink::Stream { copy::stream_rect } else { copy::copy };
+            // SAFETY: both are the tile, and they are apart (S4).
+            return unsafe { copy(*isa, to, from, rows, cols, width) };
+        }
+        let mut scattered: SmallVec<[(Rect, Rect); 2]> = SmallVec::new();
+        for (store, &buffer) in
+            (0..sinks.len()).filter(|&store| sinks[store] == Sink::Strided).zip(&self.gathered)
+        {
+            scattered.push((std::mem::replace(&mut self.rects[inputs + store], buffer), buffer));
+        }
         for stage in &mut self.stages {
             let (source, needed) = (self.rects[stage.input], rows.min(stage.rows));
             // A broadcast input is often the same from one tile to the next.
@@ -293,7 +417,16 @@ impl<'a> Worker<'a> {
                 Rect { row: if stage.rows == 1 { 0 } else { stage.buffer.row }, ..stage.buffer };
         }
         let (runs, run_rows) = if tile.flat { (1, rows) } else { (rows, 1) };
+        // Short pieces of distant rows come too irregularly for the processor to foresee.
+        let is_piece = |input: &usize| {
+            runs > 8 && self.rects[*input].row.unsigned_abs() > 4096 && self.rects[*input].col != 0
+        };
+        let pieces: SmallVec<[Rect; 2]> =
+            (0..*inputs).filter(is_piece).map(|input| self.rects[input]).collect();
         for row in 0..runs {
+            for piece in &pieces {
+                copy::fetch(piece.at(row + 4, 0), cols * piece.col as usize);
+            }
             for (slot, rect) in self.slots.iter_mut().zip(&self.rects) {
                 *slot = rect.at(row, 0);
             }
@@ -311,21 +444,17 @@ impl<'a> Worker<'a> {
                     match sink {
                         _ if from == to.ptr => {}
                         Sink::Stream => copy::stream(to.ptr, from, bytes),
-                        Sink::Dense | Sink::Aliased => to.ptr.copy_from_nonoverlapping(from, bytes),
-                        Sink::Strided => {
-                            let from = Rect {
-                                ptr: from,
-                                row: (cols * width) as isize,
-                                col: width as isize,
-                            };
-                            copy::copy(*isa, to, from, run_rows, cols, width);
-                        }
+                        _ => to.ptr.copy_from_nonoverlapping(from, bytes),
                     }
                 }
             }
             if let Some(slot) = steps.reduced {
                 reduce(row, self.slots[slot]);
             }
+        }
+        for (to, buffer) in scattered {
+            // SAFETY: the steps have filled the buffer with the tile.
+            unsafe { copy::copy(*isa, to, buffer, rows, cols, buffer.col as usize) };
         }
     }
 

@@ -101,12 +101,7 @@ impl Table {
     /// The input that is the index, and the axis that is the channel.
     fn roles(task: &Loop, isa: Isa) -> Option<(usize, Option<usize>)> {
         let (plan, inputs) = (&task.plan, &task.plan.operands[..task.inputs]);
-        // A look-up takes about as long as one addition per lane.
-        if plan.size() < 256 * USES_PER_ENTRY
-            || task.reduce.is_some()
-            || task.stores.len() != 1
-            || task.program.cost() < isa.lanes() * 3 / 2
-        {
+        if plan.size() < 256 * USES_PER_ENTRY || task.reduce.is_some() || task.stores.len() != 1 {
             return None;
         }
         let index = (0..inputs.len()).max_by_key(|&input| inputs[input].distinct(&plan.shape))?;
@@ -115,7 +110,10 @@ impl Table {
             .filter(|&axis| others().any(|(_, other)| other.strides[axis] != 0));
         let channel = varying.next();
         let channels = channel.map_or(1, |axis| plan.shape[axis]);
+        let banked = others().any(|(_, other)| !Tile::new(plan).is_uniform(other));
         let suits = inputs[index].dtype.itemsize() == 1
+            && task.program.cost()
+                >= lookup::cost(plan.operands[task.inputs].dtype.itemsize(), banked, isa)
             && !Tile::new(plan).is_uniform(&inputs[index])
             && varying.next().is_none()
             && channels <= MAX_CHANNELS
@@ -127,13 +125,14 @@ impl Table {
         let inputs = self.plan.operands.len() - 1;
         let mut sweep = Sweep::unlowered(&self.plan, inputs, 1, isa);
         let width = self.plan.operands[inputs].dtype.itemsize();
-        let kernel = if self.banked { lookup::banked(width) } else { lookup::single(width) };
+        let kernel = if self.banked { lookup::banked(width) } else { lookup::single(width, isa) };
         let buffered = sweep.sinks[0] != Sink::Dense;
         sweep.steps.temps.extend(buffered.then_some(Temp::Run(width)));
         let out = inputs + usize::from(buffered);
         sweep.steps.copies.push(buffered.then_some(out));
         let kernel = kernel.expect("every numeric width has a look-up");
         sweep.steps.each_run.push(Step::Kernel { kernel, out, args: [0, 1, 2], once: false });
+        sweep.widen_tile();
         sweep
     }
 }

@@ -14,7 +14,7 @@ use crate::error::{Error, Result};
 use crate::explain::{self, Pass};
 use crate::layout::{Dims, Layout, checked_bytes};
 use crate::program::{Program, Reduce, Value};
-use crate::runtime::fork::lock;
+use crate::runtime::fork::{generation, lock};
 use crate::runtime::host;
 use crate::runtime::locks::intersect;
 use crate::storage::{Producer, Storage, View};
@@ -121,8 +121,8 @@ impl Pending {
     }
 }
 
-#[derive(Default)]
-struct Graph(Mutex<Pending>);
+/// What is pending, and the fork generation in which it began.
+struct Graph(Mutex<Pending>, usize);
 
 impl Graph {
     /// Runs `body` on what is pending. It keeps the interpreter lock only if that needs no wait and
@@ -141,6 +141,11 @@ impl Graph {
 
 impl Producer for Graph {
     fn produce(&self) -> Result<()> {
+        if self.1 != generation()
+            && matches!(self.0.try_lock(), Err(std::sync::TryLockError::WouldBlock))
+        {
+            bail!(Value, "fuse: another thread was computing this tensor when the process forked");
+        }
         let is_quick = |pending: &Pending| {
             let work = |node: &Node| {
                 node.shape.iter().product::<usize>().saturating_mul(16 + node.program.cost())
@@ -264,7 +269,7 @@ pub fn fuse<T, E: From<Error>>(body: impl FnOnce() -> Result<T, E>) -> Result<T,
             drop(SCOPE.take());
         }
     }
-    let graph = Arc::<Graph>::default();
+    let graph = Arc::new(Graph(Mutex::default(), generation()));
     SCOPE.set(Some(Scope { graph: graph.clone(), exposed: vec![] }));
     RECORDING.set(true);
     let result = {

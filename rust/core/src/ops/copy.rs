@@ -1,8 +1,8 @@
 //! Casts, copies and assignment.
 
 use super::build::{Builder, coincide};
-use super::dense;
 use super::elementwise::{Arg, AsArg};
+use super::small;
 use crate::device::Device;
 use crate::dtype::DType;
 use crate::error::{Result, Tuple};
@@ -23,9 +23,16 @@ impl Tensor {
         if dtype.is_record() {
             return self.copy_records();
         }
-        let find =
-            |isa| if from == dtype { Cast::Bits } else { Cast::Plain }.kernel(from, dtype, isa);
-        if let Some(result) = dense::try_run("astype", &[Arg::Tensor(self)], (from, dtype), find)? {
+        // Only the register machine uses the float16 instructions, which repays planning.
+        let quick = match from == dtype {
+            true => small::try_copy(self),
+            false => small::try_run("astype", &[Arg::Tensor(self)], (&[from], dtype), 2, |isa| {
+                Cast::Plain
+                    .kernel(from, dtype, isa)
+                    .filter(|_| self.size() <= 512 || ![from, dtype].contains(&DType::F16))
+            }),
+        };
+        if let Some(result) = quick? {
             return Ok(result);
         }
         let (mut builder, value) = Builder::over("astype", self);

@@ -40,9 +40,26 @@ pub(crate) unsafe fn run(
     cpu: impl FnOnce(Isa, usize) -> Result<usize>,
     gpu: impl FnOnce() -> OnGpu,
 ) -> Result<()> {
+    let work = tensors.iter().fold(cost, |work, tensor| work.saturating_add(tensor.nbytes()));
+    // SAFETY: the caller's promise.
+    unsafe { run_for(op, tensors, work, cpu, gpu) }
+}
+
+/// As [`run`], given all the work in bytes, for an op that does not touch every element.
+///
+/// # Safety
+///
+/// As there.
+#[inline]
+pub(crate) unsafe fn run_for(
+    op: &'static str,
+    tensors: &[&Tensor],
+    work: usize,
+    cpu: impl FnOnce(Isa, usize) -> Result<usize>,
+    gpu: impl FnOnce() -> OnGpu,
+) -> Result<()> {
     let views: SmallVec<[&View; 4]> = tensors.iter().map(|tensor| &tensor.0).collect();
     let (last, isa) = (views.len() - 1, runtime::isa()?);
-    let work = tensors.iter().fold(cost, |work, tensor| work.saturating_add(tensor.nbytes()));
     let (isa, threads) = match tensors[last].device() {
         _ if tensors[last].size() == 0 => return Ok(()),
         Device::Cpu => (isa.name(), on_cpu(op, &views, last, work, || cpu(isa, work))?),
@@ -54,17 +71,23 @@ pub(crate) unsafe fn run(
 }
 
 /// Calls `work` on ranges of `items`, on as many threads as `bytes` of work repay, and counts those.
+#[inline]
 pub(crate) fn spread(
     items: usize,
     bytes: usize,
     work: impl Fn(std::ops::Range<usize>) + Sync,
 ) -> usize {
+    if pool::is_small(bytes) {
+        work(0..items);
+        return 1;
+    }
     let threads = pool::threads_for(items, bytes);
     pool::for_each(threads, items, &work);
     threads
 }
 
 impl Tensor {
+    #[inline]
     pub(crate) fn uninit(
         op: &str,
         shape: &[usize],
@@ -74,6 +97,7 @@ impl Tensor {
         View::uninit(op, shape, dtype, device).map(Tensor)
     }
 
+    #[inline]
     pub(crate) fn address(&self) -> Result<usize> {
         self.0.address()
     }
@@ -85,10 +109,14 @@ impl Tensor {
 
     /// The values as `dtype`: row-major, dense and aligned, and copied only if need be.
     pub(crate) fn packed(&self, dtype: DType) -> Result<Tensor> {
-        let ready = self.dtype() == dtype
+        if self.is_packed(dtype)? { Ok(self.clone()) } else { self.astype(dtype) }
+    }
+
+    #[inline]
+    pub(crate) fn is_packed(&self, dtype: DType) -> Result<bool> {
+        Ok(self.dtype() == dtype
             && self.is_contiguous()
-            && self.address()?.is_multiple_of(dtype.alignment());
-        if ready { Ok(self.clone()) } else { self.astype(dtype) }
+            && self.address()? & (dtype.alignment() - 1) == 0)
     }
 
     /// The elements before, along and after an axis, and that axis.
@@ -119,7 +147,9 @@ pub(crate) unsafe fn each_lane(
     let (blocks, widths) =
         (inner.div_ceil(MOST), [input, out].map(|tensor| tensor.dtype().itemsize()));
     Ok(spread(outer * blocks, work, |tasks| {
-        for (at, first) in tasks.map(|task| (task / blocks, task % blocks * MOST)) {
+        for (at, first) in tasks
+            .map(|task| if blocks == 1 { (task, 0) } else { (task / blocks, task % blocks * MOST) })
+        {
             let (input, out) = (
                 pointer(from + (at * len * inner + first) * widths[0]),
                 pointer(to + (at * out_len * inner + first) * widths[1]),

@@ -1,7 +1,7 @@
 //! The ops of the op table, with broadcasting and promotion.
 
 use super::build::Builder;
-use super::dense;
+use super::small;
 use crate::dtype::{DType, Kind};
 use crate::error::Result;
 use crate::program::{Cast, Expr, Op, Rule, Signature, Value};
@@ -93,14 +93,18 @@ fn run(op: Op, args: &[Arg], out: Option<&Tensor>) -> Result<Tensor> {
         });
     }
     let signature @ Signature { compute, raw, result } = op.signature(common);
+    let from = [if op == Op::Where { DType::Bool } else { compute }, compute, compute];
     let special = op == Op::Pow
+        || op == Op::Where && args[0].tensor().is_none()
         || op.rule() == Rule::Compare
             && args.iter().filter_map(Arg::scalar).any(|scalar| scalar.overflows(common));
     if out.is_none()
         && raw == result
         && !special
         && let Some(result) =
-            dense::try_run(op.name(), args, (compute, raw), |isa| op.kernel(compute, isa))?
+            small::try_run(op.name(), args, (&from[..args.len()], raw), op.cost(), |isa| {
+                op.kernel(compute, isa)
+            })?
     {
         return Ok(result);
     }

@@ -102,7 +102,7 @@ fn separate(x: &Tensor, index: &[Index]) -> Result<(Tensor, Vec<Term>, usize)> {
             }
             Index::Tensor(positions) if positions.dtype().is_integer() => {
                 terms.push(Term {
-                    positions: positions.clone(),
+                    positions: Tensor::clone(positions),
                     extent: view.shape()[axis],
                     stride: view.strides()[axis],
                     axis: Some(own),
@@ -376,6 +376,11 @@ impl Selection {
 
 impl Tensor {
     pub(super) fn gather(&self, index: &[Index]) -> Result<Tensor> {
+        if let [Index::Tensor(only)] = index
+            && let Some(picked) = super::pick::try_pick(self, only)?
+        {
+            return Ok(picked);
+        }
         let selection = Selection::new(self, index)?;
         let out = Tensor::uninit("index", &selection.shape, self.dtype(), self.device())?;
         selection.transfer(self, &out, false).map(|()| out)
@@ -430,7 +435,7 @@ impl Tensor {
     /// The elements at `indices` along an axis.
     pub fn take(&self, indices: &Tensor, axis: isize) -> Result<Tensor> {
         let mut index = vec![Index::from(..); resolve_axis("take", axis, self.ndim())?];
-        index.push(Index::Tensor(indices.positions_only("take")?));
+        index.push(Index::from(indices.positions_only("take")?));
         self.gather(&index)
     }
 
@@ -455,7 +460,7 @@ impl Tensor {
             }
         };
         self.gather(
-            &(0..rank).map(|axis| entry(axis).map(Index::Tensor)).collect::<Result<Vec<_>>>()?,
+            &(0..rank).map(|axis| entry(axis).map(Index::from)).collect::<Result<Vec<_>>>()?,
         )
     }
 

@@ -1,7 +1,7 @@
 //! Indices, and the views that basic ones give.
 
 use crate::error::{Result, Tuple};
-use crate::layout::{Dims, Layout, MAX_RANK, Strides};
+use crate::layout::{Layout, MAX_RANK, zeros};
 use crate::tensor::Tensor;
 use std::ops::{Range, RangeFrom, RangeFull, RangeInclusive, RangeTo};
 
@@ -16,6 +16,7 @@ pub struct Slice {
 
 impl Slice {
     /// The first position and the number of positions, on an axis of length `extent`.
+    #[inline]
     fn resolve(self, extent: usize) -> Result<(isize, usize)> {
         let (extent, step) = (extent as isize, self.step);
         let (first, end) = if step > 0 { (0, extent) } else { (extent - 1, -1) };
@@ -25,7 +26,9 @@ impl Slice {
         let distance = ((stop - start) * step.signum()).max(0) as usize;
         match step.unsigned_abs() {
             0 => bail!(Value, "index: a slice's step cannot be zero"),
-            1 => Ok((start, distance)),
+            step if step.is_power_of_two() => {
+                Ok((start, (distance + (step - 1)) >> step.trailing_zeros()))
+            }
             step => Ok((start, distance.div_ceil(step))),
         }
     }
@@ -44,10 +47,11 @@ pub enum Index {
     /// As many whole axes as the other entries leave: Python's `...`.
     Ellipsis,
     /// Integer positions, or a bool mask over as many axes as it has. The result is a copy.
-    Tensor(Tensor),
+    Tensor(Box<Tensor>),
 }
 
 impl From<Slice> for Index {
+    #[inline]
     fn from(slice: Slice) -> Index {
         Index::Slice(slice)
     }
@@ -55,7 +59,13 @@ impl From<Slice> for Index {
 
 impl From<&Tensor> for Index {
     fn from(tensor: &Tensor) -> Index {
-        Index::Tensor(tensor.clone())
+        tensor.clone().into()
+    }
+}
+
+impl From<Tensor> for Index {
+    fn from(tensor: Tensor) -> Index {
+        Index::Tensor(Box::new(tensor))
     }
 }
 
@@ -102,12 +112,18 @@ impl Tensor {
     }
 
     /// NumPy's `x[...]`. It is a view unless the index has a tensor.
+    #[inline]
     pub fn index(&self, index: &[Index]) -> Result<Tensor> {
-        if index.iter().any(|entry| matches!(entry, Index::Tensor(_))) {
-            return self.gather(index);
+        let (mut consumed, mut rank) = (0, self.ndim() as isize);
+        for entry in index {
+            match entry {
+                Index::At(_) => (consumed, rank) = (consumed + 1, rank - 1),
+                Index::Slice(_) => consumed += 1,
+                Index::NewAxis => rank += 1,
+                Index::Ellipsis => {}
+                Index::Tensor(_) => return self.gather(index),
+            }
         }
-        let consumed =
-            index.iter().filter(|entry| matches!(entry, Index::At(_) | Index::Slice(_))).count();
         let Some(spare) = self.ndim().checked_sub(consumed) else {
             bail!(
                 Index,
@@ -116,12 +132,21 @@ impl Tensor {
             );
         };
         let (shape, strides) = (self.shape(), self.strides());
-        let mut layout =
-            Layout { offset: self.offset(), shape: Dims::new(), strides: Strides::new() };
+        if rank as usize > MAX_RANK {
+            bail!(Index, "index: the result would have more than {MAX_RANK} axes");
+        }
+        let mut layout = Layout {
+            offset: self.offset(),
+            shape: zeros(rank as usize),
+            strides: zeros(rank as usize),
+        };
+        let (mut places, mut empty) =
+            (layout.shape.iter_mut().zip(layout.strides.iter_mut()), false);
         let (mut axis, mut moved, mut elided) = (0, 0isize, false);
         let mut keep = |extent, stride| {
-            layout.shape.push(extent);
-            layout.strides.push(stride);
+            if let Some(place) = places.next() {
+                (*place.0, *place.1, empty) = (extent, stride, empty || extent == 0);
+            }
         };
         for entry in index {
             match *entry {
@@ -160,10 +185,7 @@ impl Tensor {
             }
         }
         (axis..shape.len()).for_each(|axis| keep(shape[axis], strides[axis]));
-        if layout.shape.len() > MAX_RANK {
-            bail!(Index, "index: the result would have more than {MAX_RANK} axes");
-        }
-        if !layout.shape.contains(&0) {
+        if !empty {
             layout.offset = layout.offset.wrapping_add_signed(moved);
         }
         Ok(self.with(layout))

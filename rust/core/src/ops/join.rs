@@ -66,6 +66,9 @@ impl Tensor {
             shape[axis] =
                 shape[axis].checked_add(tensor.shape()[axis]).ok_or_else(|| too_big("concat"))?;
         }
+        if let Some(joined) = super::small::try_join("concat", tensors, axis, &shape)? {
+            return Ok(joined);
+        }
         let out = Tensor::uninit(
             "concat",
             &shape,

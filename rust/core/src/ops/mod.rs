@@ -3,7 +3,6 @@
 mod build;
 mod copy;
 mod create;
-mod dense;
 pub(crate) mod direct;
 mod elementwise;
 mod gather;
@@ -11,10 +10,12 @@ mod index;
 mod join;
 mod matmul;
 mod operators;
+mod pick;
 mod record;
 mod reduce;
 mod scan;
 mod search;
+mod small;
 mod sort;
 mod stats;
 

@@ -86,6 +86,18 @@ impl Tensor {
         }
         let count: usize =
             (0..shape.len()).filter(|&axis| axes.has(axis)).map(|axis| shape[axis]).product();
+        if reduction != Reduction::Mean {
+            let extent = |axis: usize| {
+                if axes.has(axis) { keepdims.then_some(1) } else { Some(shape[axis]) }
+            };
+            let result: Dims = (0..shape.len()).filter_map(extent).collect();
+            if let Some(result) = super::small::try_fold(op, self, (fold, dtype), axes, &result)? {
+                return Ok(result);
+            }
+            if count == 1 && matches!(fold, Fold::Min | Fold::Max) && dtype != DType::Bool {
+                return self.astype(dtype)?.shaped(&result);
+            }
+        }
         let kept = if self.size() == 0 {
             let value: f64 = match reduction {
                 Reduction::Min | Reduction::Max if count == 0 => {

@@ -53,8 +53,16 @@ impl Tensor {
             _ => DType::I64,
         };
         let (extents, own) = self.around(op, axis)?;
-        let input = crate::fuse(|| self.cast(dtype)?.cast(compute))?.packed(compute)?;
-        let result = input.scan(op, product, extents)?.cast(dtype)?;
+        let input = if dtype == compute {
+            self.packed(compute)?
+        } else {
+            crate::fuse(|| self.cast(dtype)?.cast(compute))?.packed(compute)?
+        };
+        let result = if extents[1] == 1 {
+            input.astype(dtype)?
+        } else {
+            input.scan(op, product, extents)?.cast(dtype)?
+        };
         if !initial {
             return Ok(result);
         }

@@ -5,7 +5,7 @@ use crate::device::Device;
 use crate::dtype::DType;
 use crate::error::{Result, Tuple};
 use crate::graph::fuse;
-use crate::layout::Order;
+use crate::layout::{Dims, Order};
 use crate::ops::Index;
 use crate::storage::pointer;
 use crate::task::on_cpu;
@@ -37,38 +37,55 @@ impl Tensor {
         if extents[1] == 0 {
             bail!(Value, "{op}: there are no elements to reduce in shape {}", Tuple(self.shape()));
         }
-        let values = self.packed(if self.dtype() == DType::Bool {
-            DType::U8
-        } else {
-            self.dtype().widened()
-        })?;
-        let kept = (0..self.ndim()).filter_map(|axis| {
+        let dtype = if self.dtype() == DType::Bool { DType::U8 } else { self.dtype().widened() };
+        if let Some(own) =
+            own.filter(|_| !self.is_contiguous() && self.is_dense(Order::ColumnMajor))
+        {
+            return self.t().arg_extreme(op, Some(-1 - own as isize), keepdims)?.t().contiguous();
+        }
+        let extent = |axis: usize| {
             if own.is_none_or(|own| own == axis) {
                 keepdims.then_some(1)
             } else {
                 Some(self.shape()[axis])
             }
-        });
-        values.shaped(&extents)?.best_positions(op)?.shaped(&kept.collect::<Vec<_>>())
+        };
+        let mut shape = Dims::new();
+        (0..self.ndim()).filter_map(extent).for_each(|extent| shape.push(extent));
+        if self.is_packed(dtype)? {
+            self.best_positions(op, extents, &shape)
+        } else {
+            self.astype(dtype)?.best_positions(op, extents, &shape)
+        }
     }
 
-    /// The best position along the middle of three axes, which is kept.
-    fn best_positions(&self, op: &'static str) -> Result<Tensor> {
-        let &[outer, len, inner] = self.shape() else { unreachable!("the caller gave three axes") };
+    /// The best position along the middle of three extents of a dense tensor, as a tensor of `shape`.
+    fn best_positions(
+        &self,
+        op: &'static str,
+        [outer, len, inner]: [usize; 3],
+        shape: &[usize],
+    ) -> Result<Tensor> {
         let (dtype, greatest) = (self.dtype(), op == "argmax");
         let part = match self.device() {
-            Device::Cpu if outer * inner == 1 => PART,
+            Device::Cpu if outer * inner == 1 && self.nbytes() > 8 * PART => PART,
             Device::Cpu => len,
             _ => GPU_PART,
         };
         let parts = len.div_ceil(part);
-        let out = Tensor::uninit(op, &[outer, parts, inner], DType::I64, self.device())?;
+        let (by_parts, is_final) = ([outer, parts, inner], parts == 1 || outer * inner == 0);
+        let out = Tensor::uninit(
+            op,
+            if is_final { shape } else { &by_parts },
+            DType::I64,
+            self.device(),
+        )?;
         let words @ [to, from, ..] =
             [out.address()?, self.address()?, len, inner, part, greatest.into()];
         // SAFETY: the tensors are dense and aligned, with these extents.
         unsafe {
             let cpu = |isa, work| {
-                let kernel = search::extreme(dtype.elem(), greatest, isa)
+                let kernel = search::extreme(dtype.elem(), greatest, inner == 1, isa)
                     .expect("each real type has a search");
                 if parts == 1 {
                     return each_lane(kernel, self, &out, [outer, len, inner], 1, work);
@@ -92,10 +109,12 @@ impl Tensor {
                 OnGpu::new("best_position", &[dtype], out.size(), &words)
             })?;
         }
-        if parts == 1 || out.size() == 0 {
-            return out.index(&[(..).into(), (..1).into()]);
+        if is_final {
+            return Ok(out);
         }
-        out.take_along_axis(&self.take_along_axis(&out, 1)?.best_positions(op)?, 1)
+        let bests = self.shaped(&[outer, len, inner])?.take_along_axis(&out, 1)?;
+        out.take_along_axis(&bests.best_positions(op, by_parts, &[outer, 1, inner])?, 1)?
+            .shaped(shape)
     }
 
     /// The positions of the true elements of the flattened tensor.
@@ -107,7 +126,7 @@ impl Tensor {
             let count = ranks.index(&[(-1).into()])?.item()?.to_f64() as usize;
             let out = Tensor::uninit("nonzero", &[count + 1], DType::I64, device)?;
             let places = flags.r#where(ranks.index(&[(1..).into()])?, 0)?;
-            out.scatter(&[Index::Tensor(places)], &Tensor::positions(flags.size(), device)?, true)?;
+            out.scatter(&[Index::from(places)], &Tensor::positions(flags.size(), device)?, true)?;
             return out.index(&[(1..).into()]);
         }
         let (from, len, parts) = (flags.address()?, flags.size(), flags.size().div_ceil(PART));

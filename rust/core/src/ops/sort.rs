@@ -55,7 +55,8 @@ impl Tensor {
             Tensor::zeroed(op, values.shape(), DType::I64)?
         };
         let (from, to, failed) = (values.address()?, out.address()?, AtomicBool::new(false));
-        let (count, work) = (self.size() / len.max(1), 64 * self.size());
+        let isa = crate::runtime::isa()?;
+        let (count, work) = (self.size() / len.max(1), 24 * self.size());
         let threads = on_cpu(op, &[&values.0, &out.0], 1, work, || {
             Ok(spread(count, work, |rows| {
                 let (values, positions) = (
@@ -65,6 +66,7 @@ impl Tensor {
                 // SAFETY: these rows are claimed, aligned, and this thread's alone.
                 let sort = || unsafe {
                     ndrs_kernels::sort::sort(
+                        isa,
                         dtype.elem(),
                         descending,
                         values,
@@ -79,7 +81,7 @@ impl Tensor {
         if failed.into_inner() {
             bail!(Memory, "{op}: cannot allocate room to sort {len} elements");
         }
-        explain::log_kernel(op, &[&values.0, &out.0], "baseline", threads);
+        explain::log_kernel(op, &[&values.0, &out.0], isa.name(), threads);
         out.swap_axes(axis, -1)?.contiguous()?.to(self.device())
     }
 
@@ -110,7 +112,7 @@ impl Tensor {
         } else {
             flat.sort(0, false)?
         };
-        sorted.index(&[Index::Tensor(sorted.starts()?)])
+        sorted.index(&[Index::from(sorted.starts()?)])
     }
 
     /// The distinct values, with where and how often they occur.
@@ -121,7 +123,7 @@ impl Tensor {
         let firsts = starts.flat_nonzero()?;
         let inverse = Tensor::uninit("unique", flat.shape(), DType::I64, self.device())?;
         inverse.scatter(
-            &[Index::Tensor(order.clone())],
+            &[Index::from(order.clone())],
             &(starts.cumulative_sum(0, None, false)? - 1)?,
             true,
         )?;

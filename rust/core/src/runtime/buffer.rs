@@ -20,7 +20,7 @@ const MAX_CACHED_BLOCKS: usize = 64;
 const MAX_AGE: Duration = Duration::from_secs(10);
 
 /// `NDRS_CACHE_BYTES`, or else an eighth of the machine's memory and at most 2 GiB.
-static CAP: LazyLock<usize> = LazyLock::new(|| {
+pub(super) static CAP: LazyLock<usize> = LazyLock::new(|| {
     let chosen = super::setting("NDRS_CACHE_BYTES").and_then(|bytes| bytes.parse().ok());
     chosen.unwrap_or((super::physical_memory() / 8).min(2 << 30))
 });
@@ -97,8 +97,12 @@ unsafe impl Sync for Buffer {}
 
 impl Buffer {
     /// Bytes with any contents, which must be written before they are read or shown.
+    #[inline]
     pub fn uninit(op: &str, bytes: usize) -> Result<Buffer> {
-        Buffer::new(op, bytes, false)
+        (bytes < LARGE)
+            .then(|| Buffer::heap(bytes, false))
+            .flatten()
+            .map_or_else(|| Buffer::new(op, bytes, false), Ok)
     }
 
     pub fn zeroed(op: &str, bytes: usize) -> Result<Buffer> {
@@ -116,6 +120,7 @@ impl Buffer {
         buffer.ok_or_else(|| error!(Memory, "{op}: cannot allocate {bytes} bytes"))
     }
 
+    #[inline]
     fn heap(bytes: usize, zeroed: bool) -> Option<Buffer> {
         let layout = Layout::from_size_align(bytes + ALIGN, 1).ok()?;
         // SAFETY: the size is not zero.

@@ -10,6 +10,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 static FORKS: AtomicUsize = AtomicUsize::new(0);
 
 /// A number that changes in the child of each fork since the first call.
+#[inline]
 pub(crate) fn generation() -> usize {
     static WATCHING: AtomicBool = AtomicBool::new(false);
     if !WATCHING.load(Acquire) {

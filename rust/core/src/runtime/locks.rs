@@ -141,6 +141,24 @@ pub(crate) fn with<T>(
     })
 }
 
+/// As [`with`], for work that cannot wait. A little of it is done under the table's own lock, which is
+/// quicker than being entered there.
+#[inline]
+pub(crate) fn briefly<T>(
+    op: &str,
+    claims: &[Claim],
+    bytes: usize,
+    work: impl FnOnce() -> Result<T>,
+) -> Result<T> {
+    if bytes <= 1 << 13 {
+        let entries = lock(&TABLE.get().entries);
+        if !entries.list.iter().any(|entry| conflicts(entry, claims)) {
+            return work();
+        }
+    }
+    with(op, claims, bytes, work)
+}
+
 /// Takes a claim for user code to hold.
 pub(crate) fn guard(op: &str, claim: Claim) -> Result<Lock> {
     let (claims, owner) = ([claim], Some(this_thread()));

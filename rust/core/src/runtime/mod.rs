@@ -30,10 +30,15 @@ fn setting(name: &str) -> Option<String> {
 }
 
 /// The instruction set in use: the best that the processor has, unless `NDRS_ISA` names another.
+#[inline]
 pub fn isa() -> Result<Isa> {
-    if let Some(&isa) = AVAILABLE.get(ISA.load(Relaxed)) {
-        return Ok(isa);
-    }
+    AVAILABLE.get(ISA.load(Relaxed)).map_or_else(first_isa, |&isa| Ok(isa))
+}
+
+#[cold]
+fn first_isa() -> Result<Isa> {
+    // Settled now, so that a fork cannot catch another thread in the middle of it.
+    let _ = (cache_size(), LazyLock::force(&buffer::CAP));
     match setting("NDRS_ISA") {
         Some(name) => choose_isa("NDRS_ISA", &name)?,
         None => ISA.store(AVAILABLE.len() - 1, Relaxed),

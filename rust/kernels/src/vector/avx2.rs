@@ -25,6 +25,12 @@ vector! {
     F32x8: 8;
     splat(value) = _mm256_set1_ps(value);
     mul_add(a, b, c) = _mm256_fmadd_ps(a, b, c);
+    load_i4(from, scale) = {
+        let word = _mm256_set1_epi32(from.cast::<i32>().read_unaligned());
+        let moved = _mm256_srlv_epi32(word, _mm256_setr_epi32(0, 4, 8, 12, 16, 20, 24, 28));
+        let codes = _mm256_cvtepi32_ps(_mm256_and_si256(moved, _mm256_set1_epi32(15)));
+        _mm256_fmadd_ps(codes, scale, _mm256_mul_ps(scale, _mm256_set1_ps(-8.0)))
+    };
     loads(from) {
         load_f32 = _mm256_loadu_ps(from.cast());
         load_f16 = _mm256_cvtph_ps(_mm_loadu_si128(from.cast()));
@@ -43,12 +49,6 @@ vector! {
             _mm256_mul_ps(_mm256_cvtph_ps(_mm_xor_si128(moved, top)), _mm256_set1_ps(256.0))
         };
         load_e5m2 = _mm256_cvtph_ps(_mm_unpacklo_epi8(_mm_setzero_si128(), _mm_loadu_si64(from)));
-        load_i4 = {
-            let word = _mm256_set1_epi32(from.cast::<i32>().read_unaligned());
-            let moved = _mm256_srlv_epi32(word, _mm256_setr_epi32(0, 4, 8, 12, 16, 20, 24, 28));
-            let codes = _mm256_cvtepi32_ps(_mm256_and_si256(moved, _mm256_set1_epi32(15)));
-            _mm256_sub_ps(codes, _mm256_set1_ps(8.0))
-        };
     }
     stores(v, to, STREAM) {
         store_f32 = if STREAM { _mm256_stream_ps(to.cast(), v) } else { _mm256_storeu_ps(to.cast(), v) };
@@ -86,6 +86,7 @@ vector! {
         or_nan = _mm256_blendv_ps(a, b, _mm256_cmp_ps::<_CMP_UNORD_Q>(b, b));
     }
     unary(x) {
+        in_i4_order = x;
         neg = _mm256_xor_ps(x, _mm256_set1_ps(-0.0));
         abs = _mm256_andnot_ps(_mm256_set1_ps(-0.0), x);
         sqrt = _mm256_sqrt_ps(x);

@@ -31,6 +31,12 @@ vector! {
     F32x16: 16;
     splat(value) = _mm512_set1_ps(value);
     mul_add(a, b, c) = _mm512_fmadd_ps(a, b, c);
+    load_i4(from, scale) = {
+        let words = _mm512_set1_epi64(from.cast::<i64>().read_unaligned());
+        let shifts = _mm512_setr_epi32(0, 0, 4, 4, 8, 8, 12, 12, 16, 16, 20, 20, 24, 24, 28, 28);
+        let levels = _mm512_setr_ps(-8., -7., -6., -5., -4., -3., -2., -1., 0., 1., 2., 3., 4., 5., 6., 7.);
+        _mm512_permutexvar_ps(_mm512_srlv_epi32(words, shifts), _mm512_mul_ps(levels, scale))
+    };
     loads(from) {
         load_f32 = _mm512_loadu_ps(from.cast());
         load_f16 = _mm512_cvtph_ps(_mm256_loadu_si256(from.cast()));
@@ -49,13 +55,6 @@ vector! {
             _mm512_mul_ps(_mm512_cvtph_ps(_mm256_xor_si256(moved, top)), _mm512_set1_ps(256.0))
         };
         load_e5m2 = _mm512_cvtph_ps(_mm256_slli_epi16::<8>(_mm256_cvtepu8_epi16(_mm_loadu_si128(from.cast()))));
-        load_i4 = {
-            let [low, high] = from.cast::<[i32; 2]>().read_unaligned();
-            let words = _mm512_mask_blend_epi32(0xff00, _mm512_set1_epi32(low), _mm512_set1_epi32(high));
-            let shifts = _mm512_broadcast_i32x8(_mm256_setr_epi32(0, 4, 8, 12, 16, 20, 24, 28));
-            let values = _mm512_setr_ps(-8., -7., -6., -5., -4., -3., -2., -1., 0., 1., 2., 3., 4., 5., 6., 7.);
-            _mm512_permutexvar_ps(_mm512_srlv_epi32(words, shifts), values)
-        };
     }
     stores(v, to, STREAM) {
         store_f32 = if STREAM { _mm512_stream_ps(to.cast(), v) } else { _mm512_storeu_ps(to.cast(), v) };
@@ -81,6 +80,7 @@ vector! {
         or_nan = _mm512_mask_mov_ps(a, _mm512_cmp_ps_mask::<_CMP_UNORD_Q>(b, b), b);
     }
     unary(x) {
+        in_i4_order = _mm512_permutexvar_ps(_mm512_setr_epi32(0, 8, 1, 9, 2, 10, 3, 11, 4, 12, 5, 13, 6, 14, 7, 15), x);
         neg = _mm512_xor_ps(x, _mm512_set1_ps(-0.0));
         abs = _mm512_abs_ps(x);
         sqrt = _mm512_sqrt_ps(x);

@@ -42,15 +42,23 @@ impl Isa {
     }
 }
 
-/// Asks for the cache line of any address, valid or not.
+/// Asks for the line of any address, valid or not: into the first cache if `NEAR`, or else the second.
 #[inline(always)]
-pub(crate) fn prefetch(address: *const u8) {
-    // SAFETY: these instructions are in each baseline, and never fault.
+pub(crate) fn prefetch<const NEAR: bool>(address: *const u8) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: every x86-64 processor has this instruction, which never faults.
     unsafe {
-        #[cfg(target_arch = "x86_64")]
-        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(address.cast());
-        #[cfg(target_arch = "aarch64")]
-        std::arch::asm!("prfm pldl1keep, [{}]", in(reg) address, options(nostack, readonly, preserves_flags));
+        use std::arch::x86_64::{_MM_HINT_T0, _MM_HINT_T1, _mm_prefetch};
+        if NEAR {
+            _mm_prefetch::<_MM_HINT_T0>(address.cast())
+        } else {
+            _mm_prefetch::<_MM_HINT_T1>(address.cast())
+        }
+    }
+    #[cfg(target_arch = "aarch64")]
+    // SAFETY: every AArch64 processor has this instruction, which never faults.
+    unsafe {
+        std::arch::asm!("prfm pldl2keep, [{}]", in(reg) address, options(nostack, readonly, preserves_flags));
     }
 }
 
@@ -72,8 +80,10 @@ pub(crate) trait Vector: Copy {
     unsafe fn load_i16(from: *const u8) -> Self;
     unsafe fn load_e4m3(from: *const u8) -> Self;
     unsafe fn load_e5m2(from: *const u8) -> Self;
-    /// Two to a byte, low half first, each stored with 8 added.
-    unsafe fn load_i4(from: *const u8) -> Self;
+    /// `scale` times codes that are two to a byte, low half first, each with 8 added. The lanes are in
+    /// the order that [`in_i4_order`](Self::in_i4_order) gives.
+    unsafe fn load_i4(from: *const u8, scale: Self) -> Self;
+    unsafe fn in_i4_order(self) -> Self;
 
     unsafe fn store_f32<const STREAM: bool>(self, to: *mut u8);
     unsafe fn store_f16<const STREAM: bool>(self, to: *mut u8);
@@ -98,6 +108,19 @@ pub(crate) trait Vector: Copy {
     unsafe fn sqrt(self) -> Self;
     unsafe fn round(self) -> Self;
 
+    /// It saturates.
+    #[inline(always)]
+    unsafe fn store_e4m3<const STREAM: bool>(self, to: *mut u8) {
+        let mut lanes = [0f32; 16];
+        // SAFETY: no vector has more lanes than that, and the caller has room for each.
+        unsafe {
+            self.store_f32::<false>(lanes.as_mut_ptr().cast());
+            for (i, &lane) in lanes.iter().enumerate().take(Self::LANES) {
+                *to.add(i) = crate::narrow::to_e4m3::<true>(lane);
+            }
+        }
+    }
+
     /// The sum of the lanes, taken pairwise.
     #[inline(always)]
     unsafe fn sum(self) -> f32 {
@@ -118,6 +141,7 @@ macro_rules! vector {
     ($name:ident: $lanes:literal;
      splat($value:ident) = $splat:expr;
      mul_add($p:ident, $q:ident, $r:ident) = $fused:expr;
+     load_i4($codes:ident, $scale:ident) = $decoded:expr;
      loads($from:ident) { $($load:ident = $loaded:expr;)+ }
      stores($v:ident, $to:ident, $stream:ident) { $($store:ident = $stored:expr;)+ }
      binary($a:ident, $b:ident) { $($binary:ident = $combined:expr;)+ }
@@ -132,6 +156,8 @@ macro_rules! vector {
             unsafe fn splat($value: f32) -> Self { Self($splat) }
             #[inline(always)]
             unsafe fn mul_add(self, Self($q): Self, Self($r): Self) -> Self { let $p = self.0; Self($fused) }
+            #[inline(always)]
+            unsafe fn load_i4($codes: *const u8, Self($scale): Self) -> Self { Self($decoded) }
             $(#[inline(always)]
             unsafe fn $load($from: *const u8) -> Self { Self($loaded) })+
             $(#[inline(always)]

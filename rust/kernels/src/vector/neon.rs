@@ -28,6 +28,11 @@ vector! {
     F32x4: 4;
     splat(value) = vdupq_n_f32(value);
     mul_add(a, b, c) = vfmaq_f32(c, a, b);
+    load_i4(from, scale) = {
+        let word = vdupq_n_u32(from.cast::<u16>().read_unaligned().into());
+        let moved = vshlq_u32(word, vld1q_s32([0, -4, -8, -12].as_ptr()));
+        vfmaq_f32(vmulq_n_f32(scale, -8.0), vcvtq_f32_u32(vandq_u32(moved, vdupq_n_u32(15))), scale)
+    };
     loads(from) {
         load_f32 = from.cast::<float32x4_t>().read_unaligned();
         load_f16 = widen(from.cast::<uint16x4_t>().read_unaligned());
@@ -43,11 +48,6 @@ vector! {
             vmulq_n_f32(widen(veor_u16(moved, top)), 256.0)
         };
         load_e5m2 = widen(vget_low_u16(vshll_n_u8::<8>(four_bytes!(from))));
-        load_i4 = {
-            let word = vdupq_n_u32(from.cast::<u16>().read_unaligned().into());
-            let moved = vshlq_u32(word, vld1q_s32([0, -4, -8, -12].as_ptr()));
-            vsubq_f32(vcvtq_f32_u32(vandq_u32(moved, vdupq_n_u32(15))), vdupq_n_f32(8.0))
-        };
     }
     stores(v, to, STREAM) {
         store_f32 = to.cast::<float32x4_t>().write_unaligned(v);
@@ -85,6 +85,7 @@ vector! {
         or_nan = vbslq_f32(vceqq_f32(b, b), a, b);
     }
     unary(x) {
+        in_i4_order = x;
         neg = vnegq_f32(x);
         abs = vabsq_f32(x);
         sqrt = vsqrtq_f32(x);

@@ -20,6 +20,10 @@ vector! {
     F32x4: 4;
     splat(value) = [value; 4];
     mul_add(a, b, c) = zip(zip(a, b, |a, b| a * b), c, |product, c| product + c);
+    load_i4(from, scale) = {
+        let codes = [*from & 15, *from >> 4, *from.add(1) & 15, *from.add(1) >> 4];
+        zip(map(codes, f32::from), scale, |code, scale| (code - 8.0) * scale)
+    };
     loads(from) {
         load_f32 = from.cast::<[f32; 4]>().read_unaligned();
         load_f16 = map(from.cast::<[u16; 4]>().read_unaligned(), from_f16);
@@ -30,7 +34,6 @@ vector! {
         load_i16 = map(from.cast::<[i16; 4]>().read_unaligned(), f32::from);
         load_e4m3 = map(from.cast::<[u8; 4]>().read(), from_e4m3);
         load_e5m2 = map(from.cast::<[u8; 4]>().read(), from_e5m2);
-        load_i4 = map([*from & 15, *from >> 4, *from.add(1) & 15, *from.add(1) >> 4], |code| f32::from(code) - 8.0);
     }
     stores(v, to, STREAM) {
         store_f32 = to.cast::<[f32; 4]>().write_unaligned(v);
@@ -49,6 +52,7 @@ vector! {
         or_nan = zip(a, b, |a, b| if b.is_nan() { b } else { a });
     }
     unary(x) {
+        in_i4_order = x;
         neg = map(x, |x| -x);
         abs = map(x, f32::abs);
         sqrt = map(x, f32::sqrt);
