@@ -2,13 +2,16 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(abspath $(VENV))/bin
-SOURCES := Cargo.toml Cargo.lock pyproject.toml $(shell find rust python -type f -not -path '*/__pycache__/*')
+SOURCES := Cargo.toml Cargo.lock pyproject.toml $(shell find rust/kernels rust/core rust/python python -type f -not -path '*/__pycache__/*')
+# The crates that are outside the workspace.
+APART := benches/rust rust/fuzz
 export PYO3_PYTHON := $(BIN)/python
 
 # Where the test group's NVRTC is, for the Rust tests that compile kernels.
 NVRTC = $(addprefix CUDA_PATH=,$(shell ls -d $(BIN)/../lib/python*/site-packages/nvidia/cu13 2>/dev/null))
 
-.PHONY: demo test test-large test-gpu test-emulated accuracy cuda-compile lint format bench wheel clean
+.PHONY: demo test test-large test-gpu test-emulated test-arm test-old-x86 test-programs test-packaging
+.PHONY: fuzz accuracy cuda-compile lint format bench bench-sweep bench-scaling bench-rust wheel clean
 
 demo: wheel $(VENV)/.demo
 	$(BIN)/python examples/photos.py
@@ -22,11 +25,42 @@ test-large: wheel $(VENV)/.test
 
 # Needs a GPU, and a $(PYTHON) that has the wheel and the test packages. It needs no Rust.
 test-gpu:
-	$(PYTHON) -m pytest --require-cuda -k cuda -m ''
+	$(PYTHON) -m pytest --require-cuda -k cuda -m 'not packaging'
 	compute-sanitizer --error-exitcode 1 --report-api-errors no $(PYTHON) -m pytest --require-cuda -k cuda
 
 test-emulated: wheel $(VENV)/.test
 	$(BIN)/python -m tests.emulator
+
+# The NEON kernels, from x86-64. It needs a cargo that has the aarch64-unknown-linux-gnu target, and
+# Debian's gcc-aarch64-linux-gnu, libc6-dev-arm64-cross and qemu-user.
+test-arm:
+	CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_LINKER=aarch64-linux-gnu-gcc \
+	CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_RUNNER="qemu-aarch64 -L /usr/aarch64-linux-gnu" \
+	cargo test --target aarch64-unknown-linux-gnu -p ndrs-kernels -p ndrs --tests
+
+# The kernels as processors with no AVX, and with no AVX-512, run them. It needs qemu-user.
+test-old-x86:
+	for cpu in core2duo Haswell; do \
+	  CARGO_TARGET_X86_64_UNKNOWN_LINUX_GNU_RUNNER="qemu-x86_64 -cpu $$cpu" \
+	  cargo test -p ndrs-kernels --tests || exit 1; \
+	done
+
+PROGRAMS ?= 1000000
+test-programs: wheel $(VENV)/.test
+	$(BIN)/python -m tests.programs 0 $(PROGRAMS)
+
+# Installs the last commit in every way. PYTHONS names the interpreters to try the wheel on.
+test-packaging: wheel $(VENV)/.test $(VENV)/.package
+	PYTHONS="$(PYTHONS)" $(BIN)/python -m pytest -m packaging -s
+
+# It needs `cargo install --locked cargo-fuzz`. RUSTC_BOOTSTRAP lets a stable compiler use AddressSanitizer.
+FUZZ ?= file folder pipeline signature dlpack
+SECONDS ?= 600
+fuzz:
+	cd rust/fuzz && for target in $(FUZZ); do \
+	  mkdir -p corpus/$$target && RUSTC_BOOTSTRAP=1 cargo fuzz run --fuzz-dir . $$target \
+	    corpus/$$target seeds/$$target -- -max_total_time=$(SECONDS) -timeout=20 || exit 1; \
+	done
 
 # The error of each vector math function over every float32. FUNCTIONS=exp,log chooses some.
 accuracy:
@@ -38,17 +72,29 @@ cuda-compile: $(VENV)/.test
 lint: wheel $(VENV)/.lint
 	cargo fmt --all --check
 	cargo clippy --workspace --all-targets --all-features -- -D warnings
+	for crate in $(APART); do \
+	  cargo fmt --manifest-path $$crate/Cargo.toml --check && \
+	  cargo clippy --manifest-path $$crate/Cargo.toml --target-dir target --all-targets -- -D warnings || exit 1; \
+	done
 	$(BIN)/ruff format --check
 	$(BIN)/ruff check
 	$(BIN)/mypy
 
 format: $(VENV)/.lint
 	cargo fmt --all
+	for crate in $(APART); do cargo fmt --manifest-path $$crate/Cargo.toml; done
 	$(BIN)/ruff format
 
 # `make bench ARGS="image frame"` runs some cases, and ARGS=--write updates docs/benchmarks.md.
 bench: wheel $(VENV)/.test
 	$(BIN)/python -m benches $(ARGS)
+
+bench-sweep bench-scaling: bench-%: wheel $(VENV)/.test
+	$(BIN)/python -m benches.$* $(ARGS)
+
+bench-rust: wheel
+	cd benches/rust && cargo bench
+	$(BIN)/python -m benches.criterion $(ARGS)
 
 wheel: $(VENV)/.installed
 
@@ -60,7 +106,7 @@ $(VENV)/.installed: $(SOURCES) $(VENV)/.build
 	touch $@
 
 # One stamp for each dependency group of pyproject.toml.
-$(addprefix $(VENV)/., build demo test lint): $(VENV)/.%: pyproject.toml | $(VENV)/.ready
+$(addprefix $(VENV)/., build demo test lint package): $(VENV)/.%: pyproject.toml | $(VENV)/.ready
 	$(BIN)/pip install -q --group $*
 	touch $@
 

@@ -42,10 +42,14 @@ def setting(device: str) -> str:
     return f"{machine() if device == 'cpu' else ndrs.cuda.device_name()}; {versions}."
 
 
+def markdown(head: list[str], rows: list[list[str]]) -> str:
+    rule = ["---", *["---:"] * (len(head) - 1)]
+    return "\n".join(f"| {' | '.join(row)} |" for row in [head, rule, *rows])
+
+
 def table(results: list[Result], device: str, summarise: bool) -> str:
     names = list(dict.fromkeys(name for result in results for name in result.seconds))
-    rows = [["Case", names[0], "first call", *names[1:], "Ratio", "Target"]]
-    rows.append(["---", *["---:"] * (len(rows[0]) - 1)])
+    rows = []
     for result in results:
         first, *rest = (milliseconds(result.seconds.get(name)) for name in names)
         target = f"{result.target:g}×" + " (missed)" * (result.ratio < result.target)
@@ -53,7 +57,7 @@ def table(results: list[Result], device: str, summarise: bool) -> str:
         rows.append([result.name, first, milliseconds(result.first_call), *rest, ratio, target])
     mean = statistics.geometric_mean(result.ratio for result in results)
     lost = ", ".join(result.name for result in results if result.ratio < 1) or "none"
-    lines = "\n".join(f"| {' | '.join(row)} |" for row in rows)
+    lines = markdown(["Case", names[0], "first call", *names[1:], "Ratio", "Target"], rows)
     summary = f"Geometric mean: {mean:.2f}× the best peer. Cases lost: {lost}."
     return "\n\n".join([setting(device), lines, *[summary] * summarise])
 

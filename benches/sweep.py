@@ -123,15 +123,17 @@ def ratio(work: str, spaces: list[dict[str, Any]], rounds: int) -> float:
 
 
 def summary(points: list[tuple[str, str, float]]) -> str:
-    rows = [
-        "| Family | Points | Geometric mean | Worst | Cliffs |",
-        "| --- | ---: | ---: | ---: | ---: |",
-    ]
+    rows = []
     for family in dict.fromkeys(point[0] for point in points):
         own = [point[2] for point in points if point[0] == family]
         rows.append(
-            f"| {family} | {len(own)} | {statistics.geometric_mean(own):.2f}× | {min(own):.2f}× "
-            f"| {sum(one < CLIFF for one in own)} |"
+            [
+                family,
+                str(len(own)),
+                f"{statistics.geometric_mean(own):.2f}×",
+                f"{min(own):.2f}×",
+                str(sum(one < CLIFF for one in own)),
+            ]
         )
     cliffs = [
         f"- `{name}`: {one:.2f}×"
@@ -141,7 +143,7 @@ def summary(points: list[tuple[str, str, float]]) -> str:
     return "\n\n".join(
         [
             f"{report.machine()}; NumPy {np.__version__}.",
-            "\n".join(rows),
+            report.markdown(["Family", "Points", "Geometric mean", "Worst", "Cliffs"], rows),
             "\n".join(["The cliffs:\n", *cliffs]) if cliffs else "There are no cliffs.",
         ]
     )

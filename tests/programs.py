@@ -118,7 +118,13 @@ def step(rng, arrays):
             return lambda v: ndrs.broadcast_to(v[i], shape), lambda v: np.broadcast_to(v[i], shape)
         case "bits" if a.dtype in INTS:
             dtype = pick(rng, [d for d in INTS + FLOATS if d.itemsize == a.itemsize])
-            return both(lambda v: v[i].view(dtype))
+            if dtype in INTS:
+                return both(lambda v: v[i].view(dtype))
+            # Read-only, since a NaN written to it would show its payload in the integers.
+            return (
+                lambda v: ndrs.broadcast_to(v[i].view(dtype), a.shape),
+                lambda v: np.broadcast_to(v[i].view(dtype), a.shape),
+            )
         case "reduce":
             axis = pick(
                 rng,

@@ -94,6 +94,15 @@ def test_names_cannot_reach_the_terminal_or_become_paths(command, tmp_path):
     )
 
 
+def test_a_config_with_pythons_words_for_floats(command, model, tmp_path):
+    limits = {"time_step_limit": [-np.inf, np.inf], "unset": np.nan, "name": "NaN Infinity"}
+    (model / "config.json").write_text(json.dumps(limits))
+    assert "position_ids" in ndrs.load(model)
+    command("convert", model, tmp_path / "out", "--dtype", "float16")
+    written = json.loads((tmp_path / "out/config.json").read_text())
+    assert repr(written) == repr(limits | {"dtype": "float16"})
+
+
 @pytest.mark.parametrize("dtype", [F16, BF16, F32, F64], ids=str)
 def test_convert_a_folder(dtype, command, model, tmp_path):
     out = tmp_path / "new/out"

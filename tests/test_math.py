@@ -88,8 +88,6 @@ def test_functions_of_two(name, dtype, backend, rng):
 def test_activations(name, dtype, backend, rng):
     mine, formula = ACTIVATIONS[name]
     x = np.concatenate([rng.uniform(-top, top, 150) for top in (1e-3, 3, 14, 37)]).astype(dtype)
-    if (name, dtype) == ("gelu_tanh", F64):
-        x = x[x > -1]
     assert ulps(mine(put(x, backend)), precisely(formula, x)).max() <= 4
     ends = mine(put(np.array([-np.inf, -1e30, np.nan, np.inf], dtype), backend)).tolist()
     assert (

@@ -78,3 +78,7 @@ pub use record::{Field, Record};
 pub use scalar::Scalar;
 pub use storage::{Access, CpuBytes, DataPtr};
 pub use tensor::{CpuSlice, CpuSliceMut, Foreign, Tensor};
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/rust.md")]
+struct Manual;

@@ -100,7 +100,7 @@ pub(super) fn op(op: Op, dtype: DType) -> &'static str {
         Op::Sigmoid => "gated(1, a)",
         Op::Silu => "gated(a, a)",
         Op::Gelu => "gelu(a)",
-        Op::GeluTanh => "gated(a, 1.5957691216057308 * a * (1 + 0.044715 * a * a))",
+        Op::GeluTanh => "gelu_tanh(a)",
         Op::Round => "rint(a)",
         Op::Sqrt => "sqrt(a)",
         Op::Exp => "exp(a)",

@@ -51,7 +51,7 @@ fn everything(dtype: DType) -> (Program, Value) {
         DType::of(crate::Kind::Unsigned, dtype.itemsize()).unwrap_or(dtype),
         Expr::Cast(Cast::Bits, x),
     )];
-    for &to in DType::ALL {
+    for &to in DType::ALL.iter().filter(|&&to| dtype.check_cast("astype", to).is_ok()) {
         results.extend([program.cast(x, to), program.cast_saturating(x, to, false)]);
     }
     let flag = program.cast(x, DType::Bool);

@@ -141,7 +141,8 @@ pub(super) fn config_in(folder: &Path) -> Result<Option<Value>> {
     if !path.exists() {
         return Ok(None);
     }
-    let config = Source::open(&path)?.json()?;
+    // Python writes these words for floats, though JSON lacks them. Nothing that is read here has one.
+    let config = Source::open(&path)?.json(&["-Infinity", "Infinity", "NaN"])?;
     Ok(config.get("quantization_config").filter(|config| !config.is_null()).cloned())
 }
 

@@ -56,7 +56,7 @@ fn is_one_of_many(name: &str) -> bool {
 
 /// Each shard of an index, with the names that it is said to hold.
 pub(super) fn read_index(source: &Source) -> Result<BTreeMap<PathBuf, BTreeSet<String>>> {
-    let (index, mut shards) = (source.json()?, BTreeMap::<_, BTreeSet<_>>::new());
+    let (index, mut shards) = (source.json(&[])?, BTreeMap::<_, BTreeSet<_>>::new());
     let Some(map) = index["weight_map"].as_object() else {
         return Err(source.invalid("this is not a shard index: it has no weight_map"));
     };

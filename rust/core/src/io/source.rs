@@ -170,8 +170,9 @@ impl Source {
         io::Seek::rewind(&mut &self.file).map(|()| &self.file).map_err(|error| self.failed(error))
     }
 
-    /// The JSON of a whole file, which may start with a byte order mark.
-    pub fn json(&self) -> Result<serde_json::Value> {
+    /// The JSON of a whole file, which may start with a byte order mark. The words `as_null` are
+    /// replaced wherever they stand, in strings too.
+    pub fn json(&self, as_null: &[&str]) -> Result<serde_json::Value> {
         if self.len > MAX_JSON {
             return Err(
                 self.invalid(format!("its {} bytes are past the limit of {MAX_JSON}", self.len))
@@ -179,9 +180,11 @@ impl Source {
         }
         let bytes = self.bytes(0, self.len as usize, "the text")?;
         self.refuse_placeholder(&bytes)?;
-        let text = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes);
-        serde_json::from_slice(text)
-            .map_err(|why| self.invalid(format!("this is not valid UTF-8 JSON: {why}")))
+        let text = String::from_utf8(bytes)
+            .map_err(|why| self.invalid(format!("this is not UTF-8: {why}")))?;
+        let text = as_null.iter().fold(text, |text, word| text.replace(word, "null"));
+        serde_json::from_str(text.trim_start_matches('\u{feff}'))
+            .map_err(|why| self.invalid(format!("this is not valid JSON: {why}")))
     }
 
     /// Names what is left of a download that did not happen, from its first bytes.

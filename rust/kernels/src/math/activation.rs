@@ -35,8 +35,9 @@ fn gated32<const FMA: bool>(x: f32, u: f32, rest: f32) -> f32 {
 }
 
 #[inline(always)]
-fn gated64<const FMA: bool>(x: f64, u: f64) -> f64 {
+fn gated64<const FMA: bool>(x: f64, u: f64, rest: f64) -> f64 {
     let (near_one, first, second) = exp64_parts::<FMA>(-u.abs());
+    let near_one = mad64::<FMA>(near_one, if u < 0.0 { rest } else { -rest }, near_one);
     let quotient = x / (1.0 + near_one * first * second);
     if u < -760.0 {
         -0.0
@@ -54,24 +55,32 @@ pub(super) fn silu32<const FMA: bool>(x: f32) -> f32 {
 
 #[inline(always)]
 pub(super) fn silu64<const FMA: bool>(x: f64) -> f64 {
-    gated64::<FMA>(x, x)
+    gated64::<FMA>(x, x, -0.0)
 }
 
-/// (1 + tanh u) / 2 is sigmoid(2u), and this is 2u.
-#[inline(always)]
-fn cubic(x: f64) -> f64 {
-    1.5957691216057308 * x * (1.0 + 0.044715 * x * x)
-}
+/// (1 + tanh u) / 2 is sigmoid(2u), and 2u is x (A + B x²). Each has a high and a low part.
+const A: (f64, f64) = (1.5957691216057308, -9.96930880911092e-17);
+const B: (f64, f64) = (0.07135481627260025, -6.175149918155315e-19);
 
 #[inline(always)]
 pub(super) fn gelu_tanh32<const FMA: bool>(x: f32) -> f32 {
-    let u = cubic(if x.abs() > 20.0 { 20f32.copysign(x) } else { x }.into());
+    let t = f64::from(if x.abs() > 20.0 { 20f32.copysign(x) } else { x });
+    let u = t * (A.0 + B.0 * t * t);
     gated32::<FMA>(x, u as f32, (u - f64::from(u as f32)) as f32)
 }
 
 #[inline(always)]
 pub(super) fn gelu_tanh64<const FMA: bool>(x: f64) -> f64 {
-    gated64::<FMA>(x, cubic(x))
+    let t = if x.abs() > 40.0 { 40f64.copysign(x) } else { x };
+    let square = t * t;
+    let term = B.0 * square;
+    let sum = A.0 + term;
+    // What the roundings of the square, the term and the sum lost.
+    let lost = B.0 * t.mul_add(t, -square)
+        + B.0.mul_add(square, -term)
+        + (A.0.min(term) - (sum - A.0.max(term)));
+    let rest = t.mul_add(sum, -(t * sum)) + t * (lost + A.1 + B.1 * square);
+    gated64::<FMA>(x, t * sum, rest)
 }
 
 /// t Φ(−t) = exp(−t²/2) · v · (3/2 + v p(v)) for v = t / (3 + t), with p minimax.

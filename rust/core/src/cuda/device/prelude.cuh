@@ -32,10 +32,13 @@ template <class T> INLINE T constant(const u64* words) {
 }
 
 template <class T, bool ALIGNED> INLINE T read(const char* from) {
-  if constexpr (ALIGNED) return *(const T*)from;
-  struct { char bytes[sizeof(T)]; } parts;
-  UNROLL for (int i = 0; i < int(sizeof(T)); i++) parts.bytes[i] = from[i];
-  return bit_cast<T>(parts);
+  if constexpr (ALIGNED) {
+    return *(const T*)from;
+  } else {
+    struct { char bytes[sizeof(T)]; } parts;
+    UNROLL for (int i = 0; i < int(sizeof(T)); i++) parts.bytes[i] = from[i];
+    return bit_cast<T>(parts);
+  }
 }
 
 template <bool ALIGNED, class T> INLINE void write(char* to, T value) {
@@ -156,6 +159,16 @@ INLINE f64 gated(f64 x, f64 u) {
   const f64 tail = exp(-fabs(u)), quotient = x / (1 + tail);
   if (u < -700) return u < -1500 ? copysign(0.0, x) : quotient * exp(u / 2) * exp(u / 2);
   return u < 0 ? quotient * tail : quotient;
+}
+
+// As gelu_tanh64 of the CPU, which carries what the roundings of the exponent lose.
+INLINE f64 gelu_tanh(f64 x) {
+  const f64 A = 1.5957691216057308, B = 0.07135481627260025, t = fabs(x) > 40 ? copysign(40.0, x) : x;
+  const f64 square = t * t, term = B * square, sum = A + term, u = t * sum;
+  const f64 lost = B * fma(t, t, -square) + fma(B, square, -term) + (fmin(A, term) - (sum - fmax(A, term)));
+  const f64 rest = fma(t, sum, -u) + t * (lost - 9.96930880911092e-17 - 6.175149918155315e-19 * square);
+  const f64 near = gated(x, u);
+  return u < 0 && near != 0 ? fma(near, rest / (1 + exp(u)), near) : near;
 }
 
 INLINE f64 gelu(f64 x) {
