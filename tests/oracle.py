@@ -93,6 +93,9 @@ def elementwise(name, *operands):
         return np.where(cast(operands[0], BOOL), *(operand(x, dtype) for x in operands[1:]))
     if name.startswith("logical"):
         return getattr(np, name)(*(cast(x, BOOL) for x in operands))
+    if name in COMPARISONS and all(not is_weak(x) and x.dtype in INTS for x in operands):
+        # They are exact, though int64 and uint64 promote to float64.
+        return np.asarray(getattr(np, name)(*operands))
     dtype = promote(*operands)
     if name == "complex":
         part = promote(dtype, F32)

@@ -122,6 +122,18 @@ def test_sorting(device, rng):
         )
 
 
+@pytest.mark.parametrize("threads", [2, 5])
+def test_threads_share_the_sort_of_one_long_row(threads, backend, rng):
+    ndrs.set_num_threads(threads)
+    for dtype in [F32, F64, np.dtype("int32"), np.dtype("uint64"), F16]:
+        a = values(rng, (150_001,), dtype)
+        for row in [a, np.sort(a), a[rng.integers(0, 3, len(a))], np.full_like(a, 7)]:
+            # NumPy 2.4's default sort misplaces float16 on AVX-512.
+            want = np.sort(row, stable=True)
+            same(ndrs.sort(put(row, backend)), want, zeros=False)
+            same(ndrs.sort(put(row, backend), descending=True), want[::-1], zeros=False)
+
+
 def test_searching_and_sets(device, rng):
     for a, _ in arrays(rng, [BOOL, INTS[0], INTS[7], F32], most=500):
         x, others = put(a, device), np.sort(values(rng, (rng.integers(20),), a.dtype))

@@ -218,12 +218,13 @@ pub fn fetch(from: *const u8, bytes: usize) {
 /// As there, with a `width` of at most 16. Call [`fence`] before `dst` is touched again.
 pub unsafe fn stream_rect(isa: Isa, dst: Rect, src: Rect, rows: usize, cols: usize, width: usize) {
     #[cfg(target_arch = "x86_64")]
-    if isa.lanes() == 16 && src.row == width as isize && (rows | cols).is_multiple_of(16) {
-        if let Some(squares) = by_width!(@each [4 u32, 8 u64] width, T, crate::transpose::wide_squares::<T, true> as unsafe fn(_, _, _, _))
-        {
-            // SAFETY: the caller's promise, and the squares are whole.
-            return unsafe { squares(dst, src, rows, cols) };
-        }
+    if isa.lanes() == 16
+        && src.row == width as isize
+        && (rows | cols).is_multiple_of(16)
+        && let Some(squares) = by_width!(@each [4 u32, 8 u64] width, T, crate::transpose::wide_squares::<T, true> as unsafe fn(_, _, _, _))
+    {
+        // SAFETY: the caller's promise, and the squares are whole.
+        return unsafe { squares(dst, src, rows, cols) };
     }
     #[repr(align(64))]
     struct Block(std::mem::MaybeUninit<[[u8; BAND]; 16]>);

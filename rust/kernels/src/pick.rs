@@ -20,12 +20,13 @@ pub unsafe fn rows(
         ($bytes:expr) => {
             positions.iter().enumerate().all(|(at, &position)| {
                 let row = position.wrapping_add((position >> 63) & rows as i64) as usize;
-                // SAFETY: the row has just been checked.
-                (row < rows)
-                    .then(|| unsafe {
+                if row < rows {
+                    // SAFETY: the row has just been checked.
+                    unsafe {
                         out.add(at * $bytes).copy_from_nonoverlapping(source.at(row, 0), $bytes)
-                    })
-                    .is_some()
+                    }
+                }
+                row < rows
             })
         };
     }

@@ -11,17 +11,18 @@ use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyEllipsis, PyInt, PySlice, PyTuple};
 use smallvec::SmallVec;
 
+/// The slice that `key` is, if it is one.
 #[inline(always)]
-fn entry(key: &Object, device: Device) -> Result<Index> {
+fn slice(key: &Object) -> Result<Option<Slice>> {
     if !key.is_exact_instance_of::<PySlice>() {
-        return other_entry(key, device);
+        return Ok(None);
     }
     let (mut start, mut stop, mut step) = (0, 0, 0);
     // SAFETY: `key` is a live slice. Missing ends come back as extremes, which clamp alike.
     if unsafe { ffi::PySlice_Unpack(key.as_ptr(), &mut start, &mut stop, &mut step) } < 0 {
         return Err(PyErr::fetch(key.py()).into());
     }
-    Ok(Slice { start: Some(start), stop: Some(stop), step }.into())
+    Ok(Some(Slice { start: Some(start), stop: Some(stop), step }))
 }
 
 fn other_entry(key: &Object, device: Device) -> Result<Index> {
@@ -57,7 +58,7 @@ fn other_entry(key: &Object, device: Device) -> Result<Index> {
     };
     // One integer in main memory is a plain index, and so gives a view.
     if array.ndim() == 0 && array.dtype().is_integer() && array.device() == Device::Cpu {
-        return entry(&scalar_object(key.py(), array.item()?)?, device);
+        return other_entry(&scalar_object(key.py(), array.item()?)?, device);
     }
     let own = key.is_exact_instance_of::<PyBool>() || is_homeless(key)?;
     let array = if own && array.size() == 0 { array.astype(DType::I64)? } else { array };
@@ -70,10 +71,15 @@ fn with_entries<T>(
     device: Device,
     body: impl FnOnce(&[Index]) -> Result<T>,
 ) -> Result<T> {
-    let Ok(tuple) = key.cast::<PyTuple>() else { return body(&[entry(key, device)?]) };
     let mut entries: SmallVec<[Index; 4]> = SmallVec::new();
-    for key in tuple.iter_borrowed() {
-        entries.push(entry(&key, device)?);
+    let keys = key.cast::<PyTuple>().ok();
+    for at in 0..keys.map_or(1, |keys| keys.len()) {
+        let key = keys.map_or(Ok(key.as_borrowed()), |keys| keys.get_borrowed_item(at))?;
+        // A slice is pushed from registers. Returned as an `Index`, it would stall on its way through memory.
+        match slice(&key)? {
+            Some(slice) => entries.push(slice.into()),
+            None => entries.push(other_entry(&key, device)?),
+        }
     }
     body(&entries)
 }

@@ -290,7 +290,7 @@ impl Selection {
                     unsafe {
                         let offsets =
                             std::slice::from_raw_parts(pointer(list).cast::<i64>().add(first), len);
-                        if run > 1 && stride != width as isize || run > 1 && step == 0 {
+                        if run > 1 && (stride != width as isize || step == 0) {
                             for (at, &offset) in offsets.iter().enumerate() {
                                 let (picked, packed) = (
                                     Rect {
@@ -342,12 +342,11 @@ impl Selection {
             )
         };
         let tensors = if scatter { [offsets, dense, x] } else { [offsets, x, dense] };
-        // SAFETY: as above, and the caller keeps `dense` apart from `x`.
         if size == 0 {
-            Ok(())
-        } else {
-            unsafe { direct::run("index", &tensors, 16 * blocks * count, cpu, gpu) }
+            return Ok(());
         }
+        // SAFETY: as above, and the caller keeps `dense` apart from `x`.
+        unsafe { direct::run("index", &tensors, 16 * blocks * count, cpu, gpu) }
     }
 
     /// Marks all but the last of each repeated offset as bad, for a GPU, whose threads have no order.

@@ -85,8 +85,14 @@ impl Tensor {
         // SAFETY: the tensors are dense and aligned, with these extents.
         unsafe {
             let cpu = |isa, work| {
-                let kernel = search::extreme(dtype.elem(), greatest, inner == 1, isa)
-                    .expect("each real type has a search");
+                // Less than a vector is quicker to compare one by one.
+                let kernel = search::extreme(
+                    dtype.elem(),
+                    greatest,
+                    inner == 1 && len * dtype.itemsize() >= 64,
+                    isa,
+                )
+                .expect("each real type has a search");
                 if parts == 1 {
                     return each_lane(kernel, self, &out, [outer, len, inner], 1, work);
                 }

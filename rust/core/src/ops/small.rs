@@ -235,10 +235,6 @@ fn run_unlike(
     let is_transposed = |tensor: &Tensor| {
         tensor.shape() == shape && !tensor.is_contiguous() && tensor.is_dense(Order::ColumnMajor)
     };
-    if from[0] == DType::F32 && to == DType::F32 && 4 * len > 2 * STAGED {
-        // The register machine takes a number as it is, which repays planning.
-        return Ok(None);
-    }
     if args.iter().filter_map(Arg::tensor).all(is_transposed)
         && (args.len() > 1 || to.itemsize() <= from[0].itemsize())
     {

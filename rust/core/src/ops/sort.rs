@@ -7,9 +7,13 @@ use crate::dtype::{DType, Kind};
 use crate::error::Result;
 use crate::explain;
 use crate::layout::resolve_axis;
+use crate::runtime::pool;
 use crate::storage::pointer;
 use crate::task::on_cpu;
 use crate::tensor::Tensor;
+use ndrs_kernels::sort as kernels;
+use smallvec::{SmallVec, smallvec};
+use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 /// The distinct values of a tensor, in ascending order. Each NaN is distinct.
@@ -57,25 +61,34 @@ impl Tensor {
         let (from, to, failed) = (values.address()?, out.address()?, AtomicBool::new(false));
         let isa = crate::runtime::isa()?;
         let (count, work) = (self.size() / len.max(1), 24 * self.size());
+        let at = |element: usize| pointer(from + element * dtype.itemsize());
+        let sort = |first: usize, rows: usize, len: usize| {
+            let positions = (op != "sort").then_some(pointer(to + first * 8));
+            // SAFETY: it is called under the claim below, on rows that are aligned and this thread's alone.
+            let sort = || unsafe {
+                kernels::sort(isa, dtype.elem(), descending, at(first), positions, rows, len)
+            };
+            failed.fetch_or(rows > 0 && sort().is_err(), Relaxed);
+        };
         let threads = on_cpu(op, &[&values.0, &out.0], 1, work, || {
-            Ok(spread(count, work, |rows| {
-                let (values, positions) = (
-                    pointer(from + rows.start * len * dtype.itemsize()),
-                    pointer(to + rows.start * len * 8),
-                );
-                // SAFETY: these rows are claimed, aligned, and this thread's alone.
-                let sort = || unsafe {
-                    ndrs_kernels::sort::sort(
-                        isa,
-                        dtype.elem(),
-                        descending,
-                        values,
-                        (op != "sort").then_some(positions),
-                        rows.len(),
-                        len,
-                    )
+            if count != 1 || op != "sort" {
+                return Ok(spread(count, work, |rows| sort(rows.start * len, rows.len(), len)));
+            }
+            // One row is shared out by splitting its longest part until each thread has one.
+            let mut parts: SmallVec<[Range<usize>; 2]> = smallvec![0..len; 1];
+            while parts.len() < pool::threads_for(len, work) {
+                let longest =
+                    parts.iter_mut().max_by_key(|part| part.len()).expect("there is a part");
+                // SAFETY: the part is claimed and aligned.
+                let below = unsafe {
+                    kernels::split(isa, dtype.elem(), descending, at(longest.start), longest.len())
                 };
-                failed.fetch_or(!rows.is_empty() && sort().is_err(), Relaxed);
+                let Some(middle) = below.map(|below| longest.start + below) else { break };
+                let upper = middle..std::mem::replace(&mut longest.end, middle);
+                parts.push(upper);
+            }
+            Ok(spread(parts.len(), work, |some| {
+                parts[some].iter().for_each(|part| sort(part.start, 1, part.len()))
             }))
         })?;
         if failed.into_inner() {

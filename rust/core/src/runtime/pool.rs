@@ -5,6 +5,7 @@
 
 use super::fork::{PerProcess, lock};
 use std::any::Any;
+use std::cell::Cell;
 use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::*};
@@ -117,6 +118,8 @@ struct Job {
     work: *const Work<'static>,
     items: usize,
     threads: usize,
+    /// Whether each thread's share is done from its last task to its first.
+    backwards: bool,
     claimed: Box<[AtomicBool]>,
     unfinished: AtomicUsize,
     caller: std::thread::Thread,
@@ -132,11 +135,12 @@ impl Job {
     /// Runs unclaimed tasks, starting from this thread's own share. That keeps a thread on the same
     /// part of a tensor from one op to the next, and so in its own cache.
     fn help(&self, first: usize) {
-        let tasks = self.claimed.len();
+        let (tasks, share) = (self.claimed.len(), self.claimed.len() / self.threads);
         for task in (first..tasks).chain((0..first).rev()) {
             if self.claimed[task].load(Relaxed) || self.claimed[task].swap(true, Relaxed) {
                 continue;
             }
+            let task = if self.backwards { task + share - 1 - 2 * (task % share) } else { task };
             let edge = |task: usize| (self.items as u128 * task as u128 / tasks as u128) as usize;
             // SAFETY: this task is unfinished, so `for_each` has not returned.
             let work = unsafe { &*self.work };
@@ -157,12 +161,15 @@ pub(crate) fn for_each(threads: usize, items: usize, work: &Work<'_>) {
     if threads <= 1 {
         return work(0..items);
     }
-    let tasks = items.min(threads * TASKS_PER_THREAD);
+    let tasks = threads * TASKS_PER_THREAD.min(items / threads);
+    // An op usually reads what the last one touched, whose end is the part that is still in the cache.
+    thread_local!(static BACKWARDS: Cell<bool> = const { Cell::new(false) });
     let job = Arc::new(Job {
         // SAFETY: only the lifetime changes, and this function outlasts every use.
         work: unsafe { std::mem::transmute::<*const Work<'_>, *const Work<'static>>(work) },
         items,
         threads,
+        backwards: BACKWARDS.replace(!BACKWARDS.get()),
         claimed: (0..tasks).map(|_| AtomicBool::new(false)).collect(),
         unfinished: AtomicUsize::new(tasks),
         caller: std::thread::current(),

@@ -217,6 +217,50 @@ fn argsort_rows<K: Key>(
     Ok(())
 }
 
+/// Moves the lesser half or so of a long row to its front and counts those, so that the two parts can
+/// be sorted apart. It does nothing where that would not be quick.
+///
+/// # Safety
+///
+/// The row is aligned and initialised, and has `len` real elements.
+#[cfg_attr(not(target_arch = "x86_64"), allow(unused_variables))]
+pub unsafe fn split(
+    isa: Isa,
+    elem: Elem,
+    descending: bool,
+    values: *mut u8,
+    len: usize,
+) -> Option<usize> {
+    #[cfg(target_arch = "x86_64")]
+    if isa.lanes() >= 8 && len >= 1024 {
+        use std::arch::x86_64::{__m256i, __m512i};
+        struct Partition<V>(V);
+        impl<V: quick::Words, K: Key> Body<(&mut [K], &mut usize)> for Partition<V> {
+            #[inline(always)]
+            unsafe fn run<const FMA: bool>((keys, below): (&mut [K], &mut usize)) {
+                let mut samples: [K; 255] = std::array::from_fn(|at| keys[keys.len() / 255 * at]);
+                // SAFETY: there are more than eight vectors, and the processor has them.
+                *below =
+                    unsafe { quick::partition::<V, K>(keys, *samples.select_nth_unstable(127).1) };
+            }
+        }
+        let (order, mut below) = (Order::new(elem, descending), 0);
+        // SAFETY: the caller's promise, and `isa` proves that the processor has the vectors.
+        return by_width!(@each [4 u32, 8 u64] elem.width(), K, unsafe {
+            let keys = std::slice::from_raw_parts_mut(values.cast::<K>(), len);
+            order.convert(isa, keys, false, false);
+            match isa.lanes() {
+                16 => crate::isa::avx512::<_, Partition<__m512i>>((&mut *keys, &mut below)),
+                _ => crate::isa::avx2::<_, Partition<__m256i>>((&mut *keys, &mut below)),
+            }
+            order.convert(isa, keys, true, false);
+            below
+        })
+        .filter(|&below| below > 0);
+    }
+    None
+}
+
 /// Sorts each of `rows` rows of `len` real elements in place; or, given `positions`, leaves them and
 /// writes there the stable order of each, as `i64`.
 ///

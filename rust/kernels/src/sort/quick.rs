@@ -276,7 +276,7 @@ unsafe fn network<V: Words, K: Key, const N: usize>(keys: &mut [K]) {
 
 /// Puts the keys below `pivot` first, and counts them. There must be more than eight vectors of them.
 #[inline(always)]
-unsafe fn partition<V: Words, K: Key>(keys: &mut [K], pivot: K) -> usize {
+pub(super) unsafe fn partition<V: Words, K: Key>(keys: &mut [K], pivot: K) -> usize {
     const HELD: usize = 4;
     let (per_key, step) = (size_of::<K>() / 4, HELD * V::COUNT);
     // SAFETY: what has been read leaves a gap at each end, and the smaller gap is read from next. So each
