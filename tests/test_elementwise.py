@@ -158,6 +158,17 @@ def test_signed_and_unsigned_compare_exactly(device):
         assert test(b, a).tolist() == list(map(test, unsigned, signed))
 
 
+def test_round_to_decimals(device, rng):
+    for dtype in [F32, F64]:
+        a = (rng.standard_normal(500) * 1000).astype(dtype)
+        for decimals in [-2, 1, 3]:
+            same(put(a, device).round(decimals), a.round(decimals))
+        ends = np.array([0, -0.0, 1.5, np.finfo(dtype).max, -np.inf, np.nan], dtype)
+        same(put(ends, device).round(400), ends)
+        same(put(ends[:4], device).round(-400), ends[:4] * 0)
+    same(put(np.array([2**62 + 1]), device).round(2), [2**62 + 1])
+
+
 def test_clip(backend, rng):
     for dtype in REALS * 3:
         x, low, high = draw(rng, 3, random_shape(rng), dtype)

@@ -219,9 +219,7 @@ def test_channels_axes_and_transposes_make_one_pass(backend, rng):
     )
     got = pipeline(put(x, backend))
     same(got, (x * np.array(scale) + shift).astype(F16).transpose(0, 3, 1, 2))
-    assert got.is_contiguous() and len(ndrs.explain(pipeline, put(x, backend))) == (
-        1 if backend == "cpu" else 3
-    )
+    assert got.is_contiguous() and len(ndrs.explain(pipeline, put(x, backend))) == 1
     same(
         chain(("Affine", {"scale": [1, 2], "axis": 0, "dtype": "bf16"}))(put(x, backend)),
         (x * np.array([1, 2])[:, None, None, None]).astype(BF16),

@@ -22,6 +22,8 @@ inline unsigned long long __umul64hi(unsigned long long a, unsigned long long b)
 template <class T> T atomicAdd(T* to, T by) { return (*to += by) - by; }
 template <class T> T atomicCAS(T* to, T expected, T with) { T old = *to; *to = old == expected ? with : old; return old; }
 inline double fma(double a, double b, double c) { return __builtin_fma(a, b, c); }
+inline double fmin(double a, double b) { return __builtin_fmin(a, b); }
+inline double fmax(double a, double b) { return __builtin_fmax(a, b); }
 template <class T> T atomicMax(T* to, T by) { T old = *to; *to = by > old ? by : old; return old; }
 
 #define UNARY(name) \

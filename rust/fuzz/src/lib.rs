@@ -8,6 +8,8 @@ use std::sync::LazyLock;
 pub fn write(name: &str, bytes: &[u8]) -> PathBuf {
     static FOLDER: LazyLock<tempfile::TempDir> = LazyLock::new(|| tempfile::tempdir().unwrap());
     let path = FOLDER.path().join(name);
+    // Some file systems flush a file that is truncated and written again.
+    drop(std::fs::remove_file(&path));
     std::fs::write(&path, bytes).unwrap();
     path
 }

@@ -6,6 +6,9 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
     if let Ok(kernel) = ndrs::cuda::ElementwiseKernel::new(inputs, outputs, "", name, "") {
         assert_eq!(kernel.arity().1, outputs.split(',').count());
         // All of it ends up in source code.
-        assert!(text.chars().all(|c| c.is_ascii_alphanumeric() || c.is_whitespace() || "_,".contains(c)));
+        assert!(
+            text.chars()
+                .all(|c| c.is_ascii_alphanumeric() || c.is_whitespace() || "_,".contains(c))
+        );
     }
 });

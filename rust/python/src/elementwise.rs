@@ -1,6 +1,6 @@
 //! One function for each row of the op table, and `clip`.
 
-use crate::args::{Input, Operand, Out, gather, with_out};
+use crate::args::{Input, Operand, Out, copied_out, gather, with_out};
 use crate::error::Result;
 use crate::tensor::{PyTensor, astype};
 use ndrs::{Arg, Op};
@@ -27,7 +27,7 @@ macro_rules! functions {
 
         pub fn register(module: &Bound<PyModule>) -> PyResult<()> {
             add_functions!(module, astype, clip, $($name),+);
-                        module.setattr("_OPS", Op::ALL.iter().map(|op| (op.name(), op.arity())).collect::<Vec<_>>())
+            module.setattr("_OPS", Op::ALL.iter().map(|op| (op.name(), op.arity())).collect::<Vec<_>>())
         }
     };
 }
@@ -62,9 +62,12 @@ impl PyTensor {
         clip(this.py(), Input::Tensor(this), min, max, out)
     }
 
-    /// The nearest integers, ties to even.
-    #[pyo3(signature = (*, out=None))]
-    fn round<'py>(&self, py: Python<'py>, out: Out<'py>) -> Returned<'py> {
-        call(py, Op::Round, &[Arg::Tensor(&self.0)], out)
+    /// Each element rounded to some decimal places, ties to even.
+    #[pyo3(signature = (decimals=0, *, out=None))]
+    fn round<'py>(&self, py: Python<'py>, decimals: i32, out: Out<'py>) -> Returned<'py> {
+        match decimals {
+            0 => call(py, Op::Round, &[Arg::Tensor(&self.0)], out),
+            _ => copied_out(py, "round", self.0.round_to(decimals), out),
+        }
     }
 }

@@ -288,6 +288,27 @@ impl Tensor {
         clip(self, Some(min.as_arg()), Some(max.as_arg()), None)
     }
 
+    /// Each element rounded to some decimal places, by scaling it as NumPy does. Where the scaling
+    /// would overflow, there are no such places to lose.
+    pub fn round_to(&self, decimals: i32) -> Result<Tensor> {
+        let dtype = self.dtype();
+        if decimals == 0 || decimals > 0 && dtype.kind() < Kind::Float {
+            return self.round();
+        }
+        if !dtype.is_float() {
+            bail!(Type, "round: {decimals} decimals are not supported for {dtype}");
+        }
+        let scale = 10f64.powf(decimals.unsigned_abs().into());
+        crate::fuse(|| {
+            let x = self.cast(dtype.widened())?;
+            let whole = if decimals > 0 { &x * scale } else { &x / scale }?.round()?;
+            let back = if decimals > 0 { &whole / scale } else { &whole * scale }?;
+            // A scale that is itself infinite would turn zero into NaN.
+            let back = whole.equal(0)?.r#where(&whole, back)?;
+            whole.isfinite()?.r#where(back, x)?.cast(dtype)
+        })
+    }
+
     /// Replaces each element by `op` of it and `other`, as Python's `+=` does.
     pub fn update(&self, op: Op, other: impl AsArg) -> Result<()> {
         apply_into(op, &[Arg::Tensor(self), other.as_arg()], self)
