@@ -62,7 +62,7 @@ fuzz:
 	    corpus/$$target seeds/$$target -- -max_total_time=$(SECONDS) -timeout=20 || exit 1; \
 	done
 
-# The error of each vector math function over every float32. FUNCTIONS=exp,log chooses some.
+# The error of each vector math function over every float32, at minutes each. FUNCTIONS=exp,log chooses some.
 accuracy:
 	cargo test --release -p ndrs-kernels --test accuracy -- --ignored --nocapture
 
