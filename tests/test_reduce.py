@@ -54,6 +54,21 @@ def test_extremes(name, backend, rng):
             )
 
 
+def test_many_long_rows(backend, rng):
+    for dtype in [F32, F64, *map(np.dtype, ["bool", "uint8", "int16", "int64"])]:
+        row_bytes = int(rng.integers(4200, 40_000))
+        rows, cols = 17_000_000 // row_bytes | 1, row_bytes // dtype.itemsize
+        a = np.resize(values(rng, (99_991,), dtype, special=False), (rows, cols + 1))[:, 1:]
+        a[5], a[6] = 0, 1
+        a[rng.integers(len(a), size=9), rng.integers(cols, size=9)] = (
+            np.nan if dtype.kind == "f" else 1
+        )
+        x = ndrs.asarray(a, device=backend)
+        for name in ["min", "max", *["sum"] * (dtype.kind != "f")]:
+            same(getattr(x, name)(axis=1), getattr(a, name)(axis=1))
+        same(ndrs.fuse(lambda x: abs(x).max(axis=1))(x), abs(a).max(axis=1))
+
+
 def test_negative_zero_is_the_lesser(backend):
     for shape in [(2, 2), (70, 70)]:
         x = put(np.where(np.eye(*shape), -0.0, 0.0), backend)

@@ -10,6 +10,9 @@ use crate::{Elem, Isa, Kernel, Run};
 pub struct Fold {
     /// Reduces the run at `args[0]`, which is not empty, to the one element at `out`.
     pub across: Kernel,
+    /// As `across`, for [`ABREAST`] rows of dense columns. It takes the results, the rows and their
+    /// length. Each lane is folded in order, which would not keep a long sum of floats accurate.
+    pub abreast: unsafe fn((*mut u8, Rect, usize)),
     /// Merges the run at `args[0]` into the run at `out`, element by element.
     pub merge: Kernel,
     /// Merges each of some rows of dense columns into the run at its first argument.
@@ -20,6 +23,9 @@ pub struct Fold {
 
 /// Takes the totals, the rows, their number and their length.
 pub type MergeRows = unsafe fn((*mut u8, Rect, usize, usize));
+
+/// Memory serves this many long streams faster than it does fewer, or shorter ones.
+pub const ABREAST: usize = 8;
 
 /// Independent accumulators in a floating-point fold. The same on every instruction set.
 const LANES: usize = 32;
@@ -37,6 +43,27 @@ macro_rules! fold {
                 let result: $T = $across(values, $identity, $merge);
                 // SAFETY: the output has room for one element.
                 unsafe { run.out.cast::<$T>().write_unaligned(result) };
+            }
+        }
+        struct Abreast;
+        impl Body<(*mut u8, Rect, usize)> for Abreast {
+            #[inline(always)]
+            unsafe fn run<const FMA: bool>((out, rect, len): (*mut u8, Rect, usize)) {
+                const PIECE: usize = 256 / size_of::<$T>();
+                let mut lanes: [[$T; PIECE]; ABREAST] = [[$identity; PIECE]; ABREAST];
+                // SAFETY: each row holds `len` elements, and the output has room for one for each row.
+                unsafe {
+                    for at in (0..len).step_by(PIECE) {
+                        for (row, lanes) in lanes.iter_mut().enumerate() {
+                            let (out, from) = (lanes.as_mut_ptr().cast(), rect.at(row, at).cast_const());
+                            Merge::run::<FMA>(Run { out, args: [from; 3], len: PIECE.min(len - at) });
+                        }
+                    }
+                    for (row, lanes) in lanes.iter().enumerate() {
+                        let out = out.add(row * size_of::<$T>());
+                        Across::run::<FMA>(Run { out, args: [lanes.as_ptr().cast(); 3], len: PIECE });
+                    }
+                }
             }
         }
         struct Merge;
@@ -92,6 +119,7 @@ macro_rules! fold {
         }
         Fold {
             across: $isa.compile::<Run, Across>(),
+            abreast: $isa.compile::<_, Abreast>(),
             merge: $isa.compile::<Run, Merge>(),
             merge_rows: $isa.compile::<_, Rows>(),
             clear,

@@ -113,13 +113,17 @@ impl Body<Job<'_>> for Rows {
                 }
                 continue;
             };
-            // A float32 cannot hold a large mean closely enough, so it is kept in two parts.
             let mean =
                 if centred { (sum(row, out.as_ptr(), |x| x) / len as f64) as f32 } else { 0.0 };
-            let rest =
-                if centred { (sum(row, next, |x| x - mean) / len as f64) as f32 } else { 0.0 };
+
+            let (mut rest, mut variance) =
+                (0.0, sum(row, next, |x| (x - mean) * (x - mean)) / len as f64);
+            // A float32 cannot hold a mean that is large beside the spread, so that is kept in two parts.
+            if f64::from(mean).powi(2) > variance {
+                rest = (sum(row, next, |x| x - mean) / len as f64) as f32;
+                variance = sum(row, next, |x| (x - mean - rest) * (x - mean - rest)) / len as f64;
+            }
             let deviation = |x: f32| x - mean - rest;
-            let variance = sum(row, next, |x| deviation(x) * deviation(x)) / len as f64;
             let scale = (variance + f64::from(eps)).sqrt().recip() as f32;
             match (weight, bias) {
                 (Some(weight), Some(bias)) => {
