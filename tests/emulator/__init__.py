@@ -20,16 +20,19 @@ HERE = Path(__file__).parent
 def environment(folder):
     """Builds the libraries in `folder`, and returns the environment in which ndrs finds them."""
     libraries = Path(folder) / "nvidia" / "cu13" / "lib"
-    libraries.mkdir(parents=True, exist_ok=True)
+    # Only the driver is on the library path, where PyTorch would otherwise find this cuBLAS.
+    driver = Path(folder) / "driver"
+    for made in (libraries, driver):
+        made.mkdir(parents=True, exist_ok=True)
     compiler = ["c++", "-std=c++17", "-O1", "-shared", "-fPIC", f'-DHERE="{HERE}"']
-    subprocess.run([*compiler, HERE / "driver.cpp", "-o", libraries / "libcuda.so"], check=True)
+    subprocess.run([*compiler, HERE / "driver.cpp", "-o", driver / "libcuda.so"], check=True)
     subprocess.run([*compiler, HERE / "nvrtc.cpp", "-o", libraries / "libnvrtc.so.13"], check=True)
 
-    blas = [HERE / "cublas.cpp", f"-L{libraries}", "-lcuda", "-o", libraries / "libcublas.so.13"]
+    blas = [HERE / "cublas.cpp", f"-L{driver}", "-lcuda", "-o", libraries / "libcublas.so.13"]
     subprocess.run([*compiler, *blas], check=True)
 
     def first(name, path):
         return {name: os.pathsep.join(filter(None, [str(path), os.environ.get(name)]))}
 
     kernels = {"NDRS_KERNEL_CACHE": str(Path(folder) / "kernels")}
-    return os.environ | first("LD_LIBRARY_PATH", libraries) | first("PYTHONPATH", folder) | kernels
+    return os.environ | first("LD_LIBRARY_PATH", driver) | first("PYTHONPATH", folder) | kernels
