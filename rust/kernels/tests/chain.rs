@@ -144,3 +144,19 @@ fn stores() {
         }
     });
 }
+
+#[test]
+fn fp8_at_every_tie_and_beside_it() {
+    let ties = (0..=u16::MAX).map(|top| u32::from(top) << 16);
+    let x: Vec<f32> =
+        ties.flat_map(|tie| [tie.wrapping_sub(1), tie, tie + 1]).map(f32::from_bits).collect();
+    let chain = [(Code::LoadF32, 0), (Code::StoreE4M3, 1)].map(|(code, slot)| Instr { code, slot });
+    for isa in Isa::available() {
+        let mut got = vec![0u8; x.len()];
+        // SAFETY: both slots hold that many elements, and the first is only read.
+        unsafe {
+            chain::run(isa, &chain, &[x.as_ptr().cast_mut().cast(), got.as_mut_ptr()], x.len())
+        };
+        assert!(got.into_iter().eq(x.iter().copied().map(to_e4m3::<true>)), "{isa:?}");
+    }
+}

@@ -75,6 +75,18 @@ vector! {
             let words = halves!(_mm_packs_epi32, ints);
             _mm_storeu_si64(to, _mm_packs_epi16(words, words))
         };
+        store_e4m3 = {
+            let size = _mm256_min_ps(_mm256_andnot_ps(_mm256_set1_ps(-0.0), v), _mm256_set1_ps(448.0));
+            let power = _mm256_max_ps(_mm256_and_ps(size, _mm256_set1_ps(f32::INFINITY)), _mm256_set1_ps(1.0 / 64.0));
+            let magic = _mm256_add_epi32(_mm256_castps_si256(power), _mm256_set1_epi32(20 << 23));
+            let steps = _mm256_sub_epi32(_mm256_castps_si256(_mm256_add_ps(size, _mm256_castsi256_ps(magic))), magic);
+            let base = _mm256_sub_epi32(_mm256_srli_epi32::<20>(magic), _mm256_set1_epi32(141 << 3));
+            let nan = _mm256_castps_si256(_mm256_cmp_ps::<_CMP_UNORD_Q>(v, v));
+            let sign = _mm256_slli_epi32::<7>(_mm256_srli_epi32::<31>(_mm256_castps_si256(v)));
+            let codes = _mm256_sub_epi32(_mm256_add_epi32(_mm256_add_epi32(steps, base), sign), nan);
+            let words = halves!(_mm_packs_epi32, codes);
+            _mm_storeu_si64(to, _mm_packus_epi16(words, words))
+        };
     }
     binary(a, b) {
         add = _mm256_add_ps(a, b);

@@ -69,6 +69,16 @@ vector! {
         };
         store_u8 = put_bytes!(to, v, 0.0, 255.0);
         store_i8 = put_bytes!(to, v, -128.0, 127.0);
+        store_e4m3 = {
+            let size = _mm512_min_ps(_mm512_abs_ps(v), _mm512_set1_ps(448.0));
+            let power = _mm512_max_ps(_mm512_and_ps(size, _mm512_set1_ps(f32::INFINITY)), _mm512_set1_ps(1.0 / 64.0));
+            let magic = _mm512_add_epi32(_mm512_castps_si512(power), _mm512_set1_epi32(20 << 23));
+            let steps = _mm512_castps_si512(_mm512_add_ps(size, _mm512_castsi512_ps(magic)));
+            let base = _mm512_sub_epi32(_mm512_srli_epi32::<20>(magic), _mm512_set1_epi32(141 << 3));
+            let codes = _mm512_mask_add_epi32(_mm512_set1_epi32(0x7f), _mm512_cmp_ps_mask::<_CMP_ORD_Q>(v, v), steps, base);
+            let sign = _mm512_and_si512(_mm512_srli_epi32::<24>(_mm512_castps_si512(v)), _mm512_set1_epi32(0x80));
+            _mm_storeu_si128(to.cast(), _mm512_cvtepi32_epi8(_mm512_or_si512(codes, sign)))
+        };
     }
     binary(a, b) {
         add = _mm512_add_ps(a, b);

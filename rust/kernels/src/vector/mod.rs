@@ -90,6 +90,9 @@ pub(crate) trait Vector: Copy {
     unsafe fn store_bf16<const STREAM: bool>(self, to: *mut u8);
     unsafe fn store_u8<const STREAM: bool>(self, to: *mut u8);
     unsafe fn store_i8<const STREAM: bool>(self, to: *mut u8);
+    /// It saturates. The vector forms add 2²⁰ times the value's power of two, or that of the least normal
+    /// code, so that the adder rounds it and leaves the number of steps in the low bits.
+    unsafe fn store_e4m3<const STREAM: bool>(self, to: *mut u8);
 
     unsafe fn add(self, other: Self) -> Self;
     unsafe fn sub(self, other: Self) -> Self;
@@ -107,19 +110,6 @@ pub(crate) trait Vector: Copy {
     unsafe fn abs(self) -> Self;
     unsafe fn sqrt(self) -> Self;
     unsafe fn round(self) -> Self;
-
-    /// It saturates.
-    #[inline(always)]
-    unsafe fn store_e4m3<const STREAM: bool>(self, to: *mut u8) {
-        let mut lanes = [0f32; 16];
-        // SAFETY: no vector has more lanes than that, and the caller has room for each.
-        unsafe {
-            self.store_f32::<false>(lanes.as_mut_ptr().cast());
-            for (i, &lane) in lanes.iter().enumerate().take(Self::LANES) {
-                *to.add(i) = crate::narrow::to_e4m3::<true>(lane);
-            }
-        }
-    }
 
     /// The sum of the lanes, taken pairwise.
     #[inline(always)]

@@ -74,6 +74,17 @@ vector! {
             let bytes = vqmovn_s16(vcombine_s16(words, words));
             to.cast::<u32>().write_unaligned(vget_lane_u32::<0>(vreinterpret_u32_s8(bytes)))
         };
+        store_e4m3 = {
+            let size = vminq_f32(vabsq_f32(v), vdupq_n_f32(448.0));
+            let power = vmaxq_u32(vandq_u32(vreinterpretq_u32_f32(size), vdupq_n_u32(0xff << 23)), vdupq_n_u32(121 << 23));
+            let magic = vaddq_u32(power, vdupq_n_u32(20 << 23));
+            let steps = vreinterpretq_u32_f32(vaddq_f32(size, vreinterpretq_f32_u32(magic)));
+            let base = vsubq_u32(vshrq_n_u32::<20>(magic), vdupq_n_u32(141 << 3));
+            let codes = vbslq_u32(vceqq_f32(v, v), vaddq_u32(steps, base), vdupq_n_u32(0x7f));
+            let words = vmovn_u32(vbslq_u32(vdupq_n_u32(0x80), vshrq_n_u32::<24>(vreinterpretq_u32_f32(v)), codes));
+            let bytes = vmovn_u16(vcombine_u16(words, words));
+            to.cast::<u32>().write_unaligned(vget_lane_u32::<0>(vreinterpret_u32_u8(bytes)))
+        };
     }
     binary(a, b) {
         add = vaddq_f32(a, b);

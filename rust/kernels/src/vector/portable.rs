@@ -41,6 +41,7 @@ vector! {
         store_bf16 = to.cast::<[u16; 4]>().write_unaligned(map(v, to_bf16));
         store_u8 = to.cast::<[u8; 4]>().write_unaligned(map(v, |x| x as u8));
         store_i8 = to.cast::<[i8; 4]>().write_unaligned(map(v, |x| x as i8));
+        store_e4m3 = to.cast::<[u8; 4]>().write_unaligned(map(v, to_e4m3::<true>));
     }
     binary(a, b) {
         add = zip(a, b, |a, b| a + b);
