@@ -10,9 +10,6 @@ use crate::{Elem, Isa, Kernel, Run};
 pub struct Fold {
     /// Reduces the run at `args[0]`, which is not empty, to the one element at `out`.
     pub across: Kernel,
-    /// As `across`, for [`ABREAST`] rows of dense columns. It takes the results, the rows and their
-    /// length. Each lane is folded in order, which would not keep a long sum of floats accurate.
-    pub abreast: unsafe fn((*mut u8, Rect, usize)),
     /// Merges the run at `args[0]` into the run at `out`, element by element.
     pub merge: Kernel,
     /// Merges each of some rows of dense columns into the run at its first argument.
@@ -23,9 +20,6 @@ pub struct Fold {
 
 /// Takes the totals, the rows, their number and their length.
 pub type MergeRows = unsafe fn((*mut u8, Rect, usize, usize));
-
-/// Memory serves this many long streams faster than it does fewer, or shorter ones.
-pub const ABREAST: usize = 8;
 
 /// Independent accumulators in a floating-point fold. The same on every instruction set.
 const LANES: usize = 32;
@@ -43,27 +37,6 @@ macro_rules! fold {
                 let result: $T = $across(values, $identity, $merge);
                 // SAFETY: the output has room for one element.
                 unsafe { run.out.cast::<$T>().write_unaligned(result) };
-            }
-        }
-        struct Abreast;
-        impl Body<(*mut u8, Rect, usize)> for Abreast {
-            #[inline(always)]
-            unsafe fn run<const FMA: bool>((out, rect, len): (*mut u8, Rect, usize)) {
-                const PIECE: usize = 256 / size_of::<$T>();
-                let mut lanes: [[$T; PIECE]; ABREAST] = [[$identity; PIECE]; ABREAST];
-                // SAFETY: each row holds `len` elements, and the output has room for one for each row.
-                unsafe {
-                    for at in (0..len).step_by(PIECE) {
-                        for (row, lanes) in lanes.iter_mut().enumerate() {
-                            let (out, from) = (lanes.as_mut_ptr().cast(), rect.at(row, at).cast_const());
-                            Merge::run::<FMA>(Run { out, args: [from; 3], len: PIECE.min(len - at) });
-                        }
-                    }
-                    for (row, lanes) in lanes.iter().enumerate() {
-                        let out = out.add(row * size_of::<$T>());
-                        Across::run::<FMA>(Run { out, args: [lanes.as_ptr().cast(); 3], len: PIECE });
-                    }
-                }
             }
         }
         struct Merge;
@@ -119,7 +92,6 @@ macro_rules! fold {
         }
         Fold {
             across: $isa.compile::<Run, Across>(),
-            abreast: $isa.compile::<_, Abreast>(),
             merge: $isa.compile::<Run, Merge>(),
             merge_rows: $isa.compile::<_, Rows>(),
             clear,
@@ -158,27 +130,38 @@ fn in_streams<T: Copy>(values: &[Unaligned<T>], mut total: T, merge: impl Fn(T, 
     in_order(&values[8 * part..], total, merge)
 }
 
+/// Merges two arrays. Taking them by value keeps them in registers, with no check for overlap.
+#[inline(always)]
+fn lanewise<T: Copy, const N: usize>(
+    mut a: [T; N],
+    b: [T; N],
+    merge: impl Fn(T, T) -> T,
+) -> [T; N] {
+    for i in 0..N {
+        a[i] = merge(a[i], b[i]);
+    }
+    a
+}
+
 /// Folds into [`LANES`] accumulators, then merges those pairwise.
 #[inline(always)]
-fn by_lanes<T: Copy>(values: &[Unaligned<T>], identity: T, merge: impl Fn(T, T) -> T) -> T {
+fn by_lanes<T: Copy>(values: &[Unaligned<T>], identity: T, merge: impl Fn(T, T) -> T + Copy) -> T {
     let mut lanes = [identity; LANES];
     let (blocks, rest) = values.as_chunks::<LANES>();
+    // SAFETY: each block that is asked for below is one of these.
+    let block =
+        |at: usize| unsafe { blocks.as_ptr().add(at).cast::<[T; LANES]>().read_unaligned() };
     // Eight parts are read side by side, since memory serves several streams faster than one.
     let part = blocks.len() / 8;
     for at in 0..part {
-        // SAFETY: each of the parts lies within the blocks.
-        let get = |k: usize, i: usize| unsafe { blocks.get_unchecked(k * part + at)[i].0 };
-        for (i, lane) in lanes.iter_mut().enumerate() {
-            let four = |k: usize| {
-                merge(merge(get(k, i), get(k + 1, i)), merge(get(k + 2, i), get(k + 3, i)))
-            };
-            *lane = merge(*lane, merge(four(0), four(4)));
-        }
+        let get = |k: usize| block(k * part + at);
+        let low = lanewise(lanewise(get(0), get(1), merge), lanewise(get(2), get(3), merge), merge);
+        let high =
+            lanewise(lanewise(get(4), get(5), merge), lanewise(get(6), get(7), merge), merge);
+        lanes = lanewise(lanes, lanewise(low, high, merge), merge);
     }
-    for block in &blocks[8 * part..] {
-        for i in 0..LANES {
-            lanes[i] = merge(lanes[i], block[i].0);
-        }
+    for at in 8 * part..blocks.len() {
+        lanes = lanewise(lanes, block(at), merge);
     }
     // Seeing the merge below, LLVM would shape the loop above around it, in narrow vectors.
     let mut lanes = std::hint::black_box(lanes);

@@ -177,22 +177,6 @@ fn folds() {
                         fresh(1, &|out| by_rows(out, 1)),
                         "fold {which} of {len} {elem:?} on {isa:?}"
                     );
-                    let (cols, count) = (len / fold::ABREAST, fold::ABREAST);
-                    let rect =
-                        Rect { ptr: from, row: (cols * width) as isize, col: width as isize };
-                    let each = |out: *mut u8, row: usize| {
-                        (fold.across)(Run {
-                            out: out.add(row * width),
-                            args: [rect.at(row, 0); 3],
-                            len: cols,
-                        })
-                    };
-                    if cols > 0 {
-                        assert_eq!(
-                            fresh(count, &|out| (fold.abreast)((out, rect, cols))),
-                            fresh(count, &|out| (0..count).for_each(|row| each(out, row)))
-                        );
-                    }
                     for cols in [1, len.div_ceil(17), len.div_ceil(9), len] {
                         let rect =
                             Rect { ptr: from, row: (cols * width) as isize, col: width as isize };

@@ -5,7 +5,7 @@ use crate::error::Result;
 use crate::plan::{Loop, Plan};
 use crate::program::{Expr, Fold, Op, Reduce};
 use crate::runtime::buffer::Buffer;
-use crate::runtime::{cache_size, pool};
+use crate::runtime::pool;
 use crate::storage::pointer;
 use ndrs_kernels::copy::{Rect, copy};
 use ndrs_kernels::{Run, fold};
@@ -24,8 +24,6 @@ const SPLIT_ELEMENTS: usize = 1 << 16;
 /// The most bytes of a run, and the most rows of a tile, that are reduced as they lie.
 const DIRECT_RUN: usize = 32 << 10;
 const DIRECT_ROWS: usize = 32;
-/// The fewest bytes in rows that are worth folding side by side.
-const ABREAST_RUN: usize = 4 << 10;
 
 /// A row of running totals.
 struct Totals {
@@ -148,8 +146,6 @@ pub(super) struct Reduction<'a> {
     finish: Option<Sweep<'a>>,
     /// The input that is reduced as it lies, if there is one.
     direct: Option<usize>,
-    /// Whether its rows are folded several at a time.
-    abreast: bool,
 }
 
 impl<'a> Reduction<'a> {
@@ -197,19 +193,9 @@ impl<'a> Reduction<'a> {
             Some((true, false)) => sweep.tile.rows = task.plan.rows().min(DIRECT_ROWS),
             _ => {}
         }
-        let pairwise = reduce.fold == Fold::Sum && !dtype.is_integer();
-        let abreast = direct.is_some()
-            && !pairwise
-            && task.plan.tile_reduced() == (false, true)
-            && sweep.tile.cols * dtype.itemsize() >= ABREAST_RUN
-            && task.plan.size() * dtype.itemsize() >= cache_size() / 2;
-        if abreast {
-            sweep.tile.rows = task.plan.rows().min(fold::ABREAST);
-        }
         Reduction {
             kernels,
-            pairwise,
-            abreast,
+            pairwise: reduce.fold == Fold::Sum && !dtype.is_integer(),
             width: dtype.itemsize(),
             inner: Grid::new(&task.plan, sweep.tile, true),
             finish: finish.map(|finish| Sweep::new(finish, isa)),
@@ -355,11 +341,6 @@ impl<'a> Reducer<'a> {
         inner.seek(at, steps.start);
         let (result_rows, result_cols) = self.reduction.results(sweep.extent(at, end));
         let len = result_rows * result_cols;
-        let direct = |at: &[usize]| {
-            let operand = &sweep.plan.operands[self.reduction.direct.unwrap_or(0)];
-            let (row, col) = operand.tile_strides();
-            Rect { ptr: pointer(operand.at(at)), row, col }
-        };
         // SAFETY: `new` sized the totals and `spare` for these uses, and each run holds its rows.
         unsafe {
             let across = |values: *const u8, len, to: usize| {
@@ -376,9 +357,11 @@ impl<'a> Reducer<'a> {
                         totals.add(spare, 1);
                     }),
                     (true, false) if self.reduction.direct.is_some() => {
+                        let operand = &sweep.plan.operands[self.reduction.direct.unwrap_or(0)];
+                        let (ptr, (row, col)) = (pointer(operand.at(at)), operand.tile_strides());
                         (kernels.merge_rows)((
                             totals.levels[totals.depth].1,
-                            direct(at),
+                            Rect { ptr, row, col },
                             rows,
                             cols,
                         ));
@@ -406,10 +389,6 @@ impl<'a> Reducer<'a> {
                             copy(sweep.isa, columns, values, cols, rows, width as usize);
                             (0..cols).for_each(|col| totals.add(columns.at(col, 0), rows));
                         })
-                    }
-                    (false, true) if self.reduction.abreast && rows == fold::ABREAST => {
-                        (kernels.abreast)((spare, direct(at), cols));
-                        totals.add(spare, rows);
                     }
                     (false, true) => {
                         self.worker.tile(at, rows, cols, |first, values| {
