@@ -1,5 +1,6 @@
 """What only a GPU has: streams, transfers, hand-off on the device, and users' kernels."""
 
+import ctypes
 import gc
 import threading
 
@@ -73,6 +74,23 @@ def test_two_devices():
     with cuda.Stream(1):
         assert ndrs.ones(1, device="cuda").device == "cuda:1"
     assert cuda.current_device() == 0
+
+
+@pytest.mark.parametrize("last", ["stream", "event", "tensor"])
+def test_freeing_leaves_the_current_context(last):
+    """PyTorch takes its current device from the thread's context."""
+    if cuda.device_count() < 2:
+        pytest.skip("there is one GPU")
+    driver, before, after = ctypes.CDLL("libcuda.so.1"), ctypes.c_void_p(), ctypes.c_void_p()
+    zeros()
+    driver.cuCtxGetCurrent(ctypes.byref(before))
+    held = {"stream": cuda.Stream(1)}
+    with held["stream"]:
+        held |= {"tensor": ndrs.ones(9, device="cuda"), "event": held["stream"].record_event()}
+    held = held[last]
+    del held
+    driver.cuCtxGetCurrent(ctypes.byref(after))
+    assert after.value == before.value is not None
 
 
 def test_out_of_memory_is_survived():

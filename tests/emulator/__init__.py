@@ -25,7 +25,8 @@ def environment(folder):
     for made in (libraries, driver):
         made.mkdir(parents=True, exist_ok=True)
     compiler = ["c++", "-std=c++17", "-O1", "-shared", "-fPIC", f'-DHERE="{HERE}"']
-    subprocess.run([*compiler, HERE / "driver.cpp", "-o", driver / "libcuda.so"], check=True)
+    cuda = [HERE / "driver.cpp", "-Wl,-soname,libcuda.so.1", "-o", driver / "libcuda.so"]
+    subprocess.run([*compiler, *cuda], check=True)
     subprocess.run([*compiler, HERE / "nvrtc.cpp", "-o", libraries / "libnvrtc.so.13"], check=True)
 
     blas = [HERE / "cublas.cpp", f"-L{driver}", "-lcuda", "-o", libraries / "libcublas.so.13"]

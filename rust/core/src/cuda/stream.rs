@@ -3,7 +3,7 @@
 use crate::error::Result;
 use crate::graph;
 use crate::runtime::cuda::stream::{Queue, is_done};
-use crate::runtime::cuda::{Gpu, current_device, set_device};
+use crate::runtime::cuda::{Gpu, Restoring, current_device, set_device};
 use crate::runtime::host;
 use cudarc::driver::{CudaEvent, CudaStream, result, sys};
 use std::cell::RefCell;
@@ -25,7 +25,7 @@ impl Stream {
     pub fn new(ordinal: u32) -> Result<Stream> {
         let gpu = Gpu::get(ordinal)?;
         let _entered = gpu.enter()?;
-        Ok(Stream(Queue { gpu, stream: gpu.context.new_stream()? }))
+        Ok(Stream(Queue { gpu, stream: Arc::new(gpu.context.new_stream()?.into()) }))
     }
 
     /// The stream on which this thread queues work for a device.
@@ -114,7 +114,7 @@ impl Stream {
 
 /// A point in a stream, to wait for or to time. It belongs to the device that first records it.
 #[derive(Default)]
-pub struct Event(OnceLock<(&'static Gpu, CudaEvent)>);
+pub struct Event(OnceLock<(&'static Gpu, Restoring<CudaEvent>)>);
 
 impl Event {
     /// Marks the present end of a stream.
@@ -122,9 +122,8 @@ impl Event {
         graph::flush()?;
         let (gpu, _entered) = (stream.0.gpu, stream.0.gpu.enter()?);
         if self.0.get().is_none() {
-            let _ = self
-                .0
-                .set((gpu, gpu.context.new_event(Some(sys::CUevent_flags::CU_EVENT_DEFAULT))?));
+            let event = gpu.context.new_event(Some(sys::CUevent_flags::CU_EVENT_DEFAULT))?;
+            let _ = self.0.set((gpu, event.into()));
         }
         Ok(self.0.get().map_or(Ok(()), |(_, event)| event.record(&stream.0.stream))?)
     }

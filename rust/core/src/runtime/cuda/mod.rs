@@ -83,12 +83,12 @@ pub(crate) struct Gpu {
     pub context: Arc<CudaContext>,
     /// The compute capability, such as 90.
     pub arch: u32,
-    pub default_stream: Arc<cudarc::driver::CudaStream>,
+    pub default_stream: stream::Shared,
     retired: Mutex<Vec<memory::Retired>>,
 }
 
-/// Restores the context that was current, which may be another library's. cudarc makes an event's
-/// own context current to drop it, so another device's event needs one of these around it.
+/// Restores the context that was current, which may be another library's. cudarc makes the context of
+/// a stream or an event current to drop it, so another device's needs one of these around it.
 pub(crate) struct Entered(Option<sys::CUcontext>);
 
 impl Drop for Entered {
@@ -97,6 +97,30 @@ impl Drop for Entered {
             // SAFETY: it was current on this thread a moment ago.
             let _ = unsafe { result::ctx::set_current(previous) };
         }
+    }
+}
+
+/// A stream or an event that may be dropped anywhere, and leaves the current context as it was.
+pub(crate) struct Restoring<T>(Option<T>);
+
+impl<T> From<T> for Restoring<T> {
+    fn from(inner: T) -> Self {
+        Restoring(Some(inner))
+    }
+}
+
+impl<T> std::ops::Deref for Restoring<T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        self.0.as_ref().expect("only `drop` takes it")
+    }
+}
+
+impl<T> Drop for Restoring<T> {
+    fn drop(&mut self) {
+        let _entered = result::ctx::get_current().map(Entered);
+        self.0 = None;
     }
 }
 
@@ -119,7 +143,8 @@ impl Gpu {
         // SAFETY: nothing has been allocated yet, and `memory` orders the streams itself.
         unsafe { context.disable_event_tracking() };
         let (major, minor) = context.compute_capability()?;
-        let (arch, default_stream) = ((major * 10 + minor) as u32, context.default_stream());
+        let (arch, default_stream) =
+            ((major * 10 + minor) as u32, Arc::new(context.default_stream().into()));
         let gpu = Gpu { ordinal, context, arch, default_stream, retired: Mutex::default() };
         gpu.keep_freed_memory()?;
         Ok(gpu)

@@ -1,17 +1,20 @@
 //! Streams and events.
 
-use super::{Gpu, current_device};
+use super::{Gpu, Restoring, current_device};
 use crate::error::Result;
 use crate::runtime::host;
 use cudarc::driver::{CudaEvent, CudaStream, DriverError, result, sys};
 use std::cell::RefCell;
 use std::sync::Arc;
 
+/// A stream whose last user may be any tensor, on any thread.
+pub(crate) type Shared = Arc<Restoring<Arc<CudaStream>>>;
+
 /// A queue of work on one device.
 #[derive(Clone)]
 pub(crate) struct Queue {
     pub gpu: &'static Gpu,
-    pub stream: Arc<CudaStream>,
+    pub stream: Shared,
 }
 
 impl PartialEq for Queue {
