@@ -1,11 +1,9 @@
 //! Showing tensors. Only the elements that are shown are read.
 
 use crate::device::Device;
-use crate::dtype::DType;
+use crate::dtype::{DType, Field, Scalar};
 use crate::error::{Result, Tuple};
 use crate::layout::Layout;
-use crate::record::Field;
-use crate::scalar::Scalar;
 use crate::tensor::Tensor;
 use std::fmt;
 

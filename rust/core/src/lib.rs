@@ -31,7 +31,7 @@ macro_rules! with_cuda {
     }};
 }
 
-mod cpu;
+mod backend;
 #[cfg(feature = "cuda")]
 pub mod cuda;
 mod device;
@@ -55,15 +55,12 @@ mod plan;
 mod program;
 pub mod quant;
 pub mod random;
-mod record;
 pub mod runtime;
-mod scalar;
 mod storage;
-mod task;
 mod tensor;
 
 pub use device::Device;
-pub use dtype::{DType, Element, FloatInfo, Kind};
+pub use dtype::{DType, Element, Field, FloatInfo, Kind, Record, Scalar};
 pub use error::{Error, Result};
 pub use explain::Pass;
 pub use graph::{explain, fuse};
@@ -74,8 +71,6 @@ pub use ops::{
 };
 pub use plan::Class;
 pub use program::Op;
-pub use record::{Field, Record};
-pub use scalar::Scalar;
 pub use storage::{Access, CpuBytes, DataPtr};
 pub use tensor::{CpuSlice, CpuSliceMut, Foreign, Tensor};
 

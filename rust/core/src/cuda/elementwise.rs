@@ -1,10 +1,10 @@
 //! Users' own elementwise kernels, with CuPy's conventions.
 
-use super::execute::Launch;
-use super::expr::c_type;
-use super::launch::on_views;
-use super::stage::{Body, Bound, Form, Words, push_item};
-use super::{cache, source};
+use crate::backend::cuda::execute::Launch;
+use crate::backend::cuda::expr::c_type;
+use crate::backend::cuda::launch::on_views;
+use crate::backend::cuda::stage::{Body, Bound, Form, Words, push_item};
+use crate::backend::cuda::{cache, source};
 use crate::device::Device;
 use crate::dtype::{DType, Kind};
 use crate::error::{Result, Tuple};
@@ -112,7 +112,7 @@ impl ElementwiseKernel {
         {
             bail!(Value, "ElementwiseKernel: two parameters are called {}", parameters[twice].name);
         }
-        let preamble = format!("{}\n{preamble}", include_str!("device/user.cuh")).into();
+        let preamble = format!("{}\n{preamble}", include_str!("user.cuh")).into();
         Ok(ElementwiseKernel {
             parameters,
             inputs,

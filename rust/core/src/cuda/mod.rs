@@ -3,33 +3,21 @@
 //! The driver, NVRTC and cuBLAS are loaded when first needed, so building needs no CUDA toolkit.
 //! Ops are asynchronous, and run on the calling thread's current stream.
 
-pub(crate) mod blas;
-mod cache;
 mod elementwise;
-mod execute;
-mod expr;
-pub(crate) mod fixed;
-pub(crate) mod launch;
-mod nvrtc;
 mod raw;
 mod slice;
-mod source;
-mod stage;
 mod stream;
-#[cfg(test)]
-mod tests;
-pub(crate) mod transfer;
 
 pub use crate::runtime::cuda::libraries::add_library_root;
 pub use crate::runtime::cuda::memory::CudaBytes;
 pub use crate::runtime::cuda::{current_device, device_count, set_device};
 pub use cudarc;
 pub use elementwise::ElementwiseKernel;
-pub(crate) use execute::run;
 pub use raw::{KernelArg, LaunchConfig, RawKernel};
 pub use slice::{GpuSlice, GpuSliceMut};
 pub use stream::{Event, Stream};
 
+use crate::backend::cuda::nvrtc;
 use crate::error::Result;
 use crate::runtime::cuda::Gpu;
 

@@ -1,13 +1,12 @@
 //! Users' own kernels, from CUDA C++ or PTX.
 
-use super::cache;
-use super::launch::{Function, Kernels, on_views};
-use super::nvrtc::{Image, Unit, c_string};
-use crate::dtype::{DType, Element};
+use crate::backend::cuda::cache;
+use crate::backend::cuda::launch::{Function, Kernels, on_views};
+use crate::backend::cuda::nvrtc::{Image, Unit, c_string};
+use crate::dtype::{DType, Element, Item, Scalar};
 use crate::error::Result;
 use crate::graph;
 use crate::runtime::cuda::driver;
-use crate::scalar::{Item, Scalar};
 use crate::storage::{Access, View};
 use crate::tensor::Tensor;
 use cudarc::driver::{result, sys};

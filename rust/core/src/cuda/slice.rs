@@ -1,6 +1,6 @@
 //! A tensor's device memory, for cudarc.
 
-use super::launch::on_views;
+use crate::backend::cuda::launch::on_views;
 use crate::error::Result;
 use crate::runtime::locks::{self, Lock};
 use crate::storage::DataPtr;

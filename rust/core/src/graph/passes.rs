@@ -5,11 +5,11 @@
 
 use super::draft::{Draft, draft};
 use super::{Arg, Node, Source};
+use crate::backend::task::{self, Task};
 use crate::error::Result;
 use crate::explain::Role;
 use crate::layout::reach;
 use crate::storage::{Storage, View};
-use crate::task::{self, Task};
 use std::sync::Arc;
 
 /// Longer rows would not stay in the cache from one loop to the next.

@@ -3,10 +3,9 @@
 use super::literal::{self, Literal};
 use super::save::write_elements;
 use super::source::{Entry, Swap};
-use crate::dtype::{DType, Kind};
+use crate::dtype::{DType, Field, Kind};
 use crate::error::{Result, Tuple};
 use crate::layout::Order;
-use crate::record::Field;
 use crate::tensor::Tensor;
 use std::io::{Read, Write};
 use std::path::Path;

@@ -1,5 +1,6 @@
 //! Builds an op's program over broadcast tensors, then runs it or records it.
 
+use crate::backend::task::Task;
 use crate::device::Device;
 use crate::error::{Result, Tuple};
 use crate::explain::Role;
@@ -8,7 +9,6 @@ use crate::layout::{Dims, Layout, broadcast_with, checked_bytes};
 use crate::program::{Expr, Program, Reduce, Value};
 use crate::runtime::locks::intersect;
 use crate::storage::View;
-use crate::task::Task;
 use crate::tensor::Tensor;
 use smallvec::{SmallVec, smallvec};
 

@@ -75,7 +75,7 @@ impl Tensor {
         with_cuda!({
             let target = crate::storage::View::uninit("to", self.shape(), self.dtype(), device)?;
             if self.size() > 0 {
-                crate::cuda::transfer::copy("to", &target, &self.contiguous()?.0)?;
+                crate::backend::cuda::transfer::copy("to", &target, &self.contiguous()?.0)?;
             }
             Ok(Tensor(target))
         })

@@ -3,13 +3,12 @@
 use super::build::Builder;
 use super::elementwise::Arg;
 use crate::device::Device;
-use crate::dtype::{DType, Element};
+use crate::dtype::{DType, Element, Scalar};
 use crate::error::{Result, Tuple};
 use crate::graph;
 use crate::layout::{Dims, Order, checked_bytes};
 use crate::runtime::buffer::Buffer;
 use crate::runtime::host;
-use crate::scalar::Scalar;
 use crate::storage::{Access, DataPtr, Storage, View};
 use crate::tensor::Tensor;
 

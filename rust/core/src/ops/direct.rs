@@ -1,5 +1,6 @@
 //! Runs ops that are kernels of their own, and not programs, on either device.
 
+use crate::backend::task::on_cpu;
 use crate::device::Device;
 use crate::dtype::DType;
 use crate::error::Result;
@@ -7,7 +8,6 @@ use crate::explain;
 use crate::layout::resolve_axis;
 use crate::runtime::{self, Isa, pool};
 use crate::storage::{View, pointer};
-use crate::task::on_cpu;
 use crate::tensor::Tensor;
 use ndrs_kernels::Lanes;
 use smallvec::SmallVec;
@@ -64,7 +64,7 @@ pub(crate) unsafe fn run_for(
         _ if tensors[last].size() == 0 => return Ok(()),
         Device::Cpu => (isa.name(), on_cpu(op, &views, last, work, || cpu(isa, work))?),
         // SAFETY: the caller's promise.
-        _ => ("cuda", with_cuda!(unsafe { crate::cuda::fixed::run(op, &views, gpu()) })?),
+        _ => ("cuda", with_cuda!(unsafe { crate::backend::cuda::fixed::run(op, &views, gpu()) })?),
     };
     explain::log_kernel(op, &views, isa, threads);
     Ok(())

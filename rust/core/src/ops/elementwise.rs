@@ -2,10 +2,9 @@
 
 use super::build::Builder;
 use super::small;
-use crate::dtype::{DType, Kind};
+use crate::dtype::{DType, Kind, Scalar};
 use crate::error::Result;
 use crate::program::{Cast, Expr, Op, Rule, Signature, Value};
-use crate::scalar::Scalar;
 use crate::tensor::Tensor;
 use smallvec::SmallVec;
 

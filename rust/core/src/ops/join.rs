@@ -1,10 +1,9 @@
 //! Joining, splitting, repeating and padding.
 
 use super::index::{Index, Slice};
-use crate::dtype::DType;
+use crate::dtype::{DType, Scalar};
 use crate::error::{Result, Tuple};
 use crate::layout::{AxisSet, Dims, Layout, broadcast_with, resolve_axis};
-use crate::scalar::Scalar;
 use crate::tensor::Tensor;
 
 /// What [`Tensor::pad`] puts beyond the edges.

@@ -162,7 +162,7 @@ impl Tensor {
         });
         let (a, b) = (a?, b?);
         if self.device() != Device::Cpu && dtype.kind() >= Kind::Float {
-            return with_cuda!(crate::cuda::blas::products(&self.0, &a.0, &b.0));
+            return with_cuda!(crate::backend::cuda::blas::products(&self.0, &a.0, &b.0));
         }
         let (to, bases) = (self.address()?, [a.data_ptr()?.address(), b.data_ptr()?.address()]);
         let cpu = |isa, work: usize| {

@@ -1,12 +1,11 @@
 //! Tensors of records: their fields, moving them as bytes, and the ops that users give them.
 
 use super::elementwise::{Arg, AsArg};
-use crate::dtype::{DType, Kind};
+use crate::dtype::{DType, Kind, Scalar};
 use crate::error::Result;
 use crate::layout::{Layout, Order, checked_bytes};
 use crate::program::Op;
 use crate::runtime::fork::lock;
-use crate::scalar::Scalar;
 use crate::storage::View;
 use crate::tensor::Tensor;
 use std::sync::{Arc, Mutex};

@@ -1,6 +1,7 @@
 //! Finding positions: of extremes, of true elements, and in sorted data.
 
 use super::direct::{self, OnGpu, each_lane, spread};
+use crate::backend::task::on_cpu;
 use crate::device::Device;
 use crate::dtype::DType;
 use crate::error::{Result, Tuple};
@@ -8,7 +9,6 @@ use crate::graph::fuse;
 use crate::layout::{Dims, Order};
 use crate::ops::Index;
 use crate::storage::pointer;
-use crate::task::on_cpu;
 use crate::tensor::Tensor;
 use ndrs_kernels::search;
 

@@ -255,7 +255,7 @@ fn run_unlike(
     let (mut runs, mut copies) = (Runs([MaybeUninit::uninit(); 3]), [const { None }; 3]);
     let (mut starts, mut steps, mut claims) =
         ([std::ptr::null_mut(); 3], [0; 3], [const { Claim { range: 0..0, write: false } }; 3]);
-    let (mut items, mut chunk) = ([crate::scalar::Item([0; 16]); 3], len);
+    let (mut items, mut chunk) = ([crate::dtype::Item([0; 16]); 3], len);
     for (at, arg) in args.iter().enumerate() {
         let width = from[at].itemsize();
         let (tensor, count) = match *arg {

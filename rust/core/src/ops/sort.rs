@@ -2,6 +2,7 @@
 
 use super::direct::spread;
 use super::index::Index;
+use crate::backend::task::on_cpu;
 use crate::device::Device;
 use crate::dtype::{DType, Kind};
 use crate::error::Result;
@@ -9,7 +10,6 @@ use crate::explain;
 use crate::layout::resolve_axis;
 use crate::runtime::pool;
 use crate::storage::pointer;
-use crate::task::on_cpu;
 use crate::tensor::Tensor;
 use ndrs_kernels::sort as kernels;
 use smallvec::{SmallVec, smallvec};

@@ -2,11 +2,10 @@
 
 use super::value::{Keys, Value};
 use super::{Function, Kernels};
-use crate::dtype::{DType, Kind};
+use crate::dtype::{DType, Kind, Scalar};
 use crate::error::{Result, Tuple};
 use crate::layout::resolve_axis;
 use crate::ops::Reduction;
-use crate::scalar::Scalar;
 use crate::tensor::Tensor;
 
 /// Each kernel's options, and its number of outputs if that is fixed. Each has one input.

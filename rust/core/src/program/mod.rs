@@ -10,9 +10,8 @@ mod term;
 pub use op::Op;
 pub(crate) use op::{Rule, Signature};
 
-use crate::dtype::{DType, Kind};
+use crate::dtype::{DType, Item, Kind, Scalar};
 use crate::layout::AxisSet;
-use crate::scalar::{Item, Scalar};
 use ndrs_kernels::{Isa, Kernel, cast, fold};
 use smallvec::SmallVec;
 

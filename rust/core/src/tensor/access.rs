@@ -2,12 +2,11 @@
 
 use super::Tensor;
 use crate::device::Device;
-use crate::dtype::Element;
+use crate::dtype::{Element, Scalar};
 use crate::error::{Result, Tuple};
 use crate::graph;
 use crate::layout::Order;
 use crate::runtime::locks::{self, Lock};
-use crate::scalar::Scalar;
 use crate::storage::pointer;
 use std::marker::PhantomData;
 use std::ops::{Deref, DerefMut};

@@ -22,7 +22,7 @@ const MAX_WORDS: usize = 500;
 static KERNELS: Kernels<Spec> = Kernels::new();
 
 /// A kernel and its parameters.
-pub(super) struct Launch {
+pub(crate) struct Launch {
     pub spec: Spec,
     words: Words,
     blocks: usize,

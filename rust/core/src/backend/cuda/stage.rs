@@ -4,22 +4,21 @@
 //! follow `struct Loop` in `device/loops.cuh`, and then the constants.
 
 use super::launch::BLOCK;
-use crate::dtype::DType;
+use crate::dtype::{DType, Item};
 use crate::layout::{Dims, reach};
 use crate::plan::{Loop, Operand, Plan};
 use crate::program::{Expr, Fold, Program, Value};
-use crate::scalar::Item;
 use smallvec::SmallVec;
 use std::sync::Arc;
 
 /// The most inputs that go through shared memory.
 const MAX_TILES: usize = 2;
 
-pub(super) type Words = SmallVec<[u64; 32]>;
+pub(crate) type Words = SmallVec<[u64; 32]>;
 
 /// The skeleton in `device/loops.cuh` that runs the stages.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(super) enum Form {
+pub(crate) enum Form {
     Map,
     Transposed,
     Reduce,
@@ -28,7 +27,7 @@ pub(super) enum Form {
 
 /// How a thread reaches an operand's elements.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(super) enum Mode {
+pub(crate) enum Mode {
     /// All at once.
     Vector,
     /// They are one element.
@@ -45,7 +44,7 @@ pub(super) enum Mode {
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 #[allow(clippy::large_enum_variant)] // The large one is the usual one.
-pub(super) enum Body {
+pub(crate) enum Body {
     /// A program without the values of its constants, and what it stores.
     Program(Program, SmallVec<[Value; 2]>),
     /// A user's statements over `x0[j]`, `x1[j]`, …, and `k`.
@@ -53,7 +52,7 @@ pub(super) enum Body {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(super) struct Stage {
+pub(crate) struct Stage {
     pub body: Body,
     pub fold: Option<Box<(Fold, Value, Program)>>,
     pub operands: SmallVec<[(DType, Mode); 4]>,
@@ -69,7 +68,7 @@ pub(super) struct Stage {
 }
 
 /// A stage with its sizes, addresses and constants.
-pub(super) struct Bound<'a> {
+pub(crate) struct Bound<'a> {
     pub stage: Stage,
     pub plan: &'a Plan,
     pub outer: Dims,
@@ -79,7 +78,7 @@ pub(super) struct Bound<'a> {
 
 /// How the threads of a block share the inner axes.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Sharing {
+pub(crate) struct Sharing {
     /// The threads that work on one outer position.
     pub lanes: usize,
     /// The blocks that do, the inner steps of each, and the bytes between their results.
@@ -88,7 +87,7 @@ pub(super) struct Sharing {
     pub part_stride: usize,
 }
 
-pub(super) fn push_item(words: &mut Words, item: Item, dtype: DType) {
+pub(crate) fn push_item(words: &mut Words, item: Item, dtype: DType) {
     words.extend(
         item.0.as_chunks::<8>().0[..dtype.itemsize().div_ceil(8)]
             .iter()
@@ -108,7 +107,7 @@ fn strip(program: &Program, words: &mut Words) -> Program {
 }
 
 /// The side of a transposed tile, which keeps two of them within shared memory.
-pub(super) fn tile_side(stage: &Stage) -> usize {
+pub(crate) fn tile_side(stage: &Stage) -> usize {
     let narrow =
         stage.operands.iter().all(|&(dtype, mode)| mode != Mode::Tile || dtype.itemsize() <= 4);
     if narrow { 64 } else { 32 }

@@ -1,7 +1,13 @@
 //! Element types and their promotion.
 
+mod record;
+mod scalar;
+
+pub use record::{Field, Record};
+pub(crate) use scalar::Item;
+pub use scalar::Scalar;
+
 use crate::error::{Error, Result};
-use crate::record::Record;
 use ndrs_kernels::Elem;
 use std::fmt;
 

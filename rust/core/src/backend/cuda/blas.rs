@@ -1,13 +1,12 @@
 //! Floating-point matrix products on cuBLAS. Float32 is true float32, never TF32.
 
 use super::launch::on_views;
-use crate::dtype::DType;
+use crate::dtype::{DType, Scalar};
 use crate::error::{Result, Tuple};
 use crate::explain;
 use crate::runtime::cuda::libraries::{self, bindings};
 use crate::runtime::fork::lock;
 use crate::runtime::host;
-use crate::scalar::Scalar;
 use crate::storage::View;
 use std::collections::BTreeMap;
 use std::ffi::c_int;

@@ -1,6 +1,6 @@
 //! Programs bound to tensors: claims their memory, plans them, and hands them to an executor.
 
-use crate::cpu;
+use super::cpu;
 use crate::device::Device;
 use crate::error::Result;
 use crate::explain::{self, Role};
@@ -78,9 +78,12 @@ fn execute(op: &str, tasks: &[&Task], loops: &[Loop], role: Role) -> Result<()> 
         match (views[0].storage.device, loops) {
             (Device::Cpu, [only]) => on_cpu(op, &views, first_written, work, || cpu::run(only)),
             (Device::Cpu, _) => on_cpu(op, &views, first_written, work, || cpu::run_by_rows(loops)),
-            _ => with_cuda!(crate::cuda::launch::on_views(op, &views, first_written, |queue| {
-                crate::cuda::run(queue, loops)
-            })),
+            _ => with_cuda!(crate::backend::cuda::launch::on_views(
+                op,
+                &views,
+                first_written,
+                |queue| { crate::backend::cuda::run(queue, loops) }
+            )),
         }
     };
     explain::log(role, loops, execution?);

@@ -4,7 +4,7 @@ use crate::dtype::{DType, Kind};
 use crate::program::{Cast, Fold, Op};
 
 /// The type that holds a dtype's bits. Narrow floats and bool are plain unsigned integers.
-pub(super) fn c_type(dtype: DType) -> String {
+pub(crate) fn c_type(dtype: DType) -> String {
     let letter = match dtype.kind() {
         Kind::Signed => 'i',
         Kind::Complex => 'c',
@@ -15,7 +15,7 @@ pub(super) fn c_type(dtype: DType) -> String {
 }
 
 /// A conversion of `a` to the type `R`.
-pub(super) fn cast(cast: Cast, from: DType, to: DType) -> String {
+pub(crate) fn cast(cast: Cast, from: DType, to: DType) -> String {
     match cast {
         Cast::Bits => "bit_cast<R>(a)".into(),
         Cast::Real => "a.re".into(),
@@ -32,7 +32,7 @@ pub(super) fn cast(cast: Cast, from: DType, to: DType) -> String {
 
 /// An op on `a`, `b` and `c` of the type `T`. `U` is an unsigned type in which `T` wraps, and a bool
 /// is 0 or 1.
-pub(super) fn op(op: Op, dtype: DType) -> &'static str {
+pub(crate) fn op(op: Op, dtype: DType) -> &'static str {
     let (boolean, wraps) = (dtype == DType::Bool, dtype.is_integer());
     match op {
         Op::Add if boolean => "a | b",
@@ -127,7 +127,7 @@ pub(super) fn op(op: Op, dtype: DType) -> &'static str {
 }
 
 /// A fold's identity as a `T`, and its merge of `a` and `b`.
-pub(super) fn fold(fold: Fold, dtype: DType) -> (&'static str, &'static str) {
+pub(crate) fn fold(fold: Fold, dtype: DType) -> (&'static str, &'static str) {
     match (fold, dtype.kind()) {
         (Fold::Sum, _) => ("0", op(Op::Add, dtype)),
         (Fold::Prod, _) => ("1", op(Op::Multiply, dtype)),

@@ -47,19 +47,19 @@ impl Unit {
 
 /// A CUBIN or PTX, and the kernel's symbol in it.
 #[derive(Debug, PartialEq)]
-pub(super) struct Image {
+pub(crate) struct Image {
     pub code: Vec<u8>,
     pub symbol: CString,
 }
 
-pub(super) struct Nvrtc {
+pub(crate) struct Nvrtc {
     functions: Functions,
     pub version: (c_int, c_int),
     archs: Vec<c_int>,
     includes: Vec<String>,
 }
 
-pub(super) fn c_string(text: &str) -> Result<CString> {
+pub(crate) fn c_string(text: &str) -> Result<CString> {
     CString::new(text)
         .map_err(|_| error!(Value, "cuda: a kernel's source, name and options cannot contain NUL"))
 }

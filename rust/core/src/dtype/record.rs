@@ -3,7 +3,7 @@
 //! Each distinct record is kept for the life of the process, so that a [`DType`] stays a small value
 //! that is compared by its number.
 
-use crate::dtype::DType;
+use super::DType;
 use crate::error::{Result, Tuple};
 use crate::layout::checked_bytes;
 use std::collections::HashSet;

@@ -4,9 +4,8 @@
 //! slice kernel between buffers that stay in the L1 cache. What depends only on values that are
 //! uniform along a run is computed once per run.
 
-use crate::dtype::DType;
+use crate::dtype::{DType, Item};
 use crate::program::{Cast, Expr, Instr, Op, Program, Value};
-use crate::scalar::Item;
 use ndrs_kernels::chain::{self, Code};
 use ndrs_kernels::{Isa, Kernel};
 use smallvec::{SmallVec, smallvec};

@@ -39,13 +39,13 @@ fn write(folder: &Path, path: &Path, image: &Image) -> std::io::Result<()> {
 }
 
 /// The compiled form of a kernel, from the disk if it is there.
-pub(super) fn compile(unit: &Unit, arch: u32) -> Result<Image> {
+pub(crate) fn compile(unit: &Unit, arch: u32) -> Result<Image> {
     // A header can change without the source changing.
     let folder = folder().filter(|_| !unit.source.contains("#include"));
     compile_in(folder.as_deref(), unit, arch)
 }
 
-pub(super) fn compile_in(folder: Option<&Path>, unit: &Unit, arch: u32) -> Result<Image> {
+pub(crate) fn compile_in(folder: Option<&Path>, unit: &Unit, arch: u32) -> Result<Image> {
     let nvrtc = Nvrtc::get()?;
     let Some(folder) = folder else { return nvrtc.compile(unit, arch) };
     let key = format!("{:?}\n{}", (nvrtc.version, arch, &unit.options, &unit.name), unit.source);

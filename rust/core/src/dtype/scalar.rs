@@ -1,6 +1,6 @@
 //! Single numbers: weakly typed ones from the caller, and the bytes of one element.
 
-use crate::dtype::{DType, Element, Kind};
+use super::{DType, Element, Kind};
 use crate::error::Result;
 use ndrs_kernels::narrow::*;
 use std::fmt;

@@ -17,11 +17,11 @@ use std::hash::Hash;
 use std::sync::{LazyLock, Mutex};
 
 /// The threads in a block of ndrs's own kernels.
-pub(super) const BLOCK: usize = 256;
+pub(crate) const BLOCK: usize = 256;
 
 /// A kernel in a module that is never unloaded.
 #[derive(Clone, Copy)]
-pub(super) struct Function(pub sys::CUfunction);
+pub(crate) struct Function(pub sys::CUfunction);
 
 // SAFETY: the driver lets any thread use a function.
 unsafe impl Send for Function {}
@@ -40,7 +40,7 @@ impl Function {
 }
 
 /// Loaded kernels, by device and by a key that is cheaper to make than their source.
-pub(super) struct Kernels<K>(LazyLock<Mutex<HashMap<(u32, K), Function>>>);
+pub(crate) struct Kernels<K>(LazyLock<Mutex<HashMap<(u32, K), Function>>>);
 
 impl<K: Hash + Eq> Kernels<K> {
     pub const fn new() -> Self {
@@ -103,7 +103,7 @@ impl Queue {
     /// # Safety
     ///
     /// The kernel takes exactly these bytes, and with them touches only memory that is ready for it.
-    pub(super) unsafe fn launch<P: ?Sized>(
+    pub(crate) unsafe fn launch<P: ?Sized>(
         &self,
         function: Function,
         blocks: usize,

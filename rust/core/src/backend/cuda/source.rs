@@ -8,12 +8,12 @@ use crate::program::{Expr, Op, Program};
 use smallvec::SmallVec;
 use std::sync::Arc;
 
-pub(super) const PRELUDE: &str = include_str!("device/prelude.cuh");
+pub(crate) const PRELUDE: &str = include_str!("device/prelude.cuh");
 const LOOPS: &str = include_str!("device/loops.cuh");
 
 /// All that decides a kernel's source.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(super) struct Spec {
+pub(crate) struct Spec {
     pub form: Form,
     /// Whether indices have 64 bits.
     pub wide: bool,
@@ -24,7 +24,7 @@ pub(super) struct Spec {
     pub user: Option<(Arc<str>, Arc<str>)>,
 }
 
-pub(super) fn unit(spec: &Spec) -> Unit {
+pub(crate) fn unit(spec: &Spec) -> Unit {
     let (name, preamble) =
         spec.user.as_ref().map_or(("fused", ""), |(name, preamble)| (name, preamble));
     let mut text = format!(

@@ -15,7 +15,7 @@ const WORDS: usize = 16;
 
 static KERNELS: Kernels<(&str, SmallVec<[DType; 2]>)> = Kernels::new();
 
-pub(super) fn unit(kernel: &str, types: &[DType]) -> Unit {
+pub(crate) fn unit(kernel: &str, types: &[DType]) -> Unit {
     let types: Vec<String> = types.iter().map(|&dtype| c_type(dtype)).collect();
     let name =
         if types.is_empty() { kernel.into() } else { format!("{kernel}<{}>", types.join(", ")) };

@@ -1,0 +1,16 @@
+//! The CUDA executor: it writes a kernel for each planned loop, compiles it with NVRTC and launches it.
+
+pub(crate) mod blas;
+pub(crate) mod cache;
+pub(crate) mod execute;
+pub(crate) mod expr;
+pub(crate) mod fixed;
+pub(crate) mod launch;
+pub(crate) mod nvrtc;
+pub(crate) mod source;
+pub(crate) mod stage;
+#[cfg(test)]
+mod tests;
+pub(crate) mod transfer;
+
+pub(crate) use execute::run;
