@@ -3,6 +3,12 @@
 use crate::error::{Error, Result};
 use std::fmt;
 
+#[cfg(feature = "cuda")]
+thread_local! {
+    /// The GPU that plain `"cuda"` means on this thread.
+    pub(crate) static CURRENT_GPU: std::cell::Cell<u32> = const { std::cell::Cell::new(0) };
+}
+
 /// A place for tensors.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
@@ -37,7 +43,7 @@ impl std::str::FromStr for Device {
     fn from_str(name: &str) -> Result<Device> {
         match (name, name.strip_prefix("cuda:").and_then(|ordinal| ordinal.parse().ok())) {
             ("cpu", _) => Ok(Device::Cpu),
-            ("cuda", _) => with_cuda!(Ok(Device::Cuda(crate::runtime::cuda::current_device()))),
+            ("cuda", _) => with_cuda!(Ok(Device::Cuda(CURRENT_GPU.get()))),
             (_, Some(ordinal)) => Ok(Device::Cuda(ordinal)),
             _ => bail!(
                 Value,

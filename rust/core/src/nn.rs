@@ -8,7 +8,7 @@ use crate::dtype::{DType, Kind};
 use crate::error::{Result, Tuple};
 use crate::graph::fuse;
 use crate::layout::resolve_axis;
-use crate::ops::direct::{self, spread};
+use crate::ops::kernel_call::{self, parallel_for};
 use crate::program::Op;
 use crate::random::Generator;
 use crate::storage::pointer;
@@ -37,9 +37,9 @@ fn by_rows(
     affine: [Option<&Tensor>; 2],
     kernel: impl for<'a> Fn([Option<&'a [f32]>; 2]) -> RowOp<'a> + Sync,
 ) -> Result<Tensor> {
-    let (x, len) = (x.packed(DType::F32)?, x.shape()[x.ndim() - 1]);
+    let (x, len) = (x.to_row_major(DType::F32)?, x.shape()[x.ndim() - 1]);
     let [weight, bias] =
-        affine.map(|given| given.map(|given| given.packed(DType::F32)).transpose());
+        affine.map(|given| given.map(|given| given.to_row_major(DType::F32)).transpose());
     let (affine, out) = ([weight?, bias?], Tensor::uninit(op, x.shape(), DType::F32, Device::Cpu)?);
     let [weight, bias] =
         affine.each_ref().map(|given| given.as_ref().map(Tensor::address).transpose());
@@ -52,7 +52,7 @@ fn by_rows(
             std::slice::from_raw_parts(pointer(address).cast::<f32>(), count)
         };
         let cpu = |isa, work| {
-            Ok(spread(x.size() / len, work, |rows| {
+            Ok(parallel_for(x.size() / len, work, |rows| {
                 let (start, count) = (4 * rows.start * len, rows.len() * len);
                 let out = std::slice::from_raw_parts_mut(pointer(to + start).cast(), count);
                 rows::run(
@@ -64,7 +64,9 @@ fn by_rows(
                 );
             }))
         };
-        direct::run(op, &tensors, 8 * x.size(), cpu, || unreachable!("the output is on the CPU"))?;
+        kernel_call::run(op, &tensors, 8 * x.size(), cpu, || {
+            unreachable!("the output is on the CPU")
+        })?;
     }
     Ok(out)
 }

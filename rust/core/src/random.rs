@@ -6,7 +6,7 @@ use crate::dtype::DType;
 use crate::error::Result;
 use crate::graph::fuse;
 use crate::layout::checked_bytes;
-use crate::ops::direct::{self, OnGpu, spread};
+use crate::ops::kernel_call::{self, GpuLaunch, parallel_for};
 use crate::storage::pointer;
 use crate::tensor::Tensor;
 use ndrs_kernels::random;
@@ -50,7 +50,7 @@ impl Generator {
         // SAFETY: each thread only writes its own part of the new tensor, which is aligned.
         unsafe {
             let cpu = |isa, work| {
-                Ok(spread(blocks, work, |part| {
+                Ok(parallel_for(blocks, work, |part| {
                     let first = first.wrapping_add(part.start as u64);
                     match most {
                         None => random::fill(
@@ -74,8 +74,8 @@ impl Generator {
                     }
                 }))
             };
-            direct::run("random", &[&out], 64 * blocks, cpu, || {
-                OnGpu::new("philox", &[], blocks, &words)
+            kernel_call::run("random", &[&out], 64 * blocks, cpu, || {
+                GpuLaunch::new("philox", &[], blocks, &words)
             })?;
         }
         out.reshape(&[-1])

@@ -229,7 +229,7 @@ extract!(Ints, |object| {
 
 impl Ints {
     /// The arguments of a method that takes either `(2, 3)` or `2, 3`.
-    pub fn spread(args: &Bound<PyTuple>) -> Result<Ints> {
+    pub fn from_varargs(args: &Bound<PyTuple>) -> Result<Ints> {
         if args.len() == 1 { args.get_item(0)?.extract() } else { args.extract() }
     }
 }

@@ -92,7 +92,7 @@ impl PyTensor {
     /// The same elements in another shape. See `ndrs.reshape`.
     #[pyo3(signature = (*shape, copy=None))]
     fn reshape(this: Bound<Self>, shape: &Bound<PyTuple>, copy: Option<bool>) -> Result<PyTensor> {
-        reshape(Input::Tensor(this), Ints::spread(shape)?, copy)
+        reshape(Input::Tensor(this), Ints::from_varargs(shape)?, copy)
     }
 
     /// A view with the axes in the given order, or reversed.
@@ -101,7 +101,7 @@ impl PyTensor {
         if axes.is_empty() || axes.len() == 1 && axes.get_item(0)?.is_none() {
             return Ok(self.reversed());
         }
-        wrap(self.0.permute(&Ints::spread(axes)?.0))
+        wrap(self.0.permute(&Ints::from_varargs(axes)?.0))
     }
 
     /// A view with two axes exchanged.

@@ -256,7 +256,7 @@ impl ElementwiseKernel {
             self.prepare(&[2], &self.parameters.iter().map(value).collect::<Vec<_>>(), |_| {
                 Ok(256)
             })?;
-        crate::runtime::host::released(|| cache::compile(&source::unit(&launch.spec), arch))
+        crate::runtime::host::without_gil(|| cache::compile(&source::unit(&launch.spec), arch))
             .map(drop)
     }
 

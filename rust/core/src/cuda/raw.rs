@@ -78,7 +78,7 @@ impl RawKernel {
 
     /// Compiles it for a compute capability, such as 90, to find errors. This needs no GPU.
     pub fn compile(&self, arch: u32) -> Result<()> {
-        crate::runtime::host::released(|| self.image(arch)).map(drop)
+        crate::runtime::host::without_gil(|| self.image(arch)).map(drop)
     }
 
     /// Queues it on the current stream of its tensors' device. Any of them may be written.

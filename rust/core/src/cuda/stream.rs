@@ -140,7 +140,7 @@ impl Event {
     pub fn synchronize(&self) -> Result<()> {
         let Some((gpu, event)) = self.0.get() else { return Ok(()) };
         let _entered = gpu.enter()?;
-        Ok(host::released(|| event.synchronize())?)
+        Ok(host::without_gil(|| event.synchronize())?)
     }
 
     /// The milliseconds from this event to `end`. It waits for both.

@@ -5,7 +5,7 @@
 //! scope ends, every recorded result that is still referred to is computed. The rest never exist.
 
 mod compose;
-mod draft;
+mod fused_loop;
 mod passes;
 
 use crate::device::Device;
@@ -135,7 +135,7 @@ impl Graph {
         if let Some(mut pending) = self.0.try_lock().ok().filter(|pending| is_quick(pending)) {
             return body(&mut pending);
         }
-        host::released(|| body(&mut lock(&self.0)))
+        host::without_gil(|| body(&mut lock(&self.0)))
     }
 }
 

@@ -3,7 +3,7 @@
 //! A reduction along the last axes starts a group. Each following loop that has the same rows, and
 //! reads the group's results only from the row that it is on, joins it.
 
-use super::draft::{Draft, draft};
+use super::fused_loop::{FusedLoop, draft};
 use super::{Arg, Node, Source};
 use crate::backend::task::{self, Task};
 use crate::error::Result;
@@ -17,13 +17,13 @@ const MAX_ROW: usize = 1 << 17;
 
 struct Pass {
     /// Each loop, and the axis at which its columns start.
-    loops: Vec<(Draft, usize)>,
+    loops: Vec<(FusedLoop, usize)>,
     /// The rows that the loops share, if others may join.
     rows: Option<usize>,
 }
 
 impl Pass {
-    fn new(draft: Draft) -> Pass {
+    fn new(draft: FusedLoop) -> Pass {
         let rank = draft.shape.len();
         let first = draft
             .reduction
@@ -40,7 +40,7 @@ impl Pass {
     }
 
     /// Where the columns of `draft` start, if it can join.
-    fn admits(&self, draft: &Draft, nodes: &[Node]) -> Option<usize> {
+    fn admits(&self, draft: &FusedLoop, nodes: &[Node]) -> Option<usize> {
         let rows = self.rows.filter(|_| draft.device == self.loops[0].0.device)?;
         let split = split(draft, rows)?;
         let stays_in_row = |arg: &Arg| {
@@ -56,7 +56,7 @@ impl Pass {
 }
 
 /// The axis before which a draft has `rows` rows, if the rest are its columns and can be one axis.
-fn split(draft: &Draft, rows: usize) -> Option<usize> {
+fn split(draft: &FusedLoop, rows: usize) -> Option<usize> {
     let (shape, rank) = (&draft.shape, draft.shape.len());
     let split = (0..=rank).find(|&split| shape[..split].iter().product::<usize>() == rows)?;
     let reduces_columns = draft.reduction.is_none_or(|(_, axes)| {
@@ -67,7 +67,7 @@ fn split(draft: &Draft, rows: usize) -> Option<usize> {
     (reduces_columns && short && draft.inputs().chain(draft.outputs()).all(merges)).then_some(split)
 }
 
-fn group(drafts: Vec<Draft>, nodes: &[Node]) -> Vec<Pass> {
+fn group(drafts: Vec<FusedLoop>, nodes: &[Node]) -> Vec<Pass> {
     let mut passes: Vec<Pass> = vec![];
     for draft in drafts {
         let last = passes.last_mut().filter(|last| last.rows.is_some());
@@ -137,7 +137,7 @@ pub(super) fn run(
     Ok(stored)
 }
 
-fn role(draft: &Draft, last: Option<&Pass>, nodes: &[Node]) -> Role {
+fn role(draft: &FusedLoop, last: Option<&Pass>, nodes: &[Node]) -> Role {
     let size: usize = draft.shape.iter().product();
     let is_total = |arg: &Arg| {
         let total = arg

@@ -96,7 +96,7 @@ impl Zip {
             source.invalid(format!("member {} is damaged: {why}", member.index))
         };
         let buffer = Buffer::zeroed("load", entry.nbytes())?;
-        host::released(|| {
+        host::without_gil(|| {
             let mut archive = lock(&self.0);
             let mut file = archive.by_index(member.index).map_err(|why| damaged(&why))?;
             npy::read_header(&mut file).map_err(|why| damaged(&why))?;

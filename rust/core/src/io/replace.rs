@@ -52,7 +52,7 @@ impl Replacement {
 
     pub fn commit(self) -> Result<()> {
         let Replacement { file, path } = self;
-        host::released(|| {
+        host::without_gil(|| {
             // Only an old file can be lost to a power cut, so only then is the disk waited for.
             if path.exists() {
                 file.as_file().sync_all()?;

@@ -27,7 +27,9 @@ pub(super) fn write_elements(to: &mut dyn Write, tensor: &Tensor, path: &Path) -
         });
     }
     let dense = tensor.to(Device::Cpu)?.contiguous()?;
-    host::released_for(dense.nbytes(), || to.write_all(&dense.as_cpu_slice()?).map_err(at(path)))
+    host::without_gil_if_heavy(dense.nbytes(), || {
+        to.write_all(&dense.as_cpu_slice()?).map_err(at(path))
+    })
 }
 
 /// Saves one tensor: as .npy, as `arr_0` in .npz, or as `tensor` in .safetensors.

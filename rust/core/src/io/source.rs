@@ -218,7 +218,7 @@ impl Source {
     pub fn tensor(&self, entry: &Entry) -> Result<Tensor> {
         self.check(entry)?;
         let Some(map) = self.map.as_ref().filter(|_| self.maps(entry)) else {
-            return host::released_for(entry.nbytes(), || {
+            return host::without_gil_if_heavy(entry.nbytes(), || {
                 Ok(entry.tensor(self.read(entry.offset, entry.nbytes())?))
             });
         };

@@ -1,8 +1,8 @@
 //! Casts, copies and assignment.
 
-use super::build::{Builder, coincide};
+use super::builder::{Builder, coincide};
 use super::elementwise::{Arg, AsArg};
-use super::small;
+use super::fast_path;
 use crate::device::Device;
 use crate::dtype::DType;
 use crate::error::{Result, Tuple};
@@ -25,12 +25,14 @@ impl Tensor {
         }
         // Only the register machine uses the float16 instructions, which repays planning.
         let quick = match from == dtype {
-            true => small::try_copy(self),
-            false => small::try_run("astype", &[Arg::Tensor(self)], (&[from], dtype), 2, |isa| {
-                Cast::Plain
-                    .kernel(from, dtype, isa)
-                    .filter(|_| self.size() <= 512 || ![from, dtype].contains(&DType::F16))
-            }),
+            true => fast_path::try_copy(self),
+            false => {
+                fast_path::try_run("astype", &[Arg::Tensor(self)], (&[from], dtype), 2, |isa| {
+                    Cast::Plain
+                        .kernel(from, dtype, isa)
+                        .filter(|_| self.size() <= 512 || ![from, dtype].contains(&DType::F16))
+                })
+            }
         };
         if let Some(result) = quick? {
             return Ok(result);

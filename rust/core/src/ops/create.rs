@@ -1,6 +1,6 @@
 //! Making tensors.
 
-use super::build::Builder;
+use super::builder::Builder;
 use super::elementwise::Arg;
 use crate::device::Device;
 use crate::dtype::{DType, Element, Scalar};
@@ -50,7 +50,7 @@ impl Tensor {
         let (bytes, width) = (checked_bytes(op, shape, dtype.itemsize())?, dtype.itemsize());
         dtype.check_numeric(op)?;
         let buffer = Buffer::uninit(op, bytes)?;
-        host::released_for(bytes, || {
+        host::without_gil_if_heavy(bytes, || {
             (0..bytes / width).try_for_each(|at| {
                 let item = value(at).encode(op, dtype)?;
                 // SAFETY: element `at` lies in the new buffer.

@@ -1,7 +1,7 @@
 //! The ops of the op table, with broadcasting and promotion.
 
-use super::build::Builder;
-use super::small;
+use super::builder::Builder;
+use super::fast_path;
 use crate::dtype::{DType, Kind, Scalar};
 use crate::error::Result;
 use crate::program::{Cast, Expr, Op, Rule, Signature, Value};
@@ -101,7 +101,7 @@ fn run(op: Op, args: &[Arg], out: Option<&Tensor>) -> Result<Tensor> {
         && raw == result
         && !special
         && let Some(result) =
-            small::try_run(op.name(), args, (&from[..args.len()], raw), op.cost(), |isa| {
+            fast_path::try_run(op.name(), args, (&from[..args.len()], raw), op.cost(), |isa| {
                 op.kernel(compute, isa)
             })?
     {

@@ -3,10 +3,10 @@
 //! The index arrays become one private tensor of byte offsets, which is checked before anything is
 //! read or written through it. So a bad index is an error on any device, never a stray access.
 
-use super::build::Builder;
-use super::direct::{self, OnGpu, spread};
+use super::builder::Builder;
 use super::elementwise::{Arg, AsArg, apply_into};
 use super::index::Index;
+use super::kernel_call::{self, GpuLaunch, parallel_for};
 use crate::device::Device;
 use crate::dtype::{DType, Kind};
 use crate::error::{Result, Tuple};
@@ -272,7 +272,7 @@ impl Selection {
             // Repeated positions are written in order, so that the last one stays.
             let shares =
                 if scatter && self.may_repeat { (blocks, count) } else { (blocks * count, 1) };
-            Ok(spread(shares.0, work, |tasks| {
+            Ok(parallel_for(shares.0, work, |tasks| {
                 let mut items = tasks.start * shares.1..tasks.end * shares.1;
                 while !items.is_empty() {
                     let (block, first) = (items.start / count, items.start % count);
@@ -334,7 +334,7 @@ impl Selection {
                 width / piece,
                 scatter.into(),
             ];
-            OnGpu::new(
+            GpuLaunch::new(
                 "transfer",
                 &[DType::of(Kind::Unsigned, piece).unwrap_or(DType::U8)],
                 size,
@@ -346,7 +346,7 @@ impl Selection {
             return Ok(());
         }
         // SAFETY: as above, and the caller keeps `dense` apart from `x`.
-        unsafe { direct::run("index", &tensors, 16 * blocks * count, cpu, gpu) }
+        unsafe { kernel_call::run("index", &tensors, 16 * blocks * count, cpu, gpu) }
     }
 
     /// Marks all but the last of each repeated offset as bad, for a GPU, whose threads have no order.
@@ -360,12 +360,12 @@ impl Selection {
             let words = [self.offsets.address()?, table.address()?, slots, phase];
             // SAFETY: the kernel stays within the offsets and the table.
             unsafe {
-                direct::run(
+                kernel_call::run(
                     "index",
                     tensors,
                     0,
                     |_, _| Ok(1),
-                    || OnGpu::new("keep_last", &[], self.offsets.size(), &words),
+                    || GpuLaunch::new("keep_last", &[], self.offsets.size(), &words),
                 )
             }?;
         }
@@ -391,7 +391,8 @@ impl Tensor {
         let selection = Selection::new(self, index)?;
         let stretched =
             value.without_extra_axes(selection.shape.len()).broadcast_to(&selection.shape)?;
-        let dense = if value.size() == 1 { value } else { &stretched }.packed(self.dtype())?;
+        let dense =
+            if value.size() == 1 { value } else { &stretched }.to_row_major(self.dtype())?;
         let dense = if dense.may_share_memory(self)? { dense.copy()? } else { dense };
         graph::flush()?;
         if self.device() != Device::Cpu

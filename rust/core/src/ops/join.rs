@@ -65,7 +65,7 @@ impl Tensor {
             shape[axis] =
                 shape[axis].checked_add(tensor.shape()[axis]).ok_or_else(|| too_big("concat"))?;
         }
-        if let Some(joined) = super::small::try_join("concat", tensors, axis, &shape)? {
+        if let Some(joined) = super::fast_path::try_join("concat", tensors, axis, &shape)? {
             return Ok(joined);
         }
         let out = Tensor::uninit(

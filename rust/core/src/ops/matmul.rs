@@ -1,7 +1,7 @@
 //! Matrix products: on the gemm crate, on cuBLAS, and for integers on kernels of ndrs's own.
 
-use super::direct::{self, OnGpu, spread};
 use super::join::broadcast_shapes;
+use super::kernel_call::{self, GpuLaunch, parallel_for};
 use crate::device::Device;
 use crate::dtype::{DType, Kind};
 use crate::error::{Result, Tuple};
@@ -172,7 +172,7 @@ impl Tensor {
                 pool::threads_for(usize::MAX, work).div_ceil(count).min(runtime::num_threads()?);
             let side = m.max(n).div_ceil(cuts).next_multiple_of(GRAIN);
             let cuts = m.max(n).div_ceil(side);
-            Ok(spread(count * cuts, work, |tasks| {
+            Ok(parallel_for(count * cuts, work, |tasks| {
                 for (at, first) in tasks.map(|task| (task / cuts, task % cuts * side)) {
                     let rect = |which: usize, x: &Tensor| {
                         let (row, col) = x.matrix_strides();
@@ -207,10 +207,10 @@ impl Tensor {
             .into_iter()
             .chain(a.strides().iter().chain(b.strides()).map(|&stride| stride as usize));
         let gpu =
-            || OnGpu::new("integer_matmul", &[dtype], self.size(), &words.collect::<Vec<_>>());
+            || GpuLaunch::new("integer_matmul", &[dtype], self.size(), &words.collect::<Vec<_>>());
         // SAFETY: as above.
         unsafe {
-            direct::run("matmul", &[&a, &b, self], self.size().saturating_mul(k) / 2, cpu, gpu)
+            kernel_call::run("matmul", &[&a, &b, self], self.size().saturating_mul(k) / 2, cpu, gpu)
         }
     }
 

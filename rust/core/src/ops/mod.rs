@@ -1,13 +1,14 @@
 //! The ops, one family to a file. Each validates its arguments, then runs or is recorded.
 
-mod build;
+mod builder;
 mod copy;
 mod create;
-pub(crate) mod direct;
 mod elementwise;
+mod fast_path;
 mod gather;
 mod index;
 mod join;
+pub(crate) mod kernel_call;
 mod matmul;
 mod operators;
 mod pick;
@@ -15,7 +16,6 @@ mod record;
 mod reduce;
 mod scan;
 mod search;
-mod small;
 mod sort;
 mod stats;
 

@@ -1,8 +1,8 @@
 //! The short cut for the commonest advanced indices on the CPU: one array of positions along the first
 //! axis, or one mask over every axis.
 
-use super::direct::{self, spread};
-use super::small;
+use super::fast_path;
+use super::kernel_call::{self, parallel_for};
 use crate::device::Device;
 use crate::dtype::DType;
 use crate::error::Result;
@@ -15,13 +15,15 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 /// `x[index]`, unless it needs the general method, which also reports any error.
 pub(super) fn try_pick(x: &Tensor, index: &Tensor) -> Result<Option<Tensor>> {
-    let suits =
+    let is_eligible =
         x.device() == Device::Cpu && index.device() == Device::Cpu && x.ndim() > 0 && x.size() > 0;
     match index.dtype() {
-        DType::Bool if suits && index.shape() == x.shape() && small::suits(x, 2) => {
+        DType::Bool
+            if is_eligible && index.shape() == x.shape() && fast_path::is_eligible(x, 2) =>
+        {
             masked(x, index).map(Some)
         }
-        DType::I64 if suits && x.ndim() + index.ndim() <= MAX_RANK => rows(x, index),
+        DType::I64 if is_eligible && x.ndim() + index.ndim() <= MAX_RANK => rows(x, index),
         _ => Ok(None),
     }
 }
@@ -29,7 +31,7 @@ pub(super) fn try_pick(x: &Tensor, index: &Tensor) -> Result<Option<Tensor>> {
 fn masked(x: &Tensor, mask: &Tensor) -> Result<Tensor> {
     let (x, mask, width) = (x.contiguous()?, mask.contiguous()?, x.dtype().itemsize());
     let (from, flags) = (pointer(x.address()?), pointer(mask.address()?));
-    small::claimed("index", &[&x, &mask], |_| {
+    fast_path::claimed("index", &[&x, &mask], |_| {
         // SAFETY: both are claimed and dense, and the result has room for `count` elements.
         unsafe {
             let flags = std::slice::from_raw_parts(flags, x.size());
@@ -51,7 +53,7 @@ fn rows(x: &Tensor, positions: &Tensor) -> Result<Option<Tensor>> {
     }
     let mut shape = copied(positions.shape());
     row.iter().for_each(|&extent| shape.push(extent));
-    if !positions.is_packed(DType::I64)? {
+    if !positions.is_row_major(DType::I64)? {
         return rows(x, &positions.copy()?);
     }
     let out = Tensor::uninit("index", &shape, x.dtype(), Device::Cpu)?;
@@ -61,7 +63,7 @@ fn rows(x: &Tensor, positions: &Tensor) -> Result<Option<Tensor>> {
     // of the result, which is not shown unless they are all written.
     unsafe {
         let cpu = |_, work| {
-            Ok(spread(positions.size(), work, |part| {
+            Ok(parallel_for(positions.size(), work, |part| {
                 let source = Rect { ptr: pointer(from), row: x.strides()[0], col: 0 };
                 let list = std::slice::from_raw_parts(
                     pointer(list).cast::<i64>().add(part.start),
@@ -73,7 +75,7 @@ fn rows(x: &Tensor, positions: &Tensor) -> Result<Option<Tensor>> {
                 }
             }))
         };
-        direct::run_for(
+        kernel_call::run_for(
             "index",
             &[x, positions, &out],
             2 * out.nbytes() + 8 * positions.size(),

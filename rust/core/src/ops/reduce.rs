@@ -1,6 +1,6 @@
 //! Reductions over any axes.
 
-use super::build::{Builder, check_kind};
+use super::builder::{Builder, check_kind};
 use crate::dtype::{DType, Kind};
 use crate::error::{Result, Tuple};
 use crate::layout::{AxisSet, Dims, Order};
@@ -91,7 +91,9 @@ impl Tensor {
                 if axes.has(axis) { keepdims.then_some(1) } else { Some(shape[axis]) }
             };
             let result: Dims = (0..shape.len()).filter_map(extent).collect();
-            if let Some(result) = super::small::try_fold(op, self, (fold, dtype), axes, &result)? {
+            if let Some(result) =
+                super::fast_path::try_fold(op, self, (fold, dtype), axes, &result)?
+            {
                 return Ok(result);
             }
             if count == 1 && matches!(fold, Fold::Min | Fold::Max) && dtype != DType::Bool {

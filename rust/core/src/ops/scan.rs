@@ -1,7 +1,7 @@
 //! Running sums and products, and differences.
 
-use super::direct::{self, OnGpu, each_lane};
 use super::index::Slice;
+use super::kernel_call::{self, GpuLaunch, each_lane};
 use super::reduce::Reduction;
 use crate::device::Device;
 use crate::dtype::{DType, Kind};
@@ -52,11 +52,11 @@ impl Tensor {
             _ if dtype == DType::U64 => dtype,
             _ => DType::I64,
         };
-        let (extents, own) = self.around(op, axis)?;
+        let (extents, own) = self.split_extents(op, axis)?;
         let input = if dtype == compute {
-            self.packed(compute)?
+            self.to_row_major(compute)?
         } else {
-            crate::fuse(|| self.cast(dtype)?.cast(compute))?.packed(compute)?
+            crate::fuse(|| self.cast(dtype)?.cast(compute))?.to_row_major(compute)?
         };
         let result = if extents[1] == 1 {
             input.astype(dtype)?
@@ -101,8 +101,8 @@ impl Tensor {
                         .expect("each compute type has a scan");
                     each_lane(kernel, self, &out, extents, len, work)
                 };
-                direct::run(op, &[self, carries.unwrap_or(self), &out], 0, cpu, || {
-                    OnGpu::new("scan", &[dtype], outer * chunks * inner, &words)
+                kernel_call::run(op, &[self, carries.unwrap_or(self), &out], 0, cpu, || {
+                    GpuLaunch::new("scan", &[dtype], outer * chunks * inner, &words)
                 })?;
             }
             Ok(out)

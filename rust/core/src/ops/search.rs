@@ -1,6 +1,6 @@
 //! Finding positions: of extremes, of true elements, and in sorted data.
 
-use super::direct::{self, OnGpu, each_lane, spread};
+use super::kernel_call::{self, GpuLaunch, each_lane, parallel_for};
 use crate::backend::task::on_cpu;
 use crate::device::Device;
 use crate::dtype::DType;
@@ -29,7 +29,7 @@ impl Tensor {
 
     fn arg_extreme(&self, op: &'static str, axis: Option<isize>, keepdims: bool) -> Result<Tensor> {
         let (extents, own) = axis.map_or(Ok(([1, self.size(), 1], None)), |axis| {
-            self.around(op, axis).map(|(extents, axis)| (extents, Some(axis)))
+            self.split_extents(op, axis).map(|(extents, axis)| (extents, Some(axis)))
         })?;
         if self.dtype().kind() > crate::Kind::Float {
             bail!(Type, "{op}: not supported for {}", self.dtype());
@@ -52,7 +52,7 @@ impl Tensor {
         };
         let mut shape = Dims::new();
         (0..self.ndim()).filter_map(extent).for_each(|extent| shape.push(extent));
-        if self.is_packed(dtype)? {
+        if self.is_row_major(dtype)? {
             self.best_positions(op, extents, &shape)
         } else {
             self.astype(dtype)?.best_positions(op, extents, &shape)
@@ -96,7 +96,7 @@ impl Tensor {
                 if parts == 1 {
                     return each_lane(kernel, self, &out, [outer, len, inner], 1, work);
                 }
-                Ok(spread(parts, work, |parts| {
+                Ok(parallel_for(parts, work, |parts| {
                     for at in parts {
                         let (out, input) =
                             (pointer(to + 8 * at), pointer(from + at * part * dtype.itemsize()));
@@ -111,8 +111,8 @@ impl Tensor {
                     }
                 }))
             };
-            direct::run(op, &[self, &out], 0, cpu, || {
-                OnGpu::new("best_position", &[dtype], out.size(), &words)
+            kernel_call::run(op, &[self, &out], 0, cpu, || {
+                GpuLaunch::new("best_position", &[dtype], out.size(), &words)
             })?;
         }
         if is_final {
@@ -125,7 +125,7 @@ impl Tensor {
 
     /// The positions of the true elements of the flattened tensor.
     pub(crate) fn flat_nonzero(&self) -> Result<Tensor> {
-        let (flags, device) = (self.packed(DType::Bool)?.reshape(&[-1])?, self.device());
+        let (flags, device) = (self.to_row_major(DType::Bool)?.reshape(&[-1])?, self.device());
         if device != Device::Cpu {
             // Each true element goes to its rank, and each false one to a spare place at the front.
             let ranks = flags.cumulative_sum(0, None, true)?;
@@ -146,7 +146,7 @@ impl Tensor {
             // Zeroed, in case another library changes the flags between the two passes.
             let out = Tensor::zeroed("nonzero", &[starts[parts]], DType::I64)?;
             let to = out.address()?;
-            spread(parts, 4 * len, |parts| {
+            parallel_for(parts, 4 * len, |parts| {
                 for at in parts {
                     // SAFETY: each part has its own range of the new tensor.
                     let positions = unsafe {

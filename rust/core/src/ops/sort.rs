@@ -1,7 +1,7 @@
 //! Sorting, and the set functions that are built on it. A GPU's tensors are sorted on the host.
 
-use super::direct::spread;
 use super::index::Index;
+use super::kernel_call::parallel_for;
 use crate::backend::task::on_cpu;
 use crate::device::Device;
 use crate::dtype::{DType, Kind};
@@ -51,7 +51,7 @@ impl Tensor {
         } else if op == "sort" {
             rows.copy()?
         } else {
-            rows.packed(dtype)?
+            rows.to_row_major(dtype)?
         };
         let out = if op == "sort" {
             values.clone()
@@ -72,7 +72,9 @@ impl Tensor {
         };
         let threads = on_cpu(op, &[&values.0, &out.0], 1, work, || {
             if count != 1 || op != "sort" {
-                return Ok(spread(count, work, |rows| sort(rows.start * len, rows.len(), len)));
+                return Ok(parallel_for(count, work, |rows| {
+                    sort(rows.start * len, rows.len(), len)
+                }));
             }
             // One row is shared out by splitting its longest part until each thread has one.
             let mut parts: SmallVec<[Range<usize>; 2]> = smallvec![0..len; 1];
@@ -87,7 +89,7 @@ impl Tensor {
                 let upper = middle..std::mem::replace(&mut longest.end, middle);
                 parts.push(upper);
             }
-            Ok(spread(parts.len(), work, |some| {
+            Ok(parallel_for(parts.len(), work, |some| {
                 parts[some].iter().for_each(|part| sort(part.start, 1, part.len()))
             }))
         })?;

@@ -8,7 +8,7 @@ use crate::layout::AxisSet;
 use crate::tensor::Tensor;
 
 impl Tensor {
-    fn spread(
+    fn variance(
         &self,
         op: &'static str,
         axes: Option<&[isize]>,
@@ -40,12 +40,12 @@ impl Tensor {
 
     /// The variance about the mean, with the count less `correction` as its divisor.
     pub fn var(&self, axes: Option<&[isize]>, correction: f64, keepdims: bool) -> Result<Tensor> {
-        self.spread("var", axes, correction, keepdims)
+        self.variance("var", axes, correction, keepdims)
     }
 
     /// The square root of [`var`](Self::var).
     pub fn std(&self, axes: Option<&[isize]>, correction: f64, keepdims: bool) -> Result<Tensor> {
-        self.spread("std", axes, correction, keepdims)
+        self.variance("std", axes, correction, keepdims)
     }
 
     /// The number of elements that are not zero.

@@ -256,7 +256,7 @@ impl Stream {
             bail!(Value, "pipeline: a stream does not survive fork; start another");
         }
         let start = Instant::now();
-        host::released(|| {
+        host::without_gil(|| {
             let mut state = lock(&self.0.state);
             if state.alone.take_if(|only| *only != thread::current().id()).is_some() {
                 self.0.changed.notify_all();

@@ -3,7 +3,7 @@
 use super::{Format, QuantizedTensor, WHOLE, by_row, decode, matrix};
 use crate::dtype::{DType, Kind};
 use crate::error::{Result, Tuple};
-use crate::ops::direct::{self, OnGpu, spread};
+use crate::ops::kernel_call::{self, GpuLaunch, parallel_for};
 use crate::storage::pointer;
 use crate::tensor::Tensor;
 use ndrs_kernels::packed::{self, Code, GROUP, Linear};
@@ -40,7 +40,7 @@ impl QuantizedTensor {
         }
         let dtype = if x.dtype().is_float() { x.dtype() } else { DType::F32 };
         let (m, wide) = (matrix(x.shape())[0], dtype.widened());
-        let inputs = x.packed(wide)?.shaped(&[m, k])?;
+        let inputs = x.to_row_major(wide)?.shaped(&[m, k])?;
         let out = Tensor::uninit("linear", &[m, n], wide, x.device())?;
         let width = if self.block[1] >= k { WHOLE } else { self.block[1] };
         if m <= FEW_INPUTS
@@ -85,7 +85,7 @@ impl QuantizedTensor {
 
     fn in_registers(&self, x: &Tensor, out: &Tensor) -> Result<()> {
         let ([n, k], m) = (matrix(self.shape()), x.shape()[0]);
-        let (codes, scales) = (self.codes.contiguous()?, self.scales.packed(DType::F32)?);
+        let (codes, scales) = (self.codes.contiguous()?, self.scales.to_row_major(DType::F32)?);
         let block = [self.block[0].min(n.max(1)), self.block[1].min(k)];
         let code = match self.format {
             Format::Int8 => Code::I8,
@@ -105,7 +105,7 @@ impl QuantizedTensor {
             code as usize,
         ];
         let cpu = |isa, work| {
-            Ok(spread(n.div_ceil(16), work, |part| {
+            Ok(parallel_for(n.div_ceil(16), work, |part| {
                 let [out, x, codes, scales] = [0, 1, 2, 3].map(|at| pointer(words[at]));
                 let (first, end) = (16 * part.start, n.min(16 * part.end));
                 let job = Linear {
@@ -125,8 +125,8 @@ impl QuantizedTensor {
                 unsafe { packed::linear(code, isa)(job) }
             }))
         };
-        let gpu = || OnGpu::new("packed_linear", &[], TEAM * m * n, &words);
+        let gpu = || GpuLaunch::new("packed_linear", &[], TEAM * m * n, &words);
         // SAFETY: as above.
-        unsafe { direct::run("linear", &[x, &codes, &scales, out], m * n * k, cpu, gpu) }
+        unsafe { kernel_call::run("linear", &[x, &codes, &scales, out], m * n * k, cpu, gpu) }
     }
 }

@@ -21,7 +21,7 @@ pub fn set_release(release: Release) {
 }
 
 /// Runs `work` without the interpreter lock.
-pub(crate) fn released<T>(work: impl FnOnce() -> T) -> T {
+pub(crate) fn without_gil<T>(work: impl FnOnce() -> T) -> T {
     let Some(release) = RELEASE.get().filter(|_| !RELEASED.get()) else { return work() };
     struct Restore;
     impl Drop for Restore {
@@ -39,6 +39,6 @@ pub(crate) fn released<T>(work: impl FnOnce() -> T) -> T {
 }
 
 /// Runs `work` without the interpreter lock if it moves enough `bytes` to repay that.
-pub(crate) fn released_for<T>(bytes: usize, work: impl FnOnce() -> T) -> T {
-    if bytes < HEAVY { work() } else { released(work) }
+pub(crate) fn without_gil_if_heavy<T>(bytes: usize, work: impl FnOnce() -> T) -> T {
+    if bytes < HEAVY { work() } else { without_gil(work) }
 }

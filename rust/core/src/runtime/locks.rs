@@ -135,7 +135,7 @@ pub(crate) fn with<T>(
     {
         return work();
     }
-    host::released(|| {
+    host::without_gil(|| {
         let _lock = take(op, claims, None)?;
         work()
     })
@@ -162,5 +162,5 @@ pub(crate) fn briefly<T>(
 /// Takes a claim for user code to hold.
 pub(crate) fn guard(op: &str, claim: Claim) -> Result<Lock> {
     let (claims, owner) = ([claim], Some(this_thread()));
-    try_take(&claims, owner).map_or_else(|| host::released(|| take(op, &claims, owner)), Ok)
+    try_take(&claims, owner).map_or_else(|| host::without_gil(|| take(op, &claims, owner)), Ok)
 }

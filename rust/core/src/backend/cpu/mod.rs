@@ -2,8 +2,8 @@
 
 mod lower;
 mod reduce;
-mod sweep;
 mod table;
+mod tiled_loop;
 
 use crate::error::Result;
 use crate::explain::Execution;
@@ -11,8 +11,8 @@ use crate::plan::Loop;
 use crate::runtime::{self, pool};
 use reduce::{Reducer, Reduction};
 use std::ops::Range;
-use sweep::{Grid, Sweep, Worker};
 use table::Table;
+use tiled_loop::{Grid, TiledLoop, Worker};
 
 /// Loops that share rows take turns on blocks of about this many elements, which stay in the cache.
 const ROW_BLOCK: usize = 1 << 13;
@@ -32,7 +32,7 @@ pub(crate) unsafe fn run(task: &Loop) -> Result<Execution> {
         } else if let Some(table) = Table::new(task, isa)? {
             (map(&table.sweep(isa), task.work()), "table")
         } else {
-            let sweep = Sweep::new(task, isa);
+            let sweep = TiledLoop::new(task, isa);
             let method = match (sweep.steps.chain.is_empty(), sweep.steps.each_run.is_empty()) {
                 (false, _) => "registers",
                 (true, false) => "kernels",
@@ -50,7 +50,7 @@ fn finish_loop<'a>(task: &Loop<'a>) -> Option<Loop<'a>> {
 }
 
 /// Runs a sweep that has no reduction, and returns the number of threads used.
-unsafe fn map(sweep: &Sweep, work: usize) -> usize {
+unsafe fn map(sweep: &TiledLoop, work: usize) -> usize {
     let grid = Grid::new(sweep.plan, sweep.tile, false);
     let tiles = grid.len();
     let threads = pool::threads_for(tiles, work);
@@ -84,7 +84,7 @@ pub(crate) unsafe fn run_by_rows(tasks: &[Loop]) -> Result<Execution> {
     let stages: Vec<_> = (tasks.iter().zip(&finishes))
         .map(|(task, finish)| match task.reduce {
             Some(reduce) => Stage::Reduce(Reduction::new(task, reduce, finish.as_ref(), isa)),
-            None => Stage::Map(Sweep::new(task, isa)),
+            None => Stage::Map(TiledLoop::new(task, isa)),
         })
         .collect();
     let rows = tasks[0].plan.size() / tasks[0].plan.cols();
@@ -128,7 +128,11 @@ pub(crate) unsafe fn run_by_rows(tasks: &[Loop]) -> Result<Execution> {
 
 /// Visits the corner and the last row of each tile of results in some rows, which are numbered
 /// across all the axes but the columns.
-fn each_tile(sweep: &Sweep, mut rows: Range<usize>, mut visit: impl FnMut(&mut [usize], usize)) {
+fn each_tile(
+    sweep: &TiledLoop,
+    mut rows: Range<usize>,
+    mut visit: impl FnMut(&mut [usize], usize),
+) {
     let (plan, mut at) = (sweep.plan, sweep.origin());
     let last = at.len() - 1;
     while !rows.is_empty() {

@@ -1,6 +1,6 @@
 //! Reductions. The order of the additions depends on the plan alone, never on the threads.
 
-use super::sweep::{Grid, RUN, Scratch, Sweep, Worker};
+use super::tiled_loop::{Grid, RUN, Scratch, TiledLoop, Worker};
 use crate::error::Result;
 use crate::plan::{Loop, Plan};
 use crate::program::{Expr, Fold, Op, Reduce};
@@ -137,13 +137,13 @@ impl Totals {
 
 /// A reduction that is ready to run. Threads share it.
 pub(super) struct Reduction<'a> {
-    pub sweep: Sweep<'a>,
+    pub sweep: TiledLoop<'a>,
     kernels: fold::Fold,
     pairwise: bool,
     width: usize,
     /// The tiles that make up one tile of results.
     inner: Grid,
-    finish: Option<Sweep<'a>>,
+    finish: Option<TiledLoop<'a>>,
     /// The input that is reduced as it lies, if there is one.
     direct: Option<usize>,
 }
@@ -183,7 +183,7 @@ impl<'a> Reduction<'a> {
                     .expect("reductions are validated when they are made"),
             )
         });
-        let mut sweep = Sweep::reducing(task, Some(value), isa);
+        let mut sweep = TiledLoop::reducing(task, Some(value), isa);
         let direct = sweep.direct_input().filter(|_| reduce.fold != Fold::Prod);
         // With no buffers to keep in the cache, tiles can be large enough to be read as several streams.
         match direct.map(|_| task.plan.tile_reduced()) {
@@ -198,7 +198,7 @@ impl<'a> Reduction<'a> {
             pairwise: reduce.fold == Fold::Sum && !dtype.is_integer(),
             width: dtype.itemsize(),
             inner: Grid::new(&task.plan, sweep.tile, true),
-            finish: finish.map(|finish| Sweep::new(finish, isa)),
+            finish: finish.map(|finish| TiledLoop::new(finish, isa)),
             direct,
             sweep,
         }
@@ -216,7 +216,7 @@ impl<'a> Reduction<'a> {
     ///
     /// The operands' memory is claimed.
     pub unsafe fn run(&self, work: usize) -> Result<usize> {
-        let Sweep { plan, tile, .. } = self.sweep;
+        let TiledLoop { plan, tile, .. } = self.sweep;
         let outer = Grid::new(plan, tile, false);
         let (units, steps) = (outer.len(), self.inner.len());
         let parts = ENOUGH_TASKS

@@ -4,7 +4,7 @@
 //! on all 256 for each channel, which is exact whatever it computes.
 
 use super::lower::{Sink, Step, Temp};
-use super::sweep::{Sweep, Tile};
+use super::tiled_loop::{Tile, TiledLoop};
 use crate::dtype::DType;
 use crate::error::Result;
 use crate::layout::AxisSet;
@@ -72,7 +72,7 @@ impl Table {
             Plan { shape: smallvec![channels, 256], reduced: AxisSet::default(), operands };
         let all_values = Loop { plan: all_values, stores: task.stores.clone(), ..*task };
         // SAFETY: the caller's promise, and the index and the output are this function's own.
-        unsafe { super::map(&Sweep::new(&all_values, isa), 0) };
+        unsafe { super::map(&TiledLoop::new(&all_values, isa), 0) };
 
         let per_channel = |address, stride: isize, dtype| {
             let strides =
@@ -111,19 +111,19 @@ impl Table {
         let channel = varying.next();
         let channels = channel.map_or(1, |axis| plan.shape[axis]);
         let banked = others().any(|(_, other)| !Tile::new(plan).is_uniform(other));
-        let suits = inputs[index].dtype.itemsize() == 1
+        let is_eligible = inputs[index].dtype.itemsize() == 1
             && task.program.cost()
                 >= lookup::cost(plan.operands[task.inputs].dtype.itemsize(), banked, isa)
             && !Tile::new(plan).is_uniform(&inputs[index])
             && varying.next().is_none()
             && channels <= MAX_CHANNELS
             && plan.size() >= channels * 256 * USES_PER_ENTRY;
-        suits.then_some((index, channel))
+        is_eligible.then_some((index, channel))
     }
 
-    pub fn sweep(&self, isa: Isa) -> Sweep<'_> {
+    pub fn sweep(&self, isa: Isa) -> TiledLoop<'_> {
         let inputs = self.plan.operands.len() - 1;
-        let mut sweep = Sweep::unlowered(&self.plan, inputs, 1, isa);
+        let mut sweep = TiledLoop::unlowered(&self.plan, inputs, 1, isa);
         let width = self.plan.operands[inputs].dtype.itemsize();
         let kernel = if self.banked { lookup::banked(width) } else { lookup::single(width, isa) };
         let buffered = sweep.sinks[0] != Sink::Dense;

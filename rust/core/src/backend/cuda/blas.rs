@@ -91,7 +91,7 @@ pub(crate) fn products(out: &View, a: &View, b: &View) -> Result<()> {
         data_type(a.dtype),
         if out.dtype.real() == DType::F64 { COMPUTE_64F } else { COMPUTE_32F },
     );
-    host::released(|| {
+    host::without_gil(|| {
         on_views("matmul", &[a, b, out], 2, |queue| {
             let mut handles = lock(&HANDLES);
             if FUNCTIONS.get().is_none() {

@@ -61,7 +61,7 @@ impl<K: Hash + Eq> Kernels<K> {
         if let Some(&function) = lock(&self.0).get(&key) {
             return Ok(function);
         }
-        let function = host::released(|| Function::load(image(&key.1)?))?;
+        let function = host::without_gil(|| Function::load(image(&key.1)?))?;
         Ok(*lock(&self.0).entry(key).or_insert(function))
     }
 }

@@ -4,11 +4,11 @@ pub(crate) mod blas;
 pub(crate) mod cache;
 pub(crate) mod execute;
 pub(crate) mod expr;
-pub(crate) mod fixed;
 pub(crate) mod launch;
 pub(crate) mod nvrtc;
 pub(crate) mod source;
 pub(crate) mod stage;
+pub(crate) mod static_kernels;
 #[cfg(test)]
 mod tests;
 pub(crate) mod transfer;

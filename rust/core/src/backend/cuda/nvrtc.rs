@@ -71,7 +71,7 @@ impl Nvrtc {
             return Ok(nvrtc);
         }
         let Found { library, home } =
-            host::released(|| libraries::find("nvrtc", "cuda_nvrtc", "nvrtc-builtins"))?;
+            host::without_gil(|| libraries::find("nvrtc", "cuda_nvrtc", "nvrtc-builtins"))?;
         let (functions, mut version, mut count) = (Functions::bind(library)?, (0, 0), 0);
         // SAFETY: each call writes as many integers as it is given room for.
         let archs = unsafe {

@@ -4,7 +4,7 @@ use super::cache::compile_in;
 use super::execute::Launch;
 use super::nvrtc::{Nvrtc, Unit};
 use super::stage::{Bound, Form};
-use super::{fixed, source};
+use super::{source, static_kernels};
 use crate::dtype::DType;
 use crate::layout::AxisSet;
 use crate::plan::{Class, Loop, Operand, Plan};
@@ -109,10 +109,11 @@ fn the_fixed_kernels_compile() {
         ("integer_matmul", &[I8, U64]),
     ];
     let typed = typed.into_iter().flat_map(|(kernel, dtypes)| {
-        dtypes.iter().map(move |&dtype| fixed::unit(kernel, &[dtype]))
+        dtypes.iter().map(move |&dtype| static_kernels::unit(kernel, &[dtype]))
     });
-    let units = typed
-        .chain(["keep_last", "philox", "packed_linear"].map(|kernel| fixed::unit(kernel, &[])));
+    let units = typed.chain(
+        ["keep_last", "philox", "packed_linear"].map(|kernel| static_kernels::unit(kernel, &[])),
+    );
     compile_all(&units.zip(ARCHS.into_iter().cycle()).collect::<Vec<_>>());
 }
 

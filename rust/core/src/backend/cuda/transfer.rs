@@ -44,7 +44,7 @@ impl Pinned {
 
     fn wait(&mut self) -> Result<()> {
         let unfinished = self.busy.take().filter(|busy| !busy.is_complete());
-        Ok(unfinished.map_or(Ok(()), |busy| host::released(|| busy.synchronize()))?)
+        Ok(unfinished.map_or(Ok(()), |busy| host::without_gil(|| busy.synchronize()))?)
     }
 
     fn give_back(self) {
@@ -96,7 +96,7 @@ pub(crate) fn copy(op: &str, to: &View, from: &View) -> Result<()> {
                 })
             })
         }
-        (Some(_), None) => host::released(|| {
+        (Some(_), None) => host::without_gil(|| {
             on_views(op, &[from], 1, |queue| {
                 let mut flying: VecDeque<(Pinned, usize, usize)> = VecDeque::new();
                 let land = |(mut pinned, at, len): (Pinned, usize, usize)| {

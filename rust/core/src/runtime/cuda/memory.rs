@@ -152,7 +152,7 @@ impl Users {
             return Ok(vec![event]);
         }
         if self.shared {
-            return Ok(host::released(|| context.synchronize()).map(|()| vec![])?);
+            return Ok(host::without_gil(|| context.synchronize()).map(|()| vec![])?);
         }
         let frees_after = |queue: &&Queue| matches!(owner, Owner::Slice(slice) if slice.stream().cu_stream() == queue.stream.cu_stream());
         self.readers

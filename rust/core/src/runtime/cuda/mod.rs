@@ -6,9 +6,9 @@ pub(crate) mod memory;
 pub(crate) mod stream;
 
 use super::{fork, host};
+use crate::device::CURRENT_GPU;
 use crate::error::{Error, Result};
 use cudarc::driver::{CudaContext, DriverError, result, sys};
-use std::cell::Cell;
 use std::sync::{Arc, Mutex, OnceLock};
 
 /// The oldest driver that is supported, as `cuDriverGetVersion` counts.
@@ -56,7 +56,7 @@ fn load_driver() -> Result<Driver, String> {
 }
 
 pub(crate) fn driver() -> Result<&'static Driver> {
-    match DRIVER.get().unwrap_or_else(|| host::released(|| DRIVER.get_or_init(load_driver))) {
+    match DRIVER.get().unwrap_or_else(|| host::without_gil(|| DRIVER.get_or_init(load_driver))) {
         Ok(driver) if driver.generation == fork::generation() => Ok(driver),
         Ok(_) => bail!(
             Device,
@@ -133,7 +133,7 @@ impl Gpu {
         if let Some(gpu) = slot.get() {
             return Ok(gpu);
         }
-        let gpu = host::released(|| Gpu::start(ordinal))?;
+        let gpu = host::without_gil(|| Gpu::start(ordinal))?;
         Ok(slot.get_or_init(|| gpu))
     }
 
@@ -162,22 +162,18 @@ impl Gpu {
     /// Waits for all work on the device, and frees what was waiting for that.
     pub fn synchronize(&self) -> Result<()> {
         let _entered = self.enter()?;
-        host::released(|| self.context.synchronize())?;
+        host::without_gil(|| self.context.synchronize())?;
         self.reap();
         Ok(())
     }
 }
 
-thread_local! {
-    static CURRENT: Cell<u32> = const { Cell::new(0) };
-}
-
 /// The device that plain `"cuda"` means on this thread.
 pub fn current_device() -> u32 {
-    CURRENT.get()
+    CURRENT_GPU.get()
 }
 
 /// Sets the device that plain `"cuda"` means on this thread.
 pub fn set_device(ordinal: u32) -> Result<()> {
-    Gpu::get(ordinal).map(|_| CURRENT.set(ordinal))
+    Gpu::get(ordinal).map(|_| CURRENT_GPU.set(ordinal))
 }

@@ -111,6 +111,6 @@ impl Queue {
 
     pub fn synchronize(&self) -> Result<()> {
         let _entered = self.gpu.enter()?;
-        Ok(host::released(|| self.stream.synchronize())?)
+        Ok(host::without_gil(|| self.stream.synchronize())?)
     }
 }

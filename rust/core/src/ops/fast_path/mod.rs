@@ -29,7 +29,7 @@ const LONGEST_SUM: usize = 1 << 14;
 
 /// Whether work of `cost` times a tensor's bytes is small, and can be done now.
 #[inline]
-pub(super) fn suits(tensor: &Tensor, cost: usize) -> bool {
+pub(super) fn is_eligible(tensor: &Tensor, cost: usize) -> bool {
     tensor.device() == Device::Cpu
         && pool::is_small(tensor.nbytes().saturating_mul(cost))
         && !graph::is_recording()
@@ -113,7 +113,7 @@ pub(super) fn try_join(
     shape: &[usize],
 ) -> Result<Option<Tensor>> {
     let dtype = parts[0].dtype();
-    if !parts.iter().all(|part| part.dtype() == dtype && suits(part, 2) && part.size() > 0) {
+    if !parts.iter().all(|part| part.dtype() == dtype && is_eligible(part, 2) && part.size() > 0) {
         return Ok(None);
     }
     let out = Tensor::uninit(op, shape, dtype, Device::Cpu)?;
@@ -147,7 +147,7 @@ pub(super) fn try_join(
 /// A copy of a tensor, if it is small.
 #[inline]
 pub(super) fn try_copy(x: &Tensor) -> Result<Option<Tensor>> {
-    if !suits(x, 2) || !x.is_contiguous() || x.size() == 0 {
+    if !is_eligible(x, 2) || !x.is_contiguous() || x.size() == 0 {
         return try_join("copy", std::slice::from_ref(x), 0, x.shape());
     }
     let (out, from, bytes) =
@@ -163,7 +163,7 @@ pub(super) fn try_copy(x: &Tensor) -> Result<Option<Tensor>> {
 
 /// A dense tensor of `shape`, to which `tensor` must broadcast, if making one is cheap.
 #[cold]
-fn staged(tensor: &Tensor, shape: &[usize]) -> Result<Option<Tensor>> {
+fn materialise(tensor: &Tensor, shape: &[usize]) -> Result<Option<Tensor>> {
     match tensor.broadcast_to(shape) {
         Ok(stretched) if stretched.nbytes() <= STAGED => try_join("copy", &[stretched], 0, shape),
         _ => Ok(None),
@@ -204,7 +204,7 @@ pub(super) fn try_run(
     };
     let Some(kernel) = find(isa) else { return Ok(None) };
     if !alike {
-        return run_unlike(op, args, (from, to), (largest, work), kernel);
+        return run_broadcast(op, args, (from, to), (largest, work), kernel);
     }
     let (mut starts, mut claims) =
         ([std::ptr::null(); 3], [const { Claim { range: 0..0, write: false } }; 3]);
@@ -224,7 +224,7 @@ pub(super) fn try_run(
 }
 
 /// [`try_run`] for operands among which is a number, or a tensor that is strided or broadcast.
-fn run_unlike(
+fn run_broadcast(
     op: &str,
     args: &[Arg],
     (from, to): (&[DType], DType),
@@ -246,7 +246,7 @@ fn run_unlike(
             .zip(&flipped)
             .map(|(&arg, flipped)| flipped.as_ref().map_or(arg, Arg::Tensor))
             .collect();
-        return run_unlike(op, &args, (from, to), (&largest.t(), work), kernel)?
+        return run_broadcast(op, &args, (from, to), (&largest.t(), work), kernel)?
             .map(|result| result.t().copy())
             .transpose();
     }
@@ -271,7 +271,7 @@ fn run_unlike(
                 (tensor, 1)
             }
             Arg::Tensor(tensor) => {
-                let Some(copy) = staged(tensor, shape)? else { return Ok(None) };
+                let Some(copy) = materialise(tensor, shape)? else { return Ok(None) };
                 (&*copies[at].insert(copy), len)
             }
         };
@@ -328,7 +328,7 @@ pub(super) fn try_fold(
     let (isa, rank, count) = (runtime::isa()?, x.ndim(), axes.0.count_ones() as usize);
     let (trailing, results) =
         ((rank - count..rank).all(|axis| axes.has(axis)), shape.iter().product::<usize>());
-    if !suits(x, 1)
+    if !is_eligible(x, 1)
         || fold == Fold::Prod
         || dtype.is_narrow()
         || results == 0

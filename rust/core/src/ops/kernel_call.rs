@@ -12,18 +12,23 @@ use crate::tensor::Tensor;
 use ndrs_kernels::Lanes;
 use smallvec::SmallVec;
 
-/// A kernel of `cuda/device/fixed.cuh`, its template arguments, its threads, and its parameters.
+/// A kernel of `cuda/device/static_kernels.cuh`, its template arguments, its threads, and its parameters.
 #[cfg_attr(not(feature = "cuda"), allow(dead_code))]
-pub(crate) struct OnGpu {
+pub(crate) struct GpuLaunch {
     pub kernel: &'static str,
     pub types: SmallVec<[DType; 2]>,
     pub threads: usize,
-    pub words: SmallVec<[usize; 12]>,
+    pub params: SmallVec<[usize; 12]>,
 }
 
-impl OnGpu {
-    pub fn new(kernel: &'static str, types: &[DType], threads: usize, words: &[usize]) -> OnGpu {
-        OnGpu { kernel, types: types.into(), threads, words: words.into() }
+impl GpuLaunch {
+    pub fn new(
+        kernel: &'static str,
+        types: &[DType],
+        threads: usize,
+        params: &[usize],
+    ) -> GpuLaunch {
+        GpuLaunch { kernel, types: types.into(), threads, params: params.into() }
     }
 }
 
@@ -38,7 +43,7 @@ pub(crate) unsafe fn run(
     tensors: &[&Tensor],
     cost: usize,
     cpu: impl FnOnce(Isa, usize) -> Result<usize>,
-    gpu: impl FnOnce() -> OnGpu,
+    gpu: impl FnOnce() -> GpuLaunch,
 ) -> Result<()> {
     let work = tensors.iter().fold(cost, |work, tensor| work.saturating_add(tensor.nbytes()));
     // SAFETY: the caller's promise.
@@ -56,7 +61,7 @@ pub(crate) unsafe fn run_for(
     tensors: &[&Tensor],
     work: usize,
     cpu: impl FnOnce(Isa, usize) -> Result<usize>,
-    gpu: impl FnOnce() -> OnGpu,
+    gpu: impl FnOnce() -> GpuLaunch,
 ) -> Result<()> {
     let views: SmallVec<[&View; 4]> = tensors.iter().map(|tensor| &tensor.0).collect();
     let (last, isa) = (views.len() - 1, runtime::isa()?);
@@ -64,7 +69,10 @@ pub(crate) unsafe fn run_for(
         _ if tensors[last].size() == 0 => return Ok(()),
         Device::Cpu => (isa.name(), on_cpu(op, &views, last, work, || cpu(isa, work))?),
         // SAFETY: the caller's promise.
-        _ => ("cuda", with_cuda!(unsafe { crate::backend::cuda::fixed::run(op, &views, gpu()) })?),
+        _ => (
+            "cuda",
+            with_cuda!(unsafe { crate::backend::cuda::static_kernels::run(op, &views, gpu()) })?,
+        ),
     };
     explain::log_kernel(op, &views, isa, threads);
     Ok(())
@@ -72,7 +80,7 @@ pub(crate) unsafe fn run_for(
 
 /// Calls `work` on ranges of `items`, on as many threads as `bytes` of work repay, and counts those.
 #[inline]
-pub(crate) fn spread(
+pub(crate) fn parallel_for(
     items: usize,
     bytes: usize,
     work: impl Fn(std::ops::Range<usize>) + Sync,
@@ -108,19 +116,23 @@ impl Tensor {
     }
 
     /// The values as `dtype`: row-major, dense and aligned, and copied only if need be.
-    pub(crate) fn packed(&self, dtype: DType) -> Result<Tensor> {
-        if self.is_packed(dtype)? { Ok(self.clone()) } else { self.astype(dtype) }
+    pub(crate) fn to_row_major(&self, dtype: DType) -> Result<Tensor> {
+        if self.is_row_major(dtype)? { Ok(self.clone()) } else { self.astype(dtype) }
     }
 
     #[inline]
-    pub(crate) fn is_packed(&self, dtype: DType) -> Result<bool> {
+    pub(crate) fn is_row_major(&self, dtype: DType) -> Result<bool> {
         Ok(self.dtype() == dtype
             && self.is_contiguous()
             && self.address()? & (dtype.alignment() - 1) == 0)
     }
 
     /// The elements before, along and after an axis, and that axis.
-    pub(crate) fn around(&self, op: &'static str, axis: isize) -> Result<([usize; 3], usize)> {
+    pub(crate) fn split_extents(
+        &self,
+        op: &'static str,
+        axis: isize,
+    ) -> Result<([usize; 3], usize)> {
         let (axis, shape) = (resolve_axis(op, axis, self.ndim())?, self.shape());
         Ok((
             [shape[..axis].iter().product(), shape[axis], shape[axis + 1..].iter().product()],
@@ -146,7 +158,7 @@ pub(crate) unsafe fn each_lane(
     let ([outer, len, inner], from, to) = (extents, input.address()?, out.address()?);
     let (blocks, widths) =
         (inner.div_ceil(MOST), [input, out].map(|tensor| tensor.dtype().itemsize()));
-    Ok(spread(outer * blocks, work, |tasks| {
+    Ok(parallel_for(outer * blocks, work, |tasks| {
         for (at, first) in tasks
             .map(|task| if blocks == 1 { (task, 0) } else { (task / blocks, task % blocks * MOST) })
         {

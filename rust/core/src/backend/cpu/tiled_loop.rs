@@ -98,7 +98,7 @@ impl Grid {
 }
 
 /// A loop that is ready to run. Threads share it.
-pub(super) struct Sweep<'a> {
+pub(super) struct TiledLoop<'a> {
     pub plan: &'a Plan,
     pub tile: Tile,
     pub isa: Isa,
@@ -107,14 +107,18 @@ pub(super) struct Sweep<'a> {
     pub steps: Steps,
 }
 
-impl<'a> Sweep<'a> {
-    pub fn new(task: &'a Loop, isa: Isa) -> Sweep<'a> {
-        Sweep::reducing(task, None, isa)
+impl<'a> TiledLoop<'a> {
+    pub fn new(task: &'a Loop, isa: Isa) -> TiledLoop<'a> {
+        TiledLoop::reducing(task, None, isa)
     }
 
     /// A sweep that also gives the runs of a value to reduce.
-    pub fn reducing(task: &'a Loop, reduced: Option<crate::program::Value>, isa: Isa) -> Sweep<'a> {
-        let mut sweep = Sweep::unlowered(&task.plan, task.inputs, task.stores.len(), isa);
+    pub fn reducing(
+        task: &'a Loop,
+        reduced: Option<crate::program::Value>,
+        isa: Isa,
+    ) -> TiledLoop<'a> {
+        let mut sweep = TiledLoop::unlowered(&task.plan, task.inputs, task.stores.len(), isa);
         let inputs = &task.plan.operands[..task.inputs];
         let uniform: SmallVec<[bool; 8]> =
             inputs.iter().map(|input| sweep.tile.is_uniform(input)).collect();
@@ -144,7 +148,7 @@ impl<'a> Sweep<'a> {
 
     /// Lengthens runs that are cut short only for the sake of buffers which are narrow, or not there.
     pub fn widen_tile(&mut self) {
-        let Sweep { plan, tile, steps, .. } = self;
+        let TiledLoop { plan, tile, steps, .. } = self;
         if !tile.flat
             && tile.rows == 1
             && plan
@@ -199,7 +203,7 @@ impl<'a> Sweep<'a> {
     }
 
     /// A sweep that has yet to be given its steps.
-    pub fn unlowered(plan: &'a Plan, inputs: usize, stores: usize, isa: Isa) -> Sweep<'a> {
+    pub fn unlowered(plan: &'a Plan, inputs: usize, stores: usize, isa: Isa) -> TiledLoop<'a> {
         let tile = Tile::new(plan);
         let sink = |store: &Operand| match () {
             _ if !tile.is_dense(store) => Sink::Strided,
@@ -212,7 +216,7 @@ impl<'a> Sweep<'a> {
             _ => Sink::Dense,
         };
         let sinks = plan.operands[inputs..][..stores].iter().map(sink).collect();
-        Sweep { plan, tile, isa, inputs, sinks, steps: Steps::default() }
+        TiledLoop { plan, tile, isa, inputs, sinks, steps: Steps::default() }
     }
 
     /// The size of the tile whose corner is `at`, which ends by row `end` at the latest.
@@ -258,9 +262,9 @@ struct Stage {
     holds: (*mut u8, usize, usize),
 }
 
-/// One thread's state for a [`Sweep`].
+/// One thread's state for a [`TiledLoop`].
 pub(super) struct Worker<'a> {
-    pub sweep: &'a Sweep<'a>,
+    pub sweep: &'a TiledLoop<'a>,
     slots: SmallVec<[*mut u8; 12]>,
     /// Where each operand's rows are for the current tile.
     rects: SmallVec<[Rect; 4]>,
@@ -272,7 +276,7 @@ pub(super) struct Worker<'a> {
 }
 
 impl<'a> Worker<'a> {
-    pub fn new(sweep: &'a Sweep<'a>) -> Worker<'a> {
+    pub fn new(sweep: &'a TiledLoop<'a>) -> Worker<'a> {
         let (tile, operands) = (sweep.tile, &sweep.plan.operands);
         let mut stages: SmallVec<[Stage; 2]> = SmallVec::new();
         let copied = sweep.copied_input();
@@ -389,7 +393,7 @@ impl<'a> Worker<'a> {
         cols: usize,
         mut reduce: impl FnMut(usize, *const u8),
     ) {
-        let Sweep { tile, isa, inputs, steps, sinks, plan } = self.sweep;
+        let TiledLoop { tile, isa, inputs, steps, sinks, plan } = self.sweep;
         if let Some(input) = self.copied {
             let (to, from, width) =
                 (self.rects[*inputs], self.rects[input], plan.operands[input].dtype.itemsize());

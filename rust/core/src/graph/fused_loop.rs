@@ -20,7 +20,7 @@ const MAX_REPEATED_COST: usize = 48;
 const BROADCAST: usize = 8;
 
 /// A loop in the making.
-pub(super) struct Draft {
+pub(super) struct FusedLoop {
     pub shape: Dims,
     pub device: Device,
     /// The views that it refers to, all of its shape.
@@ -36,7 +36,7 @@ pub(super) struct Draft {
 }
 
 /// Gathers the ops that the `live` ones need into loops, in the order to run them.
-pub(super) fn draft(nodes: &[Node], live: &[bool]) -> Vec<Draft> {
+pub(super) fn draft(nodes: &[Node], live: &[bool]) -> Vec<FusedLoop> {
     let mut costs: Vec<usize> = vec![];
     for node in nodes {
         let inlined = node
@@ -69,7 +69,7 @@ type Use = (usize, usize);
 struct Drafter<'a> {
     nodes: &'a [Node],
     /// Last to run first.
-    drafts: Vec<Draft>,
+    drafts: Vec<FusedLoop>,
     uses: Vec<SmallVec<[Use; 2]>>,
 }
 
@@ -150,7 +150,7 @@ impl Drafter<'_> {
 
     fn open(&mut self, node: &Node, result: Arg, setup: bool) -> usize {
         let (shape, args) = (node.shape.clone(), vec![result]);
-        self.drafts.push(Draft {
+        self.drafts.push(FusedLoop {
             shape,
             device: node.device,
             args,
@@ -168,7 +168,7 @@ impl Drafter<'_> {
         let (node, earliest) = (&self.nodes[index], self.drafts.len().checked_sub(1)?);
         let first = uses.iter().map(|&(draft, _)| draft).max();
         let mut own = uses.iter().filter(|&&(draft, _)| Some(draft) == first);
-        let has_room = |draft: &Draft| draft.stores.len() < MAX_STORES;
+        let has_room = |draft: &FusedLoop| draft.stores.len() < MAX_STORES;
         if let (Some(&(draft, view)), None) = (own.next(), own.next()) {
             let Arg { layout, dtype, .. } = &self.drafts[draft].args[view];
             let in_order = *dtype == whole.dtype
@@ -194,7 +194,7 @@ impl Drafter<'_> {
     }
 }
 
-impl Draft {
+impl FusedLoop {
     fn split(&mut self, split: Split) {
         self.args.iter_mut().for_each(|arg| split.apply(&mut arg.layout));
         self.shape = self.args[0].layout.shape.clone();
