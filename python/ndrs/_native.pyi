@@ -260,7 +260,7 @@ class Pass:
     bytes_written: Final[int]
 
 @final
-class _Listed:
+class _TensorInfo:
     position: Final[int]
     name: Final[str]
     shape: Final[list[int]]
@@ -276,7 +276,7 @@ class _Reader:
     index: Final[str | None]
     undecoded: Final[str | None]
     def __new__(cls, path: _Path, mmap: _Bool = False) -> Self: ...
-    def list(self) -> builtins.list[_Listed]: ...
+    def list(self) -> builtins.list[_TensorInfo]: ...
     def read(self, position: int, elements: tuple[int, int] | None = None) -> Any: ...
 
 @final

@@ -11,12 +11,12 @@ from dask.array.core import normalize_chunks, slices_from_chunks
 from dask.base import tokenize
 
 from . import _native
-from ._native import Tensor, _Listed, _Reader
+from ._native import Tensor, _Reader, _TensorInfo
 
 __all__ = ["from_file", "from_tensor"]
 
 
-def _find(reader: _Reader, path: str, name: str | None) -> _Listed:
+def _find(reader: _Reader, path: str, name: str | None) -> _TensorInfo:
     listed = [one for one in reader.list() if name is None or one.name == name]
     if len(listed) != 1:
         wanted = "several tensors; name one" if name is None else f"no tensor named {name!r}"

@@ -20,7 +20,7 @@ from tqdm import tqdm
 
 import ndrs
 
-from .._native import _Listed, _Reader
+from .._native import _Reader, _TensorInfo
 from . import models, signals
 from .shard import Step, convert_shard
 from .text import Refusal, printable, size
@@ -82,7 +82,7 @@ def _plan(
             "says how to decode it"
         )
 
-    def step(name: str, one: _Listed, dtype: Any, *coding: Any) -> Step:
+    def step(name: str, one: _TensorInfo, dtype: Any, *coding: Any) -> Step:
         return Step(one.position, name, tuple(one.shape), one.nbytes, ndrs.dtype(dtype), *coding)
 
     steps, notes = (

@@ -9,7 +9,7 @@ from typing import Any
 
 import ndrs
 
-from .._native import Tensor, _Listed, _Reader
+from .._native import Tensor, _Reader, _TensorInfo
 from .pieces import pieces
 from .text import printable, size, table
 
@@ -28,7 +28,7 @@ def _summarise(x: Tensor, total: int) -> tuple[Tensor, ...]:
     return low, high, share, ndrs.isnan(x).sum(), ndrs.isinf(x).sum()
 
 
-def _stats(reader: _Reader, listed: _Listed) -> dict[str, Any]:
+def _stats(reader: _Reader, listed: _TensorInfo) -> dict[str, Any]:
     """The range and the mean of the finite values, and how many are not."""
     stats, total = dict.fromkeys(_STATS), math.prod(listed.shape)
     if listed.dtype.kind in "cV":

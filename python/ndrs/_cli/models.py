@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from .._native import _Listed
+from .._native import _TensorInfo
 from .text import Refusal
 
 _BERT = (
@@ -60,7 +60,9 @@ class Choice:
     notes: list[str]
 
 
-def _check_linear(module: str, tensors: Mapping[str, _Listed], config: Mapping[str, Any]) -> None:
+def _check_linear(
+    module: str, tensors: Mapping[str, _TensorInfo], config: Mapping[str, Any]
+) -> None:
     """Refuses what the user named, if anything shows that it is not a Linear layer."""
     rows = tensors[f"{module}.weight"].shape[0]
     bias = tensors.get(f"{module}.bias")
@@ -72,7 +74,7 @@ def _check_linear(module: str, tensors: Mapping[str, _Listed], config: Mapping[s
 
 def _candidates(
     matrices: list[str],
-    tensors: Mapping[str, _Listed],
+    tensors: Mapping[str, _TensorInfo],
     config: Mapping[str, Any],
     wanted: Callable[[str], bool],
     named: bool,
@@ -136,7 +138,7 @@ def _untouched_patterns(chosen: Collection[str], others: Collection[str], kind: 
 
 def choose(
     format: str,
-    tensors: Mapping[str, _Listed],
+    tensors: Mapping[str, _TensorInfo],
     config: Mapping[str, Any],
     wanted: Callable[[str], bool],
     named: bool,

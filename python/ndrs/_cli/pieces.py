@@ -5,13 +5,13 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 
-from .._native import QuantizedTensor, Tensor, _Listed, _Reader, dtype, float32
+from .._native import QuantizedTensor, Tensor, _Reader, _TensorInfo, dtype, float32
 
 ELEMENTS = 1 << 21
 
 
 def pieces(
-    reader: _Reader, listed: _Listed, rows: int = 0, decoded: dtype = float32
+    reader: _Reader, listed: _TensorInfo, rows: int = 0, decoded: dtype = float32
 ) -> Iterator[Tensor]:
     """The values in order: as vectors, or as matrices of a multiple of `rows` rows."""
     total, rows = math.prod(listed.shape), rows or bool(listed.format)

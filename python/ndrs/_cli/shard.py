@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import ndrs
 
-from .._native import Tensor, _Listed, _Reader, _Writer, dtype
+from .._native import Tensor, _Reader, _TensorInfo, _Writer, dtype
 from .pieces import pieces
 from .text import Refusal
 
@@ -72,7 +72,7 @@ def _norms(name: str, x: Tensor, near: Tensor) -> tuple[float, float]:
 
 
 def _converted(
-    reader: _Reader, listed: _Listed, step: Step
+    reader: _Reader, listed: _TensorInfo, step: Step
 ) -> Iterator[tuple[list[Tensor], Tensor, Tensor]]:
     """For each piece: what to append to each output, its values, and what they have become."""
     if not step.format:

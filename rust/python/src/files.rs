@@ -102,8 +102,8 @@ fn save(
 }
 
 /// A tensor of a `_Reader`, which has yet to be read.
-#[pyclass(frozen, get_all, name = "_Listed", module = "ndrs._native")]
-struct PyListed {
+#[pyclass(frozen, get_all, name = "_TensorInfo", module = "ndrs._native")]
+struct PyTensorInfo {
     position: usize,
     name: String,
     shape: Vec<usize>,
@@ -128,9 +128,9 @@ impl PyReader {
         Ok(PyReader(if mmap { unsafe { reader.mapped() }? } else { reader }))
     }
 
-    fn list(&self, py: Python) -> Result<Vec<PyListed>> {
-        let listed = |(position, one): (usize, &io::Listed)| {
-            Ok(PyListed {
+    fn list(&self, py: Python) -> Result<Vec<PyTensorInfo>> {
+        let listed = |(position, one): (usize, &io::TensorInfo)| {
+            Ok(PyTensorInfo {
                 position,
                 name: one.name.clone(),
                 shape: one.shape.clone(),
@@ -206,7 +206,7 @@ impl PyWriter {
 
 pub fn register(module: &Bound<PyModule>) -> PyResult<()> {
     add_functions!(module, load, save);
-    module.add_class::<PyListed>()?;
+    module.add_class::<PyTensorInfo>()?;
     module.add_class::<PyReader>()?;
     module.add_class::<PyWriter>()
 }

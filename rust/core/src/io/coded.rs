@@ -1,6 +1,6 @@
 //! How quantised tensors lie in files: in ndrs's own layout, and in those of model folders.
 
-use super::reader::{Listed, Stored};
+use super::reader::{TensorInfo, TensorLocation};
 use super::source::Source;
 use super::{Item, Metadata};
 use crate::dtype::DType;
@@ -21,7 +21,7 @@ const VERSION: u64 = 1;
 pub(super) struct Coding {
     pub format: Format,
     pub block: [usize; 2],
-    pub scales: Stored,
+    pub scales: TensorLocation,
     /// Whether int8 codes have 128 added.
     pub biased: bool,
 }
@@ -71,7 +71,7 @@ fn extents(list: &Value) -> Option<Vec<usize>> {
 }
 
 /// Joins the parts that [`KEY`]'s text describes.
-pub(super) fn join_own(listed: &mut Vec<Listed>, text: &str) -> Result<(), String> {
+pub(super) fn join_own(listed: &mut Vec<TensorInfo>, text: &str) -> Result<(), String> {
     let described: Value = serde_json::from_str(text).unwrap_or_default();
     if let Some(version) = described["version"].as_u64().filter(|&version| version != VERSION) {
         return Err(format!(
@@ -92,7 +92,7 @@ pub(super) fn join_own(listed: &mut Vec<Listed>, text: &str) -> Result<(), Strin
 }
 
 /// Replaces the parts of each quantised tensor by the whole. On an error, nothing changes.
-fn join(listed: &mut Vec<Listed>, found: Vec<Found>) -> Result<(), String> {
+fn join(listed: &mut Vec<TensorInfo>, found: Vec<Found>) -> Result<(), String> {
     let mut left: HashMap<&str, usize> =
         listed.iter().enumerate().map(|(at, one)| (&one.name[..], at)).collect();
     let mut joined = vec![None; listed.len()];
@@ -123,7 +123,7 @@ fn join(listed: &mut Vec<Listed>, found: Vec<Found>) -> Result<(), String> {
         (codes.entry.dtype, scales.entry.shape) = (format.code_dtype(), scale_shape.into());
         let coding =
             Some(Coding { format, block, scales, biased: packed && format == Format::Int8 });
-        joined[parts[0]] = Some(Listed { name, shape, stored: codes, coding });
+        joined[parts[0]] = Some(TensorInfo { name, shape, stored: codes, coding });
     }
     left.into_values().for_each(|at| joined[at] = Some(listed[at].clone()));
     *listed = joined.into_iter().flatten().collect();
@@ -189,12 +189,12 @@ fn schemes(config: &Value) -> Result<Vec<(u64, [usize; 2])>, String> {
 
 /// Joins the parts of a model folder's quantised weights, or says why ndrs cannot decode them.
 pub(super) fn join_model(
-    listed: &mut Vec<Listed>,
+    listed: &mut Vec<TensorInfo>,
     config: &Value,
-    read: impl Fn(&Stored) -> Result<Tensor>,
+    read: impl Fn(&TensorLocation) -> Result<Tensor>,
 ) -> Result<(), String> {
     let (schemes, mut found) = (schemes(config)?, vec![]);
-    let named: HashMap<&str, &Listed> = listed.iter().map(|one| (&one.name[..], one)).collect();
+    let named: HashMap<&str, &TensorInfo> = listed.iter().map(|one| (&one.name[..], one)).collect();
     for scales in listed.iter() {
         let Some(name) = scales
             .name
@@ -252,7 +252,7 @@ pub(super) fn join_model(
     }
     let mut joined = listed.clone();
     join(&mut joined, found)?;
-    let is_code = |one: &&Listed| {
+    let is_code = |one: &&TensorInfo| {
         one.coding.is_none()
             && (one.dtype().is_fp8()
                 || one.name.ends_with("weight_packed")

@@ -24,7 +24,7 @@ mod save;
 mod shards;
 mod source;
 
-pub use reader::{Listed, Reader};
+pub use reader::{Reader, TensorInfo};
 pub use safetensors::Writer;
 pub use save::{save, save_archive};
 pub use shards::save_shards;

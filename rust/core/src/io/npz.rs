@@ -17,7 +17,7 @@ use zip::{CompressionMethod, ZipArchive, ZipWriter};
 /// Deflate cannot expand a byte to more than this many.
 const MAX_RATIO: u64 = 1032;
 
-pub(super) fn is_one(start: &[u8]) -> bool {
+pub(super) fn matches_magic(start: &[u8]) -> bool {
     start.starts_with(b"PK\x03\x04") || start.starts_with(b"PK\x05\x06")
 }
 

@@ -18,7 +18,7 @@ use std::path::Path;
 
 /// A plain tensor in one of a reader's files.
 #[derive(Clone, Debug)]
-pub(super) struct Stored {
+pub(super) struct TensorLocation {
     file: usize,
     pub entry: Entry,
     member: Option<Member>,
@@ -26,18 +26,18 @@ pub(super) struct Stored {
 
 /// A tensor that has yet to be read.
 #[derive(Clone, Debug)]
-pub struct Listed {
+pub struct TensorInfo {
     /// Its name, which is empty in a .npy file.
     pub name: String,
     /// The shape of its values.
     pub shape: Vec<usize>,
-    pub(super) stored: Stored,
+    pub(super) stored: TensorLocation,
     pub(super) coding: Option<Coding>,
 }
 
-impl Listed {
-    fn plain(name: String, stored: Stored) -> Listed {
-        Listed { name, shape: stored.entry.shape.clone(), stored, coding: None }
+impl TensorInfo {
+    fn plain(name: String, stored: TensorLocation) -> TensorInfo {
+        TensorInfo { name, shape: stored.entry.shape.clone(), stored, coding: None }
     }
 
     /// Its dtype, or that of its codes.
@@ -69,7 +69,7 @@ impl Listed {
 pub struct Reader {
     sources: Vec<Source>,
     zip: Option<Zip>,
-    listed: Vec<Listed>,
+    listed: Vec<TensorInfo>,
     metadata: Metadata,
     index: Option<std::path::PathBuf>,
     unnamed: bool,
@@ -105,7 +105,7 @@ impl Reader {
     fn add_shards(&mut self, index: &Source) -> Result<()> {
         for (path, mut names) in shards::read_index(index)? {
             let source = Source::open(&path)?;
-            if !safetensors::is_one(&source.start()?) {
+            if !safetensors::matches_magic(&source.start()?) {
                 return Err(source.invalid("this shard is not a .safetensors file"));
             }
             self.add_safetensors(source, |name| _ = names.remove(name))?;
@@ -124,7 +124,9 @@ impl Reader {
         entries.iter().for_each(|(name, _)| seen(name));
         let mut listed = entries
             .into_iter()
-            .map(|(name, entry)| Listed::plain(name, Stored { file, entry, member: None }))
+            .map(|(name, entry)| {
+                TensorInfo::plain(name, TensorLocation { file, entry, member: None })
+            })
             .collect();
         if let Some(text) = metadata.remove(coded::KEY) {
             coded::join_own(&mut listed, &text).map_err(|why| source.invalid(why))?;
@@ -140,16 +142,19 @@ impl Reader {
         if start.starts_with(npy::MAGIC) {
             let entry = npy::read_header(source.stream()?).map_err(|why| source.invalid(why))?;
             source.check(&entry)?;
-            self.listed.push(Listed::plain(String::new(), Stored { file: 0, entry, member: None }));
+            self.listed.push(TensorInfo::plain(
+                String::new(),
+                TensorLocation { file: 0, entry, member: None },
+            ));
             self.unnamed = true;
-        } else if npz::is_one(&start) && start.get(8) != Some(&b'{') {
+        } else if npz::matches_magic(&start) && start.get(8) != Some(&b'{') {
             let zip = Zip::open(&source)?;
             let members = zip.members(&source)?.into_iter();
             self.listed.extend(members.map(|(name, entry, member)| {
-                Listed::plain(name, Stored { file: 0, entry, member: Some(member) })
+                TensorInfo::plain(name, TensorLocation { file: 0, entry, member: Some(member) })
             }));
             (self.metadata, self.zip) = (zip.metadata(), Some(zip));
-        } else if safetensors::is_one(&start) {
+        } else if safetensors::matches_magic(&start) {
             return self.add_safetensors(source, |_| ());
         } else {
             return Err(source.invalid(match start[..] {
@@ -173,7 +178,7 @@ impl Reader {
     }
 
     /// The tensors, in the order of their files.
-    pub fn list(&self) -> &[Listed] {
+    pub fn list(&self) -> &[TensorInfo] {
         &self.listed
     }
 
@@ -197,11 +202,11 @@ impl Reader {
         self.undecoded.as_deref()
     }
 
-    fn listed(&self, at: usize) -> Result<&Listed> {
+    fn listed(&self, at: usize) -> Result<&TensorInfo> {
         self.listed.get(at).ok_or_else(|| error!(Index, "load: there is no tensor {at}"))
     }
 
-    fn tensor(&self, Stored { file, entry, member }: &Stored) -> Result<Tensor> {
+    fn tensor(&self, TensorLocation { file, entry, member }: &TensorLocation) -> Result<Tensor> {
         let source = &self.sources[*file];
         match self.zip.as_ref().zip(*member) {
             Some((zip, member)) if !(member.stored && source.maps(entry)) => {
@@ -212,7 +217,7 @@ impl Reader {
     }
 
     /// Some rows of `cols` elements from a tensor that can be read in parts.
-    fn rows(&self, stored: &Stored, rows: Range<usize>, cols: usize) -> Result<Tensor> {
+    fn rows(&self, stored: &TensorLocation, rows: Range<usize>, cols: usize) -> Result<Tensor> {
         let offset =
             stored.entry.offset + (rows.start * cols * stored.entry.dtype.itemsize()) as u64;
         self.sources[stored.file].tensor(&Entry {
@@ -224,7 +229,7 @@ impl Reader {
 
     /// The tensor at a position in the list.
     pub fn read(&self, at: usize) -> Result<Item> {
-        let Listed { shape, stored, coding, .. } = self.listed(at)?;
+        let TensorInfo { shape, stored, coding, .. } = self.listed(at)?;
         let tensor = self.tensor(stored)?;
         let Some(coding) = coding else { return Ok(tensor.into()) };
         assemble(coding, tensor, self.tensor(&coding.scales)?, shape, coding.block)
@@ -233,7 +238,7 @@ impl Reader {
     /// A range of a tensor's elements in row-major order, as a vector. For a quantised tensor the range
     /// must be whole rows, and they come as a matrix.
     pub fn read_part(&self, at: usize, elements: Range<usize>) -> Result<Item> {
-        let listed @ Listed { name, shape, stored, coding } = self.listed(at)?;
+        let listed @ TensorInfo { name, shape, stored, coding } = self.listed(at)?;
         let cols = if coding.is_some() { shape[shape.len() - 1].max(1) } else { 1 };
         if elements.is_empty()
             || elements.end > shape.iter().product()
@@ -265,8 +270,9 @@ impl Reader {
 
     /// Reads everything to a device, one tensor at a time.
     pub fn load(&self, device: Device) -> Result<Loaded> {
-        let read =
-            |(at, listed): (usize, &Listed)| Ok((listed.name.clone(), self.read(at)?.to(device)?));
+        let read = |(at, listed): (usize, &TensorInfo)| {
+            Ok((listed.name.clone(), self.read(at)?.to(device)?))
+        };
         let items: Vec<_> = self.listed.iter().enumerate().map(read).collect::<Result<_>>()?;
         Ok(match &items[..] {
             [(_, Item::Tensor(only))] if self.unnamed => Loaded::Tensor(only.clone()),

@@ -8,14 +8,14 @@ use std::path::{Path, PathBuf};
 use tempfile::NamedTempFile;
 
 /// A temporary file that takes the place of a path on `commit`, and is otherwise deleted.
-pub(super) struct Replacement {
+pub(super) struct AtomicFile {
     file: NamedTempFile,
     path: PathBuf,
 }
 
-impl Replacement {
+impl AtomicFile {
     /// It has the mode of the file at `path`, or else the umask's. A symlink there is not followed.
-    pub fn new(path: &Path) -> Result<Replacement> {
+    pub fn new(path: &Path) -> Result<AtomicFile> {
         let old = fs::symlink_metadata(path).ok().filter(|old| !old.is_symlink());
         match &old {
             Some(old) if old.is_dir() => return Err(at(path)(ErrorKind::IsADirectory.into())),
@@ -39,7 +39,7 @@ impl Replacement {
         let file = file.map_err(at(path))?;
         old.map_or(Ok(()), |old| file.as_file().set_permissions(old.permissions()))
             .map_err(at(path))?;
-        Ok(Replacement { file, path: path.into() })
+        Ok(AtomicFile { file, path: path.into() })
     }
 
     pub fn file(&self) -> &File {
@@ -51,7 +51,7 @@ impl Replacement {
     }
 
     pub fn commit(self) -> Result<()> {
-        let Replacement { file, path } = self;
+        let AtomicFile { file, path } = self;
         host::without_gil(|| {
             // Only an old file can be lost to a power cut, so only then is the disk waited for.
             if path.exists() {

@@ -1,7 +1,7 @@
 //! The .safetensors format.
 
 use super::Metadata;
-use super::replace::Replacement;
+use super::replace::AtomicFile;
 use super::save::write_elements;
 use super::source::{Entry, MAX_JSON as MAX_HEADER, Source};
 use crate::dtype::{DType, Element};
@@ -34,7 +34,7 @@ const DTYPES: &[(Dtype, DType)] = &[
 ];
 
 /// Whether a file starts as this format does: a length that text could not spell, then JSON.
-pub(super) fn is_one(start: &[u8]) -> bool {
+pub(super) fn matches_magic(start: &[u8]) -> bool {
     start.get(7) == Some(&0)
         && start[8..].trim_ascii_start().first().is_none_or(|&byte| byte == b'{')
 }
@@ -92,7 +92,7 @@ pub(super) fn read_header(source: &Source) -> Result<Header> {
 ///
 /// The file appears at its path, whole, only on [`finish`](Self::finish).
 pub struct Writer {
-    file: Replacement,
+    file: AtomicFile,
     /// Each tensor's dtype, and the part of the file that it has yet to fill.
     unwritten: HashMap<String, (DType, Range<u64>)>,
 }
@@ -146,7 +146,7 @@ impl Writer {
         unwritten
             .values_mut()
             .for_each(|(_, part)| *part = part.start + 8 + length..part.end + 8 + length);
-        let file = Replacement::new(path)?;
+        let file = AtomicFile::new(path)?;
         file.file().write_all(&[&length.to_le_bytes(), &text[..]].concat()).map_err(at(path))?;
         Ok(Writer { file, unwritten })
     }

@@ -1,6 +1,6 @@
 //! Saving, in the format that a path names.
 
-use super::replace::Replacement;
+use super::replace::AtomicFile;
 use super::{Archive, Item, Metadata, Writer, coded, npy, npz, shards};
 use crate::device::Device;
 use crate::error::{Result, at};
@@ -40,7 +40,7 @@ pub fn save(path: impl AsRef<Path>, tensor: &Tensor) -> Result<()> {
     if !is_named(path, ".npy") {
         return save_archive(path, &Archive::of_one(path, tensor.clone().into()));
     }
-    let file = Replacement::new(path)?;
+    let file = AtomicFile::new(path)?;
     npy::write(&mut file.file(), tensor, path)?;
     file.commit()
 }
@@ -106,7 +106,7 @@ impl Archive {
             };
             tensors.push((&name[..], tensor));
         }
-        let file = Replacement::new(path)?;
+        let file = AtomicFile::new(path)?;
         npz::write(file.file(), &tensors, &self.metadata, compress, path)?;
         file.commit()
     }

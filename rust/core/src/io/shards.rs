@@ -1,6 +1,6 @@
 //! Safetensors shards, their index, and model folders.
 
-use super::replace::{Replacement, folder_of};
+use super::replace::{AtomicFile, folder_of};
 use super::save::{is_named, write_safetensors};
 use super::source::Source;
 use super::{Archive, coded};
@@ -185,7 +185,7 @@ fn write_shards(
             sync(&path)?;
         }
     }
-    let file = Replacement::new(index)?;
+    let file = AtomicFile::new(index)?;
     writeln!(file.file(), "{:#}", json!({"metadata": {"total_size": total}, "weight_map": map}))
         .map_err(at(index))?;
     file.commit()
