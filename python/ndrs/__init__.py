@@ -1,6 +1,6 @@
 """Tensors with NumPy's indexing, narrow floats, and fusion with no compile step."""
 
-from . import _neighbours
+from . import _integrations
 from ._archive import Archive as Archive
 from ._fusion import Plan as Plan
 from ._fusion import explain as explain
@@ -19,4 +19,4 @@ inf = float("inf")
 nan = float("nan")
 newaxis = None
 
-_neighbours.watch()
+_integrations.watch()

@@ -1,6 +1,6 @@
 //! Conversions of the arguments that many functions share.
 
-use crate::asarray::{is_array_like, is_homeless, to_tensor};
+use crate::asarray::{is_array_like, is_host_literal, to_tensor};
 use crate::error::{Raised, Result, raise};
 use crate::tensor::PyTensor;
 use ndrs::{Arg, Device, MAX_RANK, Order, Scalar, Tensor};
@@ -105,10 +105,10 @@ extract!(Operand<'py>, |object| match object.cast_exact::<PyTensor>() {
 impl Input<'_> {
     /// Moves numbers that were on no device, such as a list's, to `device`.
     #[inline]
-    pub fn follow(&mut self, device: Device) -> Result<()> {
+    pub fn move_literal_to(&mut self, device: Device) -> Result<()> {
         if let Input::Converted(converted) = self
             && converted.0.device() != device
-            && is_homeless(&converted.1)?
+            && is_host_literal(&converted.1)?
         {
             converted.0 = converted.0.to(device)?;
         }
@@ -116,24 +116,25 @@ impl Input<'_> {
     }
 }
 
-/// Has each operand [`follow`](Input::follow) one that is on a GPU.
+/// Has each operand [follow](Input::move_literal_to) one that is on a GPU.
 #[inline]
-pub fn gather(operands: &mut [&mut Operand<'_>]) -> Result<()> {
+pub fn move_literals_to_gpu(operands: &mut [&mut Operand<'_>]) -> Result<()> {
     let mut devices =
         operands.iter().filter_map(|operand| operand.arg().tensor().map(Tensor::device));
     let Some(device) = devices.find(|&device| device != Device::Cpu) else { return Ok(()) };
-    operands.iter_mut().try_for_each(|operand| operand.follow(device))
+    operands.iter_mut().try_for_each(|operand| operand.move_literal_to(device))
 }
 
 impl Operand<'_> {
     #[inline]
-    pub fn follow(&mut self, device: Device) -> Result<()> {
-        if let Operand::Array(input) = self { input.follow(device) } else { Ok(()) }
+    pub fn move_literal_to(&mut self, device: Device) -> Result<()> {
+        if let Operand::Array(input) = self { input.move_literal_to(device) } else { Ok(()) }
     }
 
     /// This as a tensor. A number takes the dtype and the device that it would beside `other`.
-    pub fn beside(mut self, other: &Tensor) -> Result<Tensor> {
-        self.follow(other.device())?;
+    #[allow(clippy::wrong_self_convention)]
+    pub fn to_tensor_like(mut self, other: &Tensor) -> Result<Tensor> {
+        self.move_literal_to(other.device())?;
         Ok(match self {
             Operand::Array(tensor) => tensor.clone(),
             Operand::Scalar(scalar) => {
@@ -158,9 +159,9 @@ pub struct Other<'py>(Result<Operand<'py>>);
 
 impl<'py> Other<'py> {
     #[inline]
-    pub fn beside(self, tensor: &Tensor) -> Result<Operand<'py>> {
+    pub fn into_operand(self, tensor: &Tensor) -> Result<Operand<'py>> {
         let mut operand = self.0?;
-        operand.follow(tensor.device()).map(|()| operand)
+        operand.move_literal_to(tensor.device()).map(|()| operand)
     }
 }
 
@@ -193,7 +194,7 @@ extract!(Tensors, |object| {
         .unwrap_or_default();
     inputs
         .iter_mut()
-        .map(|input| input.follow(device).map(|()| Tensor::clone(input)))
+        .map(|input| input.move_literal_to(device).map(|()| Tensor::clone(input)))
         .collect::<Result<_>>()
         .map(Tensors)
 });

@@ -135,20 +135,20 @@ fn convert(object: &Object, dtype: Option<DType>, may_copy: bool) -> Result<(Ten
 }
 
 /// Whether `object` is numbers that are on no device yet: a sequence, or a NumPy scalar.
-pub fn is_homeless(object: &Object) -> PyResult<bool> {
+pub fn is_host_literal(object: &Object) -> PyResult<bool> {
     Ok(is_sequence(object)
         || numpy::is_array(object)?
             && object.is_instance(&numpy::module(object.py())?.getattr("generic")?)?)
 }
 
 /// As [`to_tensor`], but numbers that are on no device yet go to `device`.
-pub fn to_tensor_beside(
-    object: &Object,
-    dtype: Option<DType>,
-    device: ndrs::Device,
-) -> Result<Tensor> {
+pub fn to_tensor_on(object: &Object, dtype: Option<DType>, device: ndrs::Device) -> Result<Tensor> {
     let tensor = to_tensor(object, dtype)?;
-    Ok(if tensor.device() != device && is_homeless(object)? { tensor.to(device)? } else { tensor })
+    Ok(if tensor.device() != device && is_host_literal(object)? {
+        tensor.to(device)?
+    } else {
+        tensor
+    })
 }
 
 /// `object` as a tensor, on its own memory where it has any. Python's numbers are made as `dtype`.

@@ -1,7 +1,7 @@
 //! What `ndrs.cuda` is made of.
 
 use crate::args::{DeviceArg, Ints, Object, Operand, Shape, weak_scalar};
-use crate::asarray::{is_homeless, to_tensor};
+use crate::asarray::{is_host_literal, to_tensor};
 use crate::dtype::DTypeArg;
 use crate::error::{Result, raise};
 use crate::numpy::{self, Held};
@@ -219,7 +219,7 @@ impl RawKernel {
                 weak_scalar(arg)?.map(|scalar| KernelArg::Value(scalar, scalar.default_dtype())),
             );
             if let Some(tensor) = tensor {
-                values.push(if is_homeless(arg)? {
+                values.push(if is_host_literal(arg)? {
                     KernelArg::Value(tensor.item()?, tensor.dtype())
                 } else {
                     tensor.into()
@@ -275,7 +275,7 @@ impl ElementwiseKernel {
         }));
         let mut operands: Vec<Operand> =
             objects.iter().map(|object| object.extract()).collect::<Result<_>>()?;
-        crate::args::gather(&mut operands.iter_mut().collect::<Vec<_>>())?;
+        crate::args::move_literals_to_gpu(&mut operands.iter_mut().collect::<Vec<_>>())?;
         // SAFETY: as for `RawKernel`.
         let made =
             unsafe { self.0.call(&operands.iter().map(Operand::arg).collect::<Vec<_>>(), size) }?;

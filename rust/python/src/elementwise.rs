@@ -1,6 +1,6 @@
 //! One function for each row of the op table, and `clip`.
 
-use crate::args::{Input, Operand, Out, copied_out, gather, with_out};
+use crate::args::{Input, Operand, Out, copied_out, move_literals_to_gpu, with_out};
 use crate::error::Result;
 use crate::tensor::{PyTensor, astype};
 use ndrs::{Arg, Op};
@@ -21,7 +21,7 @@ macro_rules! functions {
         #[pyfunction]
         #[pyo3(signature = ($($arg),+, /, *, out=None))]
         fn $name<'py>(py: Python<'py>, $(mut $arg: Operand<'py>),+, out: Out<'py>) -> Returned<'py> {
-            gather(&mut [$(&mut $arg),+])?;
+            move_literals_to_gpu(&mut [$(&mut $arg),+])?;
             call(py, Op::$variant, &[$($arg.arg()),+], out)
         })+
 
@@ -43,7 +43,7 @@ fn clip<'py>(
     mut max: Option<Operand<'py>>,
     out: Out<'py>,
 ) -> Returned<'py> {
-    min.iter_mut().chain(&mut max).try_for_each(|bound| bound.follow(x.device()))?;
+    min.iter_mut().chain(&mut max).try_for_each(|bound| bound.move_literal_to(x.device()))?;
     with_out(py, out, |out| {
         ndrs::clip(&x, min.as_ref().map(Operand::arg), max.as_ref().map(Operand::arg), out)
     })

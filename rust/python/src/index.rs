@@ -1,7 +1,7 @@
 //! Indexing, assignment and iteration.
 
 use crate::args::{Object, scalar_object, type_name, weak_scalar};
-use crate::asarray::{is_array_like, is_homeless, to_tensor, to_tensor_beside};
+use crate::asarray::{is_array_like, is_host_literal, to_tensor, to_tensor_on};
 use crate::error::{Raised, Result, raise};
 use crate::tensor::{PyTensor, wrap};
 use ndrs::{DType, Device, Index, Slice};
@@ -60,7 +60,7 @@ fn other_entry(key: &Object, device: Device) -> Result<Index> {
     if array.ndim() == 0 && array.dtype().is_integer() && array.device() == Device::Cpu {
         return other_entry(&scalar_object(key.py(), array.item()?)?, device);
     }
-    let own = key.is_exact_instance_of::<PyBool>() || is_homeless(key)?;
+    let own = key.is_exact_instance_of::<PyBool>() || is_host_literal(key)?;
     let array = if own && array.size() == 0 { array.astype(DType::I64)? } else { array };
     Ok(Index::from(if own { array.to(device)? } else { array }))
 }
@@ -104,10 +104,9 @@ impl PyTensor {
         with_entries(key, self.0.device(), |index| {
             Ok(match weak_scalar(value)? {
                 Some(scalar) => self.0.assign_at(index, scalar),
-                None => self.0.assign_at(
-                    index,
-                    to_tensor_beside(value, Some(self.0.dtype()), self.0.device())?,
-                ),
+                None => self
+                    .0
+                    .assign_at(index, to_tensor_on(value, Some(self.0.dtype()), self.0.device())?),
             }?)
         })
     }

@@ -97,8 +97,13 @@ fn tile(x: Input, repetitions: Shape) -> Result<PyTensor> {
 #[pyfunction]
 #[pyo3(signature = (x, repeats, /, axis=None))]
 fn repeat(x: Input, repeats: Operand, axis: Option<isize>) -> Result<PyTensor> {
-    let repeats =
-        repeats.beside(&Tensor::full_in(&[0], 0, DType::I64, Default::default(), x.device())?)?;
+    let repeats = repeats.to_tensor_like(&Tensor::full_in(
+        &[0],
+        0,
+        DType::I64,
+        Default::default(),
+        x.device(),
+    )?)?;
     wrap(
         axis.map_or_else(|| x.reshape(&[-1])?.repeat(&repeats, 0), |axis| x.repeat(&repeats, axis)),
     )

@@ -10,13 +10,13 @@ use pyo3::pyclass::CompareOp;
 
 impl PyTensor {
     fn binary(&self, op: Op, other: Other, reflected: bool) -> Result<PyTensor> {
-        let other = other.beside(&self.0)?;
+        let other = other.into_operand(&self.0)?;
         let (a, b) = (Arg::Tensor(&self.0), other.arg());
         wrap(apply(op, &if reflected { [b, a] } else { [a, b] }))
     }
 
     fn update(&self, op: Op, other: Other) -> Result<()> {
-        Ok(self.0.update(op, other.beside(&self.0)?.arg())?)
+        Ok(self.0.update(op, other.into_operand(&self.0)?.arg())?)
     }
 }
 
@@ -75,11 +75,11 @@ impl PyTensor {
     }
 
     fn __matmul__(&self, other: Other) -> Result<PyTensor> {
-        wrap(self.0.matmul(&other.beside(&self.0)?.beside(&self.0)?))
+        wrap(self.0.matmul(&other.into_operand(&self.0)?.to_tensor_like(&self.0)?))
     }
 
     fn __rmatmul__(&self, other: Other) -> Result<PyTensor> {
-        wrap(other.beside(&self.0)?.beside(&self.0)?.matmul(&self.0))
+        wrap(other.into_operand(&self.0)?.to_tensor_like(&self.0)?.matmul(&self.0))
     }
 
     fn __imatmul__(&self, other: Other) -> Result<()> {
@@ -87,12 +87,12 @@ impl PyTensor {
     }
 
     fn __divmod__(&self, other: Other) -> Result<(PyTensor, PyTensor)> {
-        let other = other.beside(&self.0)?;
+        let other = other.into_operand(&self.0)?;
         Ok((wrap(self.0.floor_divide(other.arg()))?, wrap(self.0.remainder(other.arg()))?))
     }
 
     fn __rdivmod__(&self, other: Other) -> Result<(PyTensor, PyTensor)> {
-        let other = other.beside(&self.0)?;
+        let other = other.into_operand(&self.0)?;
         let each = |op| wrap(apply(op, &[other.arg(), Arg::Tensor(&self.0)]));
         Ok((each(Op::FloorDivide)?, each(Op::Remainder)?))
     }

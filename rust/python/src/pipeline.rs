@@ -126,7 +126,7 @@ impl Mapped {
 }
 
 /// Waits in short steps, so that Ctrl-C is seen.
-fn patiently<T>(
+fn wait_interruptibly<T>(
     py: Python,
     timeout: Option<f64>,
     wait: impl Fn(Option<Duration>) -> ndrs::Result<T>,
@@ -166,7 +166,7 @@ impl PyStream {
         timestamp: Option<i64>,
         timeout: Option<f64>,
     ) -> Result<()> {
-        patiently(py, timeout, |step| self.0.send(port, &tensor, timestamp, step))
+        wait_interruptibly(py, timeout, |step| self.0.send(port, &tensor, timestamp, step))
     }
 
     /// The next (timestamp, tensor) of an output port, or None once no more can come.
@@ -177,7 +177,7 @@ impl PyStream {
         port: &str,
         timeout: Option<f64>,
     ) -> Result<Option<(i64, PyTensor)>> {
-        Ok(patiently(py, timeout, |step| self.0.poll(port, step))?
+        Ok(wait_interruptibly(py, timeout, |step| self.0.poll(port, step))?
             .map(|(timestamp, tensor)| (timestamp, PyTensor(tensor))))
     }
 
@@ -190,7 +190,7 @@ impl PyStream {
     /// Waits until all that has been sent has run, and raises if a node failed.
     #[pyo3(signature = (*, timeout=None))]
     fn wait(&self, py: Python, timeout: Option<f64>) -> Result<()> {
-        patiently(py, timeout, |step| self.0.wait(step))
+        wait_interruptibly(py, timeout, |step| self.0.wait(step))
     }
 
     fn __enter__(this: Bound<Self>) -> Bound<Self> {

@@ -116,7 +116,7 @@ fn diff(
     append: Option<Operand>,
 ) -> Result<PyTensor> {
     let end = |end: Operand| -> Result<Tensor> {
-        let (end, mut shape) = (end.beside(&x)?, x.shape().to_vec());
+        let (end, mut shape) = (end.to_tensor_like(&x)?, x.shape().to_vec());
         shape
             .get_mut(axis.rem_euclid(x.ndim().max(1) as isize) as usize)
             .into_iter()

@@ -11,7 +11,7 @@ use pyo3::types::PyTuple;
 #[pyfunction]
 #[pyo3(signature = (x, indices, /, axis=None))]
 fn take(x: Input, mut indices: Input, axis: Option<isize>) -> Result<PyTensor> {
-    indices.follow(x.device())?;
+    indices.move_literal_to(x.device())?;
     wrap(axis.map_or_else(|| x.reshape(&[-1])?.take(&indices, 0), |axis| x.take(&indices, axis)))
 }
 
@@ -19,7 +19,7 @@ fn take(x: Input, mut indices: Input, axis: Option<isize>) -> Result<PyTensor> {
 #[pyfunction]
 #[pyo3(signature = (x, indices, /, axis=-1), text_signature = "(x, indices, /, axis=-1)")]
 fn take_along_axis(x: Input, mut indices: Input, axis: isize) -> Result<PyTensor> {
-    indices.follow(x.device())?;
+    indices.move_literal_to(x.device())?;
     wrap(x.take_along_axis(&indices, axis))
 }
 
@@ -38,7 +38,7 @@ fn searchsorted(x1: Input, x2: Operand, side: &str, sorter: Option<Input>) -> Re
         raise!(PyValueError, "searchsorted: side must be 'left' or 'right', not {side:?}");
     }
     let sorted = sorter.map_or_else(|| Ok(x1.clone()), |sorter| x1.take(&sorter, 0))?;
-    wrap(sorted.searchsorted(&x2.beside(&x1)?, side == "right"))
+    wrap(sorted.searchsorted(&x2.to_tensor_like(&x1)?, side == "right"))
 }
 
 macro_rules! sorts {
@@ -68,7 +68,7 @@ fn isin(x1: Operand, x2: Operand, invert: bool) -> Result<PyTensor> {
     let Some(model) = x1.arg().tensor().or(x2.arg().tensor()).cloned() else {
         raise!(PyTypeError, "isin: one argument must be a tensor")
     };
-    let found = x1.beside(&model)?.isin(&x2.beside(&model)?)?;
+    let found = x1.to_tensor_like(&model)?.isin(&x2.to_tensor_like(&model)?)?;
     wrap(if invert { !found } else { Ok(found) })
 }
 
