@@ -1,8 +1,8 @@
 //! Reductions.
 
-use crate::copy::Rect;
 use crate::extreme::{Float, Real, Unaligned};
 use crate::isa::Body;
+use crate::rect::Rect;
 use crate::{Elem, Isa, Kernel, Run};
 
 /// The kernels of one reduction over one type.

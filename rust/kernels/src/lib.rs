@@ -22,6 +22,7 @@ pub mod narrow;
 pub mod packed;
 pub mod pick;
 pub mod random;
+mod rect;
 pub mod rows;
 pub mod scan;
 pub mod search;

@@ -1,6 +1,6 @@
 //! Transposes in registers, by squares of 16 bytes a side, or of 64 with AVX-512.
 
-use crate::copy::Rect;
+use crate::rect::Rect;
 #[cfg(target_arch = "x86_64")]
 use std::arch::x86_64::*;
 
