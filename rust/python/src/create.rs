@@ -1,10 +1,9 @@
 //! Creation functions.
 
-use crate::args::{
-    C, DeviceArg, Input, Number, Operand, OrderArg, Shape, Tensors, count, device_or, tuple_of,
-};
+use crate::args::{C, DeviceArg, OrderArg, Shape, count, device_or, tuple_of};
 use crate::dtype::{DTypeArg, dtype_or};
 use crate::error::{Result, raise};
+use crate::operand::{Input, Number, Operand, Tensors};
 use crate::tensor::{PyTensor, wrap};
 use ndrs::{Arg, DType, Device, Scalar, Tensor};
 use pyo3::prelude::*;

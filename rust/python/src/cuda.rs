@@ -1,10 +1,11 @@
 //! What `ndrs.cuda` is made of.
 
-use crate::args::{DeviceArg, Ints, Object, Operand, Shape, weak_scalar};
-use crate::asarray::{is_host_literal, to_tensor};
+use crate::args::{DeviceArg, Ints, Object, Shape, weak_scalar};
 use crate::dtype::DTypeArg;
 use crate::error::{Result, raise};
+use crate::interop::{is_host_literal, to_tensor};
 use crate::numpy::{self, Held};
+use crate::operand::Operand;
 use crate::tensor::PyTensor;
 use ndrs::cuda::{self, KernelArg, LaunchConfig};
 use ndrs::{Access, Device, Foreign, Tensor};
@@ -275,7 +276,7 @@ impl ElementwiseKernel {
         }));
         let mut operands: Vec<Operand> =
             objects.iter().map(|object| object.extract()).collect::<Result<_>>()?;
-        crate::args::move_literals_to_gpu(&mut operands.iter_mut().collect::<Vec<_>>())?;
+        crate::operand::move_literals_to_gpu(&mut operands.iter_mut().collect::<Vec<_>>())?;
         // SAFETY: as for `RawKernel`.
         let made =
             unsafe { self.0.call(&operands.iter().map(Operand::arg).collect::<Vec<_>>(), size) }?;

@@ -1,8 +1,9 @@
 //! `ndrs.dtype`, and the functions that describe dtypes.
 
-use crate::args::{Object, Operand, extract};
+use crate::args::{Object, extract};
 use crate::error::{Result, raise};
 use crate::numpy;
+use crate::operand::Operand;
 use crate::tensor::PyTensor;
 use ndrs::{DType, Kind};
 use pyo3::intern;

@@ -1,8 +1,9 @@
 //! One function for each row of the op table, and `clip`.
 
-use crate::args::{Input, Operand, Out, copied_out, move_literals_to_gpu, with_out};
+use crate::args::{Out, copied_out, with_out};
 use crate::error::Result;
-use crate::tensor::{PyTensor, astype};
+use crate::operand::{Input, Operand, move_literals_to_gpu};
+use crate::tensor::PyTensor;
 use ndrs::{Arg, Op};
 use pyo3::prelude::*;
 
@@ -26,7 +27,7 @@ macro_rules! functions {
         })+
 
         pub fn register(module: &Bound<PyModule>) -> PyResult<()> {
-            add_functions!(module, astype, clip, $($name),+);
+            add_functions!(module, clip, $($name),+);
             module.setattr("_OPS", Op::ALL.iter().map(|op| (op.name(), op.arity())).collect::<Vec<_>>())
         }
     };

@@ -1,8 +1,9 @@
 //! Reading and writing files.
 
-use crate::args::{DeviceArg, Input, Object, Shape, device_or, type_name};
+use crate::args::{DeviceArg, Object, Shape, device_or, type_name};
 use crate::dtype::{DTypeArg, PyDType, dtype_object};
 use crate::error::{Result, raise};
+use crate::operand::Input;
 use crate::quant::PyQuantized;
 use crate::tensor::PyTensor;
 use ndrs::Device;

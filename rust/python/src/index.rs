@@ -1,8 +1,8 @@
 //! Indexing, assignment and iteration.
 
 use crate::args::{Object, scalar_object, type_name, weak_scalar};
-use crate::asarray::{is_array_like, is_host_literal, to_tensor, to_tensor_on};
 use crate::error::{Raised, Result, raise};
+use crate::interop::{is_array_like, is_host_literal, to_tensor, to_tensor_on};
 use crate::tensor::{PyTensor, wrap};
 use ndrs::{DType, Device, Index, Slice};
 use pyo3::exceptions::PyOverflowError;
@@ -124,7 +124,7 @@ impl PyTensor {
         Ok(unsafe { Bound::from_owned_ptr_or_err(this.py(), ffi::PySeqIter_New(this.as_ptr())) }?)
     }
 
-    fn __contains__(&self, value: crate::args::Operand) -> Result<bool> {
+    fn __contains__(&self, value: crate::operand::Operand) -> Result<bool> {
         Ok(self.0.equal(value.arg())?.any(None, false)?.item()?.is_true())
     }
 

@@ -1,7 +1,8 @@
 //! Joining, splitting, repeating and padding.
 
-use crate::args::{Input, Ints, Number, Object, Operand, Shape, Tensors, axes, count, tuple_of};
+use crate::args::{Ints, Object, Shape, axes, count, tuple_of};
 use crate::error::{Result, raise};
+use crate::operand::{Input, Number, Operand, Tensors};
 use crate::tensor::{PyTensor, wrap};
 use ndrs::{DType, Padding, Scalar, Tensor};
 use pyo3::prelude::*;

@@ -9,6 +9,7 @@ macro_rules! add_functions {
 
 mod args;
 mod asarray;
+mod attributes;
 mod create;
 mod cuda;
 mod dlpack;
@@ -18,10 +19,12 @@ mod error;
 mod files;
 mod fusion;
 mod index;
+mod interop;
 mod join;
 mod linalg;
 mod nn;
 mod numpy;
+mod operand;
 mod operators;
 mod pickle;
 mod pipeline;
@@ -41,7 +44,7 @@ fn _native(module: &Bound<PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
 
     for register in [
-        tensor::register,
+        attributes::register,
         runtime::register,
         dtype::register,
         asarray::register,

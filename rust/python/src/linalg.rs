@@ -1,7 +1,8 @@
 //! Products of matrices and vectors.
 
-use crate::args::{Input, Ints, Object, Out, copied_out, count};
+use crate::args::{Ints, Object, Out, copied_out, count};
 use crate::error::Result;
+use crate::operand::Input;
 use crate::tensor::{PyTensor, wrap};
 use pyo3::prelude::*;
 

@@ -1,7 +1,8 @@
 //! What `ndrs.nn` is made of.
 
-use crate::args::{Input, Number, Out};
+use crate::args::Out;
 use crate::error::{Result, raise};
+use crate::operand::{Input, Number};
 use crate::random::Generator;
 use crate::tensor::{PyTensor, wrap};
 use ndrs::{Arg, Op, Scalar, nn};

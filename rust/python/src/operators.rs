@@ -1,8 +1,9 @@
 //! Python's operators.
 #![allow(unsafe_op_in_unsafe_fn)] // PyO3 trips this in methods that a macro declares.
 
-use crate::args::{Object, Other};
+use crate::args::Object;
 use crate::error::{Result, raise};
+use crate::operand::Other;
 use crate::tensor::{PyTensor, wrap};
 use ndrs::{Arg, Op, apply};
 use pyo3::prelude::*;

@@ -1,9 +1,9 @@
 //! Copying and pickling.
 
 use crate::args::{DeviceArg, Ints, Object};
-use crate::asarray::to_tensor;
 use crate::dtype::{DTypeArg, dtype_object};
 use crate::error::Result;
+use crate::interop::to_tensor;
 use crate::tensor::{PyTensor, wrap};
 use ndrs::{DType, Device};
 use pyo3::prelude::*;

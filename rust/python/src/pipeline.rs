@@ -1,8 +1,9 @@
 //! What `ndrs.Pipeline` is made of.
 
-use crate::args::{Input, Object, Tensors};
+use crate::args::Object;
 use crate::error::{Result, calling, raise};
 use crate::numpy::Held;
+use crate::operand::{Input, Tensors};
 use crate::tensor::PyTensor;
 use ndrs::pipeline::{Kernels, Map, Options, Pipeline, Stream, Value};
 use ndrs::{Error, Tensor};

@@ -1,8 +1,9 @@
 //! `quantize` and `QuantizedTensor`.
 
-use crate::args::{DeviceArg, Input, Object, Shape, extract};
+use crate::args::{DeviceArg, Object, Shape, extract};
 use crate::dtype::{DTypeArg, dtype_or};
 use crate::error::{Result, raise};
+use crate::operand::Input;
 use crate::tensor::{PyTensor, wrap};
 use ndrs::DType;
 use ndrs::quant::{Format, QuantizedTensor, WHOLE};

@@ -1,8 +1,9 @@
 //! What `ndrs.random` is made of.
 
-use crate::args::{DeviceArg, Object, Operand, Shape, device_or};
+use crate::args::{DeviceArg, Object, Shape, device_or};
 use crate::dtype::{DTypeArg, dtype_or};
 use crate::error::{Result, raise};
+use crate::operand::Operand;
 use crate::tensor::{PyTensor, wrap};
 use ndrs::{DType, Device, Scalar, Tensor};
 use pyo3::prelude::*;

@@ -1,9 +1,10 @@
 //! Record dtypes: to and from NumPy's structured ones, and their ops.
 
-use crate::args::{Input, Object, scalar_object};
+use crate::args::{Object, scalar_object};
 use crate::dtype::{DTypeArg, PyDType};
 use crate::error::{Result, calling, raise};
 use crate::numpy::{self, Held};
+use crate::operand::Input;
 use crate::tensor::PyTensor;
 use ndrs::{Arg, DType, Field, Op};
 use pyo3::IntoPyObjectExt;

@@ -1,8 +1,9 @@
 //! Reductions and scans, as functions and as methods.
 
-use crate::args::{Input, Ints, Operand, Out, axes, copied_out, count};
+use crate::args::{Ints, Out, axes, copied_out, count};
 use crate::dtype::DTypeArg;
 use crate::error::{Result, raise};
+use crate::operand::{Input, Operand};
 use crate::tensor::{PyTensor, wrap};
 use ndrs::{DType, Reduction, Tensor};
 use pyo3::prelude::*;

@@ -1,7 +1,8 @@
 //! Taking, searching, sorting and sets.
 
-use crate::args::{Input, Object, Operand, tuple_of};
+use crate::args::{Object, tuple_of};
 use crate::error::{Result, raise};
+use crate::operand::{Input, Operand};
 use crate::tensor::{PyTensor, wrap};
 use ndrs::{Tensor, Unique};
 use pyo3::prelude::*;

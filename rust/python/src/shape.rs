@@ -1,8 +1,9 @@
 //! Functions and methods that rearrange axes.
 
-use crate::args::{Input, Ints, Shape, axes};
+use crate::args::{Ints, Shape, axes};
 use crate::dtype::DTypeArg;
 use crate::error::{Result, raise};
+use crate::operand::Input;
 use crate::tensor::{PyTensor, wrap};
 use pyo3::prelude::*;
 use pyo3::types::PyTuple;

@@ -1,0 +1,291 @@
+//! A tensor's attributes, copies and conversions.
+
+use crate::args::{C, DeviceArg, Object, OrderArg, device_or, scalar_object};
+use crate::dtype::{DTypeArg, PyDType, dtype_object};
+use crate::error::{Result, raise};
+use crate::operand::Input;
+use crate::tensor::{PyTensor, wrap};
+use ndrs::{Scalar, Tensor};
+use pyo3::prelude::*;
+use pyo3::types::{PyBytes, PyFloat, PyInt, PyList, PyTuple};
+
+fn nest<'py>(
+    py: Python<'py>,
+    shape: &[usize],
+    values: &mut std::vec::IntoIter<Scalar>,
+) -> PyResult<Object<'py>> {
+    let Some((&extent, inner)) = shape.split_first() else {
+        return scalar_object(py, values.next().expect("there is a value for each element"));
+    };
+    let list = PyList::empty(py);
+    (0..extent).try_for_each(|_| list.append(nest(py, inner, values)?))?;
+    Ok(list.into_any())
+}
+
+impl PyTensor {
+    fn number<'py>(&self, py: Python<'py>) -> Result<Object<'py>> {
+        if self.0.size() != 1 {
+            raise!(
+                PyTypeError,
+                "only a tensor with one element converts to a number, not shape {}",
+                self.shape(py)?
+            );
+        }
+        self.item(py)
+    }
+}
+
+#[pymethods]
+impl PyTensor {
+    /// Above NumPy's arrays, and below Dask's.
+    #[classattr]
+    fn __array_priority__() -> f64 {
+        10.0
+    }
+
+    /// The length of each axis.
+    #[getter]
+    pub fn shape<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyTuple>> {
+        PyTuple::new(py, self.0.shape())
+    }
+
+    /// The bytes from one element to the next along each axis.
+    #[getter]
+    fn strides<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyTuple>> {
+        PyTuple::new(py, self.0.strides())
+    }
+
+    /// The type of the elements.
+    #[getter]
+    fn dtype<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyDType>> {
+        dtype_object(py, self.0.dtype())
+    }
+
+    /// Where the elements are, such as "cpu".
+    #[getter]
+    fn device(&self) -> String {
+        self.0.device().to_string()
+    }
+
+    /// The number of axes.
+    #[getter]
+    fn ndim(&self) -> usize {
+        self.0.ndim()
+    }
+
+    /// The number of elements.
+    #[getter]
+    fn size(&self) -> usize {
+        self.0.size()
+    }
+
+    /// The bytes in one element.
+    #[getter]
+    fn itemsize(&self) -> usize {
+        self.0.dtype().itemsize()
+    }
+
+    /// The bytes that a dense copy would take.
+    #[getter]
+    fn nbytes(&self) -> usize {
+        self.0.nbytes()
+    }
+
+    /// Whether it may be written: its memory allows that, and no two elements share a byte.
+    #[getter]
+    fn writable(&self) -> bool {
+        self.0.is_writable()
+    }
+
+    /// Whether the elements are dense, in row-major ("C") or column-major ("F") order.
+    #[pyo3(signature = (order=C), text_signature = "($self, order='C')")]
+    fn is_contiguous(&self, order: OrderArg) -> bool {
+        self.0.is_dense(order.0)
+    }
+
+    /// This tensor if it is row-major and dense, and otherwise a copy that is.
+    fn contiguous(&self) -> Result<PyTensor> {
+        wrap(self.0.contiguous())
+    }
+
+    /// A new tensor with the same values.
+    #[pyo3(signature = (order=C), text_signature = "($self, order='C')")]
+    fn copy(&self, order: OrderArg) -> Result<PyTensor> {
+        wrap(self.0.copy_in(order.0))
+    }
+
+    /// The values as another dtype. See `ndrs.astype`.
+    #[pyo3(signature = (dtype, *, copy=true, saturate=None))]
+    fn astype<'py>(
+        this: Bound<'py, Self>,
+        dtype: DTypeArg,
+        copy: bool,
+        saturate: Option<bool>,
+    ) -> Result<Bound<'py, PyTensor>> {
+        astype(this.py(), Input::Tensor(this), dtype, copy, None, saturate)
+    }
+
+    /// This tensor if it is on `device`, and otherwise a copy that is.
+    fn to(&self, device: DeviceArg) -> Result<PyTensor> {
+        wrap(self.0.to(device.0))
+    }
+
+    /// The Array API's name for `to`.
+    #[pyo3(signature = (device, /, *, stream=None))]
+    fn to_device(&self, device: DeviceArg, stream: Option<Object>) -> Result<PyTensor> {
+        if stream.is_some() {
+            raise!(
+                PyValueError,
+                "to_device: choose the stream by entering it, as in `with stream:`"
+            );
+        }
+        self.to(device)
+    }
+
+    /// The real parts, as a view.
+    #[getter]
+    fn real(&self) -> Result<PyTensor> {
+        wrap(if self.0.dtype().is_complex() { self.0.part(false) } else { Ok(self.0.clone()) })
+    }
+
+    /// The imaginary parts: a view, or zeros for a real tensor.
+    #[getter]
+    fn imag(&self) -> Result<PyTensor> {
+        let (x, dtype) = (&self.0, self.0.dtype());
+        wrap(if dtype.is_complex() {
+            x.part(true)
+        } else {
+            Tensor::full_in(x.shape(), 0, dtype, C.0, x.device())
+        })
+    }
+
+    /// The complex conjugate.
+    fn conj(&self) -> Result<PyTensor> {
+        wrap(self.0.conj())
+    }
+
+    /// The `ndrs` module, which is the Array API namespace of tensors.
+    #[pyo3(signature = (*, api_version=None))]
+    fn __array_namespace__<'py>(
+        &self,
+        py: Python<'py>,
+        api_version: Option<&str>,
+    ) -> Result<Bound<'py, PyModule>> {
+        if let Some(version) = api_version.filter(|version| {
+            !["2021.12", "2022.12", "2023.12", "2024.12", "2025.12"].contains(version)
+        }) {
+            raise!(PyValueError, "version {version:?} of the Array API standard is not supported");
+        }
+        Ok(py.import("ndrs")?)
+    }
+
+    /// The values as nested lists of Python numbers.
+    fn tolist<'py>(&self, py: Python<'py>) -> Result<Object<'py>> {
+        if self.0.dtype().is_record() {
+            return Ok(PyTensor(self.0.to(ndrs::Device::Cpu)?)
+                .numpy(py)?
+                .call_method0("tolist")?);
+        }
+        Ok(nest(py, self.0.shape(), &mut self.0.to_scalars()?.into_iter())?)
+    }
+
+    /// The bytes of the elements, in row-major order.
+    fn tobytes<'py>(&self, py: Python<'py>) -> Result<Bound<'py, PyBytes>> {
+        let dense = self.0.contiguous()?.to(ndrs::Device::Cpu)?;
+        let bytes = PyBytes::new_with(py, dense.nbytes(), |bytes| {
+            bytes.copy_from_slice(&dense.as_cpu_slice().map_err(crate::error::Raised::from)?);
+            Ok(())
+        });
+        Ok(bytes?)
+    }
+
+    /// The only element, as a Python number.
+    fn item<'py>(&self, py: Python<'py>) -> Result<Object<'py>> {
+        if self.0.dtype().is_record() {
+            return PyTensor(self.0.reshape(&[])?).tolist(py);
+        }
+        Ok(scalar_object(py, self.0.item()?)?)
+    }
+
+    fn __bool__(&self, py: Python) -> Result<bool> {
+        if self.0.size() != 1 {
+            raise!(PyValueError, "the truth of a tensor of shape {} is ambiguous", self.shape(py)?);
+        }
+        Ok(self.item(py)?.is_truthy()?)
+    }
+
+    fn __int__<'py>(&self, py: Python<'py>) -> Result<Object<'py>> {
+        Ok(py.get_type::<PyInt>().call1((self.number(py)?,))?)
+    }
+
+    fn __float__<'py>(&self, py: Python<'py>) -> Result<Object<'py>> {
+        Ok(py.get_type::<PyFloat>().call1((self.number(py)?,))?)
+    }
+
+    fn __complex__<'py>(&self, py: Python<'py>) -> Result<Object<'py>> {
+        Ok(py.get_type::<pyo3::types::PyComplex>().call1((self.number(py)?,))?)
+    }
+
+    fn __index__<'py>(&self, py: Python<'py>) -> Result<Object<'py>> {
+        if self.0.ndim() != 0 || !self.0.dtype().is_integer() {
+            raise!(PyTypeError, "only an integer tensor with no axes is an index");
+        }
+        self.item(py)
+    }
+
+    /// The object and its elements, which is how Dask weighs a chunk.
+    fn __sizeof__(&self) -> usize {
+        size_of::<Self>().saturating_add(self.0.nbytes())
+    }
+
+    fn __repr__(&self) -> Result<String> {
+        Ok(self.0.repr()?)
+    }
+
+    fn __format__(&self, py: Python, spec: &str) -> Result<String> {
+        if spec.is_empty() && self.0.ndim() > 0 {
+            return self.__repr__();
+        }
+        Ok(self.number(py)?.call_method1("__format__", (spec,))?.extract()?)
+    }
+}
+
+/// The values as another dtype.
+///
+/// A cast to a float rounds once, to nearest even. Overflow gives infinity, but ±448 in
+/// float8_e4m3fn, which has none. `saturate=True` gives the largest finite value in any float, and
+/// `saturate=False` gives NaN in float8_e4m3fn. From float to integer it truncates and saturates,
+/// with 0 for NaN. Between integers it wraps.
+#[pyfunction]
+#[pyo3(signature = (x, dtype, /, *, copy=true, device=None, saturate=None))]
+fn astype<'py>(
+    py: Python<'py>,
+    x: Input<'py>,
+    dtype: DTypeArg,
+    copy: bool,
+    device: Option<DeviceArg>,
+    saturate: Option<bool>,
+) -> Result<Bound<'py, PyTensor>> {
+    let device = device_or(device, x.device());
+    let cast = match (saturate, &x) {
+        (Some(saturate), _) => x.astype_saturating(dtype.0, saturate)?,
+        (None, Input::Tensor(same)) if !copy && x.dtype() == dtype.0 && x.device() == device => {
+            return Ok(same.clone());
+        }
+        (None, _) => x.astype(dtype.0)?,
+    };
+    Ok(Bound::new(py, PyTensor(if device == cast.device() { cast } else { cast.to(device)? }))?)
+}
+
+/// The values on one line, for logs: `[1,2,3,...,5,6,7]` past six elements if `elide`, with six
+/// decimals for floats; or `<empty>`.
+#[pyfunction]
+#[pyo3(signature = (x, /, sep=",", elide=true))]
+fn format_values(x: Input, sep: &str, elide: bool) -> Result<String> {
+    Ok(x.format_values(sep, elide)?)
+}
+
+pub fn register(module: &Bound<PyModule>) -> PyResult<()> {
+    add_functions!(module, astype, format_values);
+    module.add_class::<PyTensor>()
+}
