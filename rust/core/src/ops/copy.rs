@@ -1,8 +1,8 @@
 //! Casts, copies and assignment.
 
 use super::builder::{Builder, coincide};
-use super::elementwise::{Arg, AsArg};
 use super::fast_path;
+use super::operand::{Arg, AsArg};
 use crate::device::Device;
 use crate::dtype::DType;
 use crate::error::{Result, Tuple};

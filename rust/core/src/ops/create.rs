@@ -1,7 +1,7 @@
 //! Making tensors.
 
 use super::builder::Builder;
-use super::elementwise::Arg;
+use super::operand::Arg;
 use crate::device::Device;
 use crate::dtype::{DType, Element, Scalar};
 use crate::error::{Result, Tuple};

@@ -4,9 +4,10 @@
 //! read or written through it. So a bad index is an error on any device, never a stray access.
 
 use super::builder::Builder;
-use super::elementwise::{Arg, AsArg, apply_into};
+use super::elementwise::apply_into;
 use super::index::Index;
 use super::kernel_call::{self, GpuLaunch, parallel_for};
+use super::operand::{Arg, AsArg};
 use crate::device::Device;
 use crate::dtype::{DType, Kind};
 use crate::error::{Result, Tuple};

@@ -1,6 +1,7 @@
 //! Rust's operators. They return `Result`, since shapes may not match.
 
-use super::elementwise::{AsArg, apply};
+use super::elementwise::apply;
+use super::operand::AsArg;
 use crate::error::Result;
 use crate::program::Op;
 use crate::tensor::Tensor;

@@ -1,6 +1,6 @@
 //! Tensors of records: their fields, moving them as bytes, and the ops that users give them.
 
-use super::elementwise::{Arg, AsArg};
+use super::operand::{Arg, AsArg};
 use crate::dtype::{DType, Kind, Scalar};
 use crate::error::Result;
 use crate::layout::{Layout, Order, checked_bytes};

@@ -3,7 +3,7 @@
 //! Each function gives `None` where it does not apply. The general method then does the work, and
 //! reports any error.
 
-use super::elementwise::Arg;
+use super::operand::Arg;
 use crate::device::Device;
 use crate::dtype::DType;
 use crate::error::Result;
