@@ -52,7 +52,7 @@ pub enum Error {
 
 /// Turns the system's error for a path into an [`Error`].
 #[cfg(any(feature = "files", feature = "pipeline"))]
-pub(crate) fn at(path: &std::path::Path) -> impl Fn(std::io::Error) -> Error {
+pub(crate) fn io_error(path: &std::path::Path) -> impl Fn(std::io::Error) -> Error {
     move |source| Error::Io { path: path.into(), source }
 }
 

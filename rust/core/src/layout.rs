@@ -39,7 +39,7 @@ pub(crate) struct Layout {
 
 /// `SmallVec::from_slice`, without its call to `memcpy` for a few items.
 #[inline]
-pub(crate) fn copied<T: Copy + Default>(items: &[T]) -> SmallVec<[T; 4]> {
+pub(crate) fn inline_copy<T: Copy + Default>(items: &[T]) -> SmallVec<[T; 4]> {
     match items.len() {
         len @ ..=4 => SmallVec::from_buf_and_len(
             std::array::from_fn(|at| items.get(at).copied().unwrap_or_default()),
@@ -52,13 +52,13 @@ pub(crate) fn copied<T: Copy + Default>(items: &[T]) -> SmallVec<[T; 4]> {
 impl Clone for Layout {
     #[inline]
     fn clone(&self) -> Layout {
-        let (shape, strides) = (copied(&self.shape), copied(&self.strides));
+        let (shape, strides) = (inline_copy(&self.shape), inline_copy(&self.strides));
         Layout { offset: self.offset, shape, strides }
     }
 }
 
 #[inline]
-pub(crate) fn zeros<T: Copy + Default>(len: usize) -> SmallVec<[T; 4]> {
+pub(crate) fn inline_zeros<T: Copy + Default>(len: usize) -> SmallVec<[T; 4]> {
     if len <= 4 {
         SmallVec::from_buf_and_len([T::default(); 4], len)
     } else {
@@ -130,7 +130,11 @@ pub(crate) fn broadcast_with(op: &str, shape: &mut Dims, other: &[usize]) -> Res
 }
 
 /// The bytes that a strided tensor touches, relative to element zero; `None` if that overflows.
-pub(crate) fn reach(shape: &[usize], strides: &[isize], itemsize: usize) -> Option<Range<isize>> {
+pub(crate) fn byte_bounds(
+    shape: &[usize],
+    strides: &[isize],
+    itemsize: usize,
+) -> Option<Range<isize>> {
     if shape.contains(&0) {
         return Some(0..0);
     }
@@ -147,14 +151,14 @@ impl Layout {
     /// A dense layout of a shape that keeps L1.
     #[inline]
     pub fn dense(shape: &[usize], itemsize: usize, order: Order) -> Layout {
-        let mut strides: Strides = zeros(shape.len());
+        let mut strides: Strides = inline_zeros(shape.len());
         let mut stride = itemsize;
         for i in 0..shape.len() {
             let axis = if order == Order::RowMajor { shape.len() - 1 - i } else { i };
             strides[axis] = stride as isize;
             stride *= shape[axis].max(1);
         }
-        Layout { offset: 0, shape: copied(shape), strides }
+        Layout { offset: 0, shape: inline_copy(shape), strides }
     }
 
     /// Any layout, once it is proved to keep L1 and L2 in a storage of `bytes`.
@@ -173,7 +177,7 @@ impl Layout {
         if checked_bytes(op, shape, itemsize)? == 0 {
             return Ok(Layout::dense(shape, itemsize, Order::RowMajor));
         }
-        let inside = reach(shape, strides, itemsize).is_some_and(|reach| {
+        let inside = byte_bounds(shape, strides, itemsize).is_some_and(|reach| {
             offset.checked_add(reach.start).is_some_and(|start| start >= 0)
                 && offset.checked_add(reach.end).is_some_and(|end| end as usize <= bytes)
         });
@@ -293,11 +297,11 @@ impl Layout {
                 Tuple(shape)
             );
         }
-        let mut strides: Strides = zeros(shape.len());
+        let mut strides: Strides = inline_zeros(shape.len());
         for (to, (extent, stride)) in strides.iter_mut().rev().zip(self.axes().rev()) {
             *to = if extent == 1 { 0 } else { stride };
         }
-        Ok(Layout { offset: self.offset, shape: copied(shape), strides })
+        Ok(Layout { offset: self.offset, shape: inline_copy(shape), strides })
     }
 
     /// This with each repeated axis cut to length 1.

@@ -228,6 +228,10 @@ impl View {
         Ok(base.wrapping_add(span.start)..base.wrapping_add(span.end))
     }
 
+    pub fn read_claim(&self) -> Result<Claim> {
+        Ok(Claim { range: self.addresses()?, write: false })
+    }
+
     pub fn claim(&self, write: bool) -> Result<Claim> {
         Ok(Claim { range: self.addresses()?, write })
     }

@@ -110,5 +110,5 @@ pub(crate) fn on_cpu<T>(
         }
         claims.push(view.claim(at >= first_written)?);
     }
-    locks::briefly(op, &claims, work, body)
+    locks::with_nonblocking(op, &claims, work, body)
 }

@@ -84,7 +84,7 @@ impl Stream {
     /// `handle` is a live stream of this device, or 1 or 2 for a default stream.
     pub unsafe fn wait_foreign(&self, handle: usize) -> Result<()> {
         // SAFETY: the caller's promise.
-        unsafe { self.0.order_with(handle, false) }
+        unsafe { self.0.wait_for_foreign(handle) }
     }
 
     /// Makes later work on another library's stream wait for this one.
@@ -94,7 +94,7 @@ impl Stream {
     /// As for [`wait_foreign`](Self::wait_foreign).
     pub unsafe fn signal_foreign(&self, handle: usize) -> Result<()> {
         // SAFETY: the caller's promise.
-        unsafe { self.0.order_with(handle, true) }
+        unsafe { self.0.signal_foreign(handle) }
     }
 
     /// Whether all its work is done.
@@ -108,7 +108,7 @@ impl Stream {
     /// Waits for all its work.
     pub fn synchronize(&self) -> Result<()> {
         graph::flush()?;
-        self.0.synchronize().map(|()| self.0.gpu.reap())
+        self.0.synchronize().map(|()| self.0.gpu.free_retired())
     }
 }
 

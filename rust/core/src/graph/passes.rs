@@ -8,7 +8,7 @@ use super::{Arg, Node, Source};
 use crate::backend::task::{self, Task};
 use crate::error::Result;
 use crate::explain::Role;
-use crate::layout::reach;
+use crate::layout::byte_bounds;
 use crate::storage::{Storage, View};
 use std::sync::Arc;
 
@@ -47,7 +47,7 @@ impl Pass {
             let Some(node) = arg.node().filter(|_| self.writes(arg)) else { return true };
             let (layout, row) = (&arg.layout, (nodes[node].bytes() / rows) as isize);
             let within =
-                reach(&layout.shape[split..], &layout.strides[split..], arg.dtype.itemsize());
+                byte_bounds(&layout.shape[split..], &layout.strides[split..], arg.dtype.itemsize());
             within.is_some_and(|within| layout.offset as isize + within.end <= row)
                 && layout.select(0..split).collapsed().strides.iter().all(|&stride| stride == row)
         };

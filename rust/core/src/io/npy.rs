@@ -208,6 +208,6 @@ pub(super) fn write(to: &mut dyn Write, tensor: &Tensor, path: &Path) -> Result<
         padding.as_bytes(),
         b"\n",
     ];
-    to.write_all(&header.concat()).map_err(crate::error::at(path))?;
+    to.write_all(&header.concat()).map_err(crate::error::io_error(path))?;
     write_elements(to, tensor, path)
 }

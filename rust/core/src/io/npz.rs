@@ -2,7 +2,7 @@
 
 use super::source::{Entry, Source};
 use super::{Metadata, npy};
-use crate::error::{Result, at};
+use crate::error::{Result, io_error};
 use crate::runtime::buffer::Buffer;
 use crate::runtime::fork::lock;
 use crate::runtime::{host, physical_memory};
@@ -120,7 +120,7 @@ pub(super) fn write(
     path: &Path,
 ) -> Result<()> {
     let failed = |error: zip::result::ZipError| match error {
-        zip::result::ZipError::Io(error) => at(path)(error),
+        zip::result::ZipError::Io(error) => io_error(path)(error),
         other => error!(Value, "save: {}: {other}", path.display()),
     };
     let mut zip = ZipWriter::new(BufWriter::new(file));
@@ -147,5 +147,5 @@ pub(super) fn write(
         zip.start_file(format!("{name}.npy"), options).map_err(failed)?;
         npy::write(&mut zip, tensor, path)?;
     }
-    zip.finish().map_err(failed)?.flush().map_err(at(path))
+    zip.finish().map_err(failed)?.flush().map_err(io_error(path))
 }

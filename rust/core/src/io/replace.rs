@@ -1,6 +1,6 @@
 //! Replacing a file in one step.
 
-use crate::error::{Result, at};
+use crate::error::{Result, io_error};
 use crate::runtime::host;
 use std::fs::{self, File};
 use std::io::ErrorKind;
@@ -18,7 +18,9 @@ impl AtomicFile {
     pub fn new(path: &Path) -> Result<AtomicFile> {
         let old = fs::symlink_metadata(path).ok().filter(|old| !old.is_symlink());
         match &old {
-            Some(old) if old.is_dir() => return Err(at(path)(ErrorKind::IsADirectory.into())),
+            Some(old) if old.is_dir() => {
+                return Err(io_error(path)(ErrorKind::IsADirectory.into()));
+            }
             Some(old) if !old.is_file() => {
                 bail!(Value, "save: {}: this is not a regular file", path.display())
             }
@@ -36,9 +38,9 @@ impl AtomicFile {
             .prefix(".ndrs-")
             .suffix(".tmp")
             .make_in(folder_of(path), |name| options.open(name));
-        let file = file.map_err(at(path))?;
+        let file = file.map_err(io_error(path))?;
         old.map_or(Ok(()), |old| file.as_file().set_permissions(old.permissions()))
-            .map_err(at(path))?;
+            .map_err(io_error(path))?;
         Ok(AtomicFile { file, path: path.into() })
     }
 
@@ -59,7 +61,7 @@ impl AtomicFile {
             }
             file.persist(&path).map(drop).map_err(|failure| failure.error)
         })
-        .map_err(at(&path))
+        .map_err(io_error(&path))
     }
 }
 

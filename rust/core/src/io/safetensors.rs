@@ -5,7 +5,7 @@ use super::replace::AtomicFile;
 use super::save::write_elements;
 use super::source::{Entry, MAX_JSON as MAX_HEADER, Source};
 use crate::dtype::{DType, Element};
-use crate::error::{Result, at};
+use crate::error::{Result, io_error};
 use crate::layout::{Order, checked_bytes};
 use crate::tensor::Tensor;
 use safetensors::tensor::Dtype;
@@ -147,7 +147,9 @@ impl Writer {
             .values_mut()
             .for_each(|(_, part)| *part = part.start + 8 + length..part.end + 8 + length);
         let file = AtomicFile::new(path)?;
-        file.file().write_all(&[&length.to_le_bytes(), &text[..]].concat()).map_err(at(path))?;
+        file.file()
+            .write_all(&[&length.to_le_bytes(), &text[..]].concat())
+            .map_err(io_error(path))?;
         Ok(Writer { file, unwritten })
     }
 
@@ -156,7 +158,7 @@ impl Writer {
         let (path, bytes) = (self.file.path(), elements.nbytes() as u64);
         match self.unwritten.get_mut(name) {
             Some((dtype, part)) if *dtype == elements.dtype() && bytes <= part.end - part.start => {
-                self.file.file().seek(SeekFrom::Start(part.start)).map_err(at(path))?;
+                self.file.file().seek(SeekFrom::Start(part.start)).map_err(io_error(path))?;
                 write_elements(&mut self.file.file(), elements, path).map(|()| part.start += bytes)
             }
             _ => bail!(

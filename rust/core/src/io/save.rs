@@ -3,7 +3,7 @@
 use super::replace::AtomicFile;
 use super::{Archive, Item, Metadata, Writer, coded, npy, npz, shards};
 use crate::device::Device;
-use crate::error::{Result, at};
+use crate::error::{Result, io_error};
 use crate::runtime::host;
 use crate::tensor::Tensor;
 use std::io::Write;
@@ -28,7 +28,7 @@ pub(super) fn write_elements(to: &mut dyn Write, tensor: &Tensor, path: &Path) -
     }
     let dense = tensor.to(Device::Cpu)?.contiguous()?;
     host::without_gil_if_heavy(dense.nbytes(), || {
-        to.write_all(&dense.as_cpu_slice()?).map_err(at(path))
+        to.write_all(&dense.as_cpu_slice()?).map_err(io_error(path))
     })
 }
 

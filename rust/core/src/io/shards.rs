@@ -4,7 +4,7 @@ use super::replace::{AtomicFile, folder_of};
 use super::save::{is_named, write_safetensors};
 use super::source::Source;
 use super::{Archive, coded};
-use crate::error::{Result, at};
+use crate::error::{Result, io_error};
 use serde_json::json;
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, File};
@@ -18,7 +18,7 @@ pub(super) const DEFAULT_BYTES: usize = 5_000_000_000;
 /// The file or index that stands for a folder. As in transformers, model.safetensors comes first.
 pub(super) fn weights_in(folder: &Path) -> Result<PathBuf> {
     let listing = folder.read_dir().and_then(|files| files.map(|file| Ok(file?.path())).collect());
-    let mut files: Vec<PathBuf> = listing.map_err(at(folder))?;
+    let mut files: Vec<PathBuf> = listing.map_err(io_error(folder))?;
     files.retain(|file| {
         !file.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."))
     });
@@ -128,7 +128,7 @@ pub fn save_shards(path: impl AsRef<Path>, archive: &Archive, shard_bytes: usize
     // An index could name any file, and only shards are ours to delete.
     stale.retain(|file| is_named(file, SINGLE) && *file != single);
     if in_folder {
-        fs::create_dir_all(folder).map_err(at(folder))?;
+        fs::create_dir_all(folder).map_err(io_error(folder))?;
     }
     if in_folder && parts.len() <= 1 {
         write_safetensors(&single, &archive.items, &archive.metadata)?;
@@ -157,11 +157,11 @@ pub fn save_shards(path: impl AsRef<Path>, archive: &Archive, shard_bytes: usize
     stale
         .iter()
         .filter(|file| fs::symlink_metadata(file).is_ok())
-        .try_for_each(|file| fs::remove_file(file).map_err(at(file)))
+        .try_for_each(|file| fs::remove_file(file).map_err(io_error(file)))
 }
 
 fn sync(path: &Path) -> Result<()> {
-    File::options().append(true).open(path).and_then(|file| file.sync_all()).map_err(at(path))
+    File::options().append(true).open(path).and_then(|file| file.sync_all()).map_err(io_error(path))
 }
 
 fn write_shards(
@@ -187,6 +187,6 @@ fn write_shards(
     }
     let file = AtomicFile::new(index)?;
     writeln!(file.file(), "{:#}", json!({"metadata": {"total_size": total}, "weight_map": map}))
-        .map_err(at(index))?;
+        .map_err(io_error(index))?;
     file.commit()
 }

@@ -47,7 +47,7 @@ fn run(op: Op, args: &[Arg], out: Option<&Tensor>) -> Result<Tensor> {
     {
         return Ok(result);
     }
-    if !op.takes(compute) {
+    if !op.supports(compute) {
         bail!(Type, "{}: not supported for {common}", op.name());
     }
     let mut builder = Builder::new(op.name());

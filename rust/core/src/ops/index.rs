@@ -1,7 +1,7 @@
 //! Indices, and the views that basic ones give.
 
 use crate::error::{Result, Tuple};
-use crate::layout::{Layout, MAX_RANK, zeros};
+use crate::layout::{Layout, MAX_RANK, inline_zeros};
 use crate::tensor::Tensor;
 use std::ops::{Range, RangeFrom, RangeFull, RangeInclusive, RangeTo};
 
@@ -137,8 +137,8 @@ impl Tensor {
         }
         let mut layout = Layout {
             offset: self.offset(),
-            shape: zeros(rank as usize),
-            strides: zeros(rank as usize),
+            shape: inline_zeros(rank as usize),
+            strides: inline_zeros(rank as usize),
         };
         let (mut places, mut empty) =
             (layout.shape.iter_mut().zip(layout.strides.iter_mut()), false);

@@ -68,9 +68,9 @@ pub(crate) unsafe fn run_for(
     let (isa, threads) = match tensors[last].device() {
         _ if tensors[last].size() == 0 => return Ok(()),
         Device::Cpu => (isa.name(), on_cpu(op, &views, last, work, || cpu(isa, work))?),
-        // SAFETY: the caller's promise.
         _ => (
             "cuda",
+            // SAFETY: the caller's promise.
             with_cuda!(unsafe { crate::backend::cuda::static_kernels::run(op, &views, gpu()) })?,
         ),
     };

@@ -6,7 +6,7 @@ use super::kernel_call::{self, parallel_for};
 use crate::device::Device;
 use crate::dtype::DType;
 use crate::error::Result;
-use crate::layout::{MAX_RANK, Order, copied};
+use crate::layout::{MAX_RANK, Order, inline_copy};
 use crate::storage::pointer;
 use crate::tensor::Tensor;
 use ndrs_kernels::copy::Rect;
@@ -51,7 +51,7 @@ fn rows(x: &Tensor, positions: &Tensor) -> Result<Option<Tensor>> {
             !crate::graph::is_recording() && (x.size() <= 512 || positions.size() >= x.shape()[0]);
         return if cheap { rows(&x.copy()?, positions) } else { Ok(None) };
     }
-    let mut shape = copied(positions.shape());
+    let mut shape = inline_copy(positions.shape());
     row.iter().for_each(|&extent| shape.push(extent));
     if !positions.is_row_major(DType::I64)? {
         return rows(x, &positions.copy()?);

@@ -23,7 +23,7 @@ pub use map::{Frame, Map};
 pub use stream::Stream;
 pub use value::{Options, Value};
 
-use crate::error::{Error, Result, at};
+use crate::error::{Error, Result, io_error};
 use crate::graph::fuse;
 use crate::tensor::Tensor;
 use std::collections::HashMap;
@@ -136,7 +136,7 @@ impl Pipeline {
         let (path, mut yaml) = (path.as_ref(), vec![]);
         std::fs::File::open(path)
             .and_then(|file| file.take(MAX_BYTES as u64 + 1).read_to_end(&mut yaml))
-            .map_err(at(path))?;
+            .map_err(io_error(path))?;
         Pipeline::with_kernels(&yaml, &Kernels::default())
     }
 

@@ -49,7 +49,7 @@ fn function(op: Op) -> Option<Function> {
 }
 
 /// Whether [`expand`] has a formula for `op`.
-pub(super) fn takes(op: Op) -> bool {
+pub(super) fn supports(op: Op) -> bool {
     use Op::*;
     let plain = [
         Add, Subtract, Multiply, Divide, Pow, Square, Negative, Positive, Conj, Round, Abs, Real,
@@ -92,7 +92,7 @@ pub(super) fn expand(program: &mut Program, op: Op, args: &[Value]) -> Value {
         Op::NotEqual => return (x.binary(op, w.0) | y.binary(op, w.1)).value,
         Op::IsNan | Op::IsInf => return (x.unary(op) | y.unary(op)).value,
         Op::IsFinite => return (x.isfinite() & y.isfinite()).value,
-        _ => function(op).expect("`takes` was asked first")(z),
+        _ => function(op).expect("`supports` was asked first")(z),
     };
     let parts = [narrow(re), narrow(im)];
     program.borrow_mut().apply(Op::Complex, &parts)

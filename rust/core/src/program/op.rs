@@ -244,9 +244,9 @@ for_each_op!(define_ops);
 
 impl Op {
     /// Whether it has a kernel for a compute type, or a formula if that is complex.
-    pub(crate) fn takes(self, compute: DType) -> bool {
+    pub(crate) fn supports(self, compute: DType) -> bool {
         self.kernel(compute, Isa::BASELINE).is_some()
-            || compute.is_complex() && super::complex::takes(self)
+            || compute.is_complex() && super::complex::supports(self)
     }
 
     /// The dtypes for operands that promote to `common`.

@@ -144,7 +144,7 @@ pub(crate) fn with<T>(
 /// As [`with`], for work that cannot wait. A little of it is done under the table's own lock, which is
 /// quicker than being entered there.
 #[inline]
-pub(crate) fn briefly<T>(
+pub(crate) fn with_nonblocking<T>(
     op: &str,
     claims: &[Claim],
     bytes: usize,

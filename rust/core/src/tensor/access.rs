@@ -159,7 +159,7 @@ impl Tensor {
             bail!(Memory, "{op}: cannot allocate for shape {}", Tuple(self.shape()));
         }
         let base = self.data_ptr()?.address();
-        locks::with(op, &[self.0.claim(false)?], self.nbytes(), || {
+        locks::with(op, &[self.0.read_claim()?], self.nbytes(), || {
             // SAFETY: each offset is that of an element (L2), and the span is claimed (S2).
             let element =
                 |offset| unsafe { std::slice::from_raw_parts(pointer(base + offset), width) };

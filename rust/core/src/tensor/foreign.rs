@@ -5,7 +5,7 @@ use crate::device::Device;
 use crate::dtype::DType;
 use crate::error::{Result, Tuple};
 use crate::graph;
-use crate::layout::{Layout, Order, checked_bytes, reach};
+use crate::layout::{Layout, Order, byte_bounds, checked_bytes};
 use crate::storage::{Access, DataPtr, Storage, View};
 
 /// A strided array in memory that ndrs does not own.
@@ -44,7 +44,7 @@ impl Tensor {
         checked_bytes(op, shape, width)?;
         let dense = Layout::dense(shape, width, Order::RowMajor);
         let strides = strides.unwrap_or(&dense.strides);
-        let placed = reach(shape, strides, width).and_then(|reach| {
+        let placed = byte_bounds(shape, strides, width).and_then(|reach| {
             let start = address
                 .checked_add_signed(reach.start)
                 .filter(|&start| start != 0 || reach.is_empty())?;

@@ -30,15 +30,15 @@ pub(crate) unsafe fn run(task: &Loop) -> Result<Execution> {
             let finish = finish_loop(task);
             (Reduction::new(task, reduce, finish.as_ref(), isa).run(task.work())?, "reduce")
         } else if let Some(table) = Table::new(task, isa)? {
-            (map(&table.sweep(isa), task.work()), "table")
+            (map(&table.tiled_loop(isa), task.work()), "table")
         } else {
-            let sweep = TiledLoop::new(task, isa);
-            let method = match (sweep.steps.chain.is_empty(), sweep.steps.each_run.is_empty()) {
+            let tiled = TiledLoop::new(task, isa);
+            let method = match (tiled.steps.chain.is_empty(), tiled.steps.each_run.is_empty()) {
                 (false, _) => "registers",
                 (true, false) => "kernels",
                 (true, true) => "copy",
             };
-            (map(&sweep, task.work()), method)
+            (map(&tiled, task.work()), method)
         }
     };
     Ok(Execution { isa: isa.name(), threads, method })
@@ -49,16 +49,16 @@ fn finish_loop<'a>(task: &Loop<'a>) -> Option<Loop<'a>> {
     Reduction::finish_loop(task.reduce?, results)
 }
 
-/// Runs a sweep that has no reduction, and returns the number of threads used.
-unsafe fn map(sweep: &TiledLoop, work: usize) -> usize {
-    let grid = Grid::new(sweep.plan, sweep.tile, false);
+/// Runs a tiled loop that has no reduction, and returns the number of threads used.
+unsafe fn map(tiled: &TiledLoop, work: usize) -> usize {
+    let grid = Grid::over_kept(tiled.plan, tiled.tile);
     let tiles = grid.len();
     let threads = pool::threads_for(tiles, work);
     pool::for_each(threads, tiles, &|tiles| {
-        let (mut worker, mut at) = (Worker::new(sweep), sweep.origin());
+        let (mut worker, mut at) = (Worker::new(tiled), tiled.origin());
         grid.seek(&mut at, tiles.start);
         for _ in tiles {
-            let (rows, cols) = sweep.extent(&at, sweep.plan.rows());
+            let (rows, cols) = tiled.extent(&at, tiled.plan.rows());
             // SAFETY: the caller claimed the operands, and the ranges share no tile.
             unsafe { worker.tile(&at, rows, cols, |_, _| ()) };
             grid.advance(&mut at);
@@ -95,7 +95,7 @@ pub(crate) unsafe fn run_by_rows(tasks: &[Loop]) -> Result<Execution> {
     pool::for_each(threads, blocks, &|blocks| {
         let mut workers: Vec<_> = (stages.iter())
             .map(|stage| match stage {
-                Stage::Map(sweep) => Stage::Map(Worker::new(sweep)),
+                Stage::Map(tiled) => Stage::Map(Worker::new(tiled)),
                 Stage::Reduce(reduction) => Stage::Reduce(Reducer::new(reduction)),
             })
             .collect();
@@ -107,15 +107,17 @@ pub(crate) unsafe fn run_by_rows(tasks: &[Loop]) -> Result<Execution> {
                 unsafe {
                     match worker {
                         Stage::Map(worker) => {
-                            let sweep = worker.sweep;
-                            each_tile(sweep, rows, |at, end| {
-                                let (rows, cols) = sweep.extent(at, end);
+                            let tiled = worker.tiled;
+                            each_tile(tiled, rows, |at, end| {
+                                let (rows, cols) = tiled.extent(at, end);
                                 worker.tile(at, rows, cols, |_, _| ());
                             });
                             worker.flush();
                         }
                         Stage::Reduce(reducer) => {
-                            each_tile(reducer.worker.sweep, rows, |at, end| reducer.unit(at, end));
+                            each_tile(reducer.worker.tiled, rows, |at, end| {
+                                reducer.reduce_tile(at, end)
+                            });
                             reducer.worker.flush();
                         }
                     }
@@ -129,20 +131,20 @@ pub(crate) unsafe fn run_by_rows(tasks: &[Loop]) -> Result<Execution> {
 /// Visits the corner and the last row of each tile of results in some rows, which are numbered
 /// across all the axes but the columns.
 fn each_tile(
-    sweep: &TiledLoop,
+    tiled: &TiledLoop,
     mut rows: Range<usize>,
     mut visit: impl FnMut(&mut [usize], usize),
 ) {
-    let (plan, mut at) = (sweep.plan, sweep.origin());
+    let (plan, mut at) = (tiled.plan, tiled.origin());
     let last = at.len() - 1;
     while !rows.is_empty() {
         let mut rest = rows.start;
         for axis in (0..last).rev() {
             (at[axis], rest) = (rest % plan.shape[axis], rest / plan.shape[axis]);
         }
-        let end = plan.rows().min(at[last - 1] + rows.len().min(sweep.tile.rows));
+        let end = plan.rows().min(at[last - 1] + rows.len().min(tiled.tile.rows));
         rows.start += end - at[last - 1];
-        for col in (0..if plan.tile_reduced().1 { 1 } else { plan.cols() }).step_by(sweep.tile.cols)
+        for col in (0..if plan.tile_reduced().1 { 1 } else { plan.cols() }).step_by(tiled.tile.cols)
         {
             at[last] = col;
             visit(&mut at, end);

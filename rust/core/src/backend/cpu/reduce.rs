@@ -137,7 +137,7 @@ impl Totals {
 
 /// A reduction that is ready to run. Threads share it.
 pub(super) struct Reduction<'a> {
-    pub sweep: TiledLoop<'a>,
+    pub tiled: TiledLoop<'a>,
     kernels: fold::Fold,
     pairwise: bool,
     width: usize,
@@ -183,30 +183,30 @@ impl<'a> Reduction<'a> {
                     .expect("reductions are validated when they are made"),
             )
         });
-        let mut sweep = TiledLoop::reducing(task, Some(value), isa);
-        let direct = sweep.direct_input().filter(|_| reduce.fold != Fold::Prod);
+        let mut tiled = TiledLoop::reducing(task, Some(value), isa);
+        let direct = tiled.direct_input().filter(|_| reduce.fold != Fold::Prod);
         // With no buffers to keep in the cache, tiles can be large enough to be read as several streams.
         match direct.map(|_| task.plan.tile_reduced()) {
             Some((_, true)) => {
-                sweep.tile.cols = task.plan.cols().min(DIRECT_RUN / dtype.itemsize())
+                tiled.tile.cols = task.plan.cols().min(DIRECT_RUN / dtype.itemsize())
             }
-            Some((true, false)) => sweep.tile.rows = task.plan.rows().min(DIRECT_ROWS),
+            Some((true, false)) => tiled.tile.rows = task.plan.rows().min(DIRECT_ROWS),
             _ => {}
         }
         Reduction {
             kernels,
             pairwise: reduce.fold == Fold::Sum && !dtype.is_integer(),
             width: dtype.itemsize(),
-            inner: Grid::new(&task.plan, sweep.tile, true),
+            inner: Grid::over_reduced(&task.plan, tiled.tile),
             finish: finish.map(|finish| TiledLoop::new(finish, isa)),
             direct,
-            sweep,
+            tiled,
         }
     }
 
     /// The rows and columns of results that a tile gives.
     fn results(&self, (rows, cols): (usize, usize)) -> (usize, usize) {
-        let reduced = self.sweep.plan.tile_reduced();
+        let reduced = self.tiled.plan.tile_reduced();
         (if reduced.0 { 1 } else { rows }, if reduced.1 { 1 } else { cols })
     }
 
@@ -216,8 +216,8 @@ impl<'a> Reduction<'a> {
     ///
     /// The operands' memory is claimed.
     pub unsafe fn run(&self, work: usize) -> Result<usize> {
-        let TiledLoop { plan, tile, .. } = self.sweep;
-        let outer = Grid::new(plan, tile, false);
+        let TiledLoop { plan, tile, .. } = self.tiled;
+        let outer = Grid::over_kept(plan, tile);
         let (units, steps) = (outer.len(), self.inner.len());
         let parts = ENOUGH_TASKS
             .div_ceil(units)
@@ -226,7 +226,7 @@ impl<'a> Reduction<'a> {
             .max(1);
         let threads = pool::threads_for(units * parts, work);
         let each_unit = |units: Range<usize>, visit: &dyn Fn(&mut Reducer, &mut [usize], usize)| {
-            let (mut reducer, mut at) = (Reducer::new(self), self.sweep.origin());
+            let (mut reducer, mut at) = (Reducer::new(self), self.tiled.origin());
             for unit in units {
                 outer.seek(&mut at, unit / parts);
                 visit(&mut reducer, &mut at, unit);
@@ -236,7 +236,7 @@ impl<'a> Reduction<'a> {
         if parts == 1 {
             // SAFETY: the caller's promise, and each unit has its own tiles.
             let whole = |reducer: &mut Reducer, at: &mut [usize], _| unsafe {
-                reducer.unit(at, plan.rows())
+                reducer.reduce_tile(at, plan.rows())
             };
             pool::for_each(threads, units, &|units| each_unit(units, &whole));
             return Ok(threads);
@@ -253,10 +253,10 @@ impl<'a> Reduction<'a> {
                 partials.ptr().add(task * pitch).copy_from_nonoverlapping(totals, len * self.width);
             })
         });
-        let (mut reducer, mut at) = (Reducer::new(self), self.sweep.origin());
+        let (mut reducer, mut at) = (Reducer::new(self), self.tiled.origin());
         for unit in 0..units {
             outer.seek(&mut at, unit);
-            let (rows, cols) = self.results(self.sweep.extent(&at, plan.rows()));
+            let (rows, cols) = self.results(self.tiled.extent(&at, plan.rows()));
             // SAFETY: every part of this unit wrote its `rows * cols` totals above.
             unsafe {
                 let part = |part: usize| partials.ptr().add((unit * parts + part) * pitch);
@@ -293,19 +293,19 @@ pub(super) struct Reducer<'a> {
 
 impl<'a> Reducer<'a> {
     pub fn new(reduction: &'a Reduction<'a>) -> Reducer<'a> {
-        let Reduction { sweep, kernels, pairwise, width, inner, finish, .. } = reduction;
-        let (rows, cols) = reduction.results((sweep.tile.rows, sweep.tile.cols));
+        let Reduction { tiled, kernels, pairwise, width, inner, finish, .. } = reduction;
+        let (rows, cols) = reduction.results((tiled.tile.rows, tiled.tile.cols));
         let capacity =
-            if sweep.plan.tile_reduced().1 { rows } else { (rows * cols).max(sweep.tile.run()) };
-        let merges = inner.len().saturating_mul(sweep.tile.rows.max(FEW_COLUMNS));
+            if tiled.plan.tile_reduced().1 { rows } else { (rows * cols).max(tiled.tile.run()) };
+        let merges = inner.len().saturating_mul(tiled.tile.rows.max(FEW_COLUMNS));
         let merges =
-            if inner.len() == 1 && !sweep.plan.tile_reduced().0 { FEW_COLUMNS } else { merges };
-        let result_width = sweep.plan.operands[sweep.plan.operands.len() - 1].dtype.itemsize();
-        let sizes = [sweep.tile.run().max(rows) * width, rows * cols * result_width];
+            if inner.len() == 1 && !tiled.plan.tile_reduced().0 { FEW_COLUMNS } else { merges };
+        let result_width = tiled.plan.operands[tiled.plan.operands.len() - 1].dtype.itemsize();
+        let sizes = [tiled.tile.run().max(rows) * width, rows * cols * result_width];
         let mut scratch = Scratch::new(sizes.into_iter());
         Reducer {
             reduction,
-            worker: Worker::new(sweep),
+            worker: Worker::new(tiled),
             finisher: finish.as_ref().map(Worker::new),
             totals: Totals::new(*kernels, *width, capacity, merges, *pairwise),
             spare: scratch.take(sizes[0]),
@@ -319,11 +319,11 @@ impl<'a> Reducer<'a> {
     /// # Safety
     ///
     /// As [`Worker::tile`], for every tile that it reduces.
-    pub unsafe fn unit(&mut self, at: &mut [usize], end: usize) {
+    pub unsafe fn reduce_tile(&mut self, at: &mut [usize], end: usize) {
         // SAFETY: the caller's promise.
         unsafe {
             let (totals, _) = self.accumulate(at, end, 0..self.reduction.inner.len());
-            let (rows, cols) = self.reduction.results(self.reduction.sweep.extent(at, end));
+            let (rows, cols) = self.reduction.results(self.reduction.tiled.extent(at, end));
             self.write(at, totals, rows, cols);
         }
     }
@@ -335,11 +335,11 @@ impl<'a> Reducer<'a> {
         end: usize,
         steps: Range<usize>,
     ) -> (*mut u8, usize) {
-        let Reduction { sweep, kernels, width, inner, .. } = self.reduction;
+        let Reduction { tiled, kernels, width, inner, .. } = self.reduction;
         let (reduced, flat, spare, totals) =
-            (sweep.plan.tile_reduced(), sweep.tile.flat, self.spare, &mut self.totals);
+            (tiled.plan.tile_reduced(), tiled.tile.flat, self.spare, &mut self.totals);
         inner.seek(at, steps.start);
-        let (result_rows, result_cols) = self.reduction.results(sweep.extent(at, end));
+        let (result_rows, result_cols) = self.reduction.results(tiled.extent(at, end));
         let len = result_rows * result_cols;
         // SAFETY: `new` sized the totals and `spare` for these uses, and each run holds its rows.
         unsafe {
@@ -347,9 +347,9 @@ impl<'a> Reducer<'a> {
                 (kernels.across)(Run { out: spare.add(to * width), args: [values; 3], len })
             };
             // Short rows that are summed down their columns get a total per element of the tile.
-            totals.start(if flat && reduced == (true, false) { sweep.tile.run() } else { len });
+            totals.start(if flat && reduced == (true, false) { tiled.tile.run() } else { len });
             for _ in steps {
-                let (rows, cols) = sweep.extent(at, end);
+                let (rows, cols) = tiled.extent(at, end);
                 let run = if flat { rows * cols } else { cols };
                 match reduced {
                     (true, true) => self.worker.tile(at, rows, cols, |_, values| {
@@ -357,7 +357,7 @@ impl<'a> Reducer<'a> {
                         totals.add(spare, 1);
                     }),
                     (true, false) if self.reduction.direct.is_some() => {
-                        let operand = &sweep.plan.operands[self.reduction.direct.unwrap_or(0)];
+                        let operand = &tiled.plan.operands[self.reduction.direct.unwrap_or(0)];
                         let (ptr, (row, col)) = (pointer(operand.at(at)), operand.tile_strides());
                         (kernels.merge_rows)((
                             totals.levels[totals.depth].1,
@@ -386,7 +386,7 @@ impl<'a> Reducer<'a> {
                                 row: width,
                                 col: cols as isize * width,
                             };
-                            copy(sweep.isa, columns, values, cols, rows, width as usize);
+                            copy(tiled.isa, columns, values, cols, rows, width as usize);
                             (0..cols).for_each(|col| totals.add(columns.at(col, 0), rows));
                         })
                     }
@@ -407,8 +407,8 @@ impl<'a> Reducer<'a> {
 
     /// Finishes a dense tile of totals, and writes it to the result.
     unsafe fn write(&mut self, at: &[usize], mut totals: *mut u8, rows: usize, cols: usize) {
-        let Reduction { sweep, width, .. } = self.reduction;
-        let result = &sweep.plan.operands[sweep.plan.operands.len() - 1];
+        let Reduction { tiled, width, .. } = self.reduction;
+        let result = &tiled.plan.operands[tiled.plan.operands.len() - 1];
         let ((row, col), result_width) = (result.tile_strides(), result.dtype.itemsize());
         // SAFETY: `finished` has room for a tile of results, and the tile lies in the result.
         unsafe {
@@ -426,7 +426,7 @@ impl<'a> Reducer<'a> {
                 col: result_width as isize,
             };
             copy(
-                sweep.isa,
+                tiled.isa,
                 Rect { ptr: pointer(result.at(at)), row, col },
                 from,
                 rows,

@@ -121,18 +121,18 @@ impl Table {
         is_eligible.then_some((index, channel))
     }
 
-    pub fn sweep(&self, isa: Isa) -> TiledLoop<'_> {
+    pub fn tiled_loop(&self, isa: Isa) -> TiledLoop<'_> {
         let inputs = self.plan.operands.len() - 1;
-        let mut sweep = TiledLoop::unlowered(&self.plan, inputs, 1, isa);
+        let mut tiled = TiledLoop::unlowered(&self.plan, inputs, 1, isa);
         let width = self.plan.operands[inputs].dtype.itemsize();
         let kernel = if self.banked { lookup::banked(width) } else { lookup::single(width, isa) };
-        let buffered = sweep.sinks[0] != Sink::Dense;
-        sweep.steps.temps.extend(buffered.then_some(Temp::Run(width)));
+        let buffered = tiled.sinks[0] != Sink::Dense;
+        tiled.steps.temps.extend(buffered.then_some(Temp::Run(width)));
         let out = inputs + usize::from(buffered);
-        sweep.steps.copies.push(buffered.then_some(out));
+        tiled.steps.copies.push(buffered.then_some(out));
         let kernel = kernel.expect("every numeric width has a look-up");
-        sweep.steps.each_run.push(Step::Kernel { kernel, out, args: [0, 1, 2], once: false });
-        sweep.widen_tile();
-        sweep
+        tiled.steps.each_run.push(Step::Kernel { kernel, out, args: [0, 1, 2], once: false });
+        tiled.widen_tile();
+        tiled
     }
 }

@@ -66,8 +66,17 @@ pub(super) struct Grid {
 }
 
 impl Grid {
-    /// The grid over the axes that are `reduced`, or that are not.
-    pub fn new(plan: &Plan, tile: Tile, reduced: bool) -> Grid {
+    /// The grid over the axes that are not reduced.
+    pub fn over_kept(plan: &Plan, tile: Tile) -> Grid {
+        Grid::new(plan, tile, false)
+    }
+
+    /// The grid over the reduced axes.
+    pub fn over_reduced(plan: &Plan, tile: Tile) -> Grid {
+        Grid::new(plan, tile, true)
+    }
+
+    fn new(plan: &Plan, tile: Tile, reduced: bool) -> Grid {
         let rank = plan.shape.len();
         let step = |axis: usize| [tile.cols, tile.rows].get(rank - 1 - axis).copied().unwrap_or(1);
         let chosen = (0..rank).filter(|&axis| plan.reduced.has(axis) == reduced);
@@ -112,38 +121,38 @@ impl<'a> TiledLoop<'a> {
         TiledLoop::reducing(task, None, isa)
     }
 
-    /// A sweep that also gives the runs of a value to reduce.
+    /// A tiled loop that also gives the runs of a value to reduce.
     pub fn reducing(
         task: &'a Loop,
         reduced: Option<crate::program::Value>,
         isa: Isa,
     ) -> TiledLoop<'a> {
-        let mut sweep = TiledLoop::unlowered(&task.plan, task.inputs, task.stores.len(), isa);
+        let mut tiled = TiledLoop::unlowered(&task.plan, task.inputs, task.stores.len(), isa);
         let inputs = &task.plan.operands[..task.inputs];
         let uniform: SmallVec<[bool; 8]> =
-            inputs.iter().map(|input| sweep.tile.is_uniform(input)).collect();
+            inputs.iter().map(|input| tiled.tile.is_uniform(input)).collect();
         // Memory keeps pace with a cheap program by itself. A costly one must ask for what comes next.
         let is_far = |input: &Operand| {
             input.dtype == crate::DType::F32
-                && sweep.tile.is_dense(input)
+                && tiled.tile.is_dense(input)
                 && 4 * input.distinct(&task.plan.shape) >= cache_size() / 4
                 && task.program.cost() >= 8
         };
         let far: SmallVec<[bool; 8]> = inputs.iter().map(is_far).collect();
         let stores: SmallVec<[_; 2]> =
-            task.stores.iter().copied().zip(sweep.sinks.iter().copied()).collect();
+            task.stores.iter().copied().zip(tiled.sinks.iter().copied()).collect();
 
-        sweep.steps =
+        tiled.steps =
             lower(task.program, isa, &uniform, &far, &stores, reduced, task.plan.operands.len());
         if reduced.is_none() {
-            sweep.widen_tile();
+            tiled.widen_tile();
         }
-        if let (Some(input), [Sink::Stream]) = (sweep.copied_input(), &sweep.sinks[..]) {
+        if let (Some(input), [Sink::Stream]) = (tiled.copied_input(), &tiled.sinks[..]) {
             let cols = copy::BAND / task.plan.operands[input].dtype.itemsize();
-            (sweep.tile.rows, sweep.tile.cols) =
+            (tiled.tile.rows, tiled.tile.cols) =
                 (task.plan.rows().min(4096), task.plan.cols().min(cols));
         }
-        sweep
+        tiled
     }
 
     /// Lengthens runs that are cut short only for the sake of buffers which are narrow, or not there.
@@ -202,7 +211,7 @@ impl<'a> TiledLoop<'a> {
         (streams || sink != Sink::Stream && input.address != output.address).then_some(from)
     }
 
-    /// A sweep that has yet to be given its steps.
+    /// A tiled loop that has yet to be given its steps.
     pub fn unlowered(plan: &'a Plan, inputs: usize, stores: usize, isa: Isa) -> TiledLoop<'a> {
         let tile = Tile::new(plan);
         let sink = |store: &Operand| match () {
@@ -264,7 +273,7 @@ struct Stage {
 
 /// One thread's state for a [`TiledLoop`].
 pub(super) struct Worker<'a> {
-    pub sweep: &'a TiledLoop<'a>,
+    pub tiled: &'a TiledLoop<'a>,
     slots: SmallVec<[*mut u8; 12]>,
     /// Where each operand's rows are for the current tile.
     rects: SmallVec<[Rect; 4]>,
@@ -276,10 +285,10 @@ pub(super) struct Worker<'a> {
 }
 
 impl<'a> Worker<'a> {
-    pub fn new(sweep: &'a TiledLoop<'a>) -> Worker<'a> {
-        let (tile, operands) = (sweep.tile, &sweep.plan.operands);
+    pub fn new(tiled: &'a TiledLoop<'a>) -> Worker<'a> {
+        let (tile, operands) = (tiled.tile, &tiled.plan.operands);
         let mut stages: SmallVec<[Stage; 2]> = SmallVec::new();
-        let copied = sweep.copied_input();
+        let copied = tiled.copied_input();
         // An odd number of lines per row spreads a column over all the cache's sets.
         let buffer = |operand: &Operand| {
             let width = operand.dtype.itemsize();
@@ -290,7 +299,7 @@ impl<'a> Worker<'a> {
             };
             Rect { ptr: std::ptr::null_mut(), row: pitch as isize, col: width as isize }
         };
-        for (input, operand) in operands[..sweep.inputs].iter().enumerate() {
+        for (input, operand) in operands[..tiled.inputs].iter().enumerate() {
             if copied.is_none() && !tile.is_dense(operand) && !tile.is_uniform(operand) {
                 let rows = if !tile.flat && operand.tile_strides().0 == 0 { 1 } else { tile.rows };
                 stages.push(Stage {
@@ -301,10 +310,10 @@ impl<'a> Worker<'a> {
                 });
             }
         }
-        let strided = sweep
+        let strided = tiled
             .sinks
             .iter()
-            .zip(&operands[sweep.inputs..])
+            .zip(&operands[tiled.inputs..])
             .filter(|(sink, _)| **sink == Sink::Strided && copied.is_none());
         let mut gathered: SmallVec<[Rect; 2]> =
             strided.map(|(_, operand)| buffer(operand)).collect();
@@ -314,7 +323,7 @@ impl<'a> Worker<'a> {
         };
         let stage_size = |stage: &Stage| stage.rows * stage.buffer.row as usize;
         let mut scratch = Scratch::new(
-            sweep
+            tiled
                 .steps
                 .temps
                 .iter()
@@ -323,7 +332,7 @@ impl<'a> Worker<'a> {
                 .chain(gathered.iter().map(|buffer| tile.rows * buffer.row as usize)),
         );
         let mut slots: SmallVec<[*mut u8; 12]> = smallvec![std::ptr::null_mut(); operands.len()];
-        for temp in &sweep.steps.temps {
+        for temp in &tiled.steps.temps {
             let slot = scratch.take(temp_size(temp));
             if let Temp::Cell(item) = temp {
                 // SAFETY: the piece has the size of an item.
@@ -338,7 +347,7 @@ impl<'a> Worker<'a> {
             buffer.ptr = scratch.take(tile.rows * buffer.row as usize);
         }
         let worker = Worker {
-            sweep,
+            tiled,
             slots,
             rects: SmallVec::new(),
             stages,
@@ -347,7 +356,7 @@ impl<'a> Worker<'a> {
             _scratch: scratch,
         };
         // SAFETY: the setup steps touch only temporaries, which have room for a run.
-        unsafe { worker.steps(&sweep.steps.setup, tile.run()) };
+        unsafe { worker.steps(&tiled.steps.setup, tile.run()) };
         worker
     }
 
@@ -355,7 +364,7 @@ impl<'a> Worker<'a> {
     ///
     /// # Safety
     ///
-    /// The tile lies in the plan and within the sweep's tile size, the operands' memory is claimed
+    /// The tile lies in the plan and within the tiled loop's tile size, the operands' memory is claimed
     /// (S2, S4), and no other thread has the same tile.
     pub unsafe fn tile(
         &mut self,
@@ -365,7 +374,7 @@ impl<'a> Worker<'a> {
         reduce: impl FnMut(usize, *const u8),
     ) {
         self.rects.clear();
-        for operand in &self.sweep.plan.operands {
+        for operand in &self.tiled.plan.operands {
             let (row, col) = operand.tile_strides();
             self.rects.push(Rect { ptr: pointer(operand.at(at)), row, col });
         }
@@ -380,7 +389,7 @@ impl<'a> Worker<'a> {
     /// There is one pointer per operand, to `len` elements, and `len` is within the tile.
     pub unsafe fn run(&mut self, pointers: &[*mut u8], len: usize) {
         self.rects = pointers.iter().map(|&ptr| Rect { ptr, row: 0, col: 0 }).collect();
-        for (rect, operand) in self.rects.iter_mut().zip(&self.sweep.plan.operands) {
+        for (rect, operand) in self.rects.iter_mut().zip(&self.tiled.plan.operands) {
             rect.col = operand.dtype.itemsize() as isize;
         }
         // SAFETY: the caller's promise.
@@ -393,7 +402,7 @@ impl<'a> Worker<'a> {
         cols: usize,
         mut reduce: impl FnMut(usize, *const u8),
     ) {
-        let TiledLoop { tile, isa, inputs, steps, sinks, plan } = self.sweep;
+        let TiledLoop { tile, isa, inputs, steps, sinks, plan } = self.tiled;
         if let Some(input) = self.copied {
             let (to, from, width) =
                 (self.rects[*inputs], self.rects[input], plan.operands[input].dtype.itemsize());
@@ -463,7 +472,7 @@ impl<'a> Worker<'a> {
     }
 
     unsafe fn steps(&self, steps: &[Step], len: usize) {
-        let (isa, slot) = (self.sweep.isa, |slot: Slot| self.slots[slot]);
+        let (isa, slot) = (self.tiled.isa, |slot: Slot| self.slots[slot]);
         for step in steps {
             // SAFETY: lowering gave each step slots of the types that it reads and writes, and the
             // caller made them `len` long.
@@ -485,7 +494,7 @@ impl<'a> Worker<'a> {
                         );
                     }
                     Step::Chain(ref part) => {
-                        chain::run(isa, &self.sweep.steps.chain[part.clone()], &self.slots, len)
+                        chain::run(isa, &self.tiled.steps.chain[part.clone()], &self.slots, len)
                     }
                 }
             }
@@ -494,7 +503,7 @@ impl<'a> Worker<'a> {
 
     /// Makes what this worker streamed visible, to later steps and to other threads.
     pub fn flush(&self) {
-        if self.sweep.sinks.contains(&Sink::Stream) {
+        if self.tiled.sinks.contains(&Sink::Stream) {
             copy::fence();
         }
     }

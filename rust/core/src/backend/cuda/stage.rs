@@ -5,7 +5,7 @@
 
 use super::launch::BLOCK;
 use crate::dtype::{DType, Item};
-use crate::layout::{Dims, reach};
+use crate::layout::{Dims, byte_bounds};
 use crate::plan::{Loop, Operand, Plan};
 use crate::program::{Expr, Fold, Program, Value};
 use smallvec::SmallVec;
@@ -239,7 +239,7 @@ impl<'a> Bound<'a> {
         // The margin leaves room for the threads past the end of the last block.
         const LIMIT: isize = i32::MAX as isize - (1 << 20);
         let far = |operand: &Operand| {
-            reach(&self.plan.shape, &operand.strides, operand.dtype.itemsize())
+            byte_bounds(&self.plan.shape, &operand.strides, operand.dtype.itemsize())
                 .is_none_or(|reach| reach.start < -LIMIT || reach.end > LIMIT)
         };
         self.plan.size() > LIMIT as usize || self.plan.operands.iter().any(far)

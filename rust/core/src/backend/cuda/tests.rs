@@ -55,7 +55,7 @@ fn everything(dtype: DType) -> (Program, Value) {
         results.extend([program.cast(x, to), program.cast_saturating(x, to, false)]);
     }
     let flag = program.cast(x, DType::Bool);
-    for &op in Op::ALL.iter().filter(|op| op.takes(dtype)) {
+    for &op in Op::ALL.iter().filter(|op| op.supports(dtype)) {
         results.push(program.apply(op, &[flag, one, x][3 - op.arity()..]));
     }
     let results: Vec<Value> =

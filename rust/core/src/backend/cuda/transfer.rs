@@ -72,7 +72,7 @@ pub(crate) fn copy(op: &str, to: &View, from: &View) -> Result<()> {
     let chunks = (0..bytes).step_by(CHUNK).map(|at| (at, CHUNK.min(bytes - at)));
     match (from.storage.device.ordinal(), to.storage.device.ordinal()) {
         (None, _) => {
-            let claim = from.claim(false)?;
+            let claim = from.read_claim()?;
             // The new view needs no claim, and was allocated on this stream.
             let queue = Queue::current(to.storage.device.ordinal())?;
             locks::with(op, &[claim], bytes, || {
@@ -90,7 +90,7 @@ pub(crate) fn copy(op: &str, to: &View, from: &View) -> Result<()> {
                         )
                         .result()?;
                     }
-                    pinned.busy = Some(queue.mark()?);
+                    pinned.busy = Some(queue.record_event()?);
                     pinned.give_back();
                     Ok(())
                 })
@@ -119,7 +119,7 @@ pub(crate) fn copy(op: &str, to: &View, from: &View) -> Result<()> {
                         )
                     }
                     .result()?;
-                    pinned.busy = Some(queue.mark()?);
+                    pinned.busy = Some(queue.record_event()?);
                     flying.push_back((pinned, at, len));
                     if flying.len() > 1 {
                         flying.pop_front().map_or(Ok(()), land)?;
@@ -130,7 +130,7 @@ pub(crate) fn copy(op: &str, to: &View, from: &View) -> Result<()> {
         }),
         (Some(_), ordinal) => on_views(op, &[from], 1, |queue| {
             let other = Queue::current(ordinal)?;
-            queue.follow(&other)?;
+            queue.wait_for(&other)?;
             let (into, out_of) = (other.gpu.context.cu_ctx(), queue.gpu.context.cu_ctx());
             // SAFETY: both ranges are whole, and this stream comes after the target's allocation.
             unsafe {
@@ -144,7 +144,7 @@ pub(crate) fn copy(op: &str, to: &View, from: &View) -> Result<()> {
                 )
             }
             .result()?;
-            other.follow(queue)
+            other.wait_for(queue)
         }),
     }
 }

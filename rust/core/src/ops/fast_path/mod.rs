@@ -44,10 +44,10 @@ pub(super) fn claimed<T>(
 ) -> Result<T> {
     let (mut claims, mut bytes): (SmallVec<[Claim; 3]>, _) = (SmallVec::new(), 0);
     for tensor in tensors {
-        claims.push(tensor.0.claim(false)?);
+        claims.push(tensor.0.read_claim()?);
         bytes += tensor.nbytes();
     }
-    locks::briefly(op, &claims, bytes, || body(runtime::isa()?))
+    locks::with_nonblocking(op, &claims, bytes, || body(runtime::isa()?))
 }
 
 /// Copies elements between two layouts of one shape that is not empty.
@@ -153,11 +153,16 @@ pub(super) fn try_copy(x: &Tensor) -> Result<Option<Tensor>> {
     let (out, from, bytes) =
         (Tensor::uninit("copy", x.shape(), x.dtype(), Device::Cpu)?, x.address()?, x.nbytes());
     let to = pointer(out.address()?);
-    locks::briefly("copy", &[Claim { range: from..from + bytes, write: false }], bytes, || {
-        // SAFETY: the tensor is dense and claimed, and the copy is new.
-        unsafe { to.copy_from_nonoverlapping(pointer(from), bytes) };
-        Ok(())
-    })?;
+    locks::with_nonblocking(
+        "copy",
+        &[Claim { range: from..from + bytes, write: false }],
+        bytes,
+        || {
+            // SAFETY: the tensor is dense and claimed, and the copy is new.
+            unsafe { to.copy_from_nonoverlapping(pointer(from), bytes) };
+            Ok(())
+        },
+    )?;
     Ok(Some(out))
 }
 
@@ -215,7 +220,7 @@ pub(super) fn try_run(
     }
     let result = Tensor::uninit(op, largest.shape(), to, Device::Cpu)?;
     let run = Run { out: pointer(result.address()?), args: starts, len };
-    locks::briefly(op, &claims[..args.len()], work, || {
+    locks::with_nonblocking(op, &claims[..args.len()], work, || {
         // SAFETY: each input is a claimed run of `len` elements, and the result is new.
         unsafe { kernel(run) };
         Ok(())
@@ -281,7 +286,7 @@ fn run_broadcast(
     }
     let result = Tensor::uninit(op, shape, to, Device::Cpu)?;
     let out = pointer(result.address()?);
-    locks::briefly(op, &claims[..args.len()], work, || {
+    locks::with_nonblocking(op, &claims[..args.len()], work, || {
         // SAFETY: each input is claimed or local, and is a run of `len` elements or one element that is
         // repeated over a chunk. The result is new.
         unsafe {

@@ -57,7 +57,7 @@ impl Gpu {
     }
 
     /// Drops the retired memory whose work is done.
-    pub fn reap(&self) {
+    pub fn free_retired(&self) {
         let mut retired = lock(&self.retired);
         if retired.is_empty() {
             return;
@@ -109,7 +109,7 @@ impl CudaBytes {
     pub(crate) fn uninit(op: &str, ordinal: u32, bytes: usize) -> Result<CudaBytes> {
         let queue = Queue::current(Some(ordinal))?;
         let _entered = queue.gpu.enter()?;
-        queue.gpu.reap();
+        queue.gpu.free_retired();
         let slice = queue.allocate(op, bytes)?;
         Ok(CudaBytes::new(address_of(&slice), queue, Owner::Slice(slice)))
     }
@@ -123,11 +123,11 @@ impl CudaBytes {
     pub(crate) fn prepare(&self, queue: &Queue, write: bool) -> Result<()> {
         let mut users = lock(&self.users);
         if users.writer != *queue && !users.readers.contains(queue) {
-            queue.follow(&users.writer)?;
+            queue.wait_for(&users.writer)?;
             users.readers.push(queue.clone());
         }
         if write {
-            users.readers.iter().try_for_each(|reader| queue.follow(reader))?;
+            users.readers.iter().try_for_each(|reader| queue.wait_for(reader))?;
             users.readers.clear();
             users.writer = queue.clone();
         }
@@ -159,7 +159,7 @@ impl Users {
             .iter()
             .chain([&self.writer])
             .filter(|queue| !frees_after(queue))
-            .map(Queue::mark)
+            .map(Queue::record_event)
             .collect()
     }
 }

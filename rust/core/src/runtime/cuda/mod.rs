@@ -163,7 +163,7 @@ impl Gpu {
     pub fn synchronize(&self) -> Result<()> {
         let _entered = self.enter()?;
         host::without_gil(|| self.context.synchronize())?;
-        self.reap();
+        self.free_retired();
         Ok(())
     }
 }

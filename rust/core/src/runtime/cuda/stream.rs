@@ -68,43 +68,61 @@ impl Queue {
     }
 
     /// An event after all that has been queued so far.
-    pub fn mark(&self) -> Result<CudaEvent> {
+    pub fn record_event(&self) -> Result<CudaEvent> {
         let _entered = self.gpu.enter()?;
         Ok(self.stream.record_event(None)?)
     }
 
     /// Makes what is queued from now on wait for what `other` has queued so far.
-    pub fn follow(&self, other: &Queue) -> Result<()> {
+    pub fn wait_for(&self, other: &Queue) -> Result<()> {
         if self != other {
             let _entered = self.gpu.enter()?;
-            self.stream.wait(&other.mark()?)?;
+            self.stream.wait(&other.record_event()?)?;
         }
         Ok(())
     }
 
-    /// Makes another library's stream wait for this one, or this one for it.
+    /// Makes later work on this stream wait for another library's stream.
     ///
     /// # Safety
     ///
     /// `handle` is a live stream of this device, or 1 or 2 for a default stream.
-    pub unsafe fn order_with(&self, handle: usize, it_waits: bool) -> Result<()> {
-        if handle != self.handle() {
-            let _entered = self.gpu.enter()?;
-            let (own, other) =
-                (self.stream.cu_stream(), std::ptr::with_exposed_provenance_mut(handle));
-            let ((first, second), event) = (
-                if it_waits { (own, other) } else { (other, own) },
-                self.gpu.context.new_event(None)?,
-            );
-            // SAFETY: both streams and the event are live.
-            unsafe {
-                result::event::record(event.cu_event(), first)?;
-                result::stream::wait_event(
-                    second,
-                    event.cu_event(),
-                    sys::CUevent_wait_flags::CU_EVENT_WAIT_DEFAULT,
-                )?;
-            }
+    pub unsafe fn wait_for_foreign(&self, handle: usize) -> Result<()> {
+        if handle == self.handle() {
+            return Ok(());
+        }
+        let foreign = std::ptr::with_exposed_provenance_mut(handle);
+        // SAFETY: `self` keeps its own stream alive, and the caller vouches for `handle`.
+        unsafe { self.order_streams(foreign, self.stream.cu_stream()) }
+    }
+
+    /// Makes later work on another library's stream wait for this one.
+    ///
+    /// # Safety
+    ///
+    /// `handle` is a live stream of this device, or 1 or 2 for a default stream.
+    pub unsafe fn signal_foreign(&self, handle: usize) -> Result<()> {
+        if handle == self.handle() {
+            return Ok(());
+        }
+        let foreign = std::ptr::with_exposed_provenance_mut(handle);
+        // SAFETY: `self` keeps its own stream alive, and the caller vouches for `handle`.
+        unsafe { self.order_streams(self.stream.cu_stream(), foreign) }
+    }
+
+    /// Makes later work on `second` wait for the work queued so far on `first`.
+    ///
+    /// # Safety
+    ///
+    /// Both are live streams of this queue's device.
+    unsafe fn order_streams(&self, first: sys::CUstream, second: sys::CUstream) -> Result<()> {
+        let _entered = self.gpu.enter()?;
+        let event = self.gpu.context.new_event(None)?;
+        let flags = sys::CUevent_wait_flags::CU_EVENT_WAIT_DEFAULT;
+        // SAFETY: both streams are live, and `event` outlives the two calls.
+        unsafe {
+            result::event::record(event.cu_event(), first)?;
+            result::stream::wait_event(second, event.cu_event(), flags)?;
         }
         Ok(())
     }
