@@ -2,8 +2,12 @@
 
 mod lower;
 mod reduce;
+mod scratch;
+mod steps;
 mod table;
+mod tile;
 mod tiled_loop;
+mod worker;
 
 use crate::error::Result;
 use crate::explain::Execution;
@@ -12,7 +16,9 @@ use crate::runtime::{self, pool};
 use reduce::{Reducer, Reduction};
 use std::ops::Range;
 use table::Table;
-use tiled_loop::{Grid, TiledLoop, Worker};
+use tile::Grid;
+use tiled_loop::TiledLoop;
+use worker::Worker;
 
 /// Loops that share rows take turns on blocks of about this many elements, which stay in the cache.
 const ROW_BLOCK: usize = 1 << 13;

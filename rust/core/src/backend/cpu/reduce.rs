@@ -1,6 +1,9 @@
 //! Reductions. The order of the additions depends on the plan alone, never on the threads.
 
-use super::tiled_loop::{Grid, RUN, Scratch, TiledLoop, Worker};
+use super::scratch::Scratch;
+use super::tile::{Grid, RUN};
+use super::tiled_loop::TiledLoop;
+use super::worker::Worker;
 use crate::error::Result;
 use crate::plan::{Loop, Plan};
 use crate::program::{Expr, Fold, Op, Reduce};

@@ -3,8 +3,9 @@
 //! Such an input has 256 values. If the other inputs vary only by channel, the program is run once
 //! on all 256 for each channel, which is exact whatever it computes.
 
-use super::lower::{Sink, Step, Temp};
-use super::tiled_loop::{Tile, TiledLoop};
+use super::steps::{Sink, Step, Temp};
+use super::tile::Tile;
+use super::tiled_loop::TiledLoop;
 use crate::dtype::DType;
 use crate::error::Result;
 use crate::layout::AxisSet;
