@@ -1,6 +1,5 @@
 //! A tensor's device memory, for cudarc.
 
-use crate::backend::cuda::launch::on_views;
 use crate::error::Result;
 use crate::runtime::locks::{self, Lock};
 use crate::storage::DataPtr;
@@ -76,14 +75,5 @@ impl Tensor {
         // SAFETY: the range is the tensor's, and the guard leaks the slice instead of freeing it.
         let slice = unsafe { queue.stream.upgrade_device_ptr(range.start as u64, range.len()) };
         Ok(GpuSlice { slice: Some(slice), _lock: lock, tensor: PhantomData })
-    }
-
-    /// Orders the current stream after this tensor's uses, for a hand-off to another library.
-    pub(crate) fn share_on_device(&self) -> Result<()> {
-        let DataPtr::Cuda(bytes) = self.data_ptr()? else { return Ok(()) };
-        on_views("export", &[&self.0], 0, |_| {
-            bytes.share();
-            Ok(())
-        })
     }
 }

@@ -13,6 +13,7 @@ mod matmul;
 mod operand;
 mod operators;
 mod pick;
+mod read;
 mod record;
 mod reduce;
 mod scan;

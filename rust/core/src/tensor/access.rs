@@ -2,7 +2,7 @@
 
 use super::Tensor;
 use crate::device::Device;
-use crate::dtype::{Element, Scalar};
+use crate::dtype::Element;
 use crate::error::{Result, Tuple};
 use crate::graph;
 use crate::layout::Order;
@@ -101,7 +101,7 @@ impl Tensor {
         })
     }
 
-    fn check_type<T: Element>(&self, op: &str) -> Result<()> {
+    pub(crate) fn check_type<T: Element>(&self, op: &str) -> Result<()> {
         if self.dtype() != T::DTYPE {
             bail!(
                 Type,
@@ -111,20 +111,6 @@ impl Tensor {
             );
         }
         Ok(())
-    }
-
-    /// One element, from any device. Negative positions count from the end.
-    pub fn get<T: Element>(&self, position: &[isize]) -> Result<T> {
-        if position.len() != self.ndim() {
-            bail!(
-                Index,
-                "get: position {} does not match shape {}",
-                Tuple(position),
-                Tuple(self.shape())
-            );
-        }
-        let index: Vec<_> = position.iter().map(|&at| at.into()).collect();
-        Ok(self.index(&index)?.to_vec()?[0])
     }
 
     pub(crate) fn check_dense(&self, op: &str) -> Result<()> {
@@ -149,11 +135,9 @@ impl Tensor {
         Ok(CpuSlice { elements: bytes, _lock: locks::guard(op, claim)?, tensor: PhantomData })
     }
 
-    /// Converts each element, in row-major order.
-    pub(crate) fn read<T>(&self, op: &str, convert: impl Fn(&[u8]) -> T) -> Result<Vec<T>> {
-        if self.device() != Device::Cpu {
-            return self.to(Device::Cpu)?.read(op, convert);
-        }
+    /// Converts each element of a tensor in main memory, in row-major order.
+    pub(crate) fn read_cpu<T>(&self, op: &str, convert: impl Fn(&[u8]) -> T) -> Result<Vec<T>> {
+        assert_eq!(self.device(), Device::Cpu);
         let (mut values, width) = (Vec::new(), self.dtype().itemsize());
         if values.try_reserve_exact(self.size()).is_err() {
             bail!(Memory, "{op}: cannot allocate for shape {}", Tuple(self.shape()));
@@ -167,25 +151,5 @@ impl Tensor {
                 .extend(self.layout().collapsed().offsets().map(|offset| convert(element(offset))));
             Ok(values)
         })
-    }
-
-    /// The elements in row-major order. `T` must be the tensor's own type.
-    pub fn to_vec<T: Element>(&self) -> Result<Vec<T>> {
-        self.check_type::<T>("to_vec")?;
-        self.read("to_vec", T::read)
-    }
-
-    /// The exact value of each element, in row-major order.
-    pub fn to_scalars(&self) -> Result<Vec<Scalar>> {
-        self.dtype().check_numeric("tolist")?;
-        self.read("tolist", |bytes| Scalar::decode(self.dtype(), bytes))
-    }
-
-    /// The value of a tensor with one element.
-    pub fn item(&self) -> Result<Scalar> {
-        if self.size() != 1 {
-            bail!(Value, "item: shape {} is not that of one element", Tuple(self.shape()));
-        }
-        Ok(self.to_scalars()?[0])
     }
 }

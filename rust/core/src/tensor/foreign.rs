@@ -86,4 +86,14 @@ impl Tensor {
             access: self.0.storage.access,
         })
     }
+
+    /// Orders the current stream after this tensor's uses, for a hand-off to another library.
+    #[cfg(feature = "cuda")]
+    fn share_on_device(&self) -> Result<()> {
+        let DataPtr::Cuda(bytes) = self.data_ptr()? else { return Ok(()) };
+        crate::backend::cuda::launch::on_views("export", &[&self.0], 0, |_| {
+            bytes.share();
+            Ok(())
+        })
+    }
 }

@@ -1,0 +1,50 @@
+//! Copies a tensor's values out, from any device.
+
+use crate::device::Device;
+use crate::dtype::{Element, Scalar};
+use crate::error::{Result, Tuple};
+use crate::tensor::Tensor;
+
+impl Tensor {
+    /// Converts each element, in row-major order.
+    fn read<T>(&self, op: &str, convert: impl Fn(&[u8]) -> T) -> Result<Vec<T>> {
+        if self.device() != Device::Cpu {
+            return self.to(Device::Cpu)?.read_cpu(op, convert);
+        }
+        self.read_cpu(op, convert)
+    }
+
+    /// One element, from any device. Negative positions count from the end.
+    pub fn get<T: Element>(&self, position: &[isize]) -> Result<T> {
+        if position.len() != self.ndim() {
+            bail!(
+                Index,
+                "get: position {} does not match shape {}",
+                Tuple(position),
+                Tuple(self.shape())
+            );
+        }
+        let index: Vec<_> = position.iter().map(|&at| at.into()).collect();
+        Ok(self.index(&index)?.to_vec()?[0])
+    }
+
+    /// The elements in row-major order. `T` must be the tensor's own type.
+    pub fn to_vec<T: Element>(&self) -> Result<Vec<T>> {
+        self.check_type::<T>("to_vec")?;
+        self.read("to_vec", T::read)
+    }
+
+    /// The exact value of each element, in row-major order.
+    pub fn to_scalars(&self) -> Result<Vec<Scalar>> {
+        self.dtype().check_numeric("tolist")?;
+        self.read("tolist", |bytes| Scalar::decode(self.dtype(), bytes))
+    }
+
+    /// The value of a tensor with one element.
+    pub fn item(&self) -> Result<Scalar> {
+        if self.size() != 1 {
+            bail!(Value, "item: shape {} is not that of one element", Tuple(self.shape()));
+        }
+        Ok(self.to_scalars()?[0])
+    }
+}
