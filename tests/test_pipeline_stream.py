@@ -1,4 +1,8 @@
+import contextlib
+import sys
 import threading
+import time
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import ndrs
@@ -123,6 +127,83 @@ def test_inputs_meet_by_timestamp_and_other_branches_do_not_wait():
             ValueError, match='node "to out" failed: the port "b" has no tensor at timestamp 5'
         ):
             stream.wait(timeout=20)
+
+
+@contextlib.contextmanager
+def no_forced_switches():
+    """Inside this, a thread keeps the GIL until it blocks or an op releases it."""
+    interval = sys.getswitchinterval()
+    sys.setswitchinterval(1000)
+    try:
+        yield
+    finally:
+        sys.setswitchinterval(interval)
+
+
+def spin_until(condition):
+    """Whether a condition came true, asked without ever releasing the GIL."""
+    give_up = time.monotonic() + 20
+    while not condition() and time.monotonic() < give_up:
+        pass
+    return condition()
+
+
+@pytest.mark.parametrize("share", [ndrs.asarray, lambda a: ndrs.from_dlpack(a.__dlpack__())])
+def test_the_worker_finishes_a_frame_while_another_thread_holds_the_gil(share):
+    called = threading.Event()
+    freed = threading.Event()
+
+    def kernel(_):
+        array = np.ones(200_000, np.float32)
+        weakref.finalize(array, freed.set)
+        tensor = share(array)
+        called.set()
+        return tensor
+
+    # After the kernel the worker runs a large op, and then lets go of NumPy's array.
+    text = graph([node("Own", "in", "ones"), node("Affine", "ones", "out", shift=2)])
+    stream = Pipeline.from_yaml(text, {"OwnKernel": kernel}).stream()
+    frame = ndrs.ones(8 << 20, "uint8")
+    ndrs.empty_cache()
+    with no_forced_switches():
+        stream.send("in", frame)
+        assert called.wait(20)
+        # The worker's last step is to return its copy of the frame to the buffer cache.
+        assert spin_until(lambda: ndrs.cached_bytes() >= frame.nbytes)
+    assert stream.poll("out")[1].sum().item() == 600_000
+    stream.close()
+    assert freed.wait(20)
+
+
+def test_an_op_in_a_python_kernel_releases_the_gil():
+    called = threading.Event()
+    main_thread_ran = []
+
+    def kernel(x):
+        called.set()
+        return [spin_until(lambda: ndrs.exp(x).sum().item() > 0 and bool(main_thread_ran))]
+
+    with no_forced_switches(), with_kernel(kernel).stream() as stream:
+        stream.send("in", ndrs.ones(1 << 20))
+        assert called.wait(20)
+        main_thread_ran.append(True)
+    assert drain(stream) == [(0, True)]
+
+
+def test_an_open_stream_does_not_hoard_the_arrays_of_its_kernels():
+    arrays = []
+
+    def kernel(_):
+        array = np.ones(3)
+        arrays.append(weakref.ref(array))
+        return array
+
+    text = graph([node("Own", "in", "ones"), node("Reduce", "ones", "out")])
+    with Pipeline.from_yaml(text, {"OwnKernel": kernel}).stream() as stream:
+        for _ in range(10):
+            stream.send("in", [0])
+        stream.wait()
+        assert [array() for array in arrays[:-1]] == [None] * 9
 
 
 def test_misuse():

@@ -4,6 +4,7 @@ use crate::device::Device;
 use crate::dtype::{DType, Kind};
 use crate::error::{Result, Tuple};
 use crate::layout::{Dims, Layout, MAX_RANK, Order, Strides};
+use crate::runtime::host;
 use crate::storage::{Access, pointer};
 use crate::tensor::{Foreign, Tensor};
 use std::ffi::c_void;
@@ -305,5 +306,5 @@ pub unsafe fn import(managed: Managed) -> Result<Tensor> {
     let array =
         Foreign { address, dtype, shape: &shape, strides: strides.as_deref(), device, access };
     // SAFETY: the caller's promise.
-    unsafe { Tensor::from_foreign("from_dlpack", array, || Import(managed)) }
+    unsafe { Tensor::from_foreign("from_dlpack", array, || host::Owned::new(Import(managed))) }
 }

@@ -3,8 +3,9 @@
 use crate::args::{DeviceArg, Ints, Object, Shape, weak_scalar};
 use crate::dtype::DTypeArg;
 use crate::error::{Result, raise};
+use crate::gil::ObjectHandle;
 use crate::interop::{is_host_literal, to_tensor};
-use crate::numpy::{self, Held};
+use crate::numpy;
 use crate::operand::Operand;
 use crate::tensor::PyTensor;
 use ndrs::cuda::{self, KernelArg, LaunchConfig};
@@ -333,7 +334,7 @@ pub fn import(object: &Object) -> Result<Tensor> {
         if let Some(stream) = optional("stream")?.extract()? {
             cuda::Stream::current(ordinal)?.wait_foreign(stream)?;
         }
-        Ok(Tensor::from_foreign("asarray", array, || Held::new(object))?)
+        Ok(Tensor::from_foreign("asarray", array, || ObjectHandle::new(object))?)
     }
 }
 

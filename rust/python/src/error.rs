@@ -28,13 +28,6 @@ pub fn from_class<'py>(
     made.map_or_else(|error| error, PyErr::from_value)
 }
 
-/// Runs Python code that the crate calls back, from any thread.
-pub fn calling<T>(body: impl FnOnce(Python) -> Result<T>) -> ndrs::Result<T> {
-    let outcome =
-        Python::try_attach(body).ok_or_else(|| Error::Value("Python has shut down".into()))?;
-    outcome.map_err(|Raised(error)| Error::External(Box::new(error)))
-}
-
 /// The exception of the class that suits `cause`.
 fn exception(py: Python, cause: &Error, message: String) -> PyErr {
     match cause {

@@ -18,6 +18,7 @@ mod elementwise;
 mod error;
 mod files;
 mod fusion;
+mod gil;
 mod index;
 mod interop;
 mod join;

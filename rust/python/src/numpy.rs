@@ -3,6 +3,7 @@
 use crate::args::Object;
 use crate::dtype::DTypeArg;
 use crate::error::{Result, raise};
+use crate::gil::ObjectHandle;
 use crate::tensor::PyTensor;
 use ndrs::{Access, DType, Device, Foreign, Kind, Tensor};
 use pyo3::prelude::*;
@@ -72,26 +73,6 @@ struct Interface {
 const NOT_SWAPPED: c_int = 0x200;
 const WRITEABLE: c_int = 0x400;
 
-/// A reference that any thread may drop.
-pub struct Held(Option<Py<PyAny>>);
-
-impl Held {
-    pub fn new(object: &Object) -> Held {
-        Held(Some(object.clone().unbind()))
-    }
-
-    pub fn bind<'py>(&self, py: Python<'py>) -> &Object<'py> {
-        self.0.as_ref().expect("it is held until it is dropped").bind(py)
-    }
-}
-
-impl Drop for Held {
-    fn drop(&mut self) {
-        // After the interpreter has shut down, the reference is left alone.
-        Python::try_attach(|py| self.0.take().map(|object| object.drop_ref(py)));
-    }
-}
-
 /// Whether `object` is a NumPy array or scalar. That cannot be if NumPy has not been imported.
 pub fn is_array(object: &Object) -> PyResult<bool> {
     static TYPES: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
@@ -159,7 +140,7 @@ pub fn import(object: &Object, may_copy: bool) -> Result<Tensor> {
     };
     // SAFETY: the array keeps its memory while it is referred to. As between any two Python libraries,
     // not writing to it from two threads at once is the program's duty.
-    Ok(unsafe { Tensor::from_foreign("asarray", foreign, || Held::new(&array)) }?)
+    Ok(unsafe { Tensor::from_foreign("asarray", foreign, || ObjectHandle::new(&array)) }?)
 }
 
 /// Whether every field of a dtype, at any depth, is in the machine's byte order.

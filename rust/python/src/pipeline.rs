@@ -1,8 +1,8 @@
 //! What `ndrs.Pipeline` is made of.
 
 use crate::args::Object;
-use crate::error::{Result, calling, raise};
-use crate::numpy::Held;
+use crate::error::{Result, raise};
+use crate::gil::{ObjectHandle, call_python};
 use crate::operand::{Input, Tensors};
 use crate::tensor::PyTensor;
 use ndrs::pipeline::{Kernels, Map, Options, Pipeline, Stream, Value};
@@ -50,9 +50,9 @@ impl Graph {
     fn new(yaml: &[u8], functions: HashMap<String, Object>) -> Result<Graph> {
         let kernels =
             functions.into_iter().fold(Kernels::default(), |kernels, (name, function)| {
-                let function = Held::new(&function);
+                let function = ObjectHandle::new(&function);
                 kernels.with(&name, move |inputs, options| {
-                    calling(|py| {
+                    call_python(|py| {
                         let result = function.bind(py).call(
                             PyTuple::new(py, objects(inputs.to_vec()))?,
                             Some(&options_object(py, options)?),
@@ -90,9 +90,9 @@ impl Graph {
     }
 
     fn map(&self, frames: &Object, ahead: usize) -> Result<Mapped> {
-        let frames = Held::new(frames.try_iter()?.as_any());
+        let frames = ObjectHandle::new(frames.try_iter()?.as_any());
         let next = move || {
-            let next = calling(|py| {
+            let next = call_python(|py| {
                 frames
                     .bind(py)
                     .try_iter()?

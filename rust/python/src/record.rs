@@ -2,8 +2,9 @@
 
 use crate::args::{Object, scalar_object};
 use crate::dtype::{DTypeArg, PyDType};
-use crate::error::{Result, calling, raise};
-use crate::numpy::{self, Held};
+use crate::error::{Result, raise};
+use crate::gil::{ObjectHandle, call_python};
+use crate::numpy;
 use crate::operand::Input;
 use crate::tensor::PyTensor;
 use ndrs::{Arg, DType, Field, Op};
@@ -80,9 +81,9 @@ fn register_op(dtype: DTypeArg, op: &str, function: &Object) -> Result<()> {
     if !function.is_callable() {
         raise!(PyTypeError, "register_op: the function cannot be called");
     }
-    let function = Held::new(function);
+    let function = ObjectHandle::new(function);
     Ok(ndrs::register_op(dtype.0, op, move |args| {
-        calling(|py| {
+        call_python(|py| {
             let object = |arg: &Arg| match *arg {
                 Arg::Tensor(tensor) => PyTensor(tensor.clone()).into_bound_py_any(py),
                 Arg::Scalar(scalar) => scalar_object(py, scalar),

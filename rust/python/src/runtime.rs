@@ -1,20 +1,9 @@
-//! Threads, the instruction set, the buffer cache, and releasing the GIL.
+//! Threads, the instruction set, and the buffer cache.
 
 use crate::error::{Raised, Result};
+use crate::gil;
 use ndrs::runtime::{self, Isa};
 use pyo3::prelude::*;
-
-fn release(work: &mut dyn FnMut()) {
-    struct SameThread<'a>(&'a mut dyn FnMut());
-    // SAFETY: `detach` runs the closure on this thread. It asks for `Send` only to keep Python
-    // references out, and the core, which makes the closure, has none.
-    unsafe impl Send for SameThread<'_> {}
-    let mut work = SameThread(work);
-    let run = |work: &mut SameThread| (work.0)();
-    if Python::try_attach(|py| py.detach(|| run(&mut work))).is_none() {
-        run(&mut work);
-    }
-}
 
 /// Sets the threads that a large op uses. No result depends on it.
 #[pyfunction]
@@ -63,7 +52,7 @@ fn cached_bytes() -> usize {
 pub fn register(module: &Bound<PyModule>) -> PyResult<()> {
     // A bad setting in the environment is reported at import, not at some later op.
     runtime::isa().and(runtime::num_threads()).map_err(Raised::from)?;
-    runtime::host::set_release(release);
+    runtime::host::set_release(gil::release);
     add_functions!(
         module,
         set_num_threads,

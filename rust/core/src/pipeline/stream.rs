@@ -238,7 +238,7 @@ impl Pipeline {
         };
         thread::Builder::new()
             .name("ndrs-pipeline".into())
-            .spawn(work)
+            .spawn(|| host::run_in_background(work))
             .map_err(|why| error!(Memory, "pipeline: cannot start a thread: {why}"))?;
         Ok(stream)
     }
