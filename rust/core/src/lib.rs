@@ -32,6 +32,8 @@ macro_rules! with_cuda {
 }
 
 mod backend;
+#[cfg(feature = "files")]
+pub mod checkpoint;
 #[cfg(feature = "cuda")]
 pub mod cuda;
 mod device;
@@ -40,8 +42,6 @@ mod dtype;
 mod explain;
 mod format;
 mod graph;
-#[cfg(feature = "files")]
-pub mod io;
 mod layout;
 #[doc(hidden)]
 pub mod macros;
@@ -58,6 +58,41 @@ pub mod random;
 pub mod runtime;
 mod storage;
 mod tensor;
+
+/// Tensor files: .npy, .npz, and .safetensors alone, in shards or in a model folder.
+///
+/// A file is read by its contents, and written by its name.
+///
+/// ```
+/// use ndrs::{io, tensor};
+///
+/// # let folder = tempfile::tempdir().unwrap();
+/// let path = folder.path().join("weights.safetensors");
+/// io::save_archive(&path, &[("bias", tensor![1.0f32, 2.0])].into_iter().collect())?;
+/// let archive = io::load(&path)?.into_archive()?;
+/// assert_eq!(archive.tensor("bias").unwrap().to_vec::<f32>()?, [1.0, 2.0]);
+/// # Ok::<(), ndrs::Error>(())
+/// ```
+// The files in `io/` handle one file at a time, and `checkpoint` builds on them. The functions that
+// take any path come from `checkpoint`, so the public module is put together here, above both.
+#[cfg(feature = "files")]
+pub mod io {
+    pub(crate) mod archive;
+    pub(crate) mod entry;
+    pub(crate) mod format;
+    pub(crate) mod reader;
+    pub(crate) mod save;
+    pub(crate) mod source;
+    pub(crate) mod write;
+    pub(crate) mod zip;
+
+    pub use crate::checkpoint::reader::{Reader, load, map};
+    pub use crate::checkpoint::save::{save, save_archive};
+    pub use crate::checkpoint::shards::save_shards;
+    pub use archive::{Archive, Item, Loaded, Metadata};
+    pub use entry::TensorInfo;
+    pub use format::safetensors::{TensorSpec, Writer};
+}
 
 pub use device::Device;
 pub use dtype::{DType, Element, Field, FloatInfo, Kind, Record, Scalar};

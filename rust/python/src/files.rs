@@ -97,7 +97,7 @@ fn save(
     }
     Ok(match shard_bytes {
         Some(bytes) if !compress => io::save_shards(path, &archive, bytes),
-        _ if compress => archive.save_npz(path, true),
+        _ if compress => archive.save_compressed(path),
         _ => io::save_archive(path, &archive),
     }?)
 }
@@ -189,8 +189,10 @@ impl PyWriter {
         tensors: Vec<(String, DTypeArg, Shape)>,
         metadata: Metadata,
     ) -> Result<PyWriter> {
-        let tensors: Vec<_> =
-            tensors.iter().map(|(name, dtype, shape)| (&name[..], dtype.0, &shape.0[..])).collect();
+        let tensors: Vec<_> = tensors
+            .iter()
+            .map(|(name, dtype, shape)| io::TensorSpec::new(name, dtype.0, &shape.0))
+            .collect();
         Ok(PyWriter(Some(Writer::create(path, &tensors, &metadata)?)))
     }
 

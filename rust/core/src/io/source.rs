@@ -1,75 +1,32 @@
-//! An open file, and tensors from ranges of it.
+//! A file that is open for reading, and tensors from ranges of it.
 
-use crate::device::Device;
-use crate::dtype::DType;
-use crate::error::{Error, Result};
-use crate::layout::{Layout, Order, checked_bytes};
+use super::entry::Entry;
+use crate::error::{Error, Result, io_error};
+use crate::layout::checked_bytes;
 use crate::runtime::buffer::Buffer;
 use crate::runtime::{host, pool};
-use crate::storage::{Access, DataPtr, Storage, View};
+use crate::storage::DataPtr;
 use crate::tensor::Tensor;
 use memmap2::{MmapOptions, MmapRaw};
+use std::fmt::Display;
 use std::fs::File;
-use std::io::{self, ErrorKind};
+use std::io::{self, ErrorKind, Seek};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 use std::time::SystemTime;
 
 /// Threads share a read in pieces of this size.
-const PIECE: usize = 1 << 21;
+const PIECE_BYTES: usize = 1 << 21;
+/// How much of a file's start is read to tell its format.
+const MAGIC_BYTES: u64 = 64;
 /// The most JSON that is read, which is the safetensors format's own limit for a header.
-pub(super) const MAX_JSON: u64 = 100_000_000;
+pub(crate) const MAX_JSON_BYTES: u64 = 100_000_000;
 
-/// `count` words from `offset` in each element, whose bytes are in the wrong order.
-#[derive(Clone, Copy, Debug)]
-pub(super) struct Swap {
-    pub offset: usize,
-    pub word: usize,
-    pub count: usize,
-}
-
-/// Where a tensor is in a file.
-#[derive(Clone, Debug)]
-pub(super) struct Entry {
-    pub dtype: DType,
-    pub shape: Vec<usize>,
-    pub order: Order,
-    pub swaps: Vec<Swap>,
-    pub offset: u64,
-}
-
-impl Entry {
-    /// The size of one that has passed [`Source::check`].
-    pub fn nbytes(&self) -> usize {
-        self.shape.iter().product::<usize>() * self.dtype.itemsize()
-    }
-
-    /// The tensor, from a buffer that holds its bytes as they are in the file.
-    pub fn tensor(&self, buffer: Buffer) -> Tensor {
-        if !self.swaps.is_empty() {
-            // SAFETY: the buffer is owned, and has been filled with this many bytes.
-            let bytes = unsafe { std::slice::from_raw_parts_mut(buffer.ptr(), self.nbytes()) };
-            for element in bytes.chunks_exact_mut(self.dtype.itemsize()) {
-                for &Swap { offset, word, count } in &self.swaps {
-                    element[offset..][..word * count]
-                        .chunks_exact_mut(word)
-                        .for_each(<[u8]>::reverse);
-                }
-            }
-        }
-        self.over(buffer.into())
-    }
-
-    fn over(&self, data: DataPtr) -> Tensor {
-        let storage = Storage::new(data, self.nbytes(), Device::Cpu, Access::Writable);
-        let layout = Layout::dense(&self.shape, self.dtype.itemsize(), self.order);
-        Tensor(View { storage, layout, dtype: self.dtype })
-    }
-}
-
-pub(super) struct Source {
+/// An open file. Its errors name its path.
+pub(crate) struct Source {
     pub path: PathBuf,
     pub file: File,
+    /// The length when it was opened.
     pub len: u64,
     modified: Option<SystemTime>,
     map: Option<Arc<MmapRaw>>,
@@ -82,13 +39,10 @@ fn read_at(file: &File, into: &mut [u8], offset: u64) -> io::Result<()> {
 
 #[cfg(windows)]
 fn read_at(file: &File, into: &mut [u8], offset: u64) -> io::Result<()> {
+    use std::os::windows::fs::FileExt;
     let mut done = 0;
     while done < into.len() {
-        match std::os::windows::fs::FileExt::seek_read(
-            file,
-            &mut into[done..],
-            offset + done as u64,
-        )? {
+        match file.seek_read(&mut into[done..], offset + done as u64)? {
             0 => return Err(ErrorKind::UnexpectedEof.into()),
             count => done += count,
         }
@@ -98,154 +52,185 @@ fn read_at(file: &File, into: &mut [u8], offset: u64) -> io::Result<()> {
 
 impl Source {
     pub fn open(path: &Path) -> Result<Source> {
-        let failed = |source| Error::Io { path: path.into(), source };
-        // Opening a pipe would wait for a writer, so the kind is checked first.
-        match std::fs::metadata(path).map_err(failed)? {
-            about if about.is_dir() => return Err(failed(ErrorKind::IsADirectory.into())),
-            about if !about.is_file() => {
-                bail!(Value, "load: {}: this is not a regular file", path.display())
-            }
-            _ => {}
+        // Opening a pipe would wait for a writer, so the kind of file is checked first.
+        let kind = std::fs::metadata(path).map_err(io_error(path))?.file_type();
+        if kind.is_dir() {
+            return Err(io_error(path)(ErrorKind::IsADirectory.into()));
         }
-        let file = File::open(path).map_err(failed)?;
-        let about = file.metadata().map_err(failed)?;
+        if !kind.is_file() {
+            bail!(Value, "load: {}: this is not a regular file", path.display());
+        }
+        let file = File::open(path).map_err(io_error(path))?;
+        let metadata = file.metadata().map_err(io_error(path))?;
         Ok(Source {
             path: path.into(),
-            len: about.len(),
-            modified: about.modified().ok(),
+            len: metadata.len(),
+            modified: metadata.modified().ok(),
             file,
             map: None,
         })
     }
 
+    /// Maps the file copy-on-write, so that [`tensor`](Self::tensor) need not read it.
+    ///
     /// # Safety
     ///
     /// Nothing may change or truncate the file while its tensors live.
     pub unsafe fn map(&mut self) -> Result<()> {
-        // SAFETY: the caller's promise. Reserving no swap lets a file larger than memory open.
-        let map = unsafe { MmapOptions::new().no_reserve_swap().map_copy(&self.file) };
-        self.map = Some(Arc::new(map.map_err(|error| self.failed(error))?.into()));
+        // Reserving no swap lets a file larger than memory open.
+        let mut options = MmapOptions::new();
+        options.no_reserve_swap();
+        // SAFETY: a mapping is sound while its file stays as it is. Only this file's tensors read
+        // the mapping, and this function's contract covers their lifetimes.
+        let map = unsafe { options.map_copy(&self.file) };
+        let map = map.map_err(|error| self.read_error(error))?;
+        self.map = Some(Arc::new(map.into()));
         Ok(())
     }
 
-    pub fn invalid(&self, why: impl std::fmt::Display) -> Error {
-        error!(Value, "load: {}: {why}", self.path.display())
+    /// The error for a file whose contents are wrong.
+    pub fn invalid(&self, reason: impl Display) -> Error {
+        error!(Value, "load: {}: {reason}", self.path.display())
     }
 
-    pub fn failed(&self, source: io::Error) -> Error {
-        match source.kind() {
-            ErrorKind::UnexpectedEof => {
-                self.invalid("the file became shorter while it was being read")
-            }
-            _ => Error::Io { path: self.path.clone(), source },
+    /// The error for a read that the system failed. Ranges are checked before they are read, so an
+    /// early end means that the file has shrunk.
+    pub fn read_error(&self, error: io::Error) -> Error {
+        if error.kind() == ErrorKind::UnexpectedEof {
+            return self.invalid("the file became shorter while it was being read");
         }
+        io_error(&self.path)(error)
     }
 
     /// Checks that the file holds `what`, which is `bytes` long from `offset`.
-    pub fn require(&self, offset: u64, bytes: u64, what: &str) -> Result<()> {
-        let (end, len) = (offset.saturating_add(bytes), self.len);
-        if end > len {
+    pub fn check_range(&self, offset: u64, bytes: u64, what: &str) -> Result<()> {
+        let end = offset.saturating_add(bytes);
+        if end > self.len {
             return Err(self.invalid(format!(
-                "the file is cut off: {what} ends at byte {end}, but it has {len}"
+                "the file is cut off: {what} ends at byte {end}, but it has {}",
+                self.len
             )));
         }
         Ok(())
     }
 
-    pub fn bytes(&self, offset: u64, count: usize, what: &str) -> Result<Vec<u8>> {
-        self.require(offset, count as u64, what)?;
+    /// Reads `count` bytes from `offset`. `what` names them in an error.
+    pub fn read_bytes(&self, offset: u64, count: usize, what: &str) -> Result<Vec<u8>> {
+        self.check_range(offset, count as u64, what)?;
         let mut bytes = vec![0; count];
-        read_at(&self.file, &mut bytes, offset).map_err(|error| self.failed(error))?;
+        read_at(&self.file, &mut bytes, offset).map_err(|error| self.read_error(error))?;
         Ok(bytes)
     }
 
     /// The first bytes, by which a format is known.
-    pub fn start(&self) -> Result<Vec<u8>> {
-        let start = self.bytes(0, self.len.min(64) as usize, "the header")?;
-        self.refuse_placeholder(&start).map(|()| start)
+    pub fn read_magic(&self) -> Result<Vec<u8>> {
+        let start = self.read_bytes(0, self.len.min(MAGIC_BYTES) as usize, "the header")?;
+        self.refuse_placeholder(&start)?;
+        Ok(start)
     }
 
-    /// The file, to be read from its start.
-    pub fn stream(&self) -> Result<&File> {
-        io::Seek::rewind(&mut &self.file).map(|()| &self.file).map_err(|error| self.failed(error))
+    /// The file, positioned at its start.
+    pub fn rewound(&self) -> Result<&File> {
+        let mut file = &self.file;
+        file.rewind().map_err(|error| self.read_error(error))?;
+        Ok(file)
     }
 
-    /// The JSON of a whole file, which may start with a byte order mark. The words `as_null` are
-    /// replaced wherever they stand, in strings too.
-    pub fn json(&self, as_null: &[&str]) -> Result<serde_json::Value> {
-        if self.len > MAX_JSON {
+    /// The whole text of a JSON file, without the byte order mark that it may start with.
+    pub fn read_text(&self) -> Result<String> {
+        if self.len > MAX_JSON_BYTES {
+            let reason = format!("its {} bytes are past the limit of {MAX_JSON_BYTES}", self.len);
+            return Err(self.invalid(reason));
+        }
+        let bytes = self.read_bytes(0, self.len as usize, "the text")?;
+        self.refuse_placeholder(&bytes)?;
+        let text = std::str::from_utf8(&bytes)
+            .map_err(|error| self.invalid(format!("this is not UTF-8: {error}")))?;
+        Ok(text.trim_start_matches('\u{feff}').into())
+    }
+
+    /// The error for text that does not parse as JSON.
+    pub fn invalid_json(&self, error: serde_json::Error) -> Error {
+        self.invalid(format!("this is not valid JSON: {error}"))
+    }
+
+    /// Refuses the files that a failed or skipped download leaves, given their first bytes.
+    fn refuse_placeholder(&self, start: &[u8]) -> Result<()> {
+        if start.is_empty() {
+            return Err(self.invalid("the file is empty"));
+        }
+        if start.starts_with(b"version https://git-lfs") {
             return Err(
-                self.invalid(format!("its {} bytes are past the limit of {MAX_JSON}", self.len))
+                self.invalid("this is a Git LFS pointer; run `git lfs pull` to get the file")
             );
         }
-        let bytes = self.bytes(0, self.len as usize, "the text")?;
-        self.refuse_placeholder(&bytes)?;
-        let text = String::from_utf8(bytes)
-            .map_err(|why| self.invalid(format!("this is not UTF-8: {why}")))?;
-        let text = as_null.iter().fold(text, |text, word| text.replace(word, "null"));
-        serde_json::from_str(text.trim_start_matches('\u{feff}'))
-            .map_err(|why| self.invalid(format!("this is not valid JSON: {why}")))
+        Ok(())
     }
 
-    /// Names what is left of a download that did not happen, from its first bytes.
-    fn refuse_placeholder(&self, start: &[u8]) -> Result<()> {
-        match start {
-            [] => Err(self.invalid("the file is empty")),
-            _ if start.starts_with(b"version https://git-lfs") => {
-                Err(self.invalid("this is a Git LFS pointer; run `git lfs pull` to get the file"))
-            }
-            _ => Ok(()),
-        }
-    }
-
-    /// The bytes of an entry, once its shape is known to be sound.
-    pub fn size_of(&self, entry: &Entry) -> Result<u64> {
+    /// The bytes of an entry's elements, or an error if its shape is too big for a tensor.
+    pub fn checked_size(&self, entry: &Entry) -> Result<u64> {
         let op = format!("load: {}", self.path.display());
-        checked_bytes(&op, &entry.shape, entry.dtype.itemsize()).map(|bytes| bytes as u64)
+        Ok(checked_bytes(&op, &entry.shape, entry.dtype.itemsize())? as u64)
     }
 
-    /// Checks that the file holds an entry.
-    pub fn check(&self, entry: &Entry) -> Result<()> {
-        self.require(entry.offset, self.size_of(entry)?, "the data")
+    /// Checks that the file holds all of an entry.
+    pub fn check_entry(&self, entry: &Entry) -> Result<()> {
+        self.check_range(entry.offset, self.checked_size(entry)?, "the data")
     }
 
-    /// Whether [`tensor`](Self::tensor) would read nothing.
-    pub fn maps(&self, entry: &Entry) -> bool {
-        let inside = |map: &Arc<MmapRaw>| entry.offset as usize + entry.nbytes() <= map.len();
-        entry.swaps.is_empty() && self.map.as_ref().is_some_and(inside)
+    /// The file's mapping, if there is one in which an entry can be used as it is.
+    pub fn mapping_of(&self, entry: &Entry) -> Option<&Arc<MmapRaw>> {
+        let map = self.map.as_ref()?;
+        let is_inside = entry.offset as usize + entry.nbytes() <= map.len();
+        (is_inside && entry.swaps.is_empty()).then_some(map)
     }
 
+    /// An entry's tensor: a view of the mapping if it can be, and otherwise a copy.
     pub fn tensor(&self, entry: &Entry) -> Result<Tensor> {
-        self.check(entry)?;
-        let Some(map) = self.map.as_ref().filter(|_| self.maps(entry)) else {
+        self.check_entry(entry)?;
+        let Some(map) = self.mapping_of(entry) else {
             return host::without_gil_if_heavy(entry.nbytes(), || {
-                Ok(entry.tensor(self.read(entry.offset, entry.nbytes())?))
+                let buffer = self.read_buffer(entry.offset, entry.nbytes())?;
+                // SAFETY: `read_buffer` has filled a buffer of exactly this entry's size.
+                Ok(unsafe { entry.tensor_from_buffer(buffer) })
             });
         };
         let address = map.as_mut_ptr().expose_provenance() + entry.offset as usize;
-        // SAFETY: the range is in the map, which is private, and the caller of `map` promised that the
-        // file stays as it is.
-        Ok(entry.over(unsafe { DataPtr::borrowed(address, Box::new(map.clone())) }))
+        // SAFETY: `mapping_of` has checked that the entry lies inside the mapping, which the owner
+        // keeps alive. It is private and writable, and `map` requires the file to stay as it is.
+        let data = unsafe { DataPtr::borrowed(address, Box::new(map.clone())) };
+        Ok(entry.tensor_over(data))
     }
 
-    fn read(&self, offset: u64, bytes: usize) -> Result<Buffer> {
-        let (buffer, failure, pieces) =
-            (Buffer::uninit("load", bytes)?, OnceLock::new(), bytes.div_ceil(PIECE));
-        pool::for_each(pool::threads_for(pieces, bytes), pieces, &|pieces| {
-            let (start, end) = (pieces.start * PIECE, bytes.min(pieces.end * PIECE));
-            // SAFETY: the ranges are disjoint parts of the new buffer, and are only written
-            // until the read has filled them.
+    /// Reads a range into a new buffer, on several threads if it is large.
+    fn read_buffer(&self, offset: u64, bytes: usize) -> Result<Buffer> {
+        let buffer = Buffer::uninit("load", bytes)?;
+        let first_error = OnceLock::new();
+        let piece_count = bytes.div_ceil(PIECE_BYTES);
+        pool::for_each(pool::threads_for(piece_count, bytes), piece_count, &|pieces| {
+            let start = pieces.start * PIECE_BYTES;
+            let end = bytes.min(pieces.end * PIECE_BYTES);
+            debug_assert!(start <= end);
+            // SAFETY: the pool gives each call its own pieces, so the ranges are disjoint parts of
+            // the new buffer. Only the system's read uses the slice, and it only writes.
             let part =
                 unsafe { std::slice::from_raw_parts_mut(buffer.ptr().add(start), end - start) };
             if let Err(error) = read_at(&self.file, part, offset + start as u64) {
-                drop(failure.set(error));
+                first_error.get_or_init(|| error);
             }
         });
-        failure.into_inner().map_or(Ok(()), |error| Err(self.failed(error)))?;
-        let now = self.file.metadata().map_err(|error| self.failed(error))?;
-        if (now.len(), now.modified().ok()) != (self.len, self.modified) {
+        if let Some(error) = first_error.into_inner() {
+            return Err(self.read_error(error));
+        }
+        self.check_unchanged()?;
+        Ok(buffer)
+    }
+
+    fn check_unchanged(&self) -> Result<()> {
+        let now = self.file.metadata().map_err(|error| self.read_error(error))?;
+        if now.len() != self.len || now.modified().ok() != self.modified {
             return Err(self.invalid("the file changed while it was being read"));
         }
-        Ok(buffer)
+        Ok(())
     }
 }

@@ -1,0 +1,142 @@
+//! The `compressed-tensors` layout of transformers and vLLM.
+//!
+//! The scales of `NAME.weight` are `NAME.weight_scale`. Its codes are either `NAME.weight`, one to a
+//! byte, or `NAME.weight_packed`: int32 words of codes that have been made unsigned by adding half
+//! their range, with each row padded to whole words. `NAME.weight_shape` then holds the true shape.
+
+use super::interface::Layout;
+use super::parts::{
+    Joined, ScaledWeight, StoredTensors, format_of_bytes, parse_block, parse_extent, unknown_layout,
+};
+use crate::dtype::DType;
+use crate::error::Result;
+use crate::io::entry::TensorInfo;
+use crate::quant::{Format, WHOLE};
+use serde_json::Value;
+
+const PACKED: &str = "_packed";
+const SHAPE: &str = "_shape";
+/// Some writers store this for symmetric weights too, where it is all zeros.
+const ZERO_POINT: &str = "_zero_point";
+const WORD_BYTES: usize = 4;
+/// Every group is tried on every weight, so their number is limited.
+const MAX_GROUPS: usize = 64;
+
+pub(super) struct CompressedTensors;
+
+impl Layout for CompressedTensors {
+    fn quant_method(&self) -> &'static str {
+        "compressed-tensors"
+    }
+
+    fn find_weights(&self, config: &Value, stored: &StoredTensors) -> Result<Vec<Joined>, String> {
+        let groups = parse_groups(config)?;
+        let mut found = Vec::new();
+        for weight in stored.scaled_weights()? {
+            found.push(join(&weight, &groups, stored).ok_or_else(|| unknown_layout(weight.name))?);
+        }
+        Ok(found)
+    }
+}
+
+/// How one of the config's `config_groups` quantises its weights.
+#[derive(Debug, PartialEq)]
+struct Group {
+    bits: u64,
+    block: [usize; 2],
+}
+
+fn parse_groups(config: &Value) -> Result<Vec<Group>, String> {
+    for key in ["transform_config", "sparsity_config"] {
+        let is_set = config[key].as_object().is_some_and(|settings| !settings.is_empty());
+        if is_set && config[key]["format"] != "dense" {
+            return Err(format!("the checkpoint has a {key}"));
+        }
+    }
+    const UNSUPPORTED: &str = "its weights are not symmetric int8, int4 or fp8";
+    let mut groups = Vec::new();
+    for group in config["config_groups"].as_object().ok_or(UNSUPPORTED)?.values() {
+        // A group may quantise activations alone.
+        if !group["weights"].is_null() {
+            groups.push(parse_group(&group["weights"]).ok_or(UNSUPPORTED)?);
+        }
+    }
+    if groups.is_empty() || groups.len() > MAX_GROUPS {
+        return Err(UNSUPPORTED.into());
+    }
+    Ok(groups)
+}
+
+fn parse_group(weights: &Value) -> Option<Group> {
+    let block = match weights["strategy"].as_str()? {
+        "tensor" => [WHOLE; 2],
+        "channel" => [1, WHOLE],
+        "group" => [1, parse_extent(&weights["group_size"])?],
+        "block" => parse_block(&weights["block_structure"])?,
+        _ => return None,
+    };
+    let bits = weights["num_bits"].as_u64()?;
+    let is_supported = bits == 8 || (bits == 4 && weights["type"] != "float");
+    let is_symmetric = weights["symmetric"] != false;
+    (is_supported && is_symmetric).then_some(Group { bits, block })
+}
+
+/// Joins a weight's parts by the group whose shapes they fit. The config's `targets` are not used,
+/// since they name classes of modules, which a checkpoint does not record.
+fn join(weight: &ScaledWeight, groups: &[Group], stored: &StoredTensors) -> Option<Joined> {
+    let codes = stored.part(weight.name, PACKED).or(stored.part(weight.name, ""))?;
+    let shape_part = stored.part(weight.name, SHAPE).filter(|part| part.shape == [2]);
+    let shape = match shape_part {
+        Some(part) => read_shape(part, stored).ok()?,
+        None => codes.shape.clone(),
+    };
+    let shape: [usize; 2] = shape.try_into().ok()?;
+
+    let mut candidates = groups.iter().filter_map(|group| join_as(weight, codes, shape, group));
+    let mut joined = candidates.next()?;
+    if candidates.any(|other| meaning(&other.tensor) != meaning(&joined.tensor)) {
+        return None;
+    }
+    for part in [shape_part, stored.part(weight.name, ZERO_POINT)].into_iter().flatten() {
+        joined.parts.push(part.name.clone());
+    }
+    Some(joined)
+}
+
+fn read_shape(part: &TensorInfo, stored: &StoredTensors) -> Result<Vec<usize>> {
+    let extents = stored.read(part)?.astype(DType::U64)?.to_vec::<u64>()?;
+    Ok(extents.into_iter().map(|extent| extent as usize).collect())
+}
+
+/// What decides a quantised matrix's values: its format, and its block, cut to the matrix's size.
+fn meaning(matrix: &TensorInfo) -> Option<(Format, [usize; 2])> {
+    let coding = matrix.coding.as_ref()?;
+    Some((coding.format, [0, 1].map(|axis| coding.block[axis].min(matrix.shape[axis]))))
+}
+
+fn join_as(
+    weight: &ScaledWeight,
+    codes: &TensorInfo,
+    shape: [usize; 2],
+    group: &Group,
+) -> Option<Joined> {
+    if codes.dtype() != DType::I32 {
+        let format = format_of_bytes(codes.dtype())?;
+        return Joined::new(weight.name, &shape, format, group.block, codes, weight.scales);
+    }
+    let format = if group.bits == 4 { Format::Int4 } else { Format::Int8 };
+    let (code_shape, _) = format.shapes(&shape, group.block).ok()?;
+    let rows = code_shape[0];
+    let words = code_shape[1].div_ceil(WORD_BYTES);
+    if codes.shape != [rows, words] {
+        return None;
+    }
+    // The words are little-endian, so their bytes are the codes in order, and then the padding.
+    let mut bytes = TensorInfo { shape: code_shape, ..codes.clone() };
+    bytes.location.entry.dtype = format.code_dtype();
+    bytes.location.entry.shape = vec![rows, words * WORD_BYTES];
+    let mut joined = Joined::new(weight.name, &shape, format, group.block, &bytes, weight.scales)?;
+    // ndrs's int4 codes have 8 added too, but its int8 codes are signed.
+    joined.tensor.coding.as_mut()?.biased = format == Format::Int8;
+    Some(joined)
+}

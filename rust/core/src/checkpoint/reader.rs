@@ -1,0 +1,196 @@
+//! Reading any path: a file, a shard index or a model folder.
+
+use super::layout::{self, native};
+use super::{config, folder, index};
+use crate::device::Device;
+use crate::error::Result;
+use crate::io::archive::{Archive, Item, Loaded, Metadata};
+use crate::io::entry::TensorInfo;
+use crate::io::format::interface::{FileFormat, Holds};
+use crate::io::format::safetensors;
+use crate::io::reader::{Listing, OpenFiles, detect_format};
+use crate::io::source::Source;
+use crate::io::write::{folder_of, is_named};
+use std::collections::HashSet;
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+
+/// Reads a file, a shard index or a model folder into memory of its own.
+pub fn load(path: impl AsRef<Path>) -> Result<Loaded> {
+    Reader::open(path)?.load(Device::Cpu)
+}
+
+/// Maps files copy-on-write, so that writes to the tensors never reach them. Only the headers are
+/// read until the tensors are used. What is compressed or in a foreign byte order is read at once.
+///
+/// # Safety
+///
+/// Nothing may change or truncate the files while the tensors live.
+pub unsafe fn map(path: impl AsRef<Path>) -> Result<Loaded> {
+    let reader = Reader::open(path)?;
+    // SAFETY: the reader's only tensors are those returned here, and this function's contract keeps
+    // the files unchanged while they live.
+    let reader = unsafe { reader.mapped() }?;
+    reader.load(Device::Cpu)
+}
+
+/// An open file, shard index or model folder. Opening reads only headers.
+#[derive(Default)]
+pub struct Reader {
+    files: OpenFiles,
+    tensors: Vec<TensorInfo>,
+    metadata: Metadata,
+    index: Option<PathBuf>,
+    /// Whether the file holds one tensor with no name, as .npy does.
+    is_unnamed: bool,
+    undecoded: Option<String>,
+}
+
+impl Reader {
+    /// Opens a path. Given a folder or an index, it follows the `quantization_config` of config.json.
+    pub fn open(path: impl AsRef<Path>) -> Result<Reader> {
+        let path = path.as_ref();
+        let is_folder = path.is_dir();
+        let file = if is_folder { folder::find_weights(path)? } else { path.into() };
+        let is_index = is_named(&file, ".json");
+
+        let mut reader = Reader::default();
+        let source = Source::open(&file)?;
+        if is_index {
+            reader.add_shards(&source)?;
+            reader.index = Some(source.path);
+        } else {
+            let format = detect_format(&source)?;
+            reader.add_file(source, format)?;
+        }
+        if is_folder || is_index {
+            reader.join_quantized_weights(folder_of(&file))?;
+        }
+
+        let mut names = HashSet::new();
+        for TensorInfo { name, .. } in &reader.tensors {
+            if !names.insert(name) {
+                bail!(Value, "load: {}: there are two tensors named {name:?}", path.display());
+            }
+        }
+        Ok(reader)
+    }
+
+    fn add_file(&mut self, source: Source, format: &FileFormat) -> Result<()> {
+        let path = source.path.clone();
+        let listing = self.files.add(source, format)?;
+        self.is_unnamed = matches!(format.holds, Holds::OneTensor { .. });
+        self.add_listing(listing, format, &path)
+    }
+
+    fn add_shards(&mut self, index: &Source) -> Result<()> {
+        for (path, mut missing) in index::read(index)? {
+            let source = Source::open(&path)?;
+            if !safetensors::matches_magic(&source.read_magic()?) {
+                return Err(source.invalid("this shard is not a .safetensors file"));
+            }
+            let listing = self.files.add(source, &safetensors::FORMAT)?;
+            for tensor in &listing.tensors {
+                missing.remove(&tensor.name);
+            }
+            self.add_listing(listing, &safetensors::FORMAT, &path)?;
+            if let Some(name) = missing.first() {
+                let reason = format!("{name:?} is not in its shard, {}", path.display());
+                return Err(index.invalid(reason));
+            }
+        }
+        Ok(())
+    }
+
+    fn add_listing(
+        &mut self,
+        mut listing: Listing,
+        format: &FileFormat,
+        path: &Path,
+    ) -> Result<()> {
+        if format.extension == safetensors::EXTENSION {
+            native::join(&mut listing, &self.files)
+                .map_err(|reason| error!(Value, "load: {}: {reason}", path.display()))?;
+        }
+        self.tensors.append(&mut listing.tensors);
+        self.metadata.append(&mut listing.metadata);
+        Ok(())
+    }
+
+    fn join_quantized_weights(&mut self, folder: &Path) -> Result<()> {
+        let Some(config) = config::read_quantization(folder)? else { return Ok(()) };
+        match layout::join_model(&self.tensors, &config, &self.files) {
+            Ok(tensors) => self.tensors = tensors,
+            Err(reason) => self.undecoded = Some(reason),
+        }
+        Ok(())
+    }
+
+    /// Maps the files, as [`map`] does.
+    ///
+    /// # Safety
+    ///
+    /// Nothing may change or truncate them while their tensors live.
+    pub unsafe fn mapped(mut self) -> Result<Reader> {
+        // SAFETY: these are the reader's files, which this function's contract keeps unchanged
+        // while their tensors live.
+        unsafe { self.files.map() }?;
+        Ok(self)
+    }
+
+    /// The tensors, in the order of their files.
+    pub fn list(&self) -> &[TensorInfo] {
+        &self.tensors
+    }
+
+    /// The metadata of all the files.
+    pub fn metadata(&self) -> &Metadata {
+        &self.metadata
+    }
+
+    /// The shard index, if there is one.
+    pub fn index(&self) -> Option<&Path> {
+        self.index.as_deref()
+    }
+
+    /// The file that holds the tensor at a position in the list.
+    pub fn file(&self, position: usize) -> Result<&Path> {
+        Ok(self.files.path_of(self.info(position)?))
+    }
+
+    /// If this is a quantised model that ndrs cannot decode, the reason. The parts of its weights
+    /// are then listed as plain tensors.
+    pub fn undecoded(&self) -> Option<&str> {
+        self.undecoded.as_deref()
+    }
+
+    fn info(&self, position: usize) -> Result<&TensorInfo> {
+        let info = self.tensors.get(position);
+        info.ok_or_else(|| error!(Index, "load: there is no tensor {position}"))
+    }
+
+    /// The tensor at a position in the list.
+    pub fn read(&self, position: usize) -> Result<Item> {
+        self.files.read(self.info(position)?)
+    }
+
+    /// A range of a tensor's elements in row-major order, as a vector. For a quantised tensor the range
+    /// must be whole rows, and they come as a matrix.
+    pub fn read_part(&self, position: usize, elements: Range<usize>) -> Result<Item> {
+        self.files.read_part(self.info(position)?, elements)
+    }
+
+    /// Reads everything to a device, one tensor at a time.
+    pub fn load(&self, device: Device) -> Result<Loaded> {
+        let mut items = Vec::with_capacity(self.tensors.len());
+        for tensor in &self.tensors {
+            items.push((tensor.name.clone(), self.files.read(tensor)?.to(device)?));
+        }
+        if self.is_unnamed
+            && let [(_, Item::Tensor(only))] = items.as_slice()
+        {
+            return Ok(Loaded::Tensor(only.clone()));
+        }
+        Ok(Loaded::Archive(Archive { items, metadata: self.metadata.clone() }))
+    }
+}

@@ -1,0 +1,107 @@
+//! What a file holds once it has been read, or before it is written.
+
+use crate::device::Device;
+use crate::error::Result;
+use crate::quant::QuantizedTensor;
+use crate::tensor::Tensor;
+use std::collections::BTreeMap;
+
+/// One named thing in a file.
+#[derive(Clone, Debug)]
+#[allow(clippy::large_enum_variant)]
+pub enum Item {
+    /// A plain tensor.
+    Tensor(Tensor),
+    /// Codes with their scales.
+    Quantized(QuantizedTensor),
+}
+
+impl From<Tensor> for Item {
+    fn from(tensor: Tensor) -> Item {
+        Item::Tensor(tensor)
+    }
+}
+
+impl From<QuantizedTensor> for Item {
+    fn from(tensor: QuantizedTensor) -> Item {
+        Item::Quantized(tensor)
+    }
+}
+
+impl Item {
+    pub(crate) fn to(&self, device: Device) -> Result<Item> {
+        match self {
+            Item::Tensor(tensor) => tensor.to(device).map(Item::from),
+            Item::Quantized(tensor) => tensor.to(device).map(Item::from),
+        }
+    }
+
+    pub(crate) fn nbytes(&self) -> usize {
+        match self {
+            Item::Tensor(tensor) => tensor.nbytes(),
+            Item::Quantized(tensor) => tensor.nbytes(),
+        }
+    }
+}
+
+/// The text that a file stores beside its tensors.
+pub type Metadata = BTreeMap<String, String>;
+
+/// Named tensors, in the order of their file.
+#[derive(Clone, Debug, Default)]
+pub struct Archive {
+    /// The tensors and their names.
+    pub items: Vec<(String, Item)>,
+    /// The text that the file stores beside them.
+    pub metadata: Metadata,
+}
+
+impl Archive {
+    /// The item with this name.
+    pub fn get(&self, name: &str) -> Option<&Item> {
+        let (_, item) = self.items.iter().find(|(item_name, _)| item_name == name)?;
+        Some(item)
+    }
+
+    /// The tensor with this name, unless it is quantised.
+    pub fn tensor(&self, name: &str) -> Option<&Tensor> {
+        match self.get(name)? {
+            Item::Tensor(tensor) => Some(tensor),
+            Item::Quantized(_) => None,
+        }
+    }
+}
+
+impl<N: Into<String>, T: Into<Item>> FromIterator<(N, T)> for Archive {
+    fn from_iter<I: IntoIterator<Item = (N, T)>>(items: I) -> Archive {
+        let items = items.into_iter().map(|(name, item)| (name.into(), item.into())).collect();
+        Archive { items, metadata: Metadata::new() }
+    }
+}
+
+/// What a file holds.
+#[derive(Clone, Debug)]
+pub enum Loaded {
+    /// One tensor, from .npy.
+    Tensor(Tensor),
+    /// Named tensors.
+    Archive(Archive),
+}
+
+impl Loaded {
+    /// The tensor of a .npy file.
+    pub fn into_tensor(self) -> Result<Tensor> {
+        match self {
+            Loaded::Tensor(tensor) => Ok(tensor),
+            Loaded::Archive(_) => bail!(Value, "load: the file holds named tensors"),
+        }
+    }
+
+    /// The named tensors of a file in any other format.
+    pub fn into_archive(self) -> Result<Archive> {
+        match self {
+            Loaded::Archive(archive) => Ok(archive),
+            Loaded::Tensor(_) => bail!(Value, "load: the file holds one tensor"),
+        }
+    }
+}

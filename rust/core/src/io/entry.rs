@@ -1,0 +1,187 @@
+//! What a file's header says of a tensor: where its bytes are, and what they mean.
+
+use crate::device::Device;
+use crate::dtype::DType;
+use crate::error::Result;
+use crate::layout::{Layout, Order};
+use crate::quant::{Format, QuantizedTensor};
+use crate::runtime::buffer::Buffer;
+use crate::storage::{Access, DataPtr, Storage, View};
+use crate::tensor::Tensor;
+
+/// Words in each element whose bytes are in the opposite order to this machine's.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct ByteSwap {
+    /// Where the first word starts, in bytes from the start of the element.
+    pub offset: usize,
+    pub word_bytes: usize,
+    pub word_count: usize,
+}
+
+/// A dense array of elements in a file.
+#[derive(Clone, Debug)]
+pub(crate) struct Entry {
+    pub dtype: DType,
+    pub shape: Vec<usize>,
+    pub order: Order,
+    pub swaps: Vec<ByteSwap>,
+    /// Where the first element is in the file, or in its ZIP member if that is compressed.
+    pub offset: u64,
+}
+
+impl Entry {
+    /// The size of the elements. `Source::checked_size` must have shown that it does not overflow.
+    pub fn nbytes(&self) -> usize {
+        self.shape.iter().product::<usize>() * self.dtype.itemsize()
+    }
+
+    /// Makes the tensor from its bytes as they are in the file.
+    ///
+    /// # Safety
+    ///
+    /// The first [`nbytes`](Self::nbytes) bytes of `buffer` must exist and be initialised.
+    pub unsafe fn tensor_from_buffer(&self, buffer: Buffer) -> Tensor {
+        if !self.swaps.is_empty() {
+            // SAFETY: this function owns the buffer, so nothing else refers to it, and its contract
+            // says that this many bytes are initialised.
+            let bytes = unsafe { std::slice::from_raw_parts_mut(buffer.ptr(), self.nbytes()) };
+            self.swap_bytes(bytes);
+        }
+        self.tensor_over(buffer.into())
+    }
+
+    fn swap_bytes(&self, bytes: &mut [u8]) {
+        for element in bytes.chunks_exact_mut(self.dtype.itemsize()) {
+            for swap in &self.swaps {
+                let words = &mut element[swap.offset..][..swap.word_bytes * swap.word_count];
+                for word in words.chunks_exact_mut(swap.word_bytes) {
+                    word.reverse();
+                }
+            }
+        }
+    }
+
+    /// A tensor over memory that holds the elements in this machine's byte order.
+    pub fn tensor_over(&self, data: DataPtr) -> Tensor {
+        let storage = Storage::new(data, self.nbytes(), Device::Cpu, Access::Writable);
+        let layout = Layout::dense(&self.shape, self.dtype.itemsize(), self.order);
+        Tensor(View { storage, layout, dtype: self.dtype })
+    }
+}
+
+/// How the members of a ZIP archive are stored.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Compression {
+    /// As they are, so that they can be mapped or read in parts.
+    Stored,
+    Deflated,
+}
+
+/// The member of a ZIP archive that holds an entry.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Member {
+    pub index: usize,
+    pub compression: Compression,
+    /// The bytes of the member that come before the elements.
+    pub header_bytes: u64,
+}
+
+/// A plain tensor in one of a reader's files.
+#[derive(Clone, Debug)]
+pub(crate) struct TensorLocation {
+    /// The file's position among the reader's open files.
+    pub file: usize,
+    pub entry: Entry,
+    pub member: Option<Member>,
+}
+
+impl TensorLocation {
+    /// Whether the elements are compressed, so that they can only be read whole.
+    pub fn is_compressed(&self) -> bool {
+        self.member.is_some_and(|member| member.compression != Compression::Stored)
+    }
+}
+
+/// How to make a quantised tensor from stored codes.
+#[derive(Clone, Debug)]
+pub(crate) struct Coding {
+    pub format: Format,
+    pub block: [usize; 2],
+    pub scales: TensorLocation,
+    /// Whether int8 codes are stored with 128 added.
+    pub biased: bool,
+}
+
+impl Coding {
+    /// Joins codes and scales as they were read. The rows of `codes` may end in padding.
+    pub fn assemble(
+        &self,
+        codes: Tensor,
+        scales: Tensor,
+        shape: &[usize],
+        block: [usize; 2],
+    ) -> Result<QuantizedTensor> {
+        let last_axis = shape.len() - 1;
+        let (code_shape, _) = self.format.shapes(shape, block)?;
+        let mut codes = codes.narrow(last_axis, 0, code_shape[last_axis])?;
+        if self.biased {
+            codes = (codes ^ i8::MIN)?;
+        }
+        QuantizedTensor::from_parts(self.format, codes, scales, shape, block)
+    }
+}
+
+/// A tensor that has yet to be read.
+#[derive(Clone, Debug)]
+pub struct TensorInfo {
+    /// Its name, which is empty in a .npy file.
+    pub name: String,
+    /// The shape of its values.
+    pub shape: Vec<usize>,
+    /// Where its elements are, or its codes.
+    pub(crate) location: TensorLocation,
+    pub(crate) coding: Option<Coding>,
+}
+
+impl TensorInfo {
+    /// A tensor that is not quantised. Its file gets a number when a reader adds it.
+    pub(crate) fn plain(name: String, entry: Entry, member: Option<Member>) -> TensorInfo {
+        let shape = entry.shape.clone();
+        TensorInfo {
+            name,
+            shape,
+            location: TensorLocation { file: 0, entry, member },
+            coding: None,
+        }
+    }
+
+    /// Records which of a reader's files holds the tensor.
+    pub(crate) fn set_file(&mut self, file: usize) {
+        self.location.file = file;
+        if let Some(coding) = &mut self.coding {
+            coding.scales.file = file;
+        }
+    }
+
+    /// Its dtype, or that of its codes.
+    pub fn dtype(&self) -> DType {
+        self.location.entry.dtype
+    }
+
+    /// Its format, if it is quantised.
+    pub fn format(&self) -> Option<Format> {
+        self.coding.as_ref().map(|coding| coding.format)
+    }
+
+    /// The bytes of its elements, or of its codes and scales.
+    pub fn nbytes(&self) -> usize {
+        let scale_bytes = self.coding.as_ref().map_or(0, |coding| coding.scales.entry.nbytes());
+        self.location.entry.nbytes() + scale_bytes
+    }
+
+    /// Whether a part of it can be read without the rest. That is not so if it is compressed or in
+    /// column-major order.
+    pub fn is_seekable(&self) -> bool {
+        self.location.entry.order == Order::RowMajor && !self.location.is_compressed()
+    }
+}

@@ -1,0 +1,57 @@
+//! What each file format provides.
+
+use crate::error::Result;
+use crate::io::archive::{Archive, Item, Metadata};
+use crate::io::entry::TensorInfo;
+use crate::io::source::Source;
+use crate::io::zip::ZipReader;
+use crate::tensor::Tensor;
+use std::path::Path;
+
+/// How to recognise, read and write one kind of file.
+pub(crate) struct FileFormat {
+    /// The ending, in lower case and with its dot, by which `save` chooses the format.
+    pub extension: &'static str,
+    /// Whether a file is in this format, given its first 64 bytes, or all of a shorter one.
+    pub matches_magic: fn(&[u8]) -> bool,
+    /// Lists a file's tensors, without reading their elements.
+    pub read_contents: fn(&Source) -> Result<Contents>,
+    pub holds: Holds,
+}
+
+/// What a format's files hold, with the function that writes one in a single step.
+pub(crate) enum Holds {
+    /// One plain tensor with no name.
+    OneTensor { write: fn(&Path, &Tensor) -> Result<()> },
+    /// Named tensors. One that is saved alone is given `default_name`.
+    NamedTensors { default_name: &'static str, write: fn(&Path, &Archive) -> Result<()> },
+}
+
+/// What a file's header lists.
+#[derive(Default)]
+pub(crate) struct Contents {
+    pub tensors: Vec<TensorInfo>,
+    pub metadata: Metadata,
+    /// The archive whose members the tensors are in, if they are.
+    pub zip: Option<ZipReader>,
+}
+
+/// An archive's tensors, for a format that cannot hold quantised ones. `path` is for the error.
+pub(super) fn plain_tensors<'a>(
+    archive: &'a Archive,
+    extension: &str,
+    path: &Path,
+) -> Result<Vec<(&'a str, &'a Tensor)>> {
+    let mut tensors = Vec::new();
+    for (name, item) in &archive.items {
+        let Item::Tensor(tensor) = item else {
+            bail!(
+                Type,
+                "save: {}: {extension} cannot hold {name:?}, which is quantised; use .safetensors",
+                path.display()
+            );
+        };
+        tensors.push((name.as_str(), tensor));
+    }
+    Ok(tensors)
+}

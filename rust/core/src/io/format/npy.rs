@@ -1,0 +1,315 @@
+//! NumPy's .npy format, versions 1 to 3.
+//!
+//! A file is the magic, two bytes of version, the header's length, the header, and the elements. The
+//! header is a Python dict of `descr` (the dtype), `fortran_order` and `shape`.
+
+use super::interface::{Contents, FileFormat, Holds};
+use super::literal::{self, Literal};
+use crate::dtype::{DType, Field, Kind};
+use crate::error::{Result, Tuple, io_error};
+use crate::io::entry::{ByteSwap, Entry, TensorInfo};
+use crate::io::source::Source;
+use crate::io::write::{AtomicFile, write_elements};
+use crate::layout::Order;
+use crate::tensor::Tensor;
+use std::io::{ErrorKind, Read, Write};
+use std::path::Path;
+
+pub(super) const FORMAT: FileFormat = FileFormat {
+    extension: ".npy",
+    matches_magic,
+    read_contents,
+    holds: Holds::OneTensor { write: write_file },
+};
+
+const MAGIC: &[u8] = b"\x93NUMPY";
+/// The magic and the version.
+const PREFIX_BYTES: usize = MAGIC.len() + 2;
+/// A hundred times NumPy's own default limit.
+const MAX_HEADER_BYTES: usize = 1 << 20;
+/// The most runs of words that one element may need swapped.
+const MAX_SWAPS: usize = 1 << 20;
+const DAMAGED: &str = "the .npy header is damaged";
+const NATIVE_ORDER: char = if cfg!(target_endian = "little") { '<' } else { '>' };
+
+fn matches_magic(start: &[u8]) -> bool {
+    start.starts_with(MAGIC)
+}
+
+fn read_contents(source: &Source) -> Result<Contents> {
+    let entry = read_header(source.rewound()?).map_err(|reason| source.invalid(reason))?;
+    source.check_entry(&entry)?;
+    let tensors = vec![TensorInfo::plain(String::new(), entry, None)];
+    Ok(Contents { tensors, ..Contents::default() })
+}
+
+/// Reads everything before the elements. The entry's offset counts from the magic.
+pub(super) fn read_header(mut from: impl Read) -> Result<Entry, String> {
+    let prefix = read_header_bytes(&mut from, PREFIX_BYTES)?;
+    if !matches_magic(&prefix) {
+        return Err("this is not a .npy file".into());
+    }
+    let version = prefix[MAGIC.len()];
+    let length_bytes = match version {
+        1 => 2,
+        2 | 3 => 4,
+        _ => return Err(format!(".npy version {version} is not supported")),
+    };
+    let mut length = [0; 4];
+    length[..length_bytes].copy_from_slice(&read_header_bytes(&mut from, length_bytes)?);
+    let length = u32::from_le_bytes(length) as usize;
+    check_header_length(length)?;
+
+    let bytes = read_header_bytes(&mut from, length)?;
+    let text = if version == 3 {
+        String::from_utf8(bytes).map_err(|_| DAMAGED)?
+    } else {
+        // Earlier versions are in Latin-1.
+        bytes.into_iter().map(char::from).collect()
+    };
+    parse_header(&text, (PREFIX_BYTES + length_bytes + length) as u64)
+}
+
+fn read_header_bytes(from: &mut impl Read, count: usize) -> Result<Vec<u8>, String> {
+    let mut bytes = vec![0; count];
+    match from.read_exact(&mut bytes) {
+        Ok(()) => Ok(bytes),
+        Err(error) if error.kind() == ErrorKind::UnexpectedEof => {
+            Err("the file is cut off within its header".into())
+        }
+        Err(error) => Err(error.to_string()),
+    }
+}
+
+fn check_header_length(length: usize) -> Result<(), String> {
+    if length > MAX_HEADER_BYTES {
+        return Err(format!(
+            "the header's {length} bytes are past the limit of {MAX_HEADER_BYTES}"
+        ));
+    }
+    Ok(())
+}
+
+fn parse_header(text: &str, offset: u64) -> Result<Entry, String> {
+    let pairs = match literal::parse(text) {
+        Some(Literal::Dict(pairs)) if pairs.len() == 3 => pairs,
+        _ => return Err(DAMAGED.into()),
+    };
+    let value_of = |name: &str| {
+        let wanted = Literal::Text(name.into());
+        pairs.iter().find(|(key, _)| *key == wanted).map(|(_, value)| value).ok_or(DAMAGED)
+    };
+    let order = match value_of("fortran_order")? {
+        Literal::Bool(true) => Order::ColumnMajor,
+        Literal::Bool(false) => Order::RowMajor,
+        _ => return Err(DAMAGED.into()),
+    };
+    let shape = parse_shape(value_of("shape")?)?;
+    let ElementType { dtype, swaps } = parse_descr(value_of("descr")?)?;
+    Ok(Entry { dtype, shape, order, swaps, offset })
+}
+
+fn parse_shape(literal: &Literal) -> Result<Vec<usize>, String> {
+    let Literal::Sequence(extents) = literal else { return Err(DAMAGED.into()) };
+    let mut shape = Vec::new();
+    for extent in extents {
+        let Literal::Int(extent) = extent else { return Err(DAMAGED.into()) };
+        shape.push(*extent);
+    }
+    Ok(shape)
+}
+
+/// A dtype, and the words of it that are not in this machine's byte order.
+struct ElementType {
+    dtype: DType,
+    swaps: Vec<ByteSwap>,
+}
+
+fn parse_descr(descr: &Literal) -> Result<ElementType, String> {
+    match descr {
+        Literal::Text(descr) => parse_scalar(descr),
+        Literal::Sequence(fields) => parse_record(fields),
+        _ => Err(DAMAGED.into()),
+    }
+}
+
+/// Parses a byte order, a letter for the kind, and a size, such as `<f4`.
+fn parse_scalar(descr: &str) -> Result<ElementType, String> {
+    let unsupported = || format!("dtype {descr:?} is not supported");
+    let code = descr.strip_prefix(['<', '>', '|', '=']).unwrap_or(descr);
+    let kind = match code.as_bytes().first() {
+        Some(b'b') => Kind::Bool,
+        Some(b'i') => Kind::Signed,
+        Some(b'u') => Kind::Unsigned,
+        Some(b'f') => Kind::Float,
+        Some(b'c') => Kind::Complex,
+        Some(b'O') => return Err("it holds pickled Python objects, which ndrs never loads".into()),
+        Some(b'V') => {
+            return Err(format!(
+                "dtype {descr:?} is raw bytes: NumPy drops the type of bfloat16 and fp8 when it \
+                 saves them, so use safetensors"
+            ));
+        }
+        _ => return Err(unsupported()),
+    };
+    let dtype = if code == "f1" {
+        // NumPy writes ml_dtypes' float8_e5m2 as a one-byte float.
+        DType::F8E5M2
+    } else {
+        let itemsize = code[1..].parse().map_err(|_| unsupported())?;
+        DType::of(kind, itemsize).ok_or_else(unsupported)?
+    };
+
+    let is_foreign_order = descr.starts_with(['<', '>']) && !descr.starts_with(NATIVE_ORDER);
+    // Each half of a complex number is a word of its own.
+    let word_bytes = dtype.real().itemsize();
+    let mut swaps = Vec::new();
+    if is_foreign_order && word_bytes > 1 {
+        swaps.push(ByteSwap { offset: 0, word_bytes, word_count: dtype.itemsize() / word_bytes });
+    }
+    Ok(ElementType { dtype, swaps })
+}
+
+/// One item of a record's descr: `(name, descr)` or `(name, descr, shape)`.
+struct FieldDescr<'a> {
+    name: &'a str,
+    descr: &'a Literal,
+    shape: Vec<usize>,
+}
+
+fn parse_field(field: &Literal) -> Result<FieldDescr<'_>, String> {
+    let Literal::Sequence(parts) = field else { return Err(DAMAGED.into()) };
+    let shape = match parts.as_slice() {
+        [_, _] => Vec::new(),
+        [_, _, shape] => parse_shape(shape)?,
+        _ => return Err(DAMAGED.into()),
+    };
+    let name = match &parts[0] {
+        // A field with a title is named by the pair of its title and its name.
+        Literal::Sequence(pair) => pair.last(),
+        name => Some(name),
+    };
+    let Some(Literal::Text(name)) = name else { return Err(DAMAGED.into()) };
+    Ok(FieldDescr { name, descr: &parts[1], shape })
+}
+
+/// Sizes saturate here, and `DType::record_with` refuses a record that is too big.
+fn parse_record(items: &[Literal]) -> Result<ElementType, String> {
+    let mut fields = Vec::new();
+    let mut swaps = Vec::new();
+    let mut offset = 0usize;
+    for item in items {
+        let FieldDescr { name, descr, shape } = parse_field(item)?;
+        if name.is_empty()
+            && let Literal::Text(padding) = descr
+        {
+            let bytes = padding.strip_prefix("|V").and_then(|bytes| bytes.parse().ok());
+            offset = offset.saturating_add(bytes.ok_or(DAMAGED)?);
+            continue;
+        }
+        let element = parse_descr(descr)?;
+        let count = shape.iter().fold(1, |count, &extent| extent.saturating_mul(count));
+        add_field_swaps(&mut swaps, &element, offset, count)?;
+        fields.push(Field { name: name.into(), dtype: element.dtype, shape, offset });
+        offset = offset.saturating_add(count.saturating_mul(element.dtype.itemsize()));
+    }
+    let dtype = DType::record_with(fields, offset).map_err(|error| error.to_string())?;
+    Ok(ElementType { dtype, swaps })
+}
+
+/// Adds to a record's swaps those of a field at `offset`, which is `count` of `element`.
+fn add_field_swaps(
+    swaps: &mut Vec<ByteSwap>,
+    element: &ElementType,
+    offset: usize,
+    count: usize,
+) -> Result<(), String> {
+    // An array of numbers is one long run of words. An array of records repeats its swaps.
+    let is_record = element.dtype.is_record();
+    let repeats = if is_record { count } else { 1 };
+    let elements_in_run = if is_record { 1 } else { count };
+    if repeats.saturating_mul(element.swaps.len()) > MAX_SWAPS - swaps.len() {
+        return Err(format!("a record has more than {MAX_SWAPS} fields in a foreign byte order"));
+    }
+    for swap in &element.swaps {
+        for repeat in 0..repeats {
+            swaps.push(ByteSwap {
+                offset: offset.saturating_add(repeat * element.dtype.itemsize() + swap.offset),
+                word_bytes: swap.word_bytes,
+                word_count: swap.word_count.saturating_mul(elements_in_run),
+            });
+        }
+    }
+    Ok(())
+}
+
+fn format_descr(dtype: DType) -> Result<String, String> {
+    if let Some(fields) = dtype.fields() {
+        return format_record(fields, dtype.itemsize());
+    }
+    if DType::of(dtype.kind(), dtype.itemsize()) != Some(dtype) {
+        return Err(format!("NumPy's formats cannot hold {dtype}; use .safetensors"));
+    }
+    let byte_order = if dtype.itemsize() == 1 { '|' } else { NATIVE_ORDER };
+    Ok(format!("'{byte_order}{}{}'", dtype.kind().letter(), dtype.itemsize()))
+}
+
+fn format_record(fields: &[Field], itemsize: usize) -> Result<String, String> {
+    let mut items = Vec::new();
+    let mut end = 0;
+    for field in fields {
+        items.extend(format_padding(end, field.offset)?);
+        let name = literal::quoted(&field.name);
+        let descr = format_descr(field.dtype)?;
+        if field.shape.is_empty() {
+            items.push(format!("({name}, {descr})"));
+        } else {
+            items.push(format!("({name}, {descr}, {})", Tuple(&field.shape)));
+        }
+        end = field.offset + field.nbytes();
+    }
+    items.extend(format_padding(end, itemsize)?);
+    Ok(format!("[{}]", items.join(", ")))
+}
+
+/// The nameless field that fills a record from `start` to `end`, if there is a gap.
+fn format_padding(start: usize, end: usize) -> Result<Option<String>, String> {
+    match end.checked_sub(start) {
+        None => Err("NumPy's formats cannot hold fields that overlap or are out of order".into()),
+        Some(0) => Ok(None),
+        Some(gap) => Ok(Some(format!("('', '|V{gap}')"))),
+    }
+}
+
+/// Everything before the elements, padded so that they are aligned to 64.
+fn format_header(dtype: DType, shape: &[usize]) -> Result<Vec<u8>, String> {
+    let descr = format_descr(dtype)?;
+    let text = format!("{{'descr': {descr}, 'fortran_order': False, 'shape': {}, }}", Tuple(shape));
+    // Version 1 has 16 bits for the length, and version 2 has 32.
+    let version = if text.len() < 65_000 { 1 } else { 2 };
+    let length_bytes = if version == 1 { 2 } else { 4 };
+    let text_start = PREFIX_BYTES + length_bytes;
+    let total = (text_start + text.len() + 1).next_multiple_of(64);
+    let length = total - text_start;
+    check_header_length(length)?;
+
+    let length_field = &length.to_le_bytes()[..length_bytes];
+    let mut header = [MAGIC, &[version, 0], length_field, text.as_bytes()].concat();
+    header.resize(total - 1, b' ');
+    header.push(b'\n');
+    Ok(header)
+}
+
+/// Writes the bytes of a whole .npy file, in row-major order. `path` is for errors.
+pub(super) fn write(to: &mut dyn Write, tensor: &Tensor, path: &Path) -> Result<()> {
+    let header = format_header(tensor.dtype(), tensor.shape())
+        .map_err(|reason| error!(Type, "save: {}: {reason}", path.display()))?;
+    to.write_all(&header).map_err(io_error(path))?;
+    write_elements(to, tensor, path)
+}
+
+fn write_file(path: &Path, tensor: &Tensor) -> Result<()> {
+    let file = AtomicFile::new(path)?;
+    write(&mut file.file(), tensor, path)?;
+    file.commit()
+}

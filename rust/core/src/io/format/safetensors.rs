@@ -1,0 +1,247 @@
+//! The .safetensors format: the length of a JSON header in 8 bytes, the header, and the elements.
+
+use super::interface::{Contents, FileFormat, Holds, plain_tensors};
+use crate::dtype::{DType, Element};
+use crate::error::{Result, io_error};
+use crate::io::archive::{Archive, Metadata};
+use crate::io::entry::{Entry, TensorInfo};
+use crate::io::source::{MAX_JSON_BYTES, Source};
+use crate::io::write::{AtomicFile, write_elements};
+use crate::layout::{Order, checked_bytes};
+use crate::tensor::Tensor;
+use safetensors::tensor::{Dtype as FileDType, Metadata as Header};
+use serde_json::json;
+use std::cmp::Reverse;
+use std::collections::HashMap;
+use std::io::{Seek, SeekFrom, Write};
+use std::ops::Range;
+use std::path::Path;
+
+pub(crate) const EXTENSION: &str = ".safetensors";
+
+pub(crate) const FORMAT: FileFormat = FileFormat {
+    extension: EXTENSION,
+    matches_magic,
+    read_contents,
+    holds: Holds::NamedTensors { default_name: "tensor", write },
+};
+
+/// The size of the number that starts a file.
+const LENGTH_BYTES: usize = 8;
+const METADATA_KEY: &str = "__metadata__";
+/// Offsets saturate here, far past what a disk holds, so that sums of them cannot overflow.
+const MAX_OFFSET: u64 = 1 << 62;
+
+const DTYPES: &[(FileDType, DType)] = &[
+    (FileDType::BOOL, DType::Bool),
+    (FileDType::I8, DType::I8),
+    (FileDType::I16, DType::I16),
+    (FileDType::I32, DType::I32),
+    (FileDType::I64, DType::I64),
+    (FileDType::U8, DType::U8),
+    (FileDType::U16, DType::U16),
+    (FileDType::U32, DType::U32),
+    (FileDType::U64, DType::U64),
+    (FileDType::F8_E4M3, DType::F8E4M3),
+    (FileDType::F8_E5M2, DType::F8E5M2),
+    (FileDType::F16, DType::F16),
+    (FileDType::BF16, DType::BF16),
+    (FileDType::F32, DType::F32),
+    (FileDType::F64, DType::F64),
+    (FileDType::C64, DType::C64),
+];
+
+/// The format has no magic. A file starts with a length whose last byte is zero, which rules out
+/// text, and then with a JSON object.
+pub(crate) fn matches_magic(start: &[u8]) -> bool {
+    let Some(([.., 0], text)) = start.split_first_chunk::<LENGTH_BYTES>() else { return false };
+    matches!(text.trim_ascii_start().first(), None | Some(b'{'))
+}
+
+fn check_header_length(length: u64) -> Result<(), String> {
+    if length > MAX_JSON_BYTES {
+        return Err(format!("the header's {length} bytes are past the limit of {MAX_JSON_BYTES}"));
+    }
+    Ok(())
+}
+
+fn read_contents(source: &Source) -> Result<Contents> {
+    let length = u64::from_le(u64::read(&source.read_bytes(0, LENGTH_BYTES, "the header")?));
+    check_header_length(length).map_err(|reason| source.invalid(reason))?;
+    let text = source.read_bytes(LENGTH_BYTES as u64, length as usize, "the header")?;
+    // Parsing also checks that the tensors fill the data, with no gap or overlap.
+    let header: Header = serde_json::from_slice(&text).map_err(|error| {
+        let reason = error.to_string();
+        source.invalid(format!("the safetensors header is damaged: {}", reason.escape_debug()))
+    })?;
+
+    let data_start = LENGTH_BYTES as u64 + length;
+    let data_bytes = header.data_len() as u64;
+    source.check_range(data_start, data_bytes, "the data")?;
+    let extra_bytes = source.len - data_start - data_bytes;
+    if extra_bytes > 0 {
+        return Err(source.invalid(format!("there are {extra_bytes} bytes after the last tensor")));
+    }
+
+    let mut listed: Vec<_> = header.tensors().into_iter().collect();
+    listed.sort_by(|(name, info), (other_name, other)| {
+        info.data_offsets.cmp(&other.data_offsets).then_with(|| name.cmp(other_name))
+    });
+    let mut tensors = Vec::new();
+    for (name, info) in listed {
+        let Some(&(_, dtype)) = DTYPES.iter().find(|(known, _)| *known == info.dtype) else {
+            let reason =
+                format!("tensor {name:?} has dtype {}, which is not supported", info.dtype);
+            return Err(source.invalid(reason));
+        };
+        let (start, _) = info.data_offsets;
+        let entry = Entry {
+            dtype,
+            shape: info.shape.clone(),
+            order: Order::RowMajor,
+            swaps: Vec::new(),
+            offset: data_start + start as u64,
+        };
+        source.check_entry(&entry)?;
+        tensors.push(TensorInfo::plain(name, entry, None));
+    }
+    let metadata = header.metadata().clone().unwrap_or_default().into_iter().collect();
+    Ok(Contents { tensors, metadata, zip: None })
+}
+
+/// Writes a whole file of plain tensors.
+pub(crate) fn write(path: &Path, archive: &Archive) -> Result<()> {
+    let tensors = plain_tensors(archive, EXTENSION, path)?;
+    let mut specs = Vec::new();
+    for &(name, tensor) in &tensors {
+        specs.push(TensorSpec::new(name, tensor.dtype(), tensor.shape()));
+    }
+    let mut writer = Writer::create(path, &specs, &archive.metadata)?;
+    for (name, tensor) in tensors {
+        writer.append(name, tensor)?;
+    }
+    writer.finish()
+}
+
+/// A plain tensor that a file is to hold.
+#[derive(Clone, Debug, PartialEq)]
+pub struct TensorSpec {
+    /// Its name in the file.
+    pub name: String,
+    /// The dtype of its elements.
+    pub dtype: DType,
+    /// Its shape.
+    pub shape: Vec<usize>,
+}
+
+impl TensorSpec {
+    /// A spec with these fields.
+    pub fn new(name: impl Into<String>, dtype: DType, shape: &[usize]) -> TensorSpec {
+        TensorSpec { name: name.into(), dtype, shape: shape.into() }
+    }
+
+    /// The bytes of its elements, or an error if the shape is too big for a tensor.
+    pub fn nbytes(&self) -> Result<usize> {
+        checked_bytes("save", &self.shape, self.dtype.itemsize())
+    }
+}
+
+/// The place of a tensor in a file that is being written.
+struct Slot {
+    dtype: DType,
+    /// The bytes that have yet to be written, counted from the start of the data.
+    unwritten: Range<u64>,
+}
+
+/// Writes a .safetensors file in pieces, so that it need not fit in memory.
+///
+/// The file appears at its path, whole, only on [`finish`](Self::finish).
+pub struct Writer {
+    file: AtomicFile,
+    data_start: u64,
+    slots: HashMap<String, Slot>,
+}
+
+impl Writer {
+    /// Starts a file for these tensors.
+    pub fn create(
+        path: impl AsRef<Path>,
+        tensors: &[TensorSpec],
+        metadata: &Metadata,
+    ) -> Result<Writer> {
+        let path = path.as_ref();
+        // The widest dtypes go first, which leaves every tensor aligned.
+        let mut tensors: Vec<&TensorSpec> = tensors.iter().collect();
+        tensors.sort_by_key(|tensor| Reverse(tensor.dtype.itemsize()));
+
+        let mut slots = HashMap::new();
+        let mut header = serde_json::Map::new();
+        let mut end = 0u64;
+        for tensor in tensors {
+            let TensorSpec { name, dtype, shape } = tensor;
+            let Some((file_dtype, _)) = DTYPES.iter().find(|(_, known)| known == dtype) else {
+                bail!(
+                    Type,
+                    "save: {}: safetensors cannot hold {name:?}, which is {dtype}; use .npz",
+                    path.display()
+                );
+            };
+            let start = end;
+            end = start.saturating_add(tensor.nbytes()? as u64).min(MAX_OFFSET);
+            if name == METADATA_KEY || slots.contains_key(name) {
+                bail!(Value, "save: {}: the name {name:?} is already taken", path.display());
+            }
+            slots.insert(name.clone(), Slot { dtype: *dtype, unwritten: start..end });
+            let entry = json!({"dtype": file_dtype, "shape": shape, "data_offsets": [start, end]});
+            header.insert(name.clone(), entry);
+        }
+        if !metadata.is_empty() {
+            header.insert(METADATA_KEY.into(), json!(metadata));
+        }
+
+        let mut text = serde_json::Value::Object(header).to_string().into_bytes();
+        let data_start = (LENGTH_BYTES + text.len()).next_multiple_of(64);
+        text.resize(data_start - LENGTH_BYTES, b' ');
+        let length = text.len() as u64;
+        check_header_length(length)
+            .map_err(|reason| error!(Value, "save: {}: {reason}", path.display()))?;
+
+        let file = AtomicFile::new(path)?;
+        let header_bytes = [&length.to_le_bytes(), text.as_slice()].concat();
+        file.file().write_all(&header_bytes).map_err(io_error(path))?;
+        Ok(Writer { file, data_start: data_start as u64, slots })
+    }
+
+    /// Adds elements, in row-major order, to those of a tensor.
+    pub fn append(&mut self, name: &str, elements: &Tensor) -> Result<()> {
+        let path = self.file.path();
+        let dtype = elements.dtype();
+        let bytes = elements.nbytes() as u64;
+        let has_room = |slot: &&mut Slot| {
+            slot.dtype == dtype && bytes <= slot.unwritten.end - slot.unwritten.start
+        };
+        let Some(slot) = self.slots.get_mut(name).filter(has_room) else {
+            bail!(
+                Value,
+                "save: {}: {name:?} has no room for {bytes} bytes of {dtype}",
+                path.display()
+            );
+        };
+        let mut file = self.file.file();
+        let position = self.data_start + slot.unwritten.start;
+        file.seek(SeekFrom::Start(position)).map_err(io_error(path))?;
+        write_elements(&mut file, elements, path)?;
+        slot.unwritten.start += bytes;
+        Ok(())
+    }
+
+    /// Puts the file in place. Every tensor must be complete.
+    pub fn finish(self) -> Result<()> {
+        for (name, slot) in &self.slots {
+            if !slot.unwritten.is_empty() {
+                bail!(Value, "save: {}: {name:?} is not complete", self.file.path().display());
+            }
+        }
+        self.file.commit()
+    }
+}

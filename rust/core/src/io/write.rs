@@ -1,0 +1,122 @@
+//! What every format's writer shares: replacing a file in one step, and writing elements.
+
+use crate::device::Device;
+use crate::error::{Result, io_error};
+use crate::runtime::host;
+use crate::tensor::Tensor;
+use std::fs::{self, File};
+use std::io::{ErrorKind, Write};
+use std::path::{Path, PathBuf};
+use tempfile::NamedTempFile;
+
+/// The start of the name of every temporary file and folder.
+pub(crate) const TEMPORARY_PREFIX: &str = ".ndrs-";
+/// The end of the name of an [`AtomicFile`] that has not been committed.
+pub(crate) const TEMPORARY_SUFFIX: &str = ".tmp";
+/// The most bytes that are gathered from a view, or fetched from a GPU, at a time.
+const PIECE_BYTES: usize = 1 << 25;
+
+/// A temporary file that takes the place of a path on `commit`, and is otherwise deleted.
+pub(crate) struct AtomicFile {
+    file: NamedTempFile,
+    path: PathBuf,
+}
+
+impl AtomicFile {
+    /// It has the mode of the file at `path`, or else the umask's. A symlink there is not followed.
+    pub fn new(path: &Path) -> Result<AtomicFile> {
+        let old = fs::symlink_metadata(path).ok().filter(|old| !old.is_symlink());
+        if let Some(old) = &old {
+            if old.is_dir() {
+                return Err(io_error(path)(ErrorKind::IsADirectory.into()));
+            }
+            if !old.is_file() {
+                bail!(Value, "save: {}: this is not a regular file", path.display());
+            }
+        }
+        let mut options = File::options();
+        options.write(true).create_new(true);
+        #[cfg(unix)]
+        {
+            // The old file may be private, so the new one is until it has been given the same mode.
+            let mode = if old.is_some() { 0o600 } else { 0o666 };
+            std::os::unix::fs::OpenOptionsExt::mode(&mut options, mode);
+        }
+        let file = tempfile::Builder::new()
+            .prefix(TEMPORARY_PREFIX)
+            .suffix(TEMPORARY_SUFFIX)
+            .make_in(folder_of(path), |name| options.open(name))
+            .map_err(io_error(path))?;
+        if let Some(old) = old {
+            file.as_file().set_permissions(old.permissions()).map_err(io_error(path))?;
+        }
+        Ok(AtomicFile { file, path: path.into() })
+    }
+
+    pub fn file(&self) -> &File {
+        self.file.as_file()
+    }
+
+    /// The path that the file will have.
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    pub fn commit(self) -> Result<()> {
+        let AtomicFile { file, path } = self;
+        let outcome = host::without_gil(|| {
+            // A power cut could lose the old file along with the new, so the new one must reach the
+            // disk first. With no old file there is nothing to lose, and no need to wait.
+            if path.exists() {
+                file.as_file().sync_all()?;
+            }
+            file.persist(&path)?;
+            Ok(())
+        });
+        outcome.map_err(io_error(&path))
+    }
+}
+
+/// Waits until a file's contents are on the disk.
+pub(crate) fn sync_file(path: &Path) -> Result<()> {
+    let file = File::options().append(true).open(path).map_err(io_error(path))?;
+    file.sync_all().map_err(io_error(path))
+}
+
+/// Whether anything has this path, even a broken symlink.
+pub(crate) fn is_taken(path: &Path) -> bool {
+    fs::symlink_metadata(path).is_ok()
+}
+
+/// The folder that a file is in.
+pub(crate) fn folder_of(path: &Path) -> &Path {
+    match path.parent() {
+        Some(folder) if !folder.as_os_str().is_empty() => folder,
+        _ => Path::new("."),
+    }
+}
+
+/// Whether a path ends in `ending`, in any letter case. `ending` must be in lower case.
+pub(crate) fn is_named(path: &Path, ending: &str) -> bool {
+    path.to_string_lossy().to_ascii_lowercase().ends_with(ending)
+}
+
+/// Writes a tensor's elements in row-major order. `path` is for errors.
+pub(crate) fn write_elements(to: &mut dyn Write, tensor: &Tensor, path: &Path) -> Result<()> {
+    let outermost_axis = tensor.shape().iter().position(|&extent| extent > 1);
+    if tensor.nbytes() > PIECE_BYTES
+        && let Some(axis) = outermost_axis
+    {
+        let extent = tensor.shape()[axis];
+        let step = (PIECE_BYTES / (tensor.nbytes() / extent)).max(1);
+        for start in (0..extent).step_by(step) {
+            let piece = tensor.narrow(axis, start, step.min(extent - start))?;
+            write_elements(to, &piece, path)?;
+        }
+        return Ok(());
+    }
+    let dense = tensor.to(Device::Cpu)?.contiguous()?;
+    host::without_gil_if_heavy(dense.nbytes(), || {
+        to.write_all(&dense.as_cpu_slice()?).map_err(io_error(path))
+    })
+}

@@ -1,0 +1,191 @@
+//! ZIP archives, for the formats that keep their tensors in one.
+
+use super::entry::{Compression, Entry, Member};
+use super::source::Source;
+use crate::error::{Error, Result, io_error};
+use crate::runtime::buffer::Buffer;
+use crate::runtime::fork::lock;
+use crate::runtime::{host, physical_memory};
+use crate::tensor::Tensor;
+use std::fmt::Display;
+use std::fs::File;
+use std::io::{self, BufWriter, Read, Write};
+use std::path::Path;
+use std::sync::Mutex;
+use zip::result::ZipError;
+use zip::write::SimpleFileOptions;
+use zip::{CompressionMethod, ZipArchive};
+
+/// Deflate cannot expand a byte to more than this many.
+const MAX_DEFLATE_RATIO: u64 = 1032;
+/// Where macOS's archiver keeps notes of its own.
+const MACOS_FOLDER: &str = "__MACOSX/";
+/// A little under what the format's 16 bits allow, to leave room for an extension.
+const MAX_NAME_BYTES: usize = 60_000;
+
+/// Whether a file starts with a member's header, or with the end of an empty archive.
+pub(crate) fn matches_magic(start: &[u8]) -> bool {
+    start.starts_with(b"PK\x03\x04") || start.starts_with(b"PK\x05\x06")
+}
+
+/// What an archive's directory says of a member.
+pub(crate) struct MemberInfo {
+    pub index: usize,
+    pub name: String,
+    pub compression: Compression,
+    /// Its size once decompressed.
+    pub size: u64,
+    /// Where its bytes start in the archive.
+    pub offset: u64,
+}
+
+impl MemberInfo {
+    /// The error for a member whose contents are wrong.
+    pub fn invalid(&self, source: &Source, reason: impl Display) -> Error {
+        source.invalid(format!("member {:?}: {reason}", self.name))
+    }
+}
+
+/// An archive that is open for reading.
+pub(crate) struct ZipReader(Mutex<ZipArchive<File>>);
+
+impl ZipReader {
+    /// Reads the archive's directory. `extension` names the format in an error.
+    pub fn open(source: &Source, extension: &str) -> Result<ZipReader> {
+        let file = source.file.try_clone().map_err(|error| source.read_error(error))?;
+        let archive = ZipArchive::new(file).map_err(|error| {
+            source.invalid(format!("the {extension} archive is cut off or damaged: {error}"))
+        })?;
+        Ok(ZipReader(Mutex::new(archive)))
+    }
+
+    pub fn comment(&self) -> Vec<u8> {
+        lock(&self.0).comment().into()
+    }
+
+    /// Calls `visit` with each member that is a file, and with its decompressed bytes.
+    ///
+    /// Sizes that the archive cannot hold, or that add up to more than this machine's memory, are
+    /// refused, so that a small file cannot cause a vast allocation.
+    pub fn for_each_member(
+        &self,
+        source: &Source,
+        mut visit: impl FnMut(&MemberInfo, &mut dyn Read) -> Result<()>,
+    ) -> Result<()> {
+        let mut archive = lock(&self.0);
+        let mut archived_bytes = 0u64;
+        let mut inflated_bytes = 0u64;
+        for index in 0..archive.len() {
+            let unreadable =
+                |error| source.invalid(format!("member {index} cannot be read: {error}"));
+            let mut file = archive.by_index(index).map_err(unreadable)?;
+            let name = file.name().map_err(unreadable)?.into_owned();
+            if name.ends_with('/') || name.starts_with(MACOS_FOLDER) {
+                continue;
+            }
+            let compression = if file.compression() == CompressionMethod::Stored {
+                Compression::Stored
+            } else {
+                Compression::Deflated
+            };
+            let offset = file.data_start().unwrap_or(0);
+            let member = MemberInfo { index, name, compression, size: file.size(), offset };
+
+            archived_bytes = archived_bytes.saturating_add(file.compressed_size());
+            let mut least_archived_size = member.size;
+            if compression == Compression::Deflated {
+                inflated_bytes = inflated_bytes.saturating_add(member.size);
+                least_archived_size /= MAX_DEFLATE_RATIO;
+            }
+            if archived_bytes > source.len || least_archived_size > file.compressed_size() {
+                return Err(member.invalid(source, "its size is more than the archive can hold"));
+            }
+            if inflated_bytes > physical_memory() as u64 {
+                let reason =
+                    "the decompressed size is past the limit, which is this machine's memory";
+                return Err(member.invalid(source, reason));
+            }
+            visit(&member, &mut file)?;
+        }
+        Ok(())
+    }
+
+    /// Reads the entry that a member ends with, and checks the member's checksum.
+    pub fn tensor(&self, source: &Source, entry: &Entry, member: Member) -> Result<Tensor> {
+        let buffer = Buffer::zeroed("load", entry.nbytes())?;
+        host::without_gil(|| {
+            // SAFETY: the buffer is new, so nothing else refers to it, and it is this many zeros.
+            let bytes = unsafe { std::slice::from_raw_parts_mut(buffer.ptr(), entry.nbytes()) };
+            self.read_member(member, bytes).map_err(|error| {
+                source.invalid(format!("member {} is damaged: {error}", member.index))
+            })?;
+            // SAFETY: the buffer has the entry's size, and was initialised from the start.
+            Ok(unsafe { entry.tensor_from_buffer(buffer) })
+        })
+    }
+
+    fn read_member(&self, member: Member, into: &mut [u8]) -> io::Result<()> {
+        let mut archive = lock(&self.0);
+        let mut file = archive.by_index(member.index)?;
+        io::copy(&mut file.by_ref().take(member.header_bytes), &mut io::sink())?;
+        file.read_exact(into)?;
+        // The checksum is compared when a read finds the end.
+        if file.read(&mut [0])? > 0 {
+            return Err(io::Error::other("it is longer than it says"));
+        }
+        Ok(())
+    }
+}
+
+/// Whether a member may have this name. Whoever unpacks an archive takes its names for paths, so
+/// none may lead out of the folder.
+pub(crate) fn is_safe_name(name: &str) -> bool {
+    let escapes = name.starts_with('/')
+        || name.split('/').any(|part| part == "..")
+        || name.contains(['\\', '\0']);
+    !escapes && !name.starts_with(MACOS_FOLDER) && name.len() <= MAX_NAME_BYTES
+}
+
+/// An archive that is being written.
+pub(crate) struct ZipWriter<'a> {
+    archive: zip::ZipWriter<BufWriter<&'a File>>,
+    compression: Compression,
+    /// For errors.
+    path: &'a Path,
+}
+
+impl<'a> ZipWriter<'a> {
+    pub fn new(file: &'a File, compression: Compression, path: &'a Path) -> ZipWriter<'a> {
+        ZipWriter { archive: zip::ZipWriter::new(BufWriter::new(file)), compression, path }
+    }
+
+    pub fn set_comment(&mut self, comment: String) -> Result<()> {
+        self.archive.set_comment(comment).map_err(write_error(self.path))
+    }
+
+    /// Starts a member, and returns where to write its bytes.
+    pub fn start_member(&mut self, name: &str) -> Result<&mut dyn Write> {
+        let options = SimpleFileOptions::default().large_file(true);
+        let options = match self.compression {
+            // An aligned member can be used in place when the archive is mapped.
+            Compression::Stored => {
+                options.compression_method(CompressionMethod::Stored).with_alignment(64)
+            }
+            Compression::Deflated => options.compression_method(CompressionMethod::Deflated),
+        };
+        self.archive.start_file(name, options).map_err(write_error(self.path))?;
+        Ok(&mut self.archive)
+    }
+
+    pub fn finish(self) -> Result<()> {
+        let mut file = self.archive.finish().map_err(write_error(self.path))?;
+        file.flush().map_err(io_error(self.path))
+    }
+}
+
+fn write_error(path: &Path) -> impl Fn(ZipError) -> Error {
+    move |error| match error {
+        ZipError::Io(error) => io_error(path)(error),
+        other => error!(Value, "save: {}: {other}", path.display()),
+    }
+}
