@@ -19,6 +19,7 @@ pub mod lookup;
 pub mod math;
 pub mod matmul;
 pub mod narrow;
+pub mod normalise;
 pub mod packed;
 pub mod pick;
 pub mod random;

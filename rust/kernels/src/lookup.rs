@@ -2,6 +2,17 @@
 
 use crate::{Isa, Kernel, Run};
 
+/// The bytes 0 to 255 in order, on which a function is run to make its table.
+pub static EVERY_BYTE: [u8; 256] = {
+    let mut bytes = [0; 256];
+    let mut index = 0;
+    while index < 256 {
+        bytes[index] = index as u8;
+        index += 1;
+    }
+    bytes
+};
+
 /// About how long a look-up takes, where a vector addition is 1.
 pub fn cost(width: usize, banked: bool, isa: Isa) -> usize {
     match width {

@@ -31,6 +31,10 @@ vector! {
         let codes = _mm256_cvtepi32_ps(_mm256_and_si256(moved, _mm256_set1_epi32(15)));
         _mm256_fmadd_ps(codes, scale, _mm256_mul_ps(scale, _mm256_set1_ps(-8.0)))
     };
+    shuffle_windows(from, windows, picks) = {
+        let bytes = _mm256_loadu2_m128i(from.offset(windows[1]).cast(), from.offset(windows[0]).cast());
+        _mm256_castsi256_ps(_mm256_shuffle_epi8(bytes, _mm256_castps_si256(picks)))
+    };
     loads(from) {
         load_f32 = _mm256_loadu_ps(from.cast());
         load_f16 = _mm256_cvtph_ps(_mm_loadu_si128(from.cast()));
@@ -62,6 +66,10 @@ vector! {
             let chosen = _mm256_blendv_ps(_mm256_castsi256_ps(rounded), quiet, nan);
             let top = _mm256_srli_epi32::<16>(_mm256_castps_si256(chosen));
             put!(to, halves!(_mm_packus_epi32, top), STREAM)
+        };
+        store_bf16_ties_away = {
+            let rounded = _mm256_add_epi32(_mm256_castps_si256(v), _mm256_set1_epi32(0x8000));
+            put!(to, halves!(_mm_packus_epi32, _mm256_srli_epi32::<16>(rounded)), STREAM)
         };
         // Only the top needs a clamp: NaN and all that is too low convert to i32::MIN.
         store_u8 = {
@@ -95,10 +103,13 @@ vector! {
         div = _mm256_div_ps(a, b);
         at_most = _mm256_min_ps(b, a);
         at_least = _mm256_max_ps(b, a);
+        or_bits = _mm256_or_ps(a, b);
         or_nan = _mm256_blendv_ps(a, b, _mm256_cmp_ps::<_CMP_UNORD_Q>(b, b));
     }
     unary(x) {
         in_i4_order = x;
+        widen_integer_bits = _mm256_cvtepi32_ps(_mm256_castps_si256(x));
+        widen_f16_bits = _mm256_cvtph_ps(halves!(_mm_packus_epi32, _mm256_castps_si256(x)));
         neg = _mm256_xor_ps(x, _mm256_set1_ps(-0.0));
         abs = _mm256_andnot_ps(_mm256_set1_ps(-0.0), x);
         sqrt = _mm256_sqrt_ps(x);

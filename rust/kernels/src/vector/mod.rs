@@ -85,9 +85,20 @@ pub(crate) trait Vector: Copy {
     unsafe fn load_i4(from: *const u8, scale: Self) -> Self;
     unsafe fn in_i4_order(self) -> Self;
 
+    /// Fills each four lanes from the 16 bytes that start at the next of `windows` past `from`. Each
+    /// byte of `picks` is an index into those 16, or 0x80 for a zero. The lanes hold bits, not numbers.
+    unsafe fn shuffle_windows(from: *const u8, windows: &[isize], picks: Self) -> Self;
+    unsafe fn or_bits(self, other: Self) -> Self;
+    /// The value of the integer, below 2³¹, whose bits each lane holds.
+    unsafe fn widen_integer_bits(self) -> Self;
+    /// The value of the float16 whose bits each lane holds, with zeros above them.
+    unsafe fn widen_f16_bits(self) -> Self;
+
     unsafe fn store_f32<const STREAM: bool>(self, to: *mut u8);
     unsafe fn store_f16<const STREAM: bool>(self, to: *mut u8);
     unsafe fn store_bf16<const STREAM: bool>(self, to: *mut u8);
+    /// A cheaper `store_bf16`, which rounds a tie away from zero and may lose a NaN.
+    unsafe fn store_bf16_ties_away<const STREAM: bool>(self, to: *mut u8);
     unsafe fn store_u8<const STREAM: bool>(self, to: *mut u8);
     unsafe fn store_i8<const STREAM: bool>(self, to: *mut u8);
     /// It saturates. The vector forms add 2²⁰ times the value's power of two, or that of the least normal
@@ -132,6 +143,7 @@ macro_rules! vector {
      splat($value:ident) = $splat:expr;
      mul_add($p:ident, $q:ident, $r:ident) = $fused:expr;
      load_i4($codes:ident, $scale:ident) = $decoded:expr;
+     shuffle_windows($origin:ident, $windows:ident, $picks:ident) = $shuffled:expr;
      loads($from:ident) { $($load:ident = $loaded:expr;)+ }
      stores($v:ident, $to:ident, $stream:ident) { $($store:ident = $stored:expr;)+ }
      binary($a:ident, $b:ident) { $($binary:ident = $combined:expr;)+ }
@@ -148,6 +160,8 @@ macro_rules! vector {
             unsafe fn mul_add(self, Self($q): Self, Self($r): Self) -> Self { let $p = self.0; Self($fused) }
             #[inline(always)]
             unsafe fn load_i4($codes: *const u8, Self($scale): Self) -> Self { Self($decoded) }
+            #[inline(always)]
+            unsafe fn shuffle_windows($origin: *const u8, $windows: &[isize], Self($picks): Self) -> Self { Self($shuffled) }
             $(#[inline(always)]
             unsafe fn $load($from: *const u8) -> Self { Self($loaded) })+
             $(#[inline(always)]
