@@ -1,6 +1,8 @@
-//! The CPU executor.
+//! The CPU executor: chooses how to run a planned loop.
 
+mod by_rows;
 mod lower;
+mod map;
 mod reduce;
 mod scratch;
 mod steps;
@@ -9,19 +11,15 @@ mod tile;
 mod tiled_loop;
 mod worker;
 
+pub(crate) use by_rows::run_by_rows;
+
 use crate::error::Result;
 use crate::explain::Execution;
 use crate::plan::Loop;
-use crate::runtime::{self, pool};
-use reduce::{Reducer, Reduction};
-use std::ops::Range;
+use crate::runtime;
+use reduce::Reduction;
 use table::Table;
-use tile::Grid;
 use tiled_loop::TiledLoop;
-use worker::Worker;
-
-/// Loops that share rows take turns on blocks of about this many elements, which stay in the cache.
-const ROW_BLOCK: usize = 1 << 13;
 
 /// Runs one loop.
 ///
@@ -30,130 +28,29 @@ const ROW_BLOCK: usize = 1 << 13;
 /// The operands are in main memory, keep L2 and S4, and are claimed (S2).
 pub(crate) unsafe fn run(task: &Loop) -> Result<Execution> {
     let isa = runtime::isa()?;
-    // SAFETY: the caller's promise.
-    let (threads, method) = unsafe {
-        if let Some(reduce) = task.reduce {
-            let finish = finish_loop(task);
-            (Reduction::new(task, reduce, finish.as_ref(), isa).run(task.work())?, "reduce")
-        } else if let Some(table) = Table::new(task, isa)? {
-            (map(&table.tiled_loop(isa), task.work()), "table")
-        } else {
-            let tiled = TiledLoop::new(task, isa);
-            let method = match (tiled.steps.chain.is_empty(), tiled.steps.each_run.is_empty()) {
-                (false, _) => "registers",
-                (true, false) => "kernels",
-                (true, true) => "copy",
-            };
-            (map(&tiled, task.work()), method)
-        }
+    let ran_as = |method, threads| Ok(Execution { isa: isa.name(), threads, method });
+
+    if let Some(reduce) = task.reduce {
+        let finish = by_rows::finish_loop(task);
+        let reduction = Reduction::new(task, reduce, finish.as_ref(), isa);
+        // SAFETY: the reduction touches only the loop's operands, which are claimed.
+        return ran_as("reduce", unsafe { reduction.run(task.work()) }?);
+    }
+
+    // SAFETY: the inputs, which building a table reads, are claimed.
+    if let Some(table) = unsafe { Table::new(task, isa) } {
+        // SAFETY: the look-up touches the loop's claimed operands, and the table, which outlives it.
+        return ran_as("table", unsafe { map::run(&table.tiled_loop(isa), task.work()) });
+    }
+
+    let tiled = TiledLoop::new(task, isa);
+    let method = if !tiled.steps.chain.is_empty() {
+        "registers"
+    } else if !tiled.steps.each_run.is_empty() {
+        "kernels"
+    } else {
+        "copy"
     };
-    Ok(Execution { isa: isa.name(), threads, method })
-}
-
-fn finish_loop<'a>(task: &Loop<'a>) -> Option<Loop<'a>> {
-    let results = task.plan.operands.last()?.distinct(&task.plan.shape);
-    Reduction::finish_loop(task.reduce?, results)
-}
-
-/// Runs a tiled loop that has no reduction, and returns the number of threads used.
-unsafe fn map(tiled: &TiledLoop, work: usize) -> usize {
-    let grid = Grid::over_kept(tiled.plan, tiled.tile);
-    let tiles = grid.len();
-    let threads = pool::threads_for(tiles, work);
-    pool::for_each(threads, tiles, &|tiles| {
-        let (mut worker, mut at) = (Worker::new(tiled), tiled.origin());
-        grid.seek(&mut at, tiles.start);
-        for _ in tiles {
-            let (rows, cols) = tiled.extent(&at, tiled.plan.rows());
-            // SAFETY: the caller claimed the operands, and the ranges share no tile.
-            unsafe { worker.tile(&at, rows, cols, |_, _| ()) };
-            grid.advance(&mut at);
-        }
-        worker.flush();
-    });
-    threads
-}
-
-/// Runs loops that were planned by rows, a block of rows at a time.
-///
-/// # Safety
-///
-/// As [`run`], except that a loop may read from an earlier loop's output in the same row.
-pub(crate) unsafe fn run_by_rows(tasks: &[Loop]) -> Result<Execution> {
-    #[allow(clippy::large_enum_variant)]
-    enum Stage<M, R> {
-        Map(M),
-        Reduce(R),
-    }
-    let isa = runtime::isa()?;
-    let finishes: Vec<_> = tasks.iter().map(finish_loop).collect();
-    let stages: Vec<_> = (tasks.iter().zip(&finishes))
-        .map(|(task, finish)| match task.reduce {
-            Some(reduce) => Stage::Reduce(Reduction::new(task, reduce, finish.as_ref(), isa)),
-            None => Stage::Map(TiledLoop::new(task, isa)),
-        })
-        .collect();
-    let rows = tasks[0].plan.size() / tasks[0].plan.cols();
-    let block = ROW_BLOCK.div_ceil(tasks.iter().map(|task| task.plan.cols()).max().unwrap_or(1));
-    let blocks = rows.div_ceil(block);
-    let threads =
-        pool::threads_for(blocks, tasks.iter().map(Loop::work).fold(0, usize::saturating_add));
-    pool::for_each(threads, blocks, &|blocks| {
-        let mut workers: Vec<_> = (stages.iter())
-            .map(|stage| match stage {
-                Stage::Map(tiled) => Stage::Map(Worker::new(tiled)),
-                Stage::Reduce(reduction) => Stage::Reduce(Reducer::new(reduction)),
-            })
-            .collect();
-        for first in blocks.map(|index| index * block) {
-            for worker in &mut workers {
-                let rows = first..rows.min(first + block);
-                // SAFETY: the caller's promise. This thread alone has these rows, and it has already
-                // run the earlier loops on them.
-                unsafe {
-                    match worker {
-                        Stage::Map(worker) => {
-                            let tiled = worker.tiled;
-                            each_tile(tiled, rows, |at, end| {
-                                let (rows, cols) = tiled.extent(at, end);
-                                worker.tile(at, rows, cols, |_, _| ());
-                            });
-                            worker.flush();
-                        }
-                        Stage::Reduce(reducer) => {
-                            each_tile(reducer.worker.tiled, rows, |at, end| {
-                                reducer.reduce_tile(at, end)
-                            });
-                            reducer.worker.flush();
-                        }
-                    }
-                }
-            }
-        }
-    });
-    Ok(Execution { isa: isa.name(), threads, method: "rows" })
-}
-
-/// Visits the corner and the last row of each tile of results in some rows, which are numbered
-/// across all the axes but the columns.
-fn each_tile(
-    tiled: &TiledLoop,
-    mut rows: Range<usize>,
-    mut visit: impl FnMut(&mut [usize], usize),
-) {
-    let (plan, mut at) = (tiled.plan, tiled.origin());
-    let last = at.len() - 1;
-    while !rows.is_empty() {
-        let mut rest = rows.start;
-        for axis in (0..last).rev() {
-            (at[axis], rest) = (rest % plan.shape[axis], rest / plan.shape[axis]);
-        }
-        let end = plan.rows().min(at[last - 1] + rows.len().min(tiled.tile.rows));
-        rows.start += end - at[last - 1];
-        for col in (0..if plan.tile_reduced().1 { 1 } else { plan.cols() }).step_by(tiled.tile.cols)
-        {
-            at[last] = col;
-            visit(&mut at, end);
-        }
-    }
+    // SAFETY: the tiled loop's operands are the loop's own, which are claimed.
+    ran_as(method, unsafe { map::run(&tiled, task.work()) })
 }

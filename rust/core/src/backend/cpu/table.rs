@@ -3,14 +3,13 @@
 //! Such an input has 256 values. If the other inputs vary only by channel, the program is run once
 //! on all 256 for each channel, which is exact whatever it computes.
 
+use super::map;
 use super::steps::{Sink, Step, Temp};
 use super::tile::Tile;
 use super::tiled_loop::TiledLoop;
 use crate::dtype::DType;
-use crate::error::Result;
-use crate::layout::AxisSet;
+use crate::layout::{AxisSet, Strides};
 use crate::plan::{Loop, Operand, Plan};
-use crate::runtime::buffer::Buffer;
 use ndrs_kernels::{Isa, lookup};
 use smallvec::smallvec;
 
@@ -18,30 +17,23 @@ const MAX_CHANNELS: usize = 16;
 /// Building a table must be a small part of the work.
 const USES_PER_ENTRY: usize = 16;
 
-static BYTES: [u8; 256] = {
-    let (mut bytes, mut i) = ([0; 256], 0);
-    while i < 256 {
-        bytes[i] = i as u8;
-        i += 1;
-    }
-    bytes
-};
-
 /// Where each channel's entries start.
 static BASES: [u16; MAX_CHANNELS] = {
-    let (mut bases, mut i) = ([0; MAX_CHANNELS], 0);
-    while i < MAX_CHANNELS {
-        bases[i] = 256 * i as u16;
-        i += 1;
+    let mut bases = [0; MAX_CHANNELS];
+    let mut channel = 0;
+    while channel < MAX_CHANNELS {
+        bases[channel] = 256 * channel as u16;
+        channel += 1;
     }
     bases
 };
 
 pub(super) struct Table {
-    /// The operands are the index, the table, the bases if `banked`, and the output.
+    /// The operands are the index, the table, the bases if it is banked, and the output.
     plan: Plan,
-    banked: bool,
-    _entries: Buffer,
+    /// Whether the channel changes within a run, so that each element needs its channel's base.
+    is_banked: bool,
+    _entries: Vec<u8>,
 }
 
 impl Table {
@@ -50,90 +42,123 @@ impl Table {
     /// # Safety
     ///
     /// The loop's inputs are claimed.
-    pub unsafe fn new(task: &Loop, isa: Isa) -> Result<Option<Table>> {
-        let Some((index, channel)) = Table::roles(task, isa) else { return Ok(None) };
-        let (plan, output) = (&task.plan, &task.plan.operands[task.inputs]);
-        let (channels, width) =
-            (channel.map_or(1, |axis| plan.shape[axis]), output.dtype.itemsize() as isize);
-        let entries = Buffer::uninit("table", channels * 256 * width as usize)?;
-        let address = entries.ptr().expose_provenance();
-
-        let mut operands = plan.operands.clone();
-        for operand in &mut operands {
-            operand.strides = smallvec![channel.map_or(0, |axis| operand.strides[axis]), 0];
-        }
-        operands[index] = Operand {
-            address: BYTES.as_ptr().expose_provenance(),
-            strides: smallvec![0, 1],
-            ..operands[index]
-        };
-        operands[task.inputs] =
-            Operand { address, strides: smallvec![256 * width, width], ..*output };
-        let all_values =
-            Plan { shape: smallvec![channels, 256], reduced: AxisSet::default(), operands };
-        let all_values = Loop { plan: all_values, stores: task.stores.clone(), ..*task };
-        // SAFETY: the caller's promise, and the index and the output are this function's own.
-        unsafe { super::map(&TiledLoop::new(&all_values, isa), 0) };
-
-        let per_channel = |address, stride: isize, dtype| {
-            let strides =
-                (0..plan.shape.len()).map(|axis| if Some(axis) == channel { stride } else { 0 });
-            Operand { address, strides: strides.collect(), dtype }
-        };
-        let table = per_channel(address, 256 * width, output.dtype);
-        let banked = !Tile::new(plan).is_uniform(&table);
-        let mut operands = smallvec![plan.operands[index].clone(), table, output.clone()];
-        if banked {
-            let bases = per_channel(BASES.as_ptr().expose_provenance(), 2, DType::U16);
-            operands = smallvec![
-                plan.operands[index].clone(),
-                per_channel(address, 0, output.dtype),
-                bases,
-                output.clone()
-            ];
-        }
-        Ok(Some(Table {
-            plan: Plan { operands, shape: plan.shape.clone(), ..*plan },
-            banked,
-            _entries: entries,
-        }))
-    }
-
-    /// The input that is the index, and the axis that is the channel.
-    fn roles(task: &Loop, isa: Isa) -> Option<(usize, Option<usize>)> {
-        let (plan, inputs) = (&task.plan, &task.plan.operands[..task.inputs]);
-        if plan.size() < 256 * USES_PER_ENTRY || task.reduce.is_some() || task.stores.len() != 1 {
+    pub unsafe fn new(task: &Loop, isa: Isa) -> Option<Table> {
+        let plan = &task.plan;
+        if !is_worth_building(plan, 1) || task.reduce.is_some() || task.stores.len() != 1 {
             return None;
         }
-        let index = (0..inputs.len()).max_by_key(|&input| inputs[input].distinct(&plan.shape))?;
-        let others = || inputs.iter().enumerate().filter(|&(input, _)| input != index);
-        let mut varying = (0..plan.shape.len())
-            .filter(|&axis| others().any(|(_, other)| other.strides[axis] != 0));
-        let channel = varying.next();
-        let channels = channel.map_or(1, |axis| plan.shape[axis]);
-        let banked = others().any(|(_, other)| !Tile::new(plan).is_uniform(other));
-        let is_eligible = inputs[index].dtype.itemsize() == 1
-            && task.program.cost()
-                >= lookup::cost(plan.operands[task.inputs].dtype.itemsize(), banked, isa)
-            && !Tile::new(plan).is_uniform(&inputs[index])
-            && varying.next().is_none()
-            && channels <= MAX_CHANNELS
-            && plan.size() >= channels * 256 * USES_PER_ENTRY;
-        is_eligible.then_some((index, channel))
+        let index = largest_input(task)?;
+        let tile = Tile::new(plan);
+        if plan.operands[index].dtype.itemsize() != 1 || tile.is_uniform(&plan.operands[index]) {
+            return None;
+        }
+
+        let others =
+            || (0..task.inputs).filter(|&input| input != index).map(|input| &plan.operands[input]);
+        let mut varying_axes =
+            (0..plan.shape.len()).filter(|&axis| others().any(|other| other.strides[axis] != 0));
+        let channel_axis = varying_axes.next();
+        let channels = channel_axis.map_or(1, |axis| plan.shape[axis]);
+        if varying_axes.next().is_some() || channels > MAX_CHANNELS {
+            return None;
+        }
+
+        let output = &plan.operands[task.inputs];
+        let width = output.dtype.itemsize();
+        let is_banked = others().any(|other| !tile.is_uniform(other));
+        if !is_worth_building(plan, channels)
+            || task.program.cost() < lookup::cost(width, is_banked, isa)
+        {
+            return None;
+        }
+
+        // SAFETY: the inputs are claimed, the index has 8 bits, and the others vary only by channel.
+        let entries = unsafe { tabulate(task, index, channel_axis, isa) };
+        let per_channel = |start: *const u8, stride: usize, dtype: DType| {
+            let mut strides = Strides::from_elem(0, plan.shape.len());
+            if let Some(axis) = channel_axis {
+                strides[axis] = stride as isize;
+            }
+            Operand { address: start.expose_provenance(), strides, dtype }
+        };
+        let index = plan.operands[index].clone();
+        let operands = if is_banked {
+            let table = per_channel(entries.as_ptr(), 0, output.dtype);
+            let bases = per_channel(BASES.as_ptr().cast(), size_of::<u16>(), DType::U16);
+            smallvec![index, table, bases, output.clone()]
+        } else {
+            let table = per_channel(entries.as_ptr(), 256 * width, output.dtype);
+            smallvec![index, table, output.clone()]
+        };
+        let plan = Plan { operands, shape: plan.shape.clone(), reduced: plan.reduced };
+        Some(Table { plan, is_banked, _entries: entries })
     }
 
+    /// The loop that does the look-ups.
     pub fn tiled_loop(&self, isa: Isa) -> TiledLoop<'_> {
-        let inputs = self.plan.operands.len() - 1;
-        let mut tiled = TiledLoop::unlowered(&self.plan, inputs, 1, isa);
-        let width = self.plan.operands[inputs].dtype.itemsize();
-        let kernel = if self.banked { lookup::banked(width) } else { lookup::single(width, isa) };
-        let buffered = tiled.sinks[0] != Sink::Dense;
-        tiled.steps.temps.extend(buffered.then_some(Temp::Run(width)));
-        let out = inputs + usize::from(buffered);
-        tiled.steps.copies.push(buffered.then_some(out));
+        let output = self.plan.operands.len() - 1;
+        let width = self.plan.operands[output].dtype.itemsize();
+        let kernel =
+            if self.is_banked { lookup::banked(width) } else { lookup::single(width, isa) };
         let kernel = kernel.expect("every numeric width has a look-up");
+
+        let mut tiled = TiledLoop::unlowered(&self.plan, output, 1, isa);
+        let mut out = output;
+        if tiled.sinks[0] == Sink::Dense {
+            tiled.steps.copies.push(None);
+        } else {
+            // The results go to a buffer, whose slot follows the operands', and are copied from there.
+            out += 1;
+            tiled.steps.temps.push(Temp::Run(width));
+            tiled.steps.copies.push(Some(out));
+        }
         tiled.steps.each_run.push(Step::Kernel { kernel, out, args: [0, 1, 2], once: false });
         tiled.widen_tile();
         tiled
     }
+}
+
+/// The input with the most elements of its own.
+pub(super) fn largest_input(task: &Loop) -> Option<usize> {
+    (0..task.inputs).max_by_key(|&input| task.plan.operands[input].distinct(&task.plan.shape))
+}
+
+/// Whether a loop is long enough to repay a table for this many channels.
+pub(super) fn is_worth_building(plan: &Plan, channels: usize) -> bool {
+    plan.size() >= channels * 256 * USES_PER_ENTRY
+}
+
+/// The loop's one result for each channel and each value of input `index`, channel by channel.
+///
+/// # Safety
+///
+/// The loop's inputs are claimed. Input `index` has 8 bits, and the others vary along `channel_axis`
+/// alone.
+pub(super) unsafe fn tabulate(
+    task: &Loop,
+    index: usize,
+    channel_axis: Option<usize>,
+    isa: Isa,
+) -> Vec<u8> {
+    debug_assert!(task.stores.len() == 1 && task.plan.operands[index].dtype.itemsize() == 1);
+    let channels = channel_axis.map_or(1, |axis| task.plan.shape[axis]);
+    let width = task.plan.operands[task.inputs].dtype.itemsize();
+    let mut entries = vec![0u8; channels * 256 * width];
+
+    let mut operands = task.plan.operands.clone();
+    for operand in &mut operands {
+        let channel_stride = channel_axis.map_or(0, |axis| operand.strides[axis]);
+        operand.strides = smallvec![channel_stride, 0];
+    }
+    operands[index].address = lookup::EVERY_BYTE.as_ptr().expose_provenance();
+    operands[index].strides = smallvec![0, 1];
+    operands[task.inputs].address = entries.as_mut_ptr().expose_provenance();
+    operands[task.inputs].strides = smallvec![256 * width as isize, width as isize];
+
+    let plan = Plan { shape: smallvec![channels, 256], reduced: AxisSet::default(), operands };
+    let every_value = Loop { plan, stores: task.stores.clone(), ..*task };
+    // SAFETY: the index is a static and the output is `entries`, each of the plan's size. The other
+    // inputs are claimed, and are read only along their channels.
+    unsafe { map::run(&TiledLoop::new(&every_value, isa), 0) };
+    entries
 }
