@@ -3,6 +3,7 @@
 mod by_rows;
 mod lower;
 mod map;
+mod normalise;
 mod reduce;
 mod scratch;
 mod steps;
@@ -17,6 +18,7 @@ use crate::error::Result;
 use crate::explain::Execution;
 use crate::plan::Loop;
 use crate::runtime;
+use normalise::Normalisation;
 use reduce::Reduction;
 use table::Table;
 use tiled_loop::TiledLoop;
@@ -35,6 +37,12 @@ pub(crate) unsafe fn run(task: &Loop) -> Result<Execution> {
         let reduction = Reduction::new(task, reduce, finish.as_ref(), isa);
         // SAFETY: the reduction touches only the loop's operands, which are claimed.
         return ran_as("reduce", unsafe { reduction.run(task.work()) }?);
+    }
+
+    // SAFETY: the inputs, whose constants planning the kernel reads, are claimed.
+    if let Some(normalisation) = unsafe { Normalisation::new(task, isa) } {
+        // SAFETY: the kernel touches only the loop's operands, which are claimed.
+        return ran_as("normalise", unsafe { normalisation.run() });
     }
 
     // SAFETY: the inputs, which building a table reads, are claimed.
