@@ -14,145 +14,31 @@ use std::time::{Duration, Instant};
 
 /// A thread is worth waking for this many bytes of work.
 const BYTES_PER_THREAD: usize = 1 << 19;
-/// More tasks than threads let the quick ones take over from a slow one.
+/// More tasks than threads let the quick threads take over from a slow one.
 const TASKS_PER_THREAD: usize = 6;
-
-/// Waking a thread takes longer than many ops do, so one that has nothing to do spins this long first.
+/// Waking a thread takes longer than many ops do, so an idle thread spins this long before it sleeps.
 const SPIN: Duration = Duration::from_micros(100);
-
-#[derive(Default)]
-struct Board {
-    /// A job, once for each helper that it wants.
-    seats: Vec<Arc<Job>>,
-    helpers: usize,
-    asleep: usize,
-}
-
-#[derive(Default)]
-struct Pool {
-    board: Mutex<Board>,
-    /// Whether there are seats. Spinning helpers read it without the lock.
-    open: AtomicBool,
-    posted: Condvar,
-}
 
 static POOL: PerProcess<Pool> = PerProcess::new();
 
-/// Spins until `done`, and says whether that came in time.
-fn spin_until(done: impl Fn() -> bool) -> bool {
-    let start = Instant::now();
-    while !done() {
-        if start.elapsed() > SPIN {
-            return false;
-        }
-        (0..8).for_each(|_| std::hint::spin_loop());
-    }
-    true
-}
-
-impl Pool {
-    /// The life of a helper.
-    fn serve(&self, number: usize) {
-        loop {
-            let awake = spin_until(|| self.open.load(Relaxed));
-            let mut board = lock(&self.board);
-            if !awake {
-                board.asleep += 1;
-                board = self
-                    .posted
-                    .wait_while(board, |board| board.seats.is_empty())
-                    .unwrap_or_else(PoisonError::into_inner);
-                board.asleep -= 1;
-            }
-            let seat = board.seats.pop();
-            self.open.store(!board.seats.is_empty(), Relaxed);
-            drop(board);
-            seat.inspect(|job| {
-                job.help((1 + number % (job.threads - 1)) * job.claimed.len() / job.threads)
-            });
-        }
-    }
-
-    /// Asks for helpers. If the system will not start them, the caller does all the work.
-    fn post(&'static self, job: &Arc<Job>) {
-        let (mut board, wanted) = (lock(&self.board), job.threads - 1);
-        for number in board.helpers..wanted {
-            if std::thread::Builder::new()
-                .name(format!("ndrs-{number}"))
-                .spawn(move || self.serve(number))
-                .is_err()
-            {
-                break;
-            }
-            board.helpers += 1;
-        }
-        board.seats.extend(std::iter::repeat_n(job, wanted).cloned());
-        let sleepers =
-            board.seats.len().saturating_sub(board.helpers - board.asleep).min(board.asleep);
-        drop(board);
-        self.open.store(true, Relaxed);
-        (0..sleepers).for_each(|_| self.posted.notify_one());
-    }
-
-    fn withdraw(&self, job: &Arc<Job>) {
-        let mut board = lock(&self.board);
-        board.seats.retain(|seat| !Arc::ptr_eq(seat, job));
-        self.open.store(!board.seats.is_empty(), Relaxed);
-    }
+thread_local! {
+    /// Whether this thread's next job runs backwards. It alternates, because an op usually reads
+    /// what the last one touched, and the end of that is the part that is still in the cache.
+    static BACKWARDS: Cell<bool> = const { Cell::new(false) };
 }
 
 /// The threads to use for `items` independent pieces of work that move `bytes` in all.
 pub(crate) fn threads_for(items: usize, bytes: usize) -> usize {
-    (bytes / BYTES_PER_THREAD).min(items).min(super::num_threads().unwrap_or(1)).max(1)
+    if is_small(bytes) {
+        return 1;
+    }
+    let available = super::num_threads().unwrap_or(1);
+    (bytes / BYTES_PER_THREAD).min(items).clamp(1, available)
 }
 
-/// Whether work of this many bytes is too little to share.
+/// Whether work of this many bytes is too little to share between threads.
 pub(crate) fn is_small(bytes: usize) -> bool {
     bytes < 2 * BYTES_PER_THREAD
-}
-
-type Work<'a> = dyn Fn(Range<usize>) + Sync + 'a;
-
-struct Job {
-    /// Valid while any task is unfinished.
-    work: *const Work<'static>,
-    items: usize,
-    threads: usize,
-    /// Whether each thread's share is done from its last task to its first.
-    backwards: bool,
-    claimed: Box<[AtomicBool]>,
-    unfinished: AtomicUsize,
-    caller: std::thread::Thread,
-    panic: Mutex<Option<Box<dyn Any + Send>>>,
-}
-
-// SAFETY: `work` points at something `Sync`, and the other fields are `Send` and `Sync`.
-unsafe impl Send for Job {}
-// SAFETY: as above.
-unsafe impl Sync for Job {}
-
-impl Job {
-    /// Runs unclaimed tasks, starting from this thread's own share. That keeps a thread on the same
-    /// part of a tensor from one op to the next, and so in its own cache.
-    fn help(&self, first: usize) {
-        let (tasks, share) = (self.claimed.len(), self.claimed.len() / self.threads);
-        for task in (first..tasks).chain((0..first).rev()) {
-            if self.claimed[task].load(Relaxed) || self.claimed[task].swap(true, Relaxed) {
-                continue;
-            }
-            let task = if self.backwards { task + share - 1 - 2 * (task % share) } else { task };
-            let edge = |task: usize| (self.items as u128 * task as u128 / tasks as u128) as usize;
-            // SAFETY: this task is unfinished, so `for_each` has not returned.
-            let work = unsafe { &*self.work };
-            if let Err(panic) = catch_unwind(AssertUnwindSafe(|| work(edge(task)..edge(task + 1))))
-            {
-                *lock(&self.panic) = Some(panic);
-            }
-            if self.unfinished.fetch_sub(1, AcqRel) == 1 && first != 0 {
-                self.caller.unpark();
-            }
-        }
-    }
 }
 
 /// Calls `work` on ranges that tile `0..items`, from up to `threads` threads.
@@ -162,10 +48,9 @@ pub(crate) fn for_each(threads: usize, items: usize, work: &Work<'_>) {
         return work(0..items);
     }
     let tasks = threads * TASKS_PER_THREAD.min(items / threads);
-    // An op usually reads what the last one touched, whose end is the part that is still in the cache.
-    thread_local!(static BACKWARDS: Cell<bool> = const { Cell::new(false) });
     let job = Arc::new(Job {
-        // SAFETY: only the lifetime changes, and this function outlasts every use.
+        // SAFETY: only the lifetime changes. `work` is called only for an unfinished task, and this
+        // function does not return until there is none.
         work: unsafe { std::mem::transmute::<*const Work<'_>, *const Work<'static>>(work) },
         items,
         threads,
@@ -177,12 +62,161 @@ pub(crate) fn for_each(threads: usize, items: usize, work: &Work<'_>) {
     });
     let pool = POOL.get();
     pool.post(&job);
-    job.help(0);
+    job.run_tasks(CALLER_SHARE);
     pool.withdraw(&job);
     while !spin_until(|| job.unfinished.load(Acquire) == 0) {
         std::thread::park();
     }
     if let Some(panic) = lock(&job.panic).take() {
         resume_unwind(panic);
+    }
+}
+
+/// Spins until `done` holds, and returns false if [`SPIN`] runs out first.
+fn spin_until(done: impl Fn() -> bool) -> bool {
+    let start = Instant::now();
+    while !done() {
+        if start.elapsed() > SPIN {
+            return false;
+        }
+        for _ in 0..8 {
+            std::hint::spin_loop();
+        }
+    }
+    true
+}
+
+#[derive(Default)]
+struct Queue {
+    /// Each job that wants helpers, once for each helper that it wants.
+    pending_jobs: Vec<Arc<Job>>,
+    /// The helper threads that have been started.
+    helpers: usize,
+    /// The helpers that are waiting on `Pool::posted`.
+    asleep: usize,
+}
+
+#[derive(Default)]
+struct Pool {
+    queue: Mutex<Queue>,
+    /// Whether the queue has pending jobs. Spinning helpers read this without the lock.
+    has_jobs: AtomicBool,
+    posted: Condvar,
+}
+
+impl Pool {
+    /// The main loop of helper thread `number`.
+    fn serve(&self, number: usize) {
+        loop {
+            if let Some(job) = self.next_job() {
+                job.run_tasks(1 + number % (job.threads - 1));
+            }
+        }
+    }
+
+    /// Waits for a job. Another helper may take it first.
+    fn next_job(&self) -> Option<Arc<Job>> {
+        let saw_job = spin_until(|| self.has_jobs.load(Relaxed));
+        let mut queue = lock(&self.queue);
+        if !saw_job {
+            queue.asleep += 1;
+            queue = self
+                .posted
+                .wait_while(queue, |queue| queue.pending_jobs.is_empty())
+                .unwrap_or_else(PoisonError::into_inner);
+            queue.asleep -= 1;
+        }
+        let job = queue.pending_jobs.pop();
+        self.has_jobs.store(!queue.pending_jobs.is_empty(), Relaxed);
+        job
+    }
+
+    /// Asks for helpers. If the system will not start them, the caller does all the work.
+    fn post(&'static self, job: &Arc<Job>) {
+        let wanted = job.threads - 1;
+        let mut queue = lock(&self.queue);
+        for number in queue.helpers..wanted {
+            let thread = std::thread::Builder::new().name(format!("ndrs-{number}"));
+            if thread.spawn(move || self.serve(number)).is_err() {
+                break;
+            }
+            queue.helpers += 1;
+        }
+        queue.pending_jobs.extend(std::iter::repeat_n(job, wanted).cloned());
+        let awake = queue.helpers - queue.asleep;
+        let to_wake = queue.pending_jobs.len().saturating_sub(awake).min(queue.asleep);
+        drop(queue);
+        self.has_jobs.store(true, Relaxed);
+        for _ in 0..to_wake {
+            self.posted.notify_one();
+        }
+    }
+
+    /// Takes back the requests for helpers that none has answered.
+    fn withdraw(&self, job: &Arc<Job>) {
+        let mut queue = lock(&self.queue);
+        queue.pending_jobs.retain(|pending| !Arc::ptr_eq(pending, job));
+        self.has_jobs.store(!queue.pending_jobs.is_empty(), Relaxed);
+    }
+}
+
+type Work<'a> = dyn Fn(Range<usize>) + Sync + 'a;
+
+/// The share of a job's tasks that the calling thread starts on. The others are the helpers'.
+const CALLER_SHARE: usize = 0;
+
+/// One call of [`for_each`]. Its items are cut into tasks, and those into one equal share a thread.
+struct Job {
+    /// Valid while any task is unfinished.
+    work: *const Work<'static>,
+    items: usize,
+    threads: usize,
+    /// Whether each share is run from its last task to its first.
+    backwards: bool,
+    /// For each task, whether a thread has taken it.
+    claimed: Box<[AtomicBool]>,
+    unfinished: AtomicUsize,
+    caller: std::thread::Thread,
+    panic: Mutex<Option<Box<dyn Any + Send>>>,
+}
+
+// SAFETY: `work` is only used as a shared reference to a `Sync` closure, which any thread may hold.
+// The other fields are `Send`.
+unsafe impl Send for Job {}
+// SAFETY: the closure behind `work` is `Sync`, and so are the other fields.
+unsafe impl Sync for Job {}
+
+impl Job {
+    /// Runs unclaimed tasks, starting with those of `share`. A thread has the same share of each
+    /// job, which keeps it on the same part of a tensor from op to op, and so in its own cache.
+    fn run_tasks(&self, share: usize) {
+        let tasks = self.claimed.len();
+        let first = share * (tasks / self.threads);
+        for task in (first..tasks).chain((0..first).rev()) {
+            if self.claimed[task].load(Relaxed) || self.claimed[task].swap(true, Relaxed) {
+                continue;
+            }
+            // SAFETY: this task is unfinished, so `for_each`, which borrows `work`, has not returned.
+            let work = unsafe { &*self.work };
+            if let Err(panic) = catch_unwind(AssertUnwindSafe(|| work(self.items_of(task)))) {
+                *lock(&self.panic) = Some(panic);
+            }
+            let was_last = self.unfinished.fetch_sub(1, AcqRel) == 1;
+            if was_last && share != CALLER_SHARE {
+                self.caller.unpark();
+            }
+        }
+    }
+
+    /// The items that a task covers.
+    fn items_of(&self, mut task: usize) -> Range<usize> {
+        let tasks = self.claimed.len();
+        if self.backwards {
+            let per_share = tasks / self.threads;
+            let within_share = task % per_share;
+            task = task - within_share + (per_share - 1 - within_share);
+        }
+        let first_item = |task: usize| (self.items as u128 * task as u128 / tasks as u128) as usize;
+        first_item(task)..first_item(task + 1)
     }
 }
