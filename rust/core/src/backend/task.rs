@@ -3,8 +3,8 @@
 use super::cpu;
 use crate::device::Device;
 use crate::error::Result;
-use crate::explain::{self, Role};
-use crate::layout::{AxisSet, Dims};
+use crate::explain::{self, Execution, Role};
+use crate::layout::{AxisSet, Dims, inline_copy};
 use crate::plan::{Loop, Operand, Operands, Plan};
 use crate::program::{Program, Reduce, Value};
 use crate::runtime::locks::{self, Claim};
@@ -23,75 +23,161 @@ pub(crate) struct Task {
 }
 
 impl Task {
-    pub fn inputs(&self) -> usize {
+    fn input_count(&self) -> usize {
         self.views.len() - self.stores.len() - usize::from(self.reduce.is_some())
     }
 
-    /// Plans it, with the axes from `split` on as its columns if that is given.
-    fn plan(&self, split: Option<usize>) -> Result<Loop<'_>> {
-        let mut operands = Operands::new();
-        for view in &self.views {
-            operands.push(Operand {
-                address: view.address()?,
-                strides: view.layout.strides[..].into(),
-                dtype: view.dtype,
-            });
-        }
-        let (inputs, reduce) = (self.inputs(), self.reduce.as_deref());
-        let reduced = reduce.map_or(AxisSet::default(), |reduce| reduce.axes);
-        // A map follows most of its bytes through memory, and a reduction its largest input.
-        let lead = match reduce {
-            None if self.views[inputs].storage.device == Device::Cpu => {
-                Some(Plan::heaviest(&self.shape, &operands, inputs))
-            }
-            None => Some(inputs),
-            Some(_) => (0..inputs).rev().max_by_key(|&input| operands[input].distinct(&self.shape)),
-        };
-        let plan = match split {
-            None => Plan::new(&self.shape, reduced, operands, lead),
-            Some(split) => Plan::by_rows(&self.shape, reduced, operands, split),
-        };
-        Ok(Loop { plan, program: &self.program, inputs, stores: self.stores.clone(), reduce })
+    /// The views that it reads.
+    pub fn inputs(&self) -> &[View] {
+        &self.views[..self.input_count()]
+    }
+
+    /// The views that it writes, of which there is at least one.
+    pub fn outputs(&self) -> &[View] {
+        &self.views[self.input_count()..]
+    }
+
+    pub fn device(&self) -> Device {
+        self.outputs()[0].storage.device
     }
 
     pub fn run(&self, op: &str, role: Role) -> Result<()> {
-        execute(op, &[self], &[self.plan(None)?], role)
+        let planned = self.plan()?;
+        let views: SmallVec<[&View; 4]> = self.views.iter().collect();
+        execute(op, &views, planned.inputs, std::slice::from_ref(&planned), role)
+    }
+
+    #[inline]
+    fn plan(&self) -> Result<Loop<'_>> {
+        let mut planned = self.unplanned()?;
+        let Loop { plan, inputs, .. } = &mut planned;
+        // A reduction follows its largest input through memory, and a map most of its bytes.
+        let lead = if self.reduce.is_some() {
+            (0..*inputs).rev().max_by_key(|&input| plan.operands[input].distinct(&plan.shape))
+        } else if self.device() == Device::Cpu {
+            Some(Plan::heaviest(&plan.shape, &plan.operands, *inputs))
+        } else {
+            Some(*inputs)
+        };
+        plan.simplify(lead);
+        Ok(planned)
+    }
+
+    /// The loop over the task's axes as they are.
+    #[inline]
+    fn unplanned(&self) -> Result<Loop<'_>> {
+        let mut operands = Operands::new();
+        for view in &self.views {
+            let strides = inline_copy(&view.layout.strides);
+            operands.push(Operand { address: view.address()?, strides, dtype: view.dtype });
+        }
+        let reduce = self.reduce.as_deref();
+        let reduced = reduce.map_or(AxisSet::default(), |reduce| reduce.axes);
+        Ok(Loop {
+            plan: Plan { shape: inline_copy(&self.shape), reduced, operands },
+            program: &self.program,
+            inputs: self.input_count(),
+            stores: self.stores.clone(),
+            reduce,
+        })
     }
 }
 
-/// Runs tasks together a block of rows at a time. Each comes with the axis at which its columns
-/// start. They have the same rows, and a task reads another's output only in the row that it is on.
-pub(crate) fn run_by_rows(op: &str, tasks: &[(Task, usize)]) -> Result<()> {
-    let loops: Vec<Loop> =
-        tasks.iter().map(|(task, split)| task.plan(Some(*split))).collect::<Result<_>>()?;
-    execute(op, &tasks.iter().map(|(task, _)| task).collect::<Vec<_>>(), &loops, Role::Main)
+/// A task that runs together with others, a block of rows at a time.
+pub(crate) struct RowTask {
+    pub task: Task,
+    pub first_column_axis: usize,
 }
 
-fn execute(op: &str, tasks: &[&Task], loops: &[Loop], role: Role) -> Result<()> {
-    let mut views: SmallVec<[&View; 4]> =
-        tasks.iter().flat_map(|task| &task.views[..task.inputs()]).collect();
-    let first_written = views.len();
-    views.extend(tasks.iter().flat_map(|task| &task.views[task.inputs()..]));
-    let work = loops.iter().map(Loop::work).fold(0, usize::saturating_add);
-    // SAFETY: the views keep L2 and S4, and are claimed on their device.
-    let execution = unsafe {
-        match (views[0].storage.device, loops) {
-            (Device::Cpu, [only]) => on_cpu(op, &views, first_written, work, || cpu::run(only)),
-            (Device::Cpu, _) => on_cpu(op, &views, first_written, work, || cpu::run_by_rows(loops)),
-            _ => with_cuda!(crate::backend::cuda::launch::on_views(
-                op,
-                &views,
-                first_written,
-                |queue| { crate::backend::cuda::run(queue, loops) }
-            )),
+/// One pass over memory.
+#[allow(clippy::large_enum_variant)] // The large variant is the common one.
+pub(crate) enum Pass {
+    Single(Task, Role),
+    /// The tasks have the same rows, and each reads another's output only in the row that it is on.
+    ByRows(Vec<RowTask>),
+}
+
+impl Pass {
+    pub fn tasks(&self) -> SmallVec<[&Task; 4]> {
+        match self {
+            Pass::Single(task, _) => smallvec::smallvec![task],
+            Pass::ByRows(tasks) => tasks.iter().map(|row_task| &row_task.task).collect(),
         }
+    }
+
+    /// A loop for each task.
+    pub fn plan(&self) -> Result<Vec<Loop<'_>>> {
+        let tasks = match self {
+            Pass::Single(task, _) => return Ok(vec![task.plan()?]),
+            Pass::ByRows(tasks) => tasks,
+        };
+        let mut loops = Vec::with_capacity(tasks.len());
+        for RowTask { task, first_column_axis } in tasks {
+            let mut planned = task.unplanned()?;
+            planned.plan.simplify_by_rows(*first_column_axis);
+            loops.push(planned);
+        }
+        Ok(loops)
+    }
+
+    pub fn run(&self, op: &str) -> Result<()> {
+        if let Pass::Single(task, role) = self {
+            return task.run(op, *role);
+        }
+        let tasks = self.tasks();
+        let mut views: Vec<&View> = tasks.iter().flat_map(|task| task.inputs()).collect();
+        let first_written = views.len();
+        views.extend(tasks.iter().flat_map(|task| task.outputs()));
+        execute(op, &views, first_written, &self.plan()?, Role::Main)
+    }
+}
+
+/// Runs the loops of one pass over `views`, of which those from `first_written` on are written.
+fn execute(
+    op: &str,
+    views: &[&View],
+    first_written: usize,
+    loops: &[Loop],
+    role: Role,
+) -> Result<()> {
+    let execution = if views[0].storage.device == Device::Cpu {
+        // SAFETY: the loops were planned from the views, which keep L2 and S4, and `on_cpu` has
+        // claimed those and checked that they are in main memory.
+        on_cpu(op, views, first_written, total_work(loops), || unsafe { run_on_cpu(loops) })
+    } else {
+        with_cuda!(super::cuda::launch::on_views(op, views, first_written, |queue| {
+            // SAFETY: the loops were planned from the views, which keep L2 and S4, and `on_views`
+            // has claimed those and made them ready on the queue's stream.
+            unsafe { super::cuda::run(queue, loops) }
+        }))
     };
     explain::log(role, loops, execution?);
     Ok(())
 }
 
+/// The time that some loops take, as the bytes that could be moved in that time.
+pub(super) fn total_work(loops: &[Loop]) -> usize {
+    loops.iter().map(Loop::work).fold(0, usize::saturating_add)
+}
+
+/// Runs the loops of one pass.
+///
+/// # Safety
+///
+/// The operands are in main memory, keep L2 and S4, and are claimed (S2).
+pub(super) unsafe fn run_on_cpu(loops: &[Loop]) -> Result<Execution> {
+    // SAFETY: the operands are valid and claimed, and a pass has several loops only if each reads
+    // the others' outputs in its own row.
+    unsafe {
+        match loops {
+            [only] => cpu::run(only),
+            _ => cpu::run_by_rows(loops),
+        }
+    }
+}
+
 /// Calls `body`, which moves about `work` bytes, with the views claimed. Those from `first_written`
-/// on are written. It must not wait for anything but the pool.
+/// on are written. `body` must not wait for anything but the pool.
 pub(crate) fn on_cpu<T>(
     op: &str,
     views: &[&View],
@@ -101,12 +187,9 @@ pub(crate) fn on_cpu<T>(
 ) -> Result<T> {
     let mut claims: SmallVec<[Claim; 4]> = SmallVec::new();
     for (at, view) in views.iter().enumerate() {
-        if view.storage.device != Device::Cpu {
-            bail!(
-                Value,
-                "{op}: the tensors are on cpu and {}; move one with to()",
-                view.storage.device
-            );
+        let device = view.storage.device;
+        if device != Device::Cpu {
+            bail!(Value, "{op}: the tensors are on cpu and {device}; move one with to()");
         }
         claims.push(view.claim(at >= first_written)?);
     }

@@ -1,11 +1,9 @@
-//! Sees through a view of a result that has not been computed, to the operands that it would have
-//! been computed from.
+//! Rewrites a view of a pending result as a view of an operand that the result is computed from.
 
-use crate::layout::{Layout, Strides};
-use smallvec::smallvec;
+use crate::layout::{Layout, Strides, inline_zeros};
 
 /// Cutting `axis` in two, with `inner` as the extent of the second part.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug)]
 pub(super) struct Split {
     pub axis: usize,
     pub inner: usize,
@@ -19,53 +17,77 @@ impl Split {
     }
 }
 
+/// Why strides cannot describe a composed view.
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Obstacle {
+    /// An axis of the view crosses axes of the operand, and would not once it is split.
+    NeedsSplit(Split),
+    /// No split would help.
+    Irregular,
+}
+
+/// An index into the operand, or the difference of two.
+type Index = Strides;
+
 /// Given `view` of a row-major result with elements of `width` bytes, and the `operand` from which
 /// each element of that result is computed, gives the operand for each element of the view.
 ///
 /// A step along an axis of the view is a fixed step in the operand as long as no index of the
-/// operand wraps around. Where one does, the error holds a split that would avoid it, if any does.
-pub(super) fn compose(
-    view: &Layout,
-    width: usize,
-    operand: &Layout,
-) -> Result<Layout, Option<Split>> {
+/// operand wraps around.
+pub(super) fn compose(view: &Layout, width: usize, operand: &Layout) -> Result<Layout, Obstacle> {
     let operand = operand.collapsed();
-    let index = |offset: usize| {
-        let (mut rest, mut index): (_, Strides) =
-            (offset / width, smallvec![0; operand.shape.len()]);
-        for (digit, &extent) in index.iter_mut().zip(&operand.shape).rev() {
-            (*digit, rest) = ((rest % extent) as isize, rest / extent);
-        }
-        offset.is_multiple_of(width).then_some(index).ok_or(None)
-    };
-    let distance = |index: &Strides| {
-        index.iter().zip(&operand.strides).map(|(i, stride)| i * stride).sum::<isize>()
-    };
-
-    let start = index(view.offset)?;
-    let (mut lowest, mut highest, mut strides) = (start.clone(), start.clone(), Strides::new());
+    let start = unravel(view.offset, width, &operand.shape)?;
+    // The range that the view's axes so far reach on each axis of the operand.
+    let mut lowest = start.clone();
+    let mut highest = start.clone();
+    let mut strides = Strides::new();
     for (axis, (extent, stride)) in view.axes().enumerate() {
-        let mut step = index(view.offset.wrapping_add_signed(if extent > 1 { stride } else { 0 }))?;
+        if extent == 1 {
+            strides.push(0);
+            continue;
+        }
+        let mut step = unravel(view.offset.wrapping_add_signed(stride), width, &operand.shape)?;
         for (k, step) in step.iter_mut().enumerate() {
             *step -= start[k];
-            let room = if *step > 0 { operand.shape[k] as isize - 1 - start[k] } else { start[k] };
-            let fitting = room.checked_div(step.abs()).map_or(extent, |steps| steps as usize + 1);
-            if fitting < extent {
-                return Err(extent
-                    .is_multiple_of(fitting)
-                    .then_some(Split { axis, inner: fitting }));
+            if *step == 0 {
+                continue;
             }
-            *(if *step > 0 { &mut highest[k] } else { &mut lowest[k] }) +=
-                *step * (extent as isize - 1);
-            if lowest[k] < 0 || highest[k] >= operand.shape[k] as isize {
-                return Err(None);
+            let last = operand.shape[k] as isize - 1;
+            let room = if *step > 0 { last - start[k] } else { start[k] };
+            let before_wrap = (room / step.abs()) as usize + 1;
+            if before_wrap < extent && extent.is_multiple_of(before_wrap) {
+                return Err(Obstacle::NeedsSplit(Split { axis, inner: before_wrap }));
+            }
+            if before_wrap < extent {
+                return Err(Obstacle::Irregular);
+            }
+            let travel = *step * (extent as isize - 1);
+            lowest[k] += travel.min(0);
+            highest[k] += travel.max(0);
+            if lowest[k] < 0 || highest[k] > last {
+                return Err(Obstacle::Irregular);
             }
         }
-        strides.push(distance(&step));
+        strides.push(byte_distance(&step, &operand));
     }
-    Ok(Layout {
-        offset: operand.offset.wrapping_add_signed(distance(&start)),
-        shape: view.shape.clone(),
-        strides,
-    })
+    let offset = operand.offset.wrapping_add_signed(byte_distance(&start, &operand));
+    Ok(Layout { offset, shape: view.shape.clone(), strides })
+}
+
+/// The index of the element that starts `offset` bytes into a row-major array of `shape`.
+fn unravel(offset: usize, width: usize, shape: &[usize]) -> Result<Index, Obstacle> {
+    if !offset.is_multiple_of(width) {
+        return Err(Obstacle::Irregular);
+    }
+    let mut position = offset / width;
+    let mut index: Index = inline_zeros(shape.len());
+    for (at, &extent) in index.iter_mut().zip(shape).rev() {
+        *at = (position % extent) as isize;
+        position /= extent;
+    }
+    Ok(index)
+}
+
+fn byte_distance(index: &Index, layout: &Layout) -> isize {
+    index.iter().zip(&layout.strides).map(|(at, stride)| at * stride).sum()
 }

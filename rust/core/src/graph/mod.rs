@@ -6,19 +6,21 @@
 
 mod compose;
 mod fused_loop;
-mod passes;
+mod fuser;
+mod groups;
+mod node;
+mod run;
 
-use crate::device::Device;
-use crate::dtype::DType;
+pub(crate) use node::Node;
+
 use crate::error::{Error, Result};
 use crate::explain::{self, Pass};
-use crate::layout::{Dims, Layout, checked_bytes};
-use crate::program::{Program, Reduce, Value};
+use crate::layout::checked_bytes;
 use crate::runtime::fork::{generation, lock};
 use crate::runtime::host;
 use crate::runtime::locks::intersect;
 use crate::storage::{Producer, Storage, View};
-use smallvec::SmallVec;
+use node::{Arg, Source};
 use std::cell::{Cell, RefCell};
 use std::ops::Range;
 use std::sync::{Arc, Mutex, Weak};
@@ -27,57 +29,6 @@ use std::sync::{Arc, Mutex, Weak};
 /// and do not hoard their inputs.
 const MAX_NODES: usize = 200;
 const MAX_HOARDED_BYTES: usize = 256 << 20;
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Source {
-    Node(usize),
-    Leaf(usize),
-}
-
-#[derive(Clone, PartialEq, Eq)]
-pub(crate) struct Arg {
-    source: Source,
-    layout: Layout,
-    dtype: DType,
-}
-
-impl Arg {
-    fn node(&self) -> Option<usize> {
-        if let Source::Node(node) = self.source { Some(node) } else { None }
-    }
-}
-
-/// An op: a program over `args`, which have its shape, and perhaps a reduction of the result.
-pub(crate) struct Node<A = Arg> {
-    pub op: &'static str,
-    pub device: Device,
-    pub shape: Dims,
-    pub program: Program,
-    pub args: SmallVec<[A; 3]>,
-    pub result: Value,
-    pub reduce: Option<Box<Reduce>>,
-}
-
-impl<A> Node<A> {
-    pub fn dtype(&self) -> DType {
-        self.reduce.as_ref().map_or(self.program.dtype(self.result), |reduce| reduce.dtype())
-    }
-
-    /// The shape, with length 1 on the reduced axes.
-    pub fn result_shape(&self) -> Dims {
-        let reduced =
-            |axis: usize| self.reduce.as_ref().is_some_and(|reduce| reduce.axes.has(axis));
-        (0..self.shape.len()).map(|axis| if reduced(axis) { 1 } else { self.shape[axis] }).collect()
-    }
-
-    fn size(&self) -> usize {
-        self.result_shape().iter().product()
-    }
-
-    fn bytes(&self) -> usize {
-        self.size() * self.dtype().itemsize()
-    }
-}
 
 #[derive(Default)]
 struct Pending {
@@ -112,7 +63,7 @@ impl Pending {
     fn flush(&mut self) -> Result<Pending> {
         let results: Vec<_> = self.results.iter().map(Weak::upgrade).collect();
         let live: Vec<bool> = results.iter().map(Option::is_some).collect();
-        for pair in results.iter().zip(passes::run(&self.nodes, &self.leaves, &live)?) {
+        for pair in results.iter().zip(run::run(&self.nodes, &self.leaves, &live)?) {
             if let (Some(result), Some(computed)) = pair {
                 result.fill(computed);
             }
@@ -222,7 +173,6 @@ pub(crate) fn record(node: Node<View>) -> Result<View> {
         graph.produce()?;
     }
     let storage = Storage::pending(graph.clone(), bytes, node.device);
-    let Node { op, device, shape: loop_shape, program, args, result, reduce } = node;
     graph.with(
         |_| true,
         |pending| {
@@ -231,16 +181,8 @@ pub(crate) fn record(node: Node<View>) -> Result<View> {
                 layout,
                 dtype,
             };
-            let args = args.into_iter().map(arg).collect();
-            pending.nodes.push(Node {
-                op,
-                device,
-                shape: loop_shape,
-                program,
-                args,
-                result,
-                reduce,
-            });
+            let node = node.map_args(arg);
+            pending.nodes.push(node);
             pending.results.push(Arc::downgrade(&storage));
         },
     );
