@@ -114,6 +114,11 @@ pub(crate) fn log(role: Role, loops: &[Loop], Execution { isa, threads, method }
     LOG.with_borrow_mut(|log| log.as_mut().map(|log| log.push((role, pass))));
 }
 
+/// Logs a pass that is already described.
+pub(crate) fn log_pass(pass: Pass) {
+    LOG.with_borrow_mut(|log| log.as_mut().map(|log| log.push((Role::Main, pass))));
+}
+
 /// Logs an op that is a kernel of its own, and writes the last of `views`.
 pub(crate) fn log_kernel(op: &'static str, views: &[&View], isa: &'static str, threads: usize) {
     let Some((out, inputs)) = views.split_last().filter(|_| is_logging()) else { return };

@@ -3,4 +3,5 @@
 mod cpu;
 #[cfg(feature = "cuda")]
 pub(crate) mod cuda;
+pub(crate) mod parts;
 pub(crate) mod task;

@@ -105,6 +105,14 @@ impl Pass {
         }
     }
 
+    /// How `explain` counts it.
+    pub fn role(&self) -> Role {
+        match self {
+            Pass::Single(_, role) => *role,
+            Pass::ByRows(_) => Role::Main,
+        }
+    }
+
     /// A loop for each task.
     pub fn plan(&self) -> Result<Vec<Loop<'_>>> {
         let tasks = match self {

@@ -36,11 +36,13 @@ pub(super) struct FusedLoop {
     pub reduction: Option<Reduction>,
     /// Whether it exists only to prepare a small operand for broadcasting.
     pub is_setup: bool,
+    /// The part that it works for, if it works for just one. See `Output::Destination`.
+    pub part: Option<usize>,
 }
 
 impl FusedLoop {
     /// A loop of the shape of `node`, with no steps yet, whose view 0 is `result`.
-    pub fn new(node: &Node, result: Arg) -> FusedLoop {
+    pub fn new(node: &Node, result: Arg, part: Option<usize>) -> FusedLoop {
         FusedLoop {
             shape: node.shape.clone(),
             device: node.device,
@@ -49,6 +51,7 @@ impl FusedLoop {
             stores: vec![],
             reduction: None,
             is_setup: false,
+            part,
         }
     }
 

@@ -5,13 +5,14 @@
 
 use super::compose::{Obstacle, compose};
 use super::fused_loop::{FusedLoop, Reduction, Step};
-use super::node::{Arg, Node, Source};
+use super::node::{Arg, Node, Output, Source};
 use crate::layout::{MAX_RANK, Order};
 use smallvec::SmallVec;
 
 /// Bounds on one loop, which keep its buffers in the cache and its parameters within a GPU's limit.
 const MAX_INPUTS: usize = 16;
 const MAX_STORES: usize = 6;
+const MAX_STEPS: usize = 256;
 /// An op with several uses is computed again for each, up to this many uses and this cost.
 const MAX_REPEATS: usize = 4;
 const MAX_REPEATED_COST: usize = 48;
@@ -20,21 +21,34 @@ const BROADCAST_FACTOR: usize = 8;
 
 type Operands = SmallVec<[Arg; 3]>;
 
-/// Gathers the ops that the `live` ones need into loops, in the order to run them.
-pub(super) fn fuse_loops(nodes: &[Node], live: &[bool]) -> Vec<FusedLoop> {
-    let costs = inlined_costs(nodes, live);
+/// Gathers the ops that `outputs` ask for, and those that they need, into loops.
+///
+/// The loops are in an order that they can run in. A loop of a part reads only from loops of the same
+/// part or of none, and a loop of no part only from others like it.
+pub(super) fn fuse_loops(nodes: &[Node], outputs: &[Output]) -> Vec<FusedLoop> {
+    let costs = inlined_costs(nodes, outputs);
     let mut fuser = Fuser { nodes, loops: vec![], uses: vec![SmallVec::new(); nodes.len()] };
     for (index, node) in nodes.iter().enumerate().rev() {
-        let uses = std::mem::take(&mut fuser.uses[index]);
-        if uses.is_empty() && !live[index] {
+        if let Output::Destination { view, part } = &outputs[index] {
+            let layout = view.layout.clone();
+            let result = Arg { source: Source::Node(index), layout, dtype: view.dtype };
+            fuser.open_loop(index, result, Some(*part));
             continue;
         }
+        let is_kept = matches!(outputs[index], Output::Kept);
+        let mut uses = std::mem::take(&mut fuser.uses[index]);
+        if uses.is_empty() && !is_kept {
+            continue;
+        }
+        uses.sort_by_key(|used| used.in_loop);
+        let size = node.size();
         let loop_sizes = || uses.iter().map(|used| fuser.loops[used.in_loop].size());
         let is_broadcast =
-            costs[index] > 0 && loop_sizes().any(|size| size / BROADCAST_FACTOR >= node.size());
-        let is_repeated =
-            uses.len() > MAX_REPEATS || uses.len() > 1 && costs[index] > MAX_REPEATED_COST;
-        let must_store = node.reduce.is_some() || live[index] || is_broadcast || is_repeated;
+            costs[index] > 0 && loop_sizes().any(|used| used / BROADCAST_FACTOR >= size);
+        // Uses of different slices, as when a batch is shuffled, repeat nothing.
+        let is_repeated = loop_sizes().fold(0, usize::saturating_add) > size
+            && (uses.len() > MAX_REPEATS || uses.len() > 1 && costs[index] > MAX_REPEATED_COST);
+        let must_store = node.reduce.is_some() || is_kept || is_broadcast || is_repeated;
         if !must_store && fuser.try_inline(index, &uses) {
             continue;
         }
@@ -47,12 +61,12 @@ pub(super) fn fuse_loops(nodes: &[Node], live: &[bool]) -> Vec<FusedLoop> {
 }
 
 /// For each op, the cost of one element, with that of the ops that may be inlined into it.
-fn inlined_costs(nodes: &[Node], live: &[bool]) -> Vec<usize> {
+pub(super) fn inlined_costs(nodes: &[Node], outputs: &[Output]) -> Vec<usize> {
     let mut costs: Vec<usize> = Vec::with_capacity(nodes.len());
     for node in nodes {
         let mut cost = node.program.cost();
         for operand in node.args.iter().filter_map(Arg::node) {
-            if !live[operand] && nodes[operand].reduce.is_none() {
+            if !matches!(outputs[operand], Output::Kept) && nodes[operand].reduce.is_none() {
                 cost = cost.saturating_add(costs[operand]);
             }
         }
@@ -77,10 +91,11 @@ struct Fuser<'a> {
 }
 
 impl Fuser<'_> {
-    /// Computes an op inside each loop that uses it, if every one of them can.
+    /// Computes an op inside each loop that uses it, if every one of them can. `uses` is sorted by
+    /// loop.
     fn try_inline(&mut self, index: usize, uses: &[Use]) -> bool {
-        for &used in uses {
-            if !self.can_compute(index, used, uses.len()) {
+        for same_loop in uses.chunk_by(|a, b| a.in_loop == b.in_loop) {
+            if !same_loop.iter().all(|&used| self.can_compute(index, used, same_loop.len())) {
                 return false;
             }
         }
@@ -94,7 +109,9 @@ impl Fuser<'_> {
     fn can_compute(&mut self, index: usize, used: Use, repeats: usize) -> bool {
         // The operands take the place of the view, which is no longer an input.
         let added_inputs = repeats * self.nodes[index].args.len().saturating_sub(1);
-        self.loops[used.in_loop].input_count() + added_inputs <= MAX_INPUTS
+        let fused = &self.loops[used.in_loop];
+        fused.input_count() + added_inputs <= MAX_INPUTS
+            && fused.steps.len() + repeats <= MAX_STEPS
             && self.operands(index, used).is_some()
     }
 
@@ -151,20 +168,28 @@ impl Fuser<'_> {
         let node = &self.nodes[index];
         let whole =
             Arg { source: Source::Node(index), layout: node.stored_layout(), dtype: node.dtype() };
+        let part = self.common_part(uses);
         if node.reduce.is_none()
-            && let Some(host) = self.find_host(index, uses, &whole)
+            && let Some(host) = self.find_host(index, uses, &whole, part)
         {
             self.compute(index, host);
             self.loops[host.in_loop].stores.push(host.view);
             return None;
         }
-        Some(self.open_loop(index, whole))
+        Some(self.open_loop(index, whole, part))
+    }
+
+    /// The part that all of `uses` are in, if there is one.
+    fn common_part(&self, uses: &[Use]) -> Option<usize> {
+        let mut parts = uses.iter().map(|used| self.loops[used.in_loop].part);
+        let first = parts.next()?;
+        first.filter(|_| parts.all(|part| part == first))
     }
 
     /// Starts a loop that computes an op and writes it to `result`.
-    fn open_loop(&mut self, index: usize, result: Arg) -> &mut FusedLoop {
+    fn open_loop(&mut self, index: usize, result: Arg, part: Option<usize>) -> &mut FusedLoop {
         let node = &self.nodes[index];
-        let mut fused = FusedLoop::new(node, result);
+        let mut fused = FusedLoop::new(node, result, part);
         match &node.reduce {
             Some(reduce) => fused.reduction = Some(Reduction { result: 0, axes: reduce.axes }),
             None => fused.stores.push(0),
@@ -182,10 +207,17 @@ impl Fuser<'_> {
         &mut self.loops[in_loop]
     }
 
-    /// An existing loop that can also write the `whole` of an op. That is the first to use it, if
-    /// that visits each element once and in order; or else an earlier loop of the same shape.
-    fn find_host(&mut self, index: usize, uses: &[Use], whole: &Arg) -> Option<Use> {
+    /// An existing loop of `part` that can also write the `whole` of an op. That is the first to use
+    /// it, if that visits each element once and in order; or else an earlier loop of its shape.
+    fn find_host(
+        &mut self,
+        index: usize,
+        uses: &[Use],
+        whole: &Arg,
+        part: Option<usize>,
+    ) -> Option<Use> {
         let node = &self.nodes[index];
+        let can_store = |fused: &FusedLoop| fused.part == part && fused.stores.len() < MAX_STORES;
         let first_user = uses.iter().map(|used| used.in_loop).max();
         let mut first_uses = uses.iter().filter(|used| Some(used.in_loop) == first_user);
         if let (Some(&used), None) = (first_uses.next(), first_uses.next()) {
@@ -194,7 +226,7 @@ impl Fuser<'_> {
             let is_whole = *dtype == whole.dtype
                 && layout.size() == node.size()
                 && layout.is_dense(dtype.itemsize(), Order::RowMajor);
-            if is_whole && fused.stores.len() < MAX_STORES && self.can_compute(index, used, 1) {
+            if is_whole && can_store(fused) && self.can_compute(index, used, 1) {
                 return Some(used);
             }
         }
@@ -203,7 +235,8 @@ impl Fuser<'_> {
         let fits = first_user != Some(earliest)
             && sibling.shape == node.shape
             && sibling.device == node.device
-            && sibling.stores.len() < MAX_STORES
+            && can_store(sibling)
+            && sibling.steps.len() < MAX_STEPS
             && sibling.input_count() + node.args.len() <= MAX_INPUTS;
         if !fits {
             return None;

@@ -9,6 +9,8 @@ use crate::layout::byte_bounds;
 
 /// Longer rows would not stay in the cache from one loop to the next.
 const MAX_ROW: usize = 1 << 17;
+/// More loops would not stay in the cache together either.
+const MAX_MEMBERS: usize = 128;
 
 /// A loop of a group.
 pub(super) struct Member {
@@ -66,7 +68,7 @@ impl Group {
     /// The axis at which the columns of `fused` start, if it can join.
     fn admits(&self, fused: &FusedLoop, nodes: &[Node]) -> Option<usize> {
         let rows = self.rows?;
-        if fused.device != self.members[0].fused.device {
+        if self.members.len() == MAX_MEMBERS || fused.device != self.members[0].fused.device {
             return None;
         }
         let first_column_axis = first_column_axis(fused, rows)?;

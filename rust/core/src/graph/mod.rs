@@ -1,116 +1,94 @@
 //! Fusion: ops that are recorded and not yet run.
 //!
 //! A recorded op returns an ordinary view of a storage that has no bytes yet, so views of it alias as
-//! they always do. When any such storage is read, when the thread writes to a tensor, or when the
-//! scope ends, every recorded result that is still referred to is computed. The rest never exist.
+//! they always do. When any such storage is read, or when the scope ends, every recorded result that
+//! is still referred to is computed. The rest never exist. A write first computes the results that it
+//! would change, and computes its own pending operands straight into the destination.
+//!
+//! `pending` holds the ops. To run some, `fuser` gathers them into loops, `groups` gathers those into
+//! passes, and `run` gives them memory.
 
 mod compose;
 mod fused_loop;
 mod fuser;
 mod groups;
 mod node;
+mod pending;
 mod run;
+mod writes;
 
 pub(crate) use node::Node;
 
+use crate::backend::parts;
+use crate::backend::task::{self, Task};
 use crate::error::{Error, Result};
-use crate::explain::{self, Pass};
+use crate::explain::{self, Pass, Role};
 use crate::layout::checked_bytes;
 use crate::runtime::fork::{generation, lock};
 use crate::runtime::host;
 use crate::runtime::locks::intersect;
 use crate::storage::{Producer, Storage, View};
-use node::{Arg, Source};
+use pending::Pending;
 use std::cell::{Cell, RefCell};
 use std::ops::Range;
-use std::sync::{Arc, Mutex, Weak};
+use std::sync::{Arc, Mutex, MutexGuard, TryLockError, Weak};
 
-/// What is pending is computed once there is this much, so that long functions take linear time
-/// and do not hoard their inputs.
-const MAX_NODES: usize = 200;
-const MAX_HOARDED_BYTES: usize = 256 << 20;
-
-#[derive(Default)]
-struct Pending {
-    nodes: Vec<Node>,
-    results: Vec<Weak<Storage>>,
-    leaves: Vec<Arc<Storage>>,
+/// What one scope has pending. Other threads reach it through its results.
+struct Graph {
+    pending: Mutex<Pending>,
+    /// The fork generation in which the scope began.
+    generation: usize,
 }
-
-impl Pending {
-    fn find(&self, storage: &Arc<Storage>) -> Option<usize> {
-        self.results.iter().rposition(|result| result.as_ptr() == Arc::as_ptr(storage))
-    }
-
-    fn source(&mut self, storage: Arc<Storage>) -> Source {
-        if let Some(node) = self.find(&storage) {
-            return Source::Node(node);
-        }
-        let known = self.leaves.iter().position(|leaf| Arc::ptr_eq(leaf, &storage));
-        Source::Leaf(known.unwrap_or_else(|| {
-            self.leaves.push(storage);
-            self.leaves.len() - 1
-        }))
-    }
-
-    fn is_full(&self) -> bool {
-        let hoarded =
-            self.leaves.iter().filter(|leaf| Arc::strong_count(leaf) == 1).map(|leaf| leaf.bytes);
-        self.nodes.len() >= MAX_NODES || hoarded.sum::<usize>() > MAX_HOARDED_BYTES
-    }
-
-    /// Computes what is still referred to. The caller drops what this returns after unlocking (S5).
-    fn flush(&mut self) -> Result<Pending> {
-        let results: Vec<_> = self.results.iter().map(Weak::upgrade).collect();
-        let live: Vec<bool> = results.iter().map(Option::is_some).collect();
-        for pair in results.iter().zip(run::run(&self.nodes, &self.leaves, &live)?) {
-            if let (Some(result), Some(computed)) = pair {
-                result.fill(computed);
-            }
-        }
-        Ok(std::mem::take(self))
-    }
-}
-
-/// What is pending, and the fork generation in which it began.
-struct Graph(Mutex<Pending>, usize);
 
 impl Graph {
-    /// Runs `body` on what is pending. It keeps the interpreter lock only if that needs no wait and
-    /// `is_quick` agrees (S5).
-    fn with<T>(
-        &self,
-        is_quick: impl FnOnce(&Pending) -> bool,
-        body: impl FnOnce(&mut Pending) -> T,
-    ) -> T {
-        if let Some(mut pending) = self.0.try_lock().ok().filter(|pending| is_quick(pending)) {
-            return body(&mut pending);
+    /// Runs `body` on what is pending. Any wait for that is without the interpreter lock (S5).
+    fn with<T>(&self, body: impl FnOnce(&mut Pending) -> T) -> T {
+        let run = |mut pending: MutexGuard<Pending>| {
+            let result = body(&mut pending);
+            (result, std::mem::take(&mut pending.released))
+        };
+        let (result, _released) = match self.pending.try_lock() {
+            Ok(pending) => run(pending),
+            Err(TryLockError::Poisoned(poisoned)) => run(poisoned.into_inner()),
+            Err(TryLockError::WouldBlock) => host::without_gil(|| run(lock(&self.pending))),
+        };
+        result
+    }
+
+    /// Computes `view` if it is pending in another thread's scope.
+    fn adopt(&self, view: &View) -> Result<()> {
+        if is_pending(view) && !self.with(|pending| pending.contains(&view.storage)) {
+            view.storage.data()?;
         }
-        host::without_gil(|| body(&mut lock(&self.0)))
+        Ok(())
     }
 }
 
 impl Producer for Graph {
     fn produce(&self) -> Result<()> {
-        if self.1 != generation()
-            && matches!(self.0.try_lock(), Err(std::sync::TryLockError::WouldBlock))
-        {
+        let has_forked = self.generation != generation();
+        if has_forked && matches!(self.pending.try_lock(), Err(TryLockError::WouldBlock)) {
             bail!(Value, "fuse: another thread was computing this tensor when the process forked");
         }
-        let is_quick = |pending: &Pending| {
-            let work = |node: &Node| {
-                node.shape.iter().product::<usize>().saturating_mul(16 + node.program.cost())
-            };
-            pending.nodes.iter().map(work).fold(0, usize::saturating_add) < host::HEAVY
-        };
-        self.with(is_quick, Pending::flush).map(drop)
+        self.with(Pending::flush)
+    }
+}
+
+/// Memory that has been shared with another library since the scope began.
+struct Exposed {
+    storage: Weak<Storage>,
+    addresses: Range<usize>,
+}
+
+impl Exposed {
+    fn is_live(&self) -> bool {
+        self.storage.strong_count() > 0
     }
 }
 
 struct Scope {
     graph: Arc<Graph>,
-    /// Memory that has been shared with another library since the scope began.
-    exposed: Vec<(Weak<Storage>, Range<usize>)>,
+    exposed: Vec<Exposed>,
 }
 
 thread_local! {
@@ -123,69 +101,93 @@ pub(crate) fn is_recording() -> bool {
     RECORDING.get()
 }
 
-fn current() -> Option<Arc<Graph>> {
-    is_recording()
-        .then(|| SCOPE.with_borrow(|scope| scope.as_ref().map(|scope| scope.graph.clone())))
-        .flatten()
+/// Whether `view` has yet to be computed, in this thread's scope or in another's.
+pub(crate) fn is_pending(view: &View) -> bool {
+    view.storage.ready().is_none()
 }
 
-/// Computes this thread's pending results. Anything that may write to a tensor calls this first.
+#[inline]
+fn current() -> Option<Arc<Graph>> {
+    if !is_recording() {
+        return None;
+    }
+    SCOPE.with_borrow(|scope| scope.as_ref().map(|scope| scope.graph.clone()))
+}
+
+/// Computes this thread's pending results. Anything that may write to a tensor first calls this, or
+/// [`prepare_write`].
 pub(crate) fn flush() -> Result<()> {
     current().map_or(Ok(()), |graph| graph.produce())
 }
 
+/// Computes `destination` if it is pending, and those of this thread's pending results that a write
+/// to it would change. Afterwards no pending result depends on its memory.
+#[inline]
+pub(crate) fn prepare_write(destination: &View) -> Result<()> {
+    let Some(graph) = current() else { return Ok(()) };
+    graph.adopt(destination)?;
+    graph.with(|pending| pending.prepare_write(destination))
+}
+
+/// Runs tasks that have one store each, computing their pending inputs straight into the stores.
+///
+/// The tasks are on one device, and none touches a byte that another writes. Their destinations are
+/// new, or have been through [`prepare_write`].
+pub(crate) fn write(op: &'static str, tasks: Vec<Task>) -> Result<()> {
+    let inputs = || tasks.iter().flat_map(Task::inputs);
+    if let Some(graph) = current().filter(|_| inputs().any(is_pending)) {
+        for input in inputs() {
+            graph.adopt(input)?;
+        }
+        return graph.with(|pending| pending.write(op, tasks));
+    }
+    let as_part = |task| vec![task::Pass::Single(task, Role::Main)];
+    parts::run(op, &tasks.into_iter().map(as_part).collect::<Vec<_>>())
+}
+
 /// Notes that another library may write to `view` from now on.
 pub(crate) fn expose(view: &View) -> Result<()> {
-    if is_recording() {
-        let entry = (Arc::downgrade(&view.storage), view.addresses()?);
-        SCOPE.with_borrow_mut(|scope| {
-            if let Some(Scope { exposed, .. }) = scope {
-                exposed.retain(|(storage, _)| storage.strong_count() > 0);
-                exposed.push(entry);
-            }
-        });
+    if !is_recording() {
+        return Ok(());
     }
+    let entry = Exposed { storage: Arc::downgrade(&view.storage), addresses: view.addresses()? };
+    SCOPE.with_borrow_mut(|scope| {
+        if let Some(Scope { exposed, .. }) = scope {
+            // Pruning only when the list is full keeps the time linear.
+            if exposed.len() == exposed.capacity() {
+                exposed.retain(Exposed::is_live);
+                exposed.reserve(exposed.len());
+            }
+            exposed.push(entry);
+        }
+    });
     Ok(())
 }
 
 /// Whether reading `view` must not be put off, because another library may write to it.
 pub(crate) fn is_exposed(view: &View) -> bool {
-    let Some(Ok(addresses)) = view.storage.ready().map(|_| view.addresses()) else { return false };
-    let overlaps = |(storage, range): &(Weak<Storage>, Range<usize>)| {
-        storage.strong_count() > 0 && intersect(range, &addresses)
-    };
-    SCOPE
-        .with_borrow(|scope| scope.as_ref().is_some_and(|scope| scope.exposed.iter().any(overlaps)))
+    if is_pending(view) {
+        return false;
+    }
+    let Ok(addresses) = view.addresses() else { return false };
+    let overlaps =
+        |exposed: &Exposed| intersect(&exposed.addresses, &addresses) && exposed.is_live();
+    SCOPE.with_borrow(|scope| {
+        scope.as_ref().is_some_and(|scope| scope.exposed.iter().rev().any(overlaps))
+    })
 }
 
 /// Records an op that is not empty, and returns its pending result. This thread must be recording.
 pub(crate) fn record(node: Node<View>) -> Result<View> {
     let graph = current().expect("the thread is recording");
-    let (shape, dtype) = (node.result_shape(), node.dtype());
+    let shape = node.result_shape();
+    let dtype = node.dtype();
     let bytes = checked_bytes(node.op, &shape, dtype.itemsize())?;
-    for arg in node.args.iter().filter(|arg| arg.storage.ready().is_none()) {
-        if graph.with(|_| true, |pending| pending.find(&arg.storage)).is_none() {
-            // It is pending in another thread's scope.
-            arg.storage.data()?;
-        }
-    }
-    if graph.with(|_| true, |pending| pending.is_full()) {
-        graph.produce()?;
+    for arg in &node.args {
+        graph.adopt(arg)?;
     }
     let storage = Storage::pending(graph.clone(), bytes, node.device);
-    graph.with(
-        |_| true,
-        |pending| {
-            let arg = |View { storage, layout, dtype }| Arg {
-                source: pending.source(storage),
-                layout,
-                dtype,
-            };
-            let node = node.map_args(arg);
-            pending.nodes.push(node);
-            pending.results.push(Arc::downgrade(&storage));
-        },
-    );
+    graph.with(|pending| pending.record(node, &storage))?;
     Ok(View::dense(storage, &shape, dtype))
 }
 
@@ -201,21 +203,23 @@ pub(crate) fn record(node: Node<View>) -> Result<View> {
 /// # Ok::<(), ndrs::Error>(())
 /// ```
 pub fn fuse<T, E: From<Error>>(body: impl FnOnce() -> Result<T, E>) -> Result<T, E> {
-    if is_recording() {
-        return body();
-    }
-    struct Close;
-    impl Drop for Close {
+    /// Ends the scope when it is dropped, even by a panic.
+    struct EndScope;
+    impl Drop for EndScope {
         fn drop(&mut self) {
             RECORDING.set(false);
             drop(SCOPE.take());
         }
     }
-    let graph = Arc::new(Graph(Mutex::default(), generation()));
+
+    if is_recording() {
+        return body();
+    }
+    let graph = Arc::new(Graph { pending: Mutex::default(), generation: generation() });
     SCOPE.set(Some(Scope { graph: graph.clone(), exposed: vec![] }));
     RECORDING.set(true);
     let result = {
-        let _close = Close;
+        let _end_scope = EndScope;
         body()
     };
     // Even after an error, results may have escaped, and must not see later writes to their inputs.

@@ -3,7 +3,8 @@
 use crate::device::Device;
 use crate::dtype::DType;
 use crate::layout::{Dims, Layout, Order, inline_copy};
-use crate::program::{Program, Reduce, Value};
+use crate::program::{Expr, Program, Reduce, Value};
+use crate::storage::View;
 use smallvec::SmallVec;
 
 /// Where an operand's elements come from.
@@ -17,8 +18,8 @@ pub(crate) enum Source {
 
 /// A view of a source.
 #[derive(Clone, PartialEq, Eq)]
-pub(crate) struct Arg {
-    pub source: Source,
+pub(crate) struct Arg<S = Source> {
+    pub source: S,
     pub layout: Layout,
     pub dtype: DType,
 }
@@ -33,7 +34,25 @@ impl Arg {
     }
 }
 
+/// What becomes of an op's result when the ops are run.
+pub(super) enum Output {
+    /// It is needed only by other ops.
+    Temporary,
+    /// It is handed back if it has to be stored for other ops.
+    KeptIfStored,
+    /// It is stored, and handed back.
+    Kept,
+    /// It is written to existing memory, and no op reads it.
+    Destination {
+        /// Where each element of the op's loop goes.
+        view: View,
+        /// Which of a number of independent writes this is.
+        part: usize,
+    },
+}
+
 /// An op: a program over `args`, which have its shape, and perhaps a reduction of the result.
+#[derive(Clone)]
 pub(crate) struct Node<A = Arg> {
     pub op: &'static str,
     pub device: Device,
@@ -72,6 +91,14 @@ impl<A> Node<A> {
     /// The bytes of the result.
     pub fn bytes(&self) -> usize {
         self.size() * self.dtype().itemsize()
+    }
+
+    /// Whether it is what `zeros` records, on the CPU.
+    pub fn is_zeros_in_main_memory(&self) -> bool {
+        let is_zero = |expr| matches!(expr, Expr::Const(item) if item.0 == [0; 16]);
+        self.device == Device::Cpu
+            && self.reduce.is_none()
+            && is_zero(self.program.instrs[self.result].expr)
     }
 
     /// Where each element of the op's loop goes in a row-major result.

@@ -3,53 +3,99 @@
 use super::fused_loop::FusedLoop;
 use super::fuser::fuse_loops;
 use super::groups::{Group, group};
-use super::node::{Arg, Node, Source};
+use super::node::{Arg, Node, Output, Source};
+use crate::backend::parts;
 use crate::backend::task::{Pass, RowTask};
 use crate::error::Result;
 use crate::explain::Role;
+use crate::runtime::host;
 use crate::storage::{Storage, View};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
-/// Computes the `live` ops, and returns the storage of each.
-pub(super) fn run(
-    nodes: &[Node],
-    leaves: &[Arc<Storage>],
-    live: &[bool],
-) -> Result<Vec<Option<Arc<Storage>>>> {
-    let groups = group(fuse_loops(nodes, live), nodes);
-    let mut last_read = vec![0; nodes.len()];
-    for (at, group) in groups.iter().enumerate() {
-        for node in group.loops().flat_map(FusedLoop::inputs).filter_map(Arg::node) {
-            last_read[node] = at;
-        }
-    }
-    let mut memory = Memory { nodes, leaves, stored: vec![None; nodes.len()] };
-    for at in 0..groups.len() {
-        memory.bind(&groups, at)?.run("fuse")?;
-        for node in groups[at].loops().flat_map(FusedLoop::inputs).filter_map(Arg::node) {
-            if last_read[node] == at && !live[node] {
-                memory.stored[node] = None;
-            }
+/// For each op, the storage that it is written to, while it has one.
+pub(super) type Stored = Vec<Option<Arc<Storage>>>;
+
+/// Gives the storage of a [`Source::Leaf`].
+pub(super) type Leaves<'a> = &'a dyn Fn(usize) -> Arc<Storage>;
+
+/// Computes what `outputs` ask for, and returns the storages that they ask to keep.
+pub(super) fn run(op: &str, nodes: &[Node], outputs: &[Output], leaves: Leaves) -> Result<Stored> {
+    let mut memory = Memory { nodes, outputs, leaves, stored: vec![None; nodes.len()] };
+    let work_of = |node: &Node| {
+        let elements: usize = node.shape.iter().product();
+        elements.saturating_mul(BYTES_PER_ELEMENT + node.program.cost())
+    };
+    let work = nodes.iter().map(work_of).fold(0, usize::saturating_add);
+    host::without_gil_if_heavy(work, || memory.run(op, fuse_loops(nodes, outputs)))?;
+    for (stored, output) in memory.stored.iter_mut().zip(outputs) {
+        if !matches!(output, Output::Kept | Output::KeptIfStored) {
+            *stored = None;
         }
     }
     Ok(memory.stored)
 }
 
+/// A generous guess at the bytes that an op moves for each element.
+const BYTES_PER_ELEMENT: usize = 16;
+
 struct Memory<'a> {
     nodes: &'a [Node],
-    leaves: &'a [Arc<Storage>],
-    /// For each op, the storage that it is written to, while it has one.
-    stored: Vec<Option<Arc<Storage>>>,
+    outputs: &'a [Output],
+    leaves: Leaves<'a>,
+    stored: Stored,
 }
 
 impl Memory<'_> {
+    /// Runs the loops that parts share, or that are in no part, and then the parts side by side.
+    fn run(&mut self, op: &str, loops: Vec<FusedLoop>) -> Result<()> {
+        // For each op, the number of reads of its storage that are still to come.
+        let mut reads_left = vec![0; self.nodes.len()];
+        for node in loops.iter().flat_map(FusedLoop::inputs).filter_map(Arg::node) {
+            reads_left[node] += 1;
+        }
+        let has_parts = loops.iter().any(|fused| fused.part != loops[0].part);
+        let mut in_turn = vec![];
+        let mut by_part: BTreeMap<usize, Vec<FusedLoop>> = BTreeMap::new();
+        for fused in loops {
+            match fused.part {
+                Some(part) if has_parts => by_part.entry(part).or_default().push(fused),
+                _ => in_turn.push(fused),
+            }
+        }
+
+        let groups = group(in_turn, self.nodes);
+        for at in 0..groups.len() {
+            self.bind(&groups, at)?.run(op)?;
+            for node in groups[at].loops().flat_map(FusedLoop::inputs).filter_map(Arg::node) {
+                reads_left[node] -= 1;
+                if reads_left[node] == 0 && matches!(self.outputs[node], Output::Temporary) {
+                    self.stored[node] = None;
+                }
+            }
+        }
+
+        let mut bound_parts = Vec::with_capacity(by_part.len());
+        for loops in by_part.into_values() {
+            let groups = group(loops, self.nodes);
+            let passes = (0..groups.len()).map(|at| self.bind(&groups, at));
+            bound_parts.push(passes.collect::<Result<_>>()?);
+        }
+        parts::run(op, &bound_parts)
+    }
+
     /// Allocates the outputs of group `at`, and makes it a pass that is ready to run.
     fn bind(&mut self, groups: &[Group], at: usize) -> Result<Pass> {
         let group = &groups[at];
         for index in group.loops().flat_map(FusedLoop::outputs).filter_map(Arg::node) {
             let node = &self.nodes[index];
-            let result = View::uninit(node.op, &node.result_shape(), node.dtype(), node.device)?;
-            self.stored[index] = Some(result.storage);
+            let storage = match &self.outputs[index] {
+                Output::Destination { view, .. } => view.storage.clone(),
+                _ => {
+                    View::uninit(node.op, &node.result_shape(), node.dtype(), node.device)?.storage
+                }
+            };
+            self.stored[index] = Some(storage);
         }
         let to_task = |fused: &FusedLoop| fused.to_task(self.nodes, |arg| self.view(arg));
         if let [only] = &group.members[..] {
@@ -65,10 +111,10 @@ impl Memory<'_> {
 
     fn view(&self, arg: &Arg) -> View {
         let storage = match arg.source {
-            Source::Leaf(leaf) => &self.leaves[leaf],
-            Source::Node(node) => self.stored[node].as_ref().expect("writers run before readers"),
+            Source::Leaf(leaf) => (self.leaves)(leaf),
+            Source::Node(node) => self.stored[node].clone().expect("writers run before readers"),
         };
-        View { storage: storage.clone(), layout: arg.layout.clone(), dtype: arg.dtype }
+        View { storage, layout: arg.layout.clone(), dtype: arg.dtype }
     }
 }
 

@@ -1,26 +1,33 @@
 //! Builds an op's program over broadcast tensors, then runs it or records it.
 
+use super::operand::Arg;
 use crate::backend::task::Task;
 use crate::device::Device;
+use crate::dtype::DType;
 use crate::error::{Result, Tuple};
 use crate::explain::Role;
 use crate::graph::{self, Node};
-use crate::layout::{Dims, Layout, broadcast_with, checked_bytes};
+use crate::layout::{Dims, broadcast_with, checked_bytes, inline_copy};
 use crate::program::{Expr, Program, Reduce, Value};
 use crate::runtime::locks::intersect;
 use crate::storage::View;
 use crate::tensor::Tensor;
 use smallvec::{SmallVec, smallvec};
 
+/// `explain` counts a snapshot of up to this many bytes as part of the pass that reads it.
+const SMALL_SNAPSHOT: usize = 1 << 12;
+
 pub(crate) struct Builder {
     op: &'static str,
     pub program: Program,
+    /// The shape that the inputs so far broadcast to.
     shape: Dims,
     inputs: SmallVec<[View; 3]>,
     device: Option<Device>,
 }
 
 impl Builder {
+    #[inline]
     pub fn new(op: &'static str) -> Builder {
         Builder {
             op,
@@ -32,44 +39,70 @@ impl Builder {
     }
 
     /// A builder for a result that has at least this shape, on this device.
+    #[inline]
     pub fn filling(op: &'static str, shape: &[usize], device: Device) -> Builder {
-        Builder { shape: shape.into(), device: Some(device), ..Builder::new(op) }
+        Builder { shape: inline_copy(shape), device: Some(device), ..Builder::new(op) }
     }
 
-    /// A builder with one input.
+    /// A builder with one input, and the value of that input.
+    #[inline]
     pub fn over(op: &'static str, tensor: &Tensor) -> (Builder, Value) {
         let mut builder = Builder::filling(op, tensor.shape(), tensor.device());
-        builder.inputs.push(tensor.0.clone());
-        let value = builder.program.push(tensor.dtype(), Expr::Input(0));
+        let value = builder.push_input(tensor);
         (builder, value)
     }
 
-    pub fn op(&self) -> &'static str {
-        self.op
-    }
-
+    /// Adds an input, and returns its value.
     pub fn input(&mut self, tensor: &Tensor) -> Result<Value> {
         tensor.dtype().check_numeric(self.op)?;
-        self.place(tensor.device())?;
-        broadcast_with(self.op, &mut self.shape, tensor.shape())?;
-        self.inputs.push(tensor.0.clone());
-        Ok(self.program.push(tensor.dtype(), Expr::Input(self.inputs.len() - 1)))
+        self.set_device(tensor.device())?;
+        if self.shape.is_empty() {
+            self.shape = inline_copy(tensor.shape());
+        } else if !is_same_shape(&self.shape, tensor.shape()) {
+            broadcast_with(self.op, &mut self.shape, tensor.shape())?;
+        }
+        Ok(self.push_input(tensor))
     }
 
-    fn place(&mut self, device: Device) -> Result<()> {
+    /// Adds an input or a constant, and returns its value as `dtype`.
+    pub fn operand(&mut self, arg: Arg, dtype: DType) -> Result<Value> {
+        match arg {
+            Arg::Tensor(tensor) => {
+                let value = self.input(tensor)?;
+                Ok(self.cast(value, dtype))
+            }
+            Arg::Scalar(scalar) => {
+                let item = scalar.encode(self.op, dtype)?;
+                Ok(self.program.push(dtype, Expr::Const(item)))
+            }
+        }
+    }
+
+    /// `value` as `dtype`.
+    #[inline]
+    pub fn cast(&mut self, value: Value, dtype: DType) -> Value {
+        if self.program.dtype(value) == dtype { value } else { self.program.cast(value, dtype) }
+    }
+
+    #[inline]
+    fn push_input(&mut self, tensor: &Tensor) -> Value {
+        self.inputs.push(tensor.0.clone());
+        self.program.push(tensor.dtype(), Expr::Input(self.inputs.len() - 1))
+    }
+
+    #[inline]
+    fn set_device(&mut self, device: Device) -> Result<()> {
         match self.device.replace(device) {
             Some(other) if other != device => {
-                bail!(
-                    Value,
-                    "{}: the tensors are on {other} and {device}; move one with to()",
-                    self.op
-                )
+                let op = self.op;
+                bail!(Value, "{op}: the tensors are on {other} and {device}; move one with to()")
             }
             _ => Ok(()),
         }
     }
 
     /// `value` as a new tensor; or written to `out`, which it must reach by a cast within its kind.
+    #[inline]
     pub fn finish(self, value: Value, out: Option<&Tensor>) -> Result<Tensor> {
         let Some(out) = out else { return self.result(value, None) };
         check_kind(self.op, self.program.dtype(value), out)?;
@@ -79,70 +112,100 @@ impl Builder {
 
     /// `value` as a new tensor, or its reduction with the reduced axes kept. A reduction must not be
     /// of an empty tensor.
-    pub fn result(self, value: Value, reduce: Option<Box<Reduce>>) -> Result<Tensor> {
-        let Builder { op, program, shape, mut inputs, device } = self;
-        checked_bytes(
-            op,
-            &shape,
-            inputs.iter().map(|input| input.dtype.itemsize()).max().unwrap_or(1),
-        )?;
-        let (device, recording) = (device.unwrap_or_default(), graph::is_recording());
-        for input in &mut inputs {
-            if recording && graph::is_exposed(input) {
+    pub fn result(mut self, value: Value, reduce: Option<Box<Reduce>>) -> Result<Tensor> {
+        let op = self.op;
+        let is_recording = graph::is_recording();
+        let widest = self.inputs.iter().map(|input| input.dtype.itemsize()).max().unwrap_or(1);
+        let is_empty = checked_bytes(op, &self.shape, widest)? == 0;
+        for input in &mut self.inputs {
+            if is_recording && graph::is_exposed(input) {
                 *input = snapshot(op, input, Role::Setup)?;
             }
-            if input.layout.shape != shape {
-                input.layout = input.layout.broadcast_to(op, &shape)?;
+            if !is_same_shape(&input.layout.shape, &self.shape) {
+                input.layout = input.layout.broadcast_to(op, &self.shape)?;
             }
         }
-        let node = Node { op, device, shape, program, args: inputs, result: value, reduce };
-        if node.shape.contains(&0) {
-            return View::uninit(op, &node.shape, node.dtype(), device).map(Tensor);
-        }
-        if recording { graph::record(node) } else { run(node, Role::Main) }.map(Tensor)
+        let node = self.into_node(value, reduce);
+        let result = if is_empty {
+            View::uninit(op, &node.shape, node.dtype(), node.device)
+        } else if is_recording {
+            graph::record(node)
+        } else {
+            run(node, Role::Main)
+        };
+        result.map(Tensor)
     }
 
     /// Writes `value` to `out`, cast as `astype` does. The inputs broadcast to its shape.
     pub fn write(mut self, value: Value, out: &Tensor) -> Result<()> {
         let op = self.op;
-        self.place(out.device())?;
+        self.set_device(out.device())?;
         out.check_writable(op)?;
-        if self.inputs.iter().any(|input| input.layout.broadcast_to(op, out.shape()).is_err()) {
-            bail!(
-                Value,
-                "{op}: shape {} does not fit a destination of shape {}",
-                Tuple(&self.shape),
-                Tuple(out.shape())
-            );
+        for input in &mut self.inputs {
+            if is_same_shape(&input.layout.shape, out.shape()) {
+                continue;
+            }
+            let Ok(broadcast) = input.layout.broadcast_to(op, out.shape()) else {
+                bail!(
+                    Value,
+                    "{op}: shape {} does not fit a destination of shape {}",
+                    Tuple(&self.shape),
+                    Tuple(out.shape())
+                );
+            };
+            input.layout = broadcast;
         }
         if out.size() == 0 {
             return Ok(());
         }
-        graph::flush()?;
-        let (value, target) = (self.program.cast(value, out.dtype()), out.0.addresses()?);
-        let mut views = self.inputs;
-        for input in &mut views {
-            let broadcast = input.with(input.layout.broadcast_to(op, out.shape())?);
-            *input =
-                if intersect(&broadcast.addresses()?, &target) && !coincide(&broadcast, &out.0)? {
-                    snapshot(op, &broadcast, Role::Main)?
-                } else {
-                    broadcast
-                };
+
+        graph::prepare_write(&out.0)?;
+        let written = out.0.addresses()?;
+        let mut has_pending_input = false;
+        for input in &mut self.inputs {
+            if graph::is_pending(input) {
+                has_pending_input = true;
+            } else if intersect(&input.addresses()?, &written) && !coincide(input, &out.0)? {
+                *input = snapshot(op, input, Role::Main)?;
+            }
         }
-        views.push(out.0.clone());
-        Task {
-            shape: out.shape().into(),
-            program: self.program,
-            views,
-            stores: smallvec![value],
-            reduce: None,
+        let task = self.into_task(value, out.0.clone());
+        if has_pending_input { graph::write(op, vec![task]) } else { task.run(op, Role::Main) }
+    }
+
+    /// The task that writes `value` to `destination`, cast as `astype` does. The destination has the
+    /// shape and the device of the inputs, and keeps S4.
+    #[inline]
+    pub fn into_task(mut self, value: Value, destination: View) -> Task {
+        let stores = smallvec![self.cast(value, destination.dtype)];
+        let shape = inline_copy(&destination.layout.shape);
+        self.inputs.push(destination);
+        Task { shape, program: self.program, views: self.inputs, stores, reduce: None }
+    }
+
+    #[inline]
+    fn into_node(self, result: Value, reduce: Option<Box<Reduce>>) -> Node<View> {
+        let Builder { op, program, shape, inputs, device } = self;
+        Node {
+            op,
+            device: device.unwrap_or_default(),
+            shape,
+            program,
+            args: inputs,
+            result,
+            reduce,
         }
-        .run(op, Role::Main)
     }
 }
 
-pub(super) fn check_kind(op: &str, result: crate::DType, out: &Tensor) -> Result<()> {
+/// `a == b`, without the call to `memcmp` that costs more than comparing a few extents.
+#[inline]
+pub(super) fn is_same_shape(a: &[usize], b: &[usize]) -> bool {
+    a.iter().eq(b)
+}
+
+/// Checks that `out=` may take a result of this dtype.
+pub(super) fn check_kind(op: &str, result: DType, out: &Tensor) -> Result<()> {
     if !result.casts_within_kind(out.dtype()) || result.check_cast(op, out.dtype()).is_err() {
         bail!(Type, "{op}: cannot cast the {result} result to a {} destination", out.dtype());
     }
@@ -151,40 +214,39 @@ pub(super) fn check_kind(op: &str, result: crate::DType, out: &Tensor) -> Result
 
 /// Whether two views of one shape put each element on the same bytes.
 pub(super) fn coincide(a: &View, b: &View) -> Result<bool> {
-    let in_step = a.layout.axes().zip(b.layout.axes()).all(|(a, b)| a == b || a.0 == 1);
-    Ok(in_step && a.dtype.itemsize() == b.dtype.itemsize() && a.address()? == b.address()?)
+    let mut axes = a.layout.axes().zip(&b.layout.strides);
+    let same_strides = axes.all(|((extent, own), &other)| extent == 1 || own == other);
+    Ok(same_strides && a.dtype.itemsize() == b.dtype.itemsize() && a.address()? == b.address()?)
 }
 
+/// Runs an op at once, into a new row-major result.
+#[inline]
 fn run(node: Node<View>, role: Role) -> Result<View> {
     let result = View::uninit(node.op, &node.result_shape(), node.dtype(), node.device)?;
-    let Node { op, shape, program, args: mut views, result: value, reduce, .. } = node;
-    let stores = if reduce.is_some() { smallvec![] } else { smallvec![value] };
-    views.push(if reduce.is_some() {
-        result.with(result.layout.broadcast_to(op, &shape)?)
-    } else {
-        result.clone()
-    });
-    Task { shape, program, views, stores, reduce }.run(op, role)?;
-    Ok(result)
+    let mut task = Task {
+        shape: node.shape,
+        program: node.program,
+        views: node.args,
+        stores: SmallVec::new(),
+        reduce: node.reduce,
+    };
+    if task.reduce.is_some() {
+        task.views.push(result.with(result.layout.broadcast_to(node.op, &task.shape)?));
+        task.run(node.op, role)?;
+        return Ok(result);
+    }
+    task.views.push(result);
+    task.stores.push(node.result);
+    task.run(node.op, role)?;
+    Ok(task.views.pop().expect("the result is the last view"))
 }
 
-/// A view with the values that `view` has now. What was broadcast stays so.
-fn snapshot(op: &'static str, view: &View, role: Role) -> Result<View> {
-    let distinct: Layout = view.layout.unbroadcast();
-    let role = if distinct.size() * view.dtype.itemsize() > 1 << 12 { Role::Main } else { role };
-    let (Builder { program, shape, inputs, .. }, result) =
-        Builder::over(op, &Tensor(view.with(distinct)));
-    let copy = run(
-        Node {
-            op,
-            device: view.storage.device,
-            shape,
-            program,
-            args: inputs,
-            result,
-            reduce: None,
-        },
-        role,
-    )?;
+/// A view with the values that `view` has now, in which what was broadcast still is. `role_if_small`
+/// says how `explain` counts a small copy.
+fn snapshot(op: &'static str, view: &View, role_if_small: Role) -> Result<View> {
+    let distinct = Tensor(view.with(view.layout.unbroadcast()));
+    let role = if distinct.nbytes() <= SMALL_SNAPSHOT { role_if_small } else { Role::Main };
+    let (builder, value) = Builder::over(op, &distinct);
+    let copy = run(builder.into_node(value, None), role)?;
     Ok(copy.with(copy.layout.broadcast_to(op, &view.layout.shape)?))
 }

@@ -170,12 +170,8 @@ impl Tensor {
             Arg::Tensor(source) => {
                 source.dtype().check_cast("assign", self.dtype())?;
                 let source = source.without_extra_axes(self.ndim());
-                graph::flush()?;
                 // Python's `x[i] += y` ends by assigning the slice to itself.
-                if source.dtype() == self.dtype()
-                    && source.shape() == self.shape()
-                    && coincide(&source.0, &self.0)?
-                {
+                if source.is_same_view(self)? {
                     return self.check_writable("assign");
                 }
                 builder.input(&source)?
@@ -183,5 +179,14 @@ impl Tensor {
             scalar => builder.operand(scalar, self.dtype())?,
         };
         builder.write(value, self)
+    }
+
+    /// Whether two tensors are known to have the same elements, without computing either.
+    fn is_same_view(&self, other: &Tensor) -> Result<bool> {
+        Ok(!graph::is_pending(&self.0)
+            && !graph::is_pending(&other.0)
+            && self.dtype() == other.dtype()
+            && self.shape() == other.shape()
+            && coincide(&self.0, &other.0)?)
     }
 }

@@ -81,18 +81,6 @@ fn run(op: Op, args: &[Arg], out: Option<&Tensor>) -> Result<Tensor> {
     builder.finish(value, out)
 }
 
-impl Builder {
-    /// An operand, converted to `dtype`.
-    pub fn operand(&mut self, arg: Arg, dtype: DType) -> Result<Value> {
-        match arg {
-            Arg::Tensor(tensor) => self.input(tensor).map(|value| self.program.cast(value, dtype)),
-            Arg::Scalar(scalar) => {
-                Ok(self.program.push(dtype, Expr::Const(scalar.encode(self.op(), dtype)?)))
-            }
-        }
-    }
-}
-
 fn power(
     builder: &mut Builder,
     base: Arg,

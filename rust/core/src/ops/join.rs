@@ -1,8 +1,10 @@
 //! Joining, splitting, repeating and padding.
 
+use super::builder::Builder;
 use super::index::{Index, Slice};
 use crate::dtype::{DType, Scalar};
 use crate::error::{Result, Tuple};
+use crate::graph;
 use crate::layout::{AxisSet, Dims, Layout, broadcast_with, resolve_axis};
 use crate::tensor::Tensor;
 
@@ -68,17 +70,39 @@ impl Tensor {
         if let Some(joined) = super::fast_path::try_join("concat", tensors, axis, &shape)? {
             return Ok(joined);
         }
-        let out = Tensor::uninit(
-            "concat",
-            &shape,
-            DType::promote_all(tensors.iter().map(Tensor::dtype)),
-            first.device(),
-        )?;
-        tensors.iter().try_fold(0, |start, tensor| {
-            let len = tensor.shape()[axis];
-            out.narrow(axis, start, len)?.assign(tensor).map(|()| start + len)
-        })?;
+        let dtype = DType::promote_all(tensors.iter().map(Tensor::dtype));
+        let out = Tensor::uninit("concat", &shape, dtype, first.device())?;
+        out.write_parts(tensors, axis)?;
         Ok(out)
+    }
+
+    /// Writes `parts` end to end along an axis of this new tensor, which they fill.
+    fn write_parts(&self, parts: &[Tensor], axis: usize) -> Result<()> {
+        let mut tasks = Vec::with_capacity(parts.len());
+        let mut start = 0;
+        for part in parts {
+            part.dtype().check_cast("concat", self.dtype())?;
+            if part.device() != self.device() {
+                bail!(
+                    Value,
+                    "concat: the tensors are on {} and {}; move one with to()",
+                    self.device(),
+                    part.device()
+                );
+            }
+            let place = self.narrow(axis, start, part.shape()[axis])?;
+            start += part.shape()[axis];
+            if part.size() > 0 {
+                let (builder, value) = Builder::over("concat", &part.as_numbers()?);
+                tasks.push(builder.into_task(value, place.as_numbers()?.0));
+            }
+        }
+        graph::write("concat", tasks)
+    }
+
+    /// This tensor, with any records as rows of integers.
+    fn as_numbers(&self) -> Result<Tensor> {
+        if self.dtype().is_record() { self.words() } else { Ok(self.clone()) }
     }
 
     /// Tensors of one shape, side by side along a new axis.

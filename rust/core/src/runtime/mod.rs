@@ -7,6 +7,7 @@ pub(crate) mod fork;
 pub mod host;
 pub(crate) mod locks;
 pub(crate) mod pool;
+pub(crate) mod range_set;
 
 use crate::error::Result;
 pub use ndrs_kernels::Isa;

@@ -2,6 +2,8 @@
 //!
 //! The caller works too, and waits only for tasks that a helper has begun. So a helper that is slow
 //! to wake costs nothing, and neither does one that is busy with another caller's op.
+//!
+//! Jobs do not nest. Work that is started from inside a job runs on the thread that starts it.
 
 use super::fork::{PerProcess, lock};
 use std::any::Any;
@@ -16,6 +18,10 @@ use std::time::{Duration, Instant};
 const BYTES_PER_THREAD: usize = 1 << 19;
 /// More tasks than threads let the quick threads take over from a slow one.
 const TASKS_PER_THREAD: usize = 6;
+/// With fewer parts than this for each thread, some threads would idle for much of a job.
+const PARTS_PER_THREAD: usize = 4;
+/// Threads whose outputs are interleaved more finely than this would contend for cache lines.
+const MIN_INTERLEAVED_BYTES: usize = 128;
 /// Waking a thread takes longer than many ops do, so an idle thread spins this long before it sleeps.
 const SPIN: Duration = Duration::from_micros(100);
 
@@ -25,11 +31,13 @@ thread_local! {
     /// Whether this thread's next job runs backwards. It alternates, because an op usually reads
     /// what the last one touched, and the end of that is the part that is still in the cache.
     static BACKWARDS: Cell<bool> = const { Cell::new(false) };
+    /// Whether this thread is running the tasks of a job.
+    static IN_JOB: Cell<bool> = const { Cell::new(false) };
 }
 
 /// The threads to use for `items` independent pieces of work that move `bytes` in all.
 pub(crate) fn threads_for(items: usize, bytes: usize) -> usize {
-    if is_small(bytes) {
+    if is_small(bytes) || IN_JOB.get() {
         return 1;
     }
     let available = super::num_threads().unwrap_or(1);
@@ -44,7 +52,7 @@ pub(crate) fn is_small(bytes: usize) -> bool {
 /// Calls `work` on ranges that tile `0..items`, from up to `threads` threads.
 pub(crate) fn for_each(threads: usize, items: usize, work: &Work<'_>) {
     let threads = threads.min(items);
-    if threads <= 1 {
+    if threads <= 1 || IN_JOB.get() {
         return work(0..items);
     }
     let tasks = threads * TASKS_PER_THREAD.min(items / threads);
@@ -70,6 +78,43 @@ pub(crate) fn for_each(threads: usize, items: usize, work: &Work<'_>) {
     if let Some(panic) = lock(&job.panic).take() {
         resume_unwind(panic);
     }
+}
+
+/// Calls `run` on each of some independent parts, and returns the threads that shared them.
+///
+/// Part `i` moves `work[i]` bytes, and the output of the last starts `output_spread` bytes after that
+/// of the first. Small parts are spread over the pool. Large ones run in turn on this thread, outside
+/// any job, so that each can use the pool itself.
+pub(crate) fn for_each_part(
+    work: &[usize],
+    output_spread: usize,
+    run: &(dyn Fn(usize) + Sync),
+) -> usize {
+    let total = work.iter().copied().fold(0, usize::saturating_add);
+    let available = threads_for(usize::MAX, total);
+    let most_sharing = (output_spread / MIN_INTERLEAVED_BYTES).clamp(1, available);
+    let mut small_parts = Vec::with_capacity(work.len());
+    let mut small_work: usize = 0;
+    for (part, &bytes) in work.iter().enumerate() {
+        let own_threads = threads_for(usize::MAX, bytes);
+        // The number of parts like this one that would make up the whole.
+        let peers = total / bytes.max(1);
+        let uses_more_alone = own_threads > peers.min(most_sharing);
+        let would_unbalance = own_threads == available && peers < PARTS_PER_THREAD * available;
+        if uses_more_alone || would_unbalance {
+            run(part);
+        } else {
+            small_parts.push(part);
+            small_work = small_work.saturating_add(bytes);
+        }
+    }
+    let threads = threads_for(small_parts.len(), small_work).min(most_sharing);
+    for_each(threads, small_parts.len(), &|range| {
+        for &part in &small_parts[range] {
+            run(part);
+        }
+    });
+    threads
 }
 
 /// Spins until `done` holds, and returns false if [`SPIN`] runs out first.
@@ -192,6 +237,7 @@ impl Job {
     fn run_tasks(&self, share: usize) {
         let tasks = self.claimed.len();
         let first = share * (tasks / self.threads);
+        IN_JOB.set(true);
         for task in (first..tasks).chain((0..first).rev()) {
             if self.claimed[task].load(Relaxed) || self.claimed[task].swap(true, Relaxed) {
                 continue;
@@ -206,6 +252,7 @@ impl Job {
                 self.caller.unpark();
             }
         }
+        IN_JOB.set(false);
     }
 
     /// The items that a task covers.
