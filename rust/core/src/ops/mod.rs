@@ -1,6 +1,8 @@
 //! The ops, one family to a file. Each validates its arguments, then runs or is recorded.
 
+mod argmax;
 mod builder;
+mod contract;
 mod copy;
 mod create;
 mod elementwise;
@@ -16,8 +18,12 @@ mod pick;
 mod read;
 mod record;
 mod reduce;
+mod row_major;
 mod scan;
 mod search;
+mod selection;
+mod sequence;
+mod sets;
 mod sort;
 mod stats;
 
@@ -27,4 +33,4 @@ pub use join::{Padding, broadcast_shapes};
 pub use operand::{Arg, AsArg};
 pub use record::register_op;
 pub use reduce::Reduction;
-pub use sort::Unique;
+pub use sets::Unique;

@@ -2,6 +2,8 @@
 
 #[cfg(target_arch = "x86_64")]
 mod quick;
+#[cfg(target_arch = "x86_64")]
+mod words;
 
 use crate::isa::Body;
 use crate::{Elem, Isa};
@@ -17,7 +19,7 @@ fn in_vectors<K: Key>(isa: Isa) -> Option<unsafe fn(*mut [K])> {
     if const { K::BITS >= 32 } {
         use std::arch::x86_64::{__m256i, __m512i};
         struct Quick<V>(V);
-        impl<V: quick::Words, K: Key> Body<*mut [K]> for Quick<V> {
+        impl<V: words::Words, K: Key> Body<*mut [K]> for Quick<V> {
             #[inline(always)]
             unsafe fn run<const FMA: bool>(keys: *mut [K]) {
                 // SAFETY: the caller lends the keys, and `isa` proves that the processor has the vectors.
@@ -235,7 +237,7 @@ pub unsafe fn split(
     if isa.lanes() >= 8 && len >= 1024 {
         use std::arch::x86_64::{__m256i, __m512i};
         struct Partition<V>(V);
-        impl<V: quick::Words, K: Key> Body<(&mut [K], &mut usize)> for Partition<V> {
+        impl<V: words::Words, K: Key> Body<(&mut [K], &mut usize)> for Partition<V> {
             #[inline(always)]
             unsafe fn run<const FMA: bool>((keys, below): (&mut [K], &mut usize)) {
                 let mut samples: [K; 255] = std::array::from_fn(|at| keys[keys.len() / 255 * at]);
