@@ -9,7 +9,7 @@ thread_local! {
     pub(crate) static CURRENT_GPU: std::cell::Cell<u32> = const { std::cell::Cell::new(0) };
 }
 
-/// A place for tensors.
+/// The processor whose memory holds a tensor.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Device {
@@ -21,7 +21,7 @@ pub enum Device {
 }
 
 impl Device {
-    /// Its number, if it is a GPU.
+    /// The GPU's number, or `None` for the CPU.
     pub fn ordinal(self) -> Option<u32> {
         if let Device::Cuda(ordinal) = self { Some(ordinal) } else { None }
     }
@@ -41,10 +41,14 @@ impl std::str::FromStr for Device {
 
     /// Parses `cpu`, `cuda:N`, or `cuda` for this thread's current GPU.
     fn from_str(name: &str) -> Result<Device> {
-        match (name, name.strip_prefix("cuda:").and_then(|ordinal| ordinal.parse().ok())) {
-            ("cpu", _) => Ok(Device::Cpu),
-            ("cuda", _) => with_cuda!(Ok(Device::Cuda(CURRENT_GPU.get()))),
-            (_, Some(ordinal)) => Ok(Device::Cuda(ordinal)),
+        if name == "cpu" {
+            return Ok(Device::Cpu);
+        }
+        if name == "cuda" {
+            return with_cuda!(Ok(Device::Cuda(CURRENT_GPU.get())));
+        }
+        match name.strip_prefix("cuda:").map(str::parse) {
+            Some(Ok(ordinal)) => Ok(Device::Cuda(ordinal)),
             _ => bail!(
                 Value,
                 "device: {name:?} is not a device; use \"cpu\", \"cuda\" or \"cuda:N\""

@@ -22,7 +22,7 @@ pub enum Error {
     /// A number does not fit its dtype.
     #[error("{0}")]
     Overflow(String),
-    /// Memory could not be had.
+    /// An allocation failed.
     #[error("{0}")]
     Memory(String),
     /// Memory cannot be shared as asked, or a guard holds it.
@@ -50,7 +50,7 @@ pub enum Error {
     External(Box<dyn std::error::Error + Send + Sync>),
 }
 
-/// Turns the system's error for a path into an [`Error`].
+/// A function for `map_err` that adds `path` to the system's error.
 #[cfg(any(feature = "files", feature = "pipeline"))]
 pub(crate) fn io_error(path: &std::path::Path) -> impl Fn(std::io::Error) -> Error {
     move |source| Error::Io { path: path.into(), source }
@@ -59,14 +59,14 @@ pub(crate) fn io_error(path: &std::path::Path) -> impl Fn(std::io::Error) -> Err
 /// A result with this crate's [`Error`].
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
-/// Makes an [`Error`] of a kind from a format string.
+/// Makes an [`Error`] from the name of a variant and a format string.
 macro_rules! error {
     ($kind:ident, $($message:tt)+) => {
         $crate::error::Error::$kind(format!($($message)+))
     };
 }
 
-/// Returns an [`Error`] of a kind.
+/// Returns early with the error that `error!` makes of the same arguments.
 macro_rules! bail {
     ($($error:tt)+) => {
         return Err(error!($($error)+))
@@ -79,6 +79,7 @@ pub(crate) struct Tuple<'a, T>(pub &'a [T]);
 impl<T: std::fmt::Display> std::fmt::Display for Tuple<'_, T> {
     fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
         let items: Vec<String> = self.0.iter().map(T::to_string).collect();
-        write!(f, "({}{})", items.join(", "), if items.len() == 1 { "," } else { "" })
+        let trailing_comma = if items.len() == 1 { "," } else { "" };
+        write!(f, "({}{trailing_comma})", items.join(", "))
     }
 }

@@ -4,10 +4,10 @@
 //!
 //! - **L1.** The rank is at most [`MAX_RANK`], and the product of the item size and the non-zero
 //!   extents fits an `isize`.
-//! - **L2.** If it has elements, each lies wholly inside the storage. So no offset overflows.
+//! - **L2.** Every element lies wholly inside the storage, so no offset overflows.
 //!
-//! The stride of an axis of length 1 means nothing, nor does any part of an empty layout but its
-//! shape.
+//! The stride of an axis of length 1 is arbitrary. So are the offset and the strides of a layout
+//! with no elements.
 
 use crate::error::{Error, Result, Tuple};
 use smallvec::{SmallVec, smallvec};
@@ -16,7 +16,12 @@ use std::ops::Range;
 /// The most axes that a tensor may have.
 pub const MAX_RANK: usize = 64;
 
+/// Past this many elements, [`Layout::overlaps_itself`] does not compare offsets one by one.
+const MAX_EXACT_OVERLAP_CHECK: usize = 1 << 20;
+
+/// Extents or positions, one per axis. Up to four need no allocation.
 pub(crate) type Dims = SmallVec<[usize; 4]>;
+/// Byte strides, one per axis.
 pub(crate) type Strides = SmallVec<[isize; 4]>;
 
 /// Which end of the shape varies fastest in memory.
@@ -29,6 +34,7 @@ pub enum Order {
     ColumnMajor,
 }
 
+/// Where the elements of a view lie in its storage.
 #[derive(Debug, PartialEq, Eq)]
 pub(crate) struct Layout {
     /// Bytes from the start of the storage to element zero.
@@ -40,23 +46,25 @@ pub(crate) struct Layout {
 /// `SmallVec::from_slice`, without its call to `memcpy` for a few items.
 #[inline]
 pub(crate) fn inline_copy<T: Copy + Default>(items: &[T]) -> SmallVec<[T; 4]> {
-    match items.len() {
-        len @ ..=4 => SmallVec::from_buf_and_len(
-            std::array::from_fn(|at| items.get(at).copied().unwrap_or_default()),
-            len,
-        ),
-        _ => SmallVec::from_slice(items),
+    if items.len() > 4 {
+        return SmallVec::from_slice(items);
     }
+    let padded = std::array::from_fn(|index| items.get(index).copied().unwrap_or_default());
+    SmallVec::from_buf_and_len(padded, items.len())
 }
 
 impl Clone for Layout {
     #[inline]
     fn clone(&self) -> Layout {
-        let (shape, strides) = (inline_copy(&self.shape), inline_copy(&self.strides));
-        Layout { offset: self.offset, shape, strides }
+        Layout {
+            offset: self.offset,
+            shape: inline_copy(&self.shape),
+            strides: inline_copy(&self.strides),
+        }
     }
 }
 
+/// `len` zeros, without a call to `memset` for a few items.
 #[inline]
 pub(crate) fn inline_zeros<T: Copy + Default>(len: usize) -> SmallVec<[T; 4]> {
     if len <= 4 {
@@ -72,12 +80,11 @@ pub(crate) fn checked_bytes(op: &str, shape: &[usize], itemsize: usize) -> Resul
     if shape.len() > MAX_RANK {
         bail!(Value, "{op}: {} axes are more than the limit of {MAX_RANK}", shape.len());
     }
-    match shape.iter().try_fold(itemsize, |bytes, &extent| bytes.checked_mul(extent.max(1))) {
-        Some(bytes) if bytes <= isize::MAX as usize => {
-            Ok(if shape.contains(&0) { 0 } else { bytes })
-        }
-        _ => bail!(Value, "{op}: shape {} is too big to address", Tuple(shape)),
-    }
+    let padded = shape.iter().try_fold(itemsize, |bytes, &extent| bytes.checked_mul(extent.max(1)));
+    let Some(bytes) = padded.filter(|&bytes| bytes <= isize::MAX as usize) else {
+        bail!(Value, "{op}: shape {} is too big to address", Tuple(shape));
+    };
+    Ok(if shape.contains(&0) { 0 } else { bytes })
 }
 
 /// An axis counted from the front, given one that may count from the back.
@@ -86,12 +93,12 @@ pub(crate) fn resolve_axis(op: &'static str, axis: isize, rank: usize) -> Result
     if resolved < rank { Ok(resolved) } else { Err(Error::Axis { op, axis, rank }) }
 }
 
-/// A set of axes.
+/// A set of axes, as one bit for each.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct AxisSet(pub u64);
 
 impl AxisSet {
-    /// The given axes, none of which may repeat; or all of them.
+    /// The given axes, none of which may repeat. `None` means every axis.
     pub fn new(op: &'static str, axes: Option<&[isize]>, rank: usize) -> Result<AxisSet> {
         let Some(axes) = axes else { return Ok((0..rank).collect()) };
         let mut set = AxisSet(0);
@@ -106,13 +113,13 @@ impl AxisSet {
     }
 
     pub fn has(self, axis: usize) -> bool {
-        self.0 >> axis & 1 == 1
+        (self.0 >> axis) & 1 == 1
     }
 }
 
 impl FromIterator<usize> for AxisSet {
     fn from_iter<I: IntoIterator<Item = usize>>(axes: I) -> AxisSet {
-        AxisSet(axes.into_iter().fold(0, |set, axis| set | 1 << axis))
+        AxisSet(axes.into_iter().fold(0, |set, axis| set | (1 << axis)))
     }
 }
 
@@ -122,9 +129,12 @@ pub(crate) fn broadcast_with(op: &str, shape: &mut Dims, other: &[usize]) -> Res
     if pairs.any(|(&a, &b)| a != b && a != 1 && b != 1) {
         bail!(Value, "{op}: shapes {} and {} do not broadcast", Tuple(shape), Tuple(other));
     }
-    shape.insert_from_slice(0, &other[..other.len().saturating_sub(shape.len())]);
-    for (a, &b) in shape.iter_mut().rev().zip(other.iter().rev()) {
-        *a = if *a == 1 { b } else { *a };
+    let new_axes = other.len().saturating_sub(shape.len());
+    shape.insert_from_slice(0, &other[..new_axes]);
+    for (extent, &other_extent) in shape.iter_mut().rev().zip(other.iter().rev()) {
+        if *extent == 1 {
+            *extent = other_extent;
+        }
     }
     Ok(())
 }
@@ -138,13 +148,18 @@ pub(crate) fn byte_bounds(
     if shape.contains(&0) {
         return Some(0..0);
     }
-    let mut reach = 0..itemsize as isize;
+    let mut bounds = 0..itemsize as isize;
     for (&extent, &stride) in shape.iter().zip(strides) {
-        let length = stride.checked_mul(isize::try_from(extent - 1).ok()?)?;
-        let end = if length < 0 { &mut reach.start } else { &mut reach.end };
-        *end = end.checked_add(length)?;
+        let to_last = stride.checked_mul(isize::try_from(extent - 1).ok()?)?;
+        if to_last < 0 {
+            bounds.start = bounds.start.checked_add(to_last)?;
+        } else {
+            bounds.end = bounds.end.checked_add(to_last)?;
+        }
     }
-    reach.end.checked_sub(reach.start).map(|_| reach)
+    // The length of the range must fit an `isize` too.
+    bounds.end.checked_sub(bounds.start)?;
+    Some(bounds)
 }
 
 impl Layout {
@@ -161,7 +176,7 @@ impl Layout {
         Layout { offset: 0, shape: inline_copy(shape), strides }
     }
 
-    /// Any layout, once it is proved to keep L1 and L2 in a storage of `bytes`.
+    /// A layout with any strides, or an error unless it keeps L1 and L2 in a storage of `bytes`.
     pub fn checked(
         op: &str,
         offset: isize,
@@ -177,9 +192,9 @@ impl Layout {
         if checked_bytes(op, shape, itemsize)? == 0 {
             return Ok(Layout::dense(shape, itemsize, Order::RowMajor));
         }
-        let inside = byte_bounds(shape, strides, itemsize).is_some_and(|reach| {
-            offset.checked_add(reach.start).is_some_and(|start| start >= 0)
-                && offset.checked_add(reach.end).is_some_and(|end| end as usize <= bytes)
+        let inside = byte_bounds(shape, strides, itemsize).is_some_and(|bounds| {
+            offset.checked_add(bounds.start).is_some_and(|start| start >= 0)
+                && offset.checked_add(bounds.end).is_some_and(|end| end as usize <= bytes)
         });
         if !inside {
             let view = describe();
@@ -188,25 +203,28 @@ impl Layout {
         Ok(Layout { offset: offset as usize, shape: shape.into(), strides: strides.into() })
     }
 
+    /// The number of elements.
     pub fn size(&self) -> usize {
         self.shape.iter().product()
     }
 
+    /// The extent and the stride of each axis.
     pub fn axes(&self) -> impl DoubleEndedIterator<Item = (usize, isize)> + use<'_> {
         self.shape.iter().copied().zip(self.strides.iter().copied())
     }
 
+    /// Whether the elements fill a block of memory in the given order.
     #[inline]
     pub fn is_dense(&self, itemsize: usize, order: Order) -> bool {
-        let mut expected = itemsize;
-        let mut follows = |(extent, stride): (usize, isize)| {
-            let right = extent == 1 || stride == expected as isize;
-            expected *= extent;
-            right
+        let mut dense_stride = itemsize;
+        let mut has_dense_stride = |(extent, stride): (usize, isize)| {
+            let matches = extent == 1 || stride == dense_stride as isize;
+            dense_stride *= extent;
+            matches
         };
         let dense = match order {
-            Order::RowMajor => self.axes().rev().all(&mut follows),
-            Order::ColumnMajor => self.axes().all(&mut follows),
+            Order::RowMajor => self.axes().rev().all(&mut has_dense_stride),
+            Order::ColumnMajor => self.axes().all(&mut has_dense_stride),
         };
         dense || self.shape.contains(&0)
     }
@@ -227,58 +245,69 @@ impl Layout {
             if extent == 0 {
                 return self.offset..self.offset;
             }
-            let (length, end) = (
-                stride.wrapping_mul(extent as isize - 1),
-                if stride < 0 { &mut span.start } else { &mut span.end },
-            );
-            *end = end.wrapping_add_signed(length);
+            // The arithmetic wraps because a later axis may be empty, and then strides are arbitrary.
+            let to_last = stride.wrapping_mul(extent as isize - 1);
+            let bound = if stride < 0 { &mut span.start } else { &mut span.end };
+            *bound = bound.wrapping_add_signed(to_last);
         }
         span
     }
 
     /// The offset of the element at a row-major position.
     pub fn offset_of(&self, mut position: usize) -> usize {
-        self.axes().rev().fold(self.offset, |offset, (extent, stride)| {
+        debug_assert!(position < self.size());
+        let mut offset = self.offset;
+        for (extent, stride) in self.axes().rev() {
             let index = position % extent;
             position /= extent;
-            offset.wrapping_add_signed(index as isize * stride)
-        })
+            offset = offset.wrapping_add_signed(index as isize * stride);
+        }
+        offset
     }
 
     /// The offset of each element, in row-major order.
     pub fn offsets(&self) -> impl Iterator<Item = usize> + use<'_> {
-        let mut index: Dims = smallvec![0; self.shape.len()];
+        let mut indices: Dims = smallvec![0; self.shape.len()];
         let mut next = self.offset;
         (0..self.size()).map(move |_| {
             let offset = next;
-            for (at, (extent, stride)) in index.iter_mut().rev().zip(self.axes().rev()) {
-                if *at + 1 < extent {
-                    *at += 1;
+            // Count up as an odometer does: an axis at its end rewinds, and carries into the next.
+            for (index, (extent, stride)) in indices.iter_mut().rev().zip(self.axes().rev()) {
+                if *index + 1 < extent {
+                    *index += 1;
                     next = next.wrapping_add_signed(stride);
                     break;
                 }
-                next = next.wrapping_add_signed(-(*at as isize * stride));
-                *at = 0;
+                next = next.wrapping_add_signed(-(*index as isize * stride));
+                *index = 0;
             }
             offset
         })
     }
 
-    /// Whether two elements share a byte. It may err toward yes past a million elements, for
-    /// interleaved axes that only `as_strided` can make.
-    pub fn overlaps_itself(&self, itemsize: usize) -> bool {
+    /// Whether each axis steps over all the bytes that the axes with smaller strides cover. Elements
+    /// of such a layout cannot overlap.
+    fn has_nested_axes(&self, itemsize: usize) -> bool {
         let mut axes: SmallVec<[_; 4]> = self.axes().filter(|&(extent, _)| extent > 1).collect();
         axes.sort_unstable_by_key(|&(_, stride)| stride.unsigned_abs());
-        let mut inner = itemsize;
-        let nested = axes.iter().all(|&(extent, stride)| {
-            let clear = stride.unsigned_abs() >= inner;
-            inner += stride.unsigned_abs() * (extent - 1);
-            clear
-        });
-        if nested || self.size() == 0 {
+        let mut inner_bytes = itemsize;
+        for &(extent, stride) in &axes {
+            if stride.unsigned_abs() < inner_bytes {
+                return false;
+            }
+            inner_bytes += stride.unsigned_abs() * (extent - 1);
+        }
+        true
+    }
+
+    /// Whether two elements share a byte. A layout of over a million elements whose axes interleave,
+    /// which only `as_strided` can make, is assumed to overlap.
+    pub fn overlaps_itself(&self, itemsize: usize) -> bool {
+        if self.has_nested_axes(itemsize) || self.size() == 0 {
             return false;
         }
-        if self.size() > 1 << 20 || self.size() * itemsize > self.span(itemsize).len() {
+        let size = self.size();
+        if size > MAX_EXACT_OVERLAP_CHECK || size * itemsize > self.span(itemsize).len() {
             return true;
         }
         let mut offsets: Vec<usize> = self.offsets().collect();
@@ -286,7 +315,8 @@ impl Layout {
         offsets.windows(2).any(|pair| pair[1] - pair[0] < itemsize)
     }
 
-    /// This with zero strides on new and stretched axes. The caller checks `shape` for L1.
+    /// This layout stretched to `shape`, with zero strides on new and stretched axes. The caller
+    /// checks that `shape` keeps L1.
     pub fn broadcast_to(&self, op: &str, shape: &[usize]) -> Result<Layout> {
         let mut pairs = self.shape.iter().rev().zip(shape.iter().rev());
         if shape.len() < self.shape.len() || pairs.any(|(&from, &to)| from != to && from != 1) {
@@ -298,16 +328,17 @@ impl Layout {
             );
         }
         let mut strides: Strides = inline_zeros(shape.len());
-        for (to, (extent, stride)) in strides.iter_mut().rev().zip(self.axes().rev()) {
-            *to = if extent == 1 { 0 } else { stride };
+        for (new_stride, (extent, stride)) in strides.iter_mut().rev().zip(self.axes().rev()) {
+            *new_stride = if extent == 1 { 0 } else { stride };
         }
         Ok(Layout { offset: self.offset, shape: inline_copy(shape), strides })
     }
 
-    /// This with each repeated axis cut to length 1.
+    /// This layout with each axis of zero stride cut to length 1.
     pub fn unbroadcast(&self) -> Layout {
-        let shape = self.axes().map(|(n, stride)| if stride == 0 { n.min(1) } else { n }).collect();
-        Layout { shape, ..self.clone() }
+        let cut =
+            |(extent, stride): (usize, isize)| if stride == 0 { extent.min(1) } else { extent };
+        Layout { shape: self.axes().map(cut).collect(), ..self.clone() }
     }
 
     /// The given axes, in the given order.
@@ -321,14 +352,14 @@ impl Layout {
         let mut merged =
             Layout { offset: self.offset, shape: Dims::new(), strides: Strides::new() };
         for (extent, stride) in self.axes().filter(|&(extent, _)| extent != 1) {
-            match (merged.shape.last_mut(), merged.strides.last_mut()) {
-                (Some(outer), Some(step)) if Some(*step) == stride.checked_mul(extent as isize) => {
-                    (*outer, *step) = (*outer * extent, stride);
-                }
-                _ => {
-                    merged.shape.push(extent);
-                    merged.strides.push(stride);
-                }
+            if let Some(outer) = merged.shape.len().checked_sub(1)
+                && stride.checked_mul(extent as isize) == Some(merged.strides[outer])
+            {
+                merged.shape[outer] *= extent;
+                merged.strides[outer] = stride;
+            } else {
+                merged.shape.push(extent);
+                merged.strides.push(stride);
             }
         }
         merged
@@ -337,25 +368,27 @@ impl Layout {
     /// The same elements in the same order with another shape of the same size, if strides can
     /// describe that.
     pub fn reshaped(&self, shape: &[usize], itemsize: usize) -> Option<Layout> {
-        let mut new =
-            Layout { offset: self.offset, ..Layout::dense(shape, itemsize, Order::RowMajor) };
+        let mut reshaped = Layout::dense(shape, itemsize, Order::RowMajor);
+        reshaped.offset = self.offset;
         if self.is_dense(itemsize, Order::RowMajor) {
-            return Some(new);
+            return Some(reshaped);
         }
-        // Each new axis must be a factor of what is left of one collapsed axis.
+        // From the innermost out, each new axis must divide what remains of one collapsed axis.
         let collapsed = self.collapsed();
-        let mut runs = collapsed.axes().rev();
-        let (mut left, mut stride) = (1, 0);
+        let mut old_axes = collapsed.axes().rev();
+        let mut remaining = 1;
+        let mut stride = 0;
         for axis in (0..shape.len()).rev().filter(|&axis| shape[axis] != 1) {
-            if left == 1 {
-                (left, stride) = runs.next()?;
+            if remaining == 1 {
+                (remaining, stride) = old_axes.next()?;
             }
-            if !left.is_multiple_of(shape[axis]) {
+            if !remaining.is_multiple_of(shape[axis]) {
                 return None;
             }
-            new.strides[axis] = stride;
-            (left, stride) = (left / shape[axis], stride.wrapping_mul(shape[axis] as isize));
+            reshaped.strides[axis] = stride;
+            remaining /= shape[axis];
+            stride = stride.wrapping_mul(shape[axis] as isize);
         }
-        Some(new)
+        Some(reshaped)
     }
 }

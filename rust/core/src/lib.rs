@@ -14,7 +14,7 @@
 //! # Ok::<(), ndrs::Error>(())
 //! ```
 
-// Some arguments are used only on a GPU.
+// Some arguments are used only when the `cuda` feature is on.
 #![cfg_attr(not(feature = "cuda"), allow(unused_variables))]
 
 #[macro_use]

@@ -10,13 +10,15 @@ use crate::{Element, Index, Slice, Tensor};
 /// ```
 /// use ndrs::{DType, Tensor, s};
 ///
-/// let (x, step) = (Tensor::arange(0, 24, 1, DType::I32)?.reshape(&[4, 2, 3])?, 2);
+/// let x = Tensor::arange(0, 24, 1, DType::I32)?.reshape(&[4, 2, 3])?;
+/// let step = 2;
 /// assert_eq!(x.index(s![1..4;step, .., -1])?.to_vec::<i32>()?, [8, 11, 20, 23]);
 /// assert_eq!(x.index(s![None, ..., ..;-1])?.shape(), [1, 4, 2, 3]);
 /// # Ok::<(), ndrs::Error>(())
 /// ```
 #[macro_export]
 macro_rules! s {
+    // Each `@` rule converts one entry, and appends it to the list in brackets.
     (@ [$($done:expr),*]) => {{
         #[allow(clippy::reversed_empty_ranges)]
         let entries: [$crate::Index; _] = [$($done),*];
@@ -41,7 +43,8 @@ macro_rules! s {
 ///
 /// ```
 /// let x = ndrs::tensor![[1, 2], [3, 4]];
-/// assert_eq!((x.shape(), x.dtype()), (&[2, 2][..], ndrs::DType::I32));
+/// assert_eq!(x.shape(), [2, 2]);
+/// assert_eq!(x.dtype(), ndrs::DType::I32);
 /// ```
 #[macro_export]
 macro_rules! tensor {
@@ -50,20 +53,24 @@ macro_rules! tensor {
 
 /// A range that can take a step.
 pub trait Stepped: Into<Index> {
-    /// Whether it includes its end.
+    /// Whether the range includes its end.
     const INCLUSIVE: bool = false;
 
-    /// The slice.
+    /// The index that takes every `step`th position of the range.
     fn stepped(self, step: impl TryInto<isize>) -> Index {
         let step = step.try_into().unwrap_or(isize::MAX);
         match self.into() {
-            // The range's stop is one after its end, and going down it must be one before.
-            Index::Slice(Slice { start, stop, .. }) if Self::INCLUSIVE && step < 0 => Slice {
-                start,
-                stop: (stop != Some(1)).then(|| stop.unwrap_or(0).saturating_sub(2)),
-                step,
+            // `stop` is one above the inclusive end, but a descending slice stops one below it.
+            Index::Slice(Slice { start, stop, .. }) if Self::INCLUSIVE && step < 0 => {
+                let stop = match stop {
+                    // The end is 0, and -1 would count from the back.
+                    Some(1) => None,
+                    Some(stop) => Some(stop.saturating_sub(2)),
+                    // The end is -1.
+                    None => Some(-2),
+                };
+                Slice { start, stop, step }.into()
             }
-            .into(),
             Index::Slice(slice) => Slice { step, ..slice }.into(),
             other => other,
         }
@@ -81,9 +88,9 @@ where
     const INCLUSIVE: bool = true;
 }
 
-/// A number, or an array of these.
+/// A number, or arrays of numbers nested to any depth.
 pub trait Nested {
-    /// The number.
+    /// The type of the numbers.
     type Leaf: Element;
     /// Appends the length of each level.
     fn extents(shape: &mut Vec<usize>);
@@ -110,14 +117,17 @@ impl<T: Nested, const N: usize> Nested for [T; N] {
     }
 
     fn flatten(self, values: &mut Vec<T::Leaf>) {
-        self.into_iter().for_each(|item| item.flatten(values));
+        for item in self {
+            item.flatten(values);
+        }
     }
 }
 
 /// The tensor for nested arrays, of at most 64 levels.
 pub fn tensor<T: Nested>(nested: T) -> Tensor {
-    let (mut shape, mut values) = (vec![], vec![]);
+    let mut shape = Vec::new();
     T::extents(&mut shape);
+    let mut values = Vec::new();
     nested.flatten(&mut values);
     Tensor::from_vec(values, &shape).expect("arrays fill their own shape")
 }

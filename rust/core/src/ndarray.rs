@@ -16,16 +16,14 @@ impl<T: Element, D: Dimension> TryFrom<Array<T, D>> for Tensor {
     type Error = Error;
 
     fn try_from(array: Array<T, D>) -> Result<Tensor> {
-        let (width, shape) = (size_of::<T>() as isize, array.shape().to_vec());
+        let width = size_of::<T>() as isize;
+        let shape = array.shape().to_vec();
         let strides: Vec<isize> =
             array.strides().iter().map(|stride| stride.wrapping_mul(width)).collect();
         let (values, first) = array.into_raw_vec_and_offset();
         let len = values.len();
-        Tensor::from_vec(values, &[len])?.as_strided(
-            &shape,
-            &strides,
-            first.unwrap_or(0) as isize * width,
-        )
+        let offset = first.unwrap_or(0) as isize * width;
+        Tensor::from_vec(values, &[len])?.as_strided(&shape, &strides, offset)
     }
 }
 

@@ -42,7 +42,8 @@ pub struct CpuBytes {
     _owner: Owner,
 }
 
-#[allow(dead_code)] // The fields are there to be dropped.
+/// What keeps main memory valid.
+#[allow(dead_code)] // The fields are only ever dropped.
 enum Owner {
     Buffer(Buffer),
     Other(Box<dyn Send + Sync>),
@@ -69,6 +70,8 @@ impl DataPtr {
         }
     }
 
+    /// Main memory that `owner` keeps valid.
+    ///
     /// # Safety
     ///
     /// The memory at `address` must keep S1 and S6 for as long as `owner` lives.
@@ -80,14 +83,15 @@ impl DataPtr {
     ///
     /// # Safety
     ///
-    /// As there. On a GPU, the memory must be ready for use on the current stream.
+    /// The memory at `address` must keep S1 and S6 for as long as the owner lives. On a GPU, it must
+    /// be ready for use on the current stream.
     pub(crate) unsafe fn borrowed_on(
         device: Device,
         address: usize,
         owner: impl FnOnce() -> Box<dyn Send + Sync>,
     ) -> Result<DataPtr> {
         match device {
-            // SAFETY: the caller's promise.
+            // SAFETY: this function requires S1 and S6 of the same address and the same owner.
             Device::Cpu => Ok(unsafe { DataPtr::borrowed(address, owner()) }),
             Device::Cuda(ordinal) => with_cuda!({
                 let queue = Queue::current(Some(ordinal))?;
@@ -112,22 +116,27 @@ pub(crate) fn pointer(address: usize) -> *mut u8 {
 /// Whether memory may be written.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Access {
-    /// It may.
+    /// The memory may be written.
     Writable,
-    /// It may not, by anyone.
+    /// Nobody may write the memory.
     ReadOnly,
-    /// Its owner did not say. ndrs does not write it, but passes it on as it came.
+    /// The memory's owner did not say. ndrs does not write it, but exports it without a copy.
     Unknown,
 }
 
-/// What will fill a pending storage.
+/// The recorded work that will compute a pending storage.
 pub(crate) trait Producer: Send + Sync {
+    /// Does the work, and calls [`Storage::fill`] on each storage that waits for it.
     fn produce(&self) -> Result<()>;
 }
 
 enum Data {
     Ready(DataPtr),
-    Pending(OnceLock<DataPtr>, Mutex<Option<Arc<dyn Producer>>>),
+    /// `computed` is set once, and `producer` is then released.
+    Pending {
+        computed: OnceLock<DataPtr>,
+        producer: Mutex<Option<Arc<dyn Producer>>>,
+    },
 }
 
 /// Bytes that exist, or that a [`Producer`] will compute when they are first needed.
@@ -145,7 +154,8 @@ impl Storage {
     }
 
     pub fn pending(producer: Arc<dyn Producer>, bytes: usize, device: Device) -> Arc<Storage> {
-        let data = Data::Pending(OnceLock::new(), Mutex::new(Some(producer)));
+        let data =
+            Data::Pending { computed: OnceLock::new(), producer: Mutex::new(Some(producer)) };
         Arc::new(Storage { data, bytes, device, access: Access::Writable })
     }
 
@@ -154,33 +164,40 @@ impl Storage {
     pub fn ready(&self) -> Option<&DataPtr> {
         match &self.data {
             Data::Ready(data) => Some(data),
-            Data::Pending(data, _) => data.get(),
+            Data::Pending { computed, .. } => computed.get(),
         }
     }
 
     /// The memory, computed first if it is pending.
     #[inline]
     pub fn data(&self) -> Result<&DataPtr> {
-        self.ready().map_or_else(|| self.produce(), Ok)
+        match self.ready() {
+            Some(data) => Ok(data),
+            None => self.produce(),
+        }
     }
 
     #[cold]
     fn produce(&self) -> Result<&DataPtr> {
-        if let Data::Pending(_, producer) = &self.data {
+        if let Data::Pending { producer, .. } = &self.data {
+            // The mutex is released before the producer runs, since `fill` takes it again.
             let producer = lock(producer).clone();
-            producer.map_or(Ok(()), |producer| producer.produce())?;
+            if let Some(producer) = producer {
+                producer.produce()?;
+            }
         }
         Ok(self.ready().expect("a producer fills every storage that is still in use"))
     }
 
-    /// Takes over the memory of `computed`, which nothing else refers to.
-    pub fn fill(&self, computed: Arc<Storage>) {
-        let (Data::Pending(own, producer), Some(Data::Ready(data))) =
-            (&self.data, Arc::into_inner(computed).map(|computed| computed.data))
-        else {
-            unreachable!("a pending storage is filled from a computed one that has one owner")
+    /// Makes a pending storage ready, with the memory of `source`, which nothing else refers to.
+    pub fn fill(&self, source: Arc<Storage>) {
+        let Data::Pending { computed, producer } = &self.data else {
+            unreachable!("only a pending storage is filled")
         };
-        own.get_or_init(|| data);
+        let Some(Storage { data: Data::Ready(data), .. }) = Arc::into_inner(source) else {
+            unreachable!("the source is ready, and has one owner")
+        };
+        computed.get_or_init(|| data);
         *lock(producer) = None;
     }
 }
@@ -198,8 +215,8 @@ impl View {
     #[inline]
     pub fn uninit(op: &str, shape: &[usize], dtype: DType, device: Device) -> Result<View> {
         let bytes = checked_bytes(op, shape, dtype.itemsize())?;
-        let storage =
-            Storage::new(DataPtr::uninit(op, device, bytes)?, bytes, device, Access::Writable);
+        let data = DataPtr::uninit(op, device, bytes)?;
+        let storage = Storage::new(data, bytes, device, Access::Writable);
         Ok(View::dense(storage, shape, dtype))
     }
 
@@ -223,15 +240,23 @@ impl View {
     /// The addresses from the lowest element to the end of the highest.
     #[inline]
     pub fn addresses(&self) -> Result<Range<usize>> {
-        let (base, span) =
-            (self.storage.data()?.address(), self.layout.span(self.dtype.itemsize()));
+        let base = self.storage.data()?.address();
+        let span = self.layout.span(self.dtype.itemsize());
+        debug_assert!(span.is_empty() || span.end <= self.storage.bytes, "the layout breaks L2");
         Ok(base.wrapping_add(span.start)..base.wrapping_add(span.end))
     }
 
+    /// The claim that reading this view needs (S2).
     pub fn read_claim(&self) -> Result<Claim> {
         Ok(Claim { range: self.addresses()?, write: false })
     }
 
+    /// The claim that writing this view needs (S2).
+    pub fn write_claim(&self) -> Result<Claim> {
+        Ok(Claim { range: self.addresses()?, write: true })
+    }
+
+    /// The claim that reading this view needs, or writing it if `write` (S2).
     pub fn claim(&self, write: bool) -> Result<Claim> {
         Ok(Claim { range: self.addresses()?, write })
     }

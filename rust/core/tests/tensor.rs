@@ -12,8 +12,11 @@ fn matrix() -> Result<Tensor> {
 fn strides_and_contiguity() -> Result<()> {
     let rows = Tensor::zeros(&[2, 3, 4], DType::F16)?;
     let columns = Tensor::full_in(&[2, 3, 4], 0, DType::F16, Order::ColumnMajor, Device::Cpu)?;
-    assert_eq!((rows.strides(), columns.strides()), (&[24, 8, 2][..], &[2, 4, 12][..]));
-    assert!(rows.is_contiguous() && !columns.is_contiguous() && columns.t().is_contiguous());
+    assert_eq!(rows.strides(), [24, 8, 2]);
+    assert_eq!(columns.strides(), [2, 4, 12]);
+    assert!(rows.is_contiguous());
+    assert!(!columns.is_contiguous());
+    assert!(columns.t().is_contiguous());
     assert!(columns.index(&[(0..0).into()])?.is_contiguous());
     Ok(())
 }
@@ -54,13 +57,17 @@ fn bad_input_is_an_error() -> Result<()> {
 #[test]
 fn a_guard_turns_conflicts_on_its_own_thread_into_errors() -> Result<()> {
     let x = matrix()?;
-    let (top, bottom) = (x.index(&[0.into()])?, x.index(&[1.into()])?);
+    let top = x.index(&[0.into()])?;
+    let bottom = x.index(&[1.into()])?;
     let reading = top.as_cpu_slice()?;
-    assert!(x.sum(None, false).is_ok() && bottom.assign(7).is_ok());
-    assert!(matches!(x.assign(0), Err(Error::Buffer(_))) && top.as_cpu_slice_mut().is_err());
+    assert!(x.sum(None, false).is_ok());
+    assert!(bottom.assign(7).is_ok());
+    assert!(matches!(x.assign(0), Err(Error::Buffer(_))));
+    assert!(top.as_cpu_slice_mut().is_err());
     drop(reading);
     let writing = top.as_cpu_slice_mut()?;
-    assert!(x.sum(None, false).is_err() && x.as_cpu_slice().is_err());
+    assert!(x.sum(None, false).is_err());
+    assert!(x.as_cpu_slice().is_err());
     drop(writing);
     assert_eq!(x.to_vec::<i32>()?, [0, 1, 2, 7, 7, 7]);
     Ok(())
@@ -97,7 +104,8 @@ fn crossed_guards_do_not_deadlock() -> Result<()> {
     };
     std::thread::scope(|scope| {
         let other = scope.spawn(|| cross(0));
-        assert!(cross(1) && other.join().unwrap());
+        assert!(cross(1));
+        assert!(other.join().unwrap());
     });
     Ok(())
 }
@@ -105,7 +113,8 @@ fn crossed_guards_do_not_deadlock() -> Result<()> {
 #[test]
 fn slices_by_macro() -> Result<()> {
     use ndrs::{s, tensor};
-    let (x, start) = (tensor![0, 1, 2, 3, 4], 1usize);
+    let x = tensor![0, 1, 2, 3, 4];
+    let start = 1usize;
     let values = |index: &[ndrs::Index]| x.index(index)?.to_vec::<i32>();
     assert_eq!(values(s![start..;2])?, [1, 3]);
     assert_eq!(values(s![4..1;-1])?, [4, 3, 2]);
@@ -124,9 +133,8 @@ fn typed_slices_are_checked() -> Result<()> {
         value
     }
     let bytes = shared(Tensor::full(&[9], 2, DType::U8)?);
-    assert!(
-        bytes.as_slice::<i8>().is_err() && bytes.view(DType::Bool)?.as_slice::<bool>().is_err()
-    );
+    assert!(bytes.as_slice::<i8>().is_err());
+    assert!(bytes.view(DType::Bool)?.as_slice::<bool>().is_err());
     assert!(bytes.index(ndrs::s![1..])?.view(DType::U32)?.as_slice::<u32>().is_err());
     assert!(matrix()?.t().as_slice::<f32>().is_err());
     assert_eq!(*bytes.index(ndrs::s![..2])?.view(DType::U16)?.as_slice::<u16>()?, [0x202]);

@@ -1,8 +1,10 @@
 //! Element types and their promotion.
 
+mod element;
 mod record;
 mod scalar;
 
+pub use element::Element;
 pub use record::{Field, Record};
 pub(crate) use scalar::Item;
 pub use scalar::Scalar;
@@ -24,12 +26,20 @@ pub enum Kind {
 }
 
 impl Kind {
-    /// NumPy's letter for it.
+    /// The letter that NumPy gives as `dtype.kind`.
     pub const fn letter(self) -> char {
-        ['b', 'u', 'i', 'f', 'c', 'V'][self as usize]
+        match self {
+            Kind::Bool => 'b',
+            Kind::Unsigned => 'u',
+            Kind::Signed => 'i',
+            Kind::Float => 'f',
+            Kind::Complex => 'c',
+            Kind::Record => 'V',
+        }
     }
 }
 
+/// Defines [`DType`] from rows of: the variant, its name, its [`Kind`], and the kernels' `Elem`.
 macro_rules! dtypes {
     ($($(#[$doc:meta])* $variant:ident $name:literal $kind:ident $elem:ident;)+) => {
         /// The type of a tensor's elements.
@@ -47,12 +57,18 @@ macro_rules! dtypes {
 
             /// The name that NumPy or ml_dtypes gives it, or a description of a record.
             pub fn name(self) -> &'static str {
-                match self { $(DType::$variant => $name,)+ DType::Record(record) => &record.definition().name, }
+                match self {
+                    $(DType::$variant => $name,)+
+                    DType::Record(record) => &record.definition().name,
+                }
             }
 
             /// Its family.
             pub const fn kind(self) -> Kind {
-                match self { $(DType::$variant => Kind::$kind,)+ DType::Record(_) => Kind::Record, }
+                match self {
+                    $(DType::$variant => Kind::$kind,)+
+                    DType::Record(_) => Kind::Record,
+                }
             }
 
             /// The bytes in one element.
@@ -64,6 +80,7 @@ macro_rules! dtypes {
                 }
             }
 
+            /// The kernels' name for a numeric dtype.
             pub(crate) const fn elem(self) -> Elem {
                 match self {
                     $(DType::$variant => Elem::$elem,)+
@@ -113,7 +130,7 @@ impl DType {
         matches!(self, DType::Record(_))
     }
 
-    /// The multiple at which kernels that need alignment want an element to start.
+    /// The alignment in bytes of an element, for the kernels that need one.
     pub fn alignment(self) -> usize {
         if self.is_record() { 1 } else { self.itemsize() }
     }
@@ -133,7 +150,7 @@ impl DType {
         matches!(self.kind(), Kind::Complex)
     }
 
-    /// The dtype of a complex type's parts. Any other is its own.
+    /// The dtype of a complex type's parts. Any other dtype is returned unchanged.
     pub const fn real(self) -> DType {
         match self {
             DType::C64 => DType::F32,
@@ -156,7 +173,7 @@ impl DType {
         if self.is_narrow() { DType::F32 } else { self }
     }
 
-    /// The dtype of a kind and width. Of two floats, it is the IEEE one.
+    /// The dtype of a kind and width. A float is an IEEE one: never bfloat16 or fp8.
     pub fn of(kind: Kind, itemsize: usize) -> Option<DType> {
         let fits = |dtype: &DType| dtype.kind() == kind && dtype.itemsize() == itemsize;
         DType::ALL.iter().copied().find(|dtype| fits(dtype) && !dtype.is_fp8())
@@ -174,7 +191,7 @@ impl DType {
 
     /// The limits of a floating-point type.
     pub fn float_info(self) -> Option<FloatInfo> {
-        let (mantissa, max, min_exponent) = match self {
+        let (mantissa_bits, max, min_exponent) = match self {
             DType::F8E4M3 => (3, 448.0, -6),
             DType::F8E5M2 => (2, 57344.0, -14),
             DType::F16 => (10, 65504.0, -14),
@@ -183,8 +200,9 @@ impl DType {
             DType::F64 => (52, f64::MAX, -1022),
             _ => return None,
         };
-        let power = |exponent: i64| f64::from_bits(((1023 + exponent) as u64) << 52);
-        Some(FloatInfo { eps: power(-mantissa), max, smallest_normal: power(min_exponent) })
+        let power_of_two = |exponent: i64| f64::from_bits(((1023 + exponent) as u64) << 52);
+        let eps = power_of_two(-mantissa_bits);
+        Some(FloatInfo { eps, max, smallest_normal: power_of_two(min_exponent) })
     }
 
     /// The dtype that holds both, as in NumPy 2. bfloat16 promotes as float16 does, and the two
@@ -195,26 +213,32 @@ impl DType {
         }
         let [a, b] = [self, other].map(|dtype| if dtype.is_fp8() { DType::F32 } else { dtype });
         let (low, high) = if a.kind() <= b.kind() { (a, b) } else { (b, a) };
-        let needed = match (low.kind(), high.kind()) {
-            (Kind::Bool, _) | (_, Kind::Record) => return high,
-            (_, Kind::Complex) if low.real().promote(high.real()) == DType::F64 => {
-                return DType::C128;
-            }
-            (_, Kind::Complex) => return DType::C64,
-            _ if low.is_narrow() && high.is_narrow() => 4,
-            (one, other) if one == other => low.itemsize(),
-            // A sign, or an exponent, takes a type twice as wide.
-            _ => 2 * low.itemsize(),
-        };
-        if needed <= high.itemsize() {
+        if low == DType::Bool || high.is_record() {
             return high;
         }
-        DType::of(high.kind(), needed).unwrap_or(DType::F64)
+        if high.is_complex() {
+            let part = low.real().promote(high.real());
+            return if part == DType::F64 { DType::C128 } else { DType::C64 };
+        }
+        let needed_bytes = if low.is_narrow() && high.is_narrow() {
+            // Neither of float16 and bfloat16 holds the other.
+            4
+        } else if low.kind() == high.kind() {
+            low.itemsize()
+        } else {
+            // To gain a sign or an exponent without losing bits takes a type twice as wide.
+            2 * low.itemsize()
+        };
+        if needed_bytes <= high.itemsize() {
+            return high;
+        }
+        DType::of(high.kind(), needed_bytes).unwrap_or(DType::F64)
     }
 
     /// The dtype that holds them all, or bool if there are none.
     pub fn promote_all(dtypes: impl IntoIterator<Item = DType>) -> DType {
-        // The highest kind goes first: int8, uint8 and float16 fit float16, though int16 would not.
+        // Promotion is not associative, so the highest kind goes first. float16 holds both int8 and
+        // uint8, but not the int16 that those two would give if they were promoted first.
         let mut dtypes: smallvec::SmallVec<[DType; 4]> = dtypes.into_iter().collect();
         dtypes.sort_unstable_by_key(|dtype| std::cmp::Reverse(dtype.kind()));
         dtypes.into_iter().reduce(DType::promote).unwrap_or(DType::Bool)
@@ -260,45 +284,5 @@ impl std::str::FromStr for DType {
     fn from_str(name: &str) -> Result<DType> {
         let found = DType::ALL.iter().find(|dtype| dtype.name() == name);
         found.copied().ok_or_else(|| error!(Type, "dtype: {name:?} is not a dtype of ndrs"))
-    }
-}
-
-/// A Rust type that is stored as a [`DType`].
-///
-/// # Safety
-///
-/// The type has the dtype's size and no padding, and `read` is right for any bytes. Every bit pattern
-/// is a value of it, unless it is `bool`.
-pub unsafe trait Element: Copy + Send + Sync + 'static {
-    /// The dtype.
-    const DTYPE: DType;
-
-    /// Reads a value from bytes of the dtype's size.
-    fn read(bytes: &[u8]) -> Self;
-}
-
-macro_rules! elements {
-    ($($ty:ty: $dtype:ident),+) => {$(
-        // SAFETY: a primitive number has no padding, and every bit pattern is a value.
-        unsafe impl Element for $ty {
-            const DTYPE: DType = DType::$dtype;
-
-            fn read(bytes: &[u8]) -> Self {
-                Self::from_ne_bytes(std::array::from_fn(|i| bytes[i]))
-            }
-        }
-    )+};
-}
-elements!(i8: I8, i16: I16, i32: I32, i64: I64, u8: U8, u16: U16, u32: U32, u64: U64, f32: F32, f64: F64);
-
-#[cfg(feature = "half")]
-elements!(half::f16: F16, half::bf16: BF16);
-
-// SAFETY: a `bool` is one byte, and `read` takes any byte.
-unsafe impl Element for bool {
-    const DTYPE: DType = DType::Bool;
-
-    fn read(bytes: &[u8]) -> bool {
-        bytes[0] != 0
     }
 }

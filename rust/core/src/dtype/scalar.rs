@@ -5,8 +5,8 @@ use crate::error::Result;
 use ndrs_kernels::narrow::*;
 use std::fmt;
 
-/// A number with no dtype of its own. Like a Python scalar, it takes the dtype of the tensor beside
-/// it unless it is of a higher kind.
+/// A number with no dtype of its own. Like a Python scalar, it takes the dtype of the other
+/// operand, unless the number is of a higher [`Kind`].
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[allow(missing_docs)]
 pub enum Scalar {
@@ -46,7 +46,7 @@ impl Item {
 }
 
 impl Scalar {
-    /// The dtype that it has when alone.
+    /// The dtype that this number gets when no tensor decides.
     pub fn default_dtype(self) -> DType {
         match self {
             Scalar::Bool(_) => DType::Bool,
@@ -66,7 +66,7 @@ impl Scalar {
         }
     }
 
-    /// Whether it is not zero.
+    /// Whether the number is not zero.
     pub fn is_true(self) -> bool {
         self.to_f64() != 0.0 || self.imag() != 0.0
     }
@@ -75,12 +75,15 @@ impl Scalar {
         if let Scalar::Complex(_, imag) = self { imag } else { 0.0 }
     }
 
-    /// The nearest float64 to its real part.
+    /// The float64 nearest to the real part.
     pub fn to_f64(self) -> f64 {
         match self {
             Scalar::Bool(value) => u8::from(value).into(),
-            // Converting from `i128` is a slow library call.
-            Scalar::Int(value) => i64::try_from(value).map_or_else(|_| value as f64, |v| v as f64),
+            // Converting from `i128` is a slow library call, which most values can avoid.
+            Scalar::Int(value) => match i64::try_from(value) {
+                Ok(small) => small as f64,
+                Err(_) => value as f64,
+            },
             Scalar::BigInt(value) | Scalar::Float(value) | Scalar::Complex(value, _) => value,
         }
     }
@@ -94,7 +97,8 @@ impl Scalar {
         }
     }
 
-    /// The float32 that rounds to any narrower float as this does.
+    /// This number as a float32, rounded to odd. Rounding that again to a narrower float gives the
+    /// same result as rounding the number directly.
     fn to_odd(self) -> f32 {
         match self {
             Scalar::Int(value) if value.unsigned_abs() <= u64::MAX.into() => {
@@ -104,7 +108,7 @@ impl Scalar {
         }
     }
 
-    /// This as an element of `dtype`. It casts as `astype` does, but an integer must fit.
+    /// This number as an element of `dtype`. It casts as `astype` does, but an integer must fit.
     pub(crate) fn encode(self, op: &str, dtype: DType) -> Result<Item> {
         if self.overflows(dtype) {
             bail!(Overflow, "{op}: the integer {self} is out of bounds for {dtype}");
@@ -113,15 +117,13 @@ impl Scalar {
             DType::C128.check_cast(op, dtype)?;
         }
         macro_rules! number {
-            ($ty:ty) => {
-                Item::new(
-                    &match self {
-                        Scalar::Int(value) => value as $ty,
-                        _ => self.to_f64() as $ty,
-                    }
-                    .to_ne_bytes(),
-                )
-            };
+            ($ty:ty) => {{
+                let number = match self {
+                    Scalar::Int(value) => value as $ty,
+                    _ => self.to_f64() as $ty,
+                };
+                Item::new(&number.to_ne_bytes())
+            }};
         }
         Ok(match dtype {
             DType::Record(_) => bail!(Type, "{op}: a number cannot become a record"),
@@ -140,11 +142,13 @@ impl Scalar {
             DType::BF16 => Item::new(&to_bf16(self.to_odd()).to_ne_bytes()),
             DType::F32 => number!(f32),
             DType::F64 => number!(f64),
-            DType::C64 => Item::new(
-                [self.to_f64() as f32, self.imag() as f32].map(f32::to_ne_bytes).as_flattened(),
-            ),
+            DType::C64 => {
+                let parts = [self.to_f64() as f32, self.imag() as f32];
+                Item::new(parts.map(f32::to_ne_bytes).as_flattened())
+            }
             DType::C128 => {
-                Item::new([self.to_f64(), self.imag()].map(f64::to_ne_bytes).as_flattened())
+                let parts = [self.to_f64(), self.imag()];
+                Item::new(parts.map(f64::to_ne_bytes).as_flattened())
             }
         })
     }
@@ -173,7 +177,7 @@ impl Scalar {
         }
     }
 
-    /// The value that this has once stored as `dtype`.
+    /// The value that this number has once stored as `dtype`.
     pub(crate) fn rounded(self, op: &str, dtype: DType) -> Result<Scalar> {
         Ok(Scalar::decode(dtype, &self.encode(op, dtype)?.0))
     }

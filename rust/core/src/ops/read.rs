@@ -24,7 +24,7 @@ impl Tensor {
                 Tuple(self.shape())
             );
         }
-        let index: Vec<_> = position.iter().map(|&at| at.into()).collect();
+        let index: Vec<_> = position.iter().map(|&entry| entry.into()).collect();
         Ok(self.index(&index)?.to_vec()?[0])
     }
 

@@ -2,12 +2,12 @@
 
 use super::Tensor;
 use crate::device::Device;
-use crate::dtype::Element;
+use crate::dtype::{DType, Element};
 use crate::error::{Result, Tuple};
 use crate::graph;
 use crate::layout::Order;
-use crate::runtime::locks::{self, Lock};
-use crate::storage::pointer;
+use crate::runtime::locks::{self, Claim, Lock};
+use crate::storage::{View, pointer};
 use std::marker::PhantomData;
 use std::ops::{Deref, DerefMut};
 use std::ptr::NonNull;
@@ -43,7 +43,8 @@ impl<T> Deref for CpuSliceMut<'_, T> {
 
 impl<T> DerefMut for CpuSliceMut<'_, T> {
     fn deref_mut(&mut self) -> &mut [T] {
-        // SAFETY: as for `CpuSlice`, and the claim is a write claim.
+        // SAFETY: the bytes are valid (S1) and are values of `T`. A `CpuSliceMut` is only made with a
+        // write claim, which excludes every other reference to them (S2, S3).
         unsafe { self.0.elements.as_mut() }
     }
 }
@@ -51,7 +52,7 @@ impl<T> DerefMut for CpuSliceMut<'_, T> {
 impl Tensor {
     /// The bytes of a tensor that is dense in either order.
     pub fn as_cpu_slice(&self) -> Result<CpuSlice<'_>> {
-        self.guard("as_cpu_slice", false)
+        self.guard("as_cpu_slice", View::read_claim)
     }
 
     /// The bytes of a writable tensor that is dense in either order.
@@ -65,7 +66,7 @@ impl Tensor {
     pub fn as_cpu_slice_mut(&self) -> Result<CpuSliceMut<'_>> {
         self.check_writable("as_cpu_slice_mut")?;
         graph::flush()?;
-        self.guard("as_cpu_slice_mut", true).map(CpuSliceMut)
+        self.guard("as_cpu_slice_mut", View::write_claim).map(CpuSliceMut)
     }
 
     /// The elements of a row-major, dense and aligned tensor. `T` must be its own type.
@@ -85,13 +86,14 @@ impl Tensor {
         self.typed("as_slice_mut", self.as_cpu_slice_mut()?.0).map(CpuSliceMut)
     }
 
+    /// Reinterprets this tensor's `bytes` as elements, if they are valid and aligned values of `T`.
     fn typed<'a, T: Element>(&self, op: &str, bytes: CpuSlice<'a>) -> Result<CpuSlice<'a, T>> {
         self.check_type::<T>(op)?;
         let start = if bytes.is_empty() { NonNull::dangling() } else { bytes.elements.cast::<T>() };
         if !self.is_contiguous() || !start.is_aligned() {
             bail!(Value, "{op}: the elements are not row-major and aligned; call copy() first");
         }
-        if T::DTYPE == crate::DType::Bool && bytes.iter().any(|&byte| byte > 1) {
+        if T::DTYPE == DType::Bool && bytes.iter().any(|&byte| byte > 1) {
             bail!(Value, "{op}: a byte is neither 0 nor 1; call not_equal(false) first");
         }
         Ok(CpuSlice {
@@ -124,12 +126,13 @@ impl Tensor {
         Ok(())
     }
 
-    fn guard(&self, op: &str, write: bool) -> Result<CpuSlice<'_>> {
+    /// The bytes of a dense tensor in main memory, held under the claim that `claim_of` gives.
+    fn guard(&self, op: &str, claim_of: fn(&View) -> Result<Claim>) -> Result<CpuSlice<'_>> {
         self.check_dense(op)?;
         if self.device() != Device::Cpu {
             bail!(Value, "{op}: the tensor is on {}", self.device());
         }
-        let claim = self.0.claim(write)?;
+        let claim = claim_of(&self.0)?;
         let start = NonNull::new(pointer(claim.range.start)).unwrap_or(NonNull::dangling());
         let bytes = NonNull::slice_from_raw_parts(start, claim.range.len());
         Ok(CpuSlice { elements: bytes, _lock: locks::guard(op, claim)?, tensor: PhantomData })
@@ -138,17 +141,18 @@ impl Tensor {
     /// Converts each element of a tensor in main memory, in row-major order.
     pub(crate) fn read_cpu<T>(&self, op: &str, convert: impl Fn(&[u8]) -> T) -> Result<Vec<T>> {
         assert_eq!(self.device(), Device::Cpu);
-        let (mut values, width) = (Vec::new(), self.dtype().itemsize());
+        let width = self.dtype().itemsize();
+        let mut values = Vec::new();
         if values.try_reserve_exact(self.size()).is_err() {
             bail!(Memory, "{op}: cannot allocate for shape {}", Tuple(self.shape()));
         }
         let base = self.data_ptr()?.address();
         locks::with(op, &[self.0.read_claim()?], self.nbytes(), || {
-            // SAFETY: each offset is that of an element (L2), and the span is claimed (S2).
-            let element =
-                |offset| unsafe { std::slice::from_raw_parts(pointer(base + offset), width) };
-            values
-                .extend(self.layout().collapsed().offsets().map(|offset| convert(element(offset))));
+            let read_at = |offset: usize| {
+                // SAFETY: the offset is that of an element (L2), and the span is claimed (S2).
+                convert(unsafe { std::slice::from_raw_parts(pointer(base + offset), width) })
+            };
+            values.extend(self.layout().collapsed().offsets().map(read_at));
             Ok(values)
         })
     }

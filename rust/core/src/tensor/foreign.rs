@@ -7,6 +7,7 @@ use crate::error::{Result, Tuple};
 use crate::graph;
 use crate::layout::{Layout, Order, byte_bounds, checked_bytes};
 use crate::storage::{Access, DataPtr, Storage, View};
+use std::ops::Range;
 
 /// A strided array in memory that ndrs does not own.
 #[derive(Clone, Copy, Debug)]
@@ -21,8 +22,16 @@ pub struct Foreign<'a> {
     pub strides: Option<&'a [isize]>,
     /// Where the memory is.
     pub device: Device,
-    /// Whether it may be written.
+    /// Whether the memory may be written.
     pub access: Access,
+}
+
+/// The address of an array's lowest byte, given the address of element zero and the array's bounds
+/// relative to that. `None` if the array would start at null, or leave the address space.
+fn lowest_address(address: usize, bounds: &Range<isize>) -> Option<usize> {
+    let lowest = address.checked_add_signed(bounds.start)?;
+    address.checked_add_signed(bounds.end)?;
+    (lowest != 0 || bounds.is_empty()).then_some(lowest)
 }
 
 impl Tensor {
@@ -44,24 +53,22 @@ impl Tensor {
         checked_bytes(op, shape, width)?;
         let dense = Layout::dense(shape, width, Order::RowMajor);
         let strides = strides.unwrap_or(&dense.strides);
-        let placed = byte_bounds(shape, strides, width).and_then(|reach| {
-            let start = address
-                .checked_add_signed(reach.start)
-                .filter(|&start| start != 0 || reach.is_empty())?;
-            address.checked_add_signed(reach.end).map(|_| (start, reach))
-        });
-        let Some((start, reach)) = placed else {
-            bail!(
+        let bad_address = || {
+            let shape = Tuple(shape);
+            let strides = Tuple(strides);
+            error!(
                 Buffer,
-                "{op}: shape {} with strides {} cannot be at address {address:#x}",
-                Tuple(shape),
-                Tuple(strides)
-            );
+                "{op}: shape {shape} with strides {strides} cannot be at address {address:#x}"
+            )
         };
-        let layout = Layout::checked(op, -reach.start, shape, strides, width, reach.len())?;
-        // SAFETY: the caller's promise is S1 and S6.
-        let data = unsafe { DataPtr::borrowed_on(device, start, || Box::new(owner())) }?;
-        let view = View { storage: Storage::new(data, reach.len(), device, access), layout, dtype };
+        let bounds = byte_bounds(shape, strides, width).ok_or_else(bad_address)?;
+        let lowest = lowest_address(address, &bounds).ok_or_else(bad_address)?;
+        let layout = Layout::checked(op, -bounds.start, shape, strides, width, bounds.len())?;
+        // SAFETY: the storage covers exactly the bytes that the caller keeps initialised and valid
+        // while the owner lives (S1), and free of other libraries' conflicting accesses (S6).
+        let data = unsafe { DataPtr::borrowed_on(device, lowest, || Box::new(owner())) }?;
+        let view =
+            View { storage: Storage::new(data, bounds.len(), device, access), layout, dtype };
         graph::expose(&view)?;
         Ok(Tensor(view))
     }
@@ -76,12 +83,11 @@ impl Tensor {
         graph::expose(&self.0)?;
         #[cfg(feature = "cuda")]
         self.share_on_device()?;
-        let (dtype, shape, strides) = (self.dtype(), self.shape(), Some(self.strides()));
         Ok(Foreign {
             address: self.0.address()?,
-            dtype,
-            shape,
-            strides,
+            dtype: self.dtype(),
+            shape: self.shape(),
+            strides: Some(self.strides()),
             device: self.device(),
             access: self.0.storage.access,
         })

@@ -67,12 +67,12 @@ impl Tensor {
         self.0.layout.is_dense(self.dtype().itemsize(), order)
     }
 
-    /// Whether it may be written: its memory allows that, and no two elements share a byte.
+    /// Whether the tensor may be written: its memory allows that, and no two elements share a byte.
     pub fn is_writable(&self) -> bool {
         self.check_writable("").is_ok()
     }
 
-    /// The memory that it views, computed first if it is pending. Element zero is
+    /// The memory that the tensor views, computed first if it is pending. Element zero is
     /// [`offset`](Self::offset) bytes in.
     pub fn data_ptr(&self) -> Result<&DataPtr> {
         self.0.storage.data()
@@ -92,6 +92,7 @@ impl Tensor {
         &self.0.layout
     }
 
+    /// A view of the same storage through a layout that keeps L2.
     pub(crate) fn with(&self, layout: Layout) -> Tensor {
         Tensor(self.0.with(layout))
     }
@@ -101,7 +102,8 @@ impl Tensor {
             bail!(Value, "{op}: the destination is read-only");
         }
         if self.layout().overlaps_itself(self.dtype().itemsize()) {
-            let (shape, strides) = (Tuple(self.shape()), Tuple(self.strides()));
+            let shape = Tuple(self.shape());
+            let strides = Tuple(self.strides());
             bail!(
                 Value,
                 "{op}: the destination overlaps itself, with shape {shape} and strides {strides}"

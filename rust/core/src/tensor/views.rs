@@ -3,7 +3,7 @@
 use super::Tensor;
 use crate::dtype::DType;
 use crate::error::{Result, Tuple};
-use crate::layout::{AxisSet, Layout, checked_bytes, resolve_axis};
+use crate::layout::{AxisSet, Dims, Layout, checked_bytes, resolve_axis};
 use crate::storage::View;
 
 impl Tensor {
@@ -18,10 +18,10 @@ impl Tensor {
                 Tuple(self.shape())
             );
         }
+        // This refuses an axis that is out of range or repeated.
         AxisSet::new("permute_dims", Some(axes), rank)?;
-        Ok(self.with(
-            self.layout().select(axes.iter().map(|axis| axis.rem_euclid(rank as isize) as usize)),
-        ))
+        let order = axes.iter().map(|axis| axis.rem_euclid(rank as isize) as usize);
+        Ok(self.with(self.layout().select(order)))
     }
 
     /// The axes in reverse order.
@@ -31,8 +31,8 @@ impl Tensor {
 
     /// Two axes exchanged.
     pub fn swap_axes(&self, a: isize, b: isize) -> Result<Tensor> {
-        let (a, b) =
-            (resolve_axis("swapaxes", a, self.ndim())?, resolve_axis("swapaxes", b, self.ndim())?);
+        let a = resolve_axis("swapaxes", a, self.ndim())?;
+        let b = resolve_axis("swapaxes", b, self.ndim())?;
         let mut layout = self.layout().clone();
         layout.shape.swap(a, b);
         layout.strides.swap(a, b);
@@ -48,10 +48,11 @@ impl Tensor {
     /// The tensor with new axes of length 1 at these positions of the result.
     pub fn expand_dims(&self, axes: &[isize]) -> Result<Tensor> {
         let rank = self.ndim() + axes.len();
+        // This refuses a rank above the limit.
         checked_bytes("expand_dims", &vec![1; rank], 1)?;
-        let (new, mut layout) =
-            (AxisSet::new("expand_dims", Some(axes), rank)?, self.layout().clone());
-        for axis in (0..rank).filter(|&axis| new.has(axis)) {
+        let new_axes = AxisSet::new("expand_dims", Some(axes), rank)?;
+        let mut layout = self.layout().clone();
+        for axis in (0..rank).filter(|&axis| new_axes.has(axis)) {
             layout.shape.insert(axis, 1);
             layout.strides.insert(axis, 0);
         }
@@ -60,41 +61,49 @@ impl Tensor {
 
     /// The tensor without the given axes, which must have length 1; or without all such axes.
     pub fn squeeze(&self, axes: Option<&[isize]>) -> Result<Tensor> {
-        let (chosen, shape) = (AxisSet::new("squeeze", axes, self.ndim())?, self.shape());
-        if let Some(axis) =
-            (0..shape.len()).find(|&axis| axes.is_some() && chosen.has(axis) && shape[axis] != 1)
-        {
-            bail!(Value, "squeeze: axis {axis} of shape {} does not have length 1", Tuple(shape));
+        let chosen = AxisSet::new("squeeze", axes, self.ndim())?;
+        let shape = self.shape();
+        let mut kept = Dims::new();
+        for (axis, &extent) in shape.iter().enumerate() {
+            if chosen.has(axis) && extent == 1 {
+                continue;
+            }
+            if chosen.has(axis) && axes.is_some() {
+                bail!(
+                    Value,
+                    "squeeze: axis {axis} of shape {} does not have length 1",
+                    Tuple(shape)
+                );
+            }
+            kept.push(axis);
         }
-        Ok(self.with(
-            self.layout()
-                .select((0..shape.len()).filter(|&axis| !chosen.has(axis) || shape[axis] != 1)),
-        ))
+        Ok(self.with(self.layout().select(kept.into_iter())))
     }
 
     /// The same bytes as another dtype. If the widths differ, the last axis must be dense, and its
     /// length changes.
     pub fn view(&self, dtype: DType) -> Result<Tensor> {
-        let (from, to, mut layout) =
-            (self.dtype().itemsize(), dtype.itemsize(), self.layout().clone());
-        if from != to {
-            let fits = |extent: usize, stride: isize| {
-                (extent <= 1 || stride == from as isize || self.size() == 0)
-                    && (extent * from).is_multiple_of(to)
+        let old_width = self.dtype().itemsize();
+        let new_width = dtype.itemsize();
+        let mut layout = self.layout().clone();
+        if old_width != new_width {
+            let can_resize = |&axis: &usize| {
+                let extent = layout.shape[axis];
+                let is_dense = extent <= 1 || layout.strides[axis] == old_width as isize;
+                (is_dense || self.size() == 0) && (extent * old_width).is_multiple_of(new_width)
             };
-            match layout.shape.last_mut().zip(layout.strides.last_mut()) {
-                Some((extent, stride)) if fits(*extent, *stride) => {
-                    (*extent, *stride) = (*extent * from / to, to as isize)
-                }
-                _ => bail!(
+            let Some(last) = self.ndim().checked_sub(1).filter(can_resize) else {
+                bail!(
                     Value,
-                    "view: {} to {dtype} needs a dense last axis of a multiple of {to} bytes, not shape {} with strides {}",
+                    "view: {} to {dtype} needs a dense last axis of a multiple of {new_width} bytes, not shape {} with strides {}",
                     self.dtype(),
                     Tuple(self.shape()),
                     Tuple(self.strides())
-                ),
-            }
-            checked_bytes("view", &layout.shape, to)?;
+                );
+            };
+            layout.shape[last] = layout.shape[last] * old_width / new_width;
+            layout.strides[last] = new_width as isize;
+            checked_bytes("view", &layout.shape, new_width)?;
         }
         Ok(Tensor(View { storage: self.0.storage.clone(), layout, dtype }))
     }
@@ -105,26 +114,19 @@ impl Tensor {
             bail!(Type, "part: {} is not complex", self.dtype());
         }
         let dtype = self.dtype().real();
-        let offset = self.offset() + usize::from(imaginary && self.size() > 0) * dtype.itemsize();
-        Ok(Tensor(View {
-            storage: self.0.storage.clone(),
-            layout: Layout { offset, ..self.layout().clone() },
-            dtype,
-        }))
+        let mut layout = self.layout().clone();
+        if imaginary && self.size() > 0 {
+            layout.offset += dtype.itemsize();
+        }
+        Ok(Tensor(View { storage: self.0.storage.clone(), layout, dtype }))
     }
 
     /// A view with any shape and byte strides, starting `offset` bytes from element zero. It must
     /// lie inside the memory that this tensor is a view of.
     pub fn as_strided(&self, shape: &[usize], strides: &[isize], offset: isize) -> Result<Tensor> {
-        let (offset, width) =
-            (offset.saturating_add_unsigned(self.offset()), self.dtype().itemsize());
-        Ok(self.with(Layout::checked(
-            "as_strided",
-            offset,
-            shape,
-            strides,
-            width,
-            self.0.storage.bytes,
-        )?))
+        let offset = offset.saturating_add_unsigned(self.offset());
+        let width = self.dtype().itemsize();
+        let bytes = self.0.storage.bytes;
+        Ok(self.with(Layout::checked("as_strided", offset, shape, strides, width, bytes)?))
     }
 }
