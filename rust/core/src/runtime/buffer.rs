@@ -1,9 +1,11 @@
 //! Main memory for tensors, and a bounded cache of it.
 //!
 //! Faulting in fresh pages costs more than most ops do, so freed large buffers are kept for reuse.
-//! The cache gives way to its cap, to age, to a failed allocation and to `empty_cache`.
+//! A block leaves the cache when the cache is full, when the block grows old, when an allocation
+//! fails, or on `empty_cache`.
 
 use super::fork::{PerProcess, lock};
+use super::system::{env_setting, physical_memory};
 use crate::error::Result;
 use memmap2::MmapMut;
 use std::alloc::{Layout, alloc, alloc_zeroed, dealloc};
@@ -15,23 +17,26 @@ const ALIGN: usize = 64;
 const HUGE_PAGE: usize = 2 << 20;
 /// Buffers from this size on are mapped and cached. The system allocator serves smaller ones well.
 const LARGE: usize = 1 << 17;
+/// Mappings under a huge page are rounded up to a multiple of this, so that similar sizes match.
+const SIZE_STEP: usize = 16 << 10;
 const MAX_CACHED_BLOCKS: usize = 64;
-/// A block unused for this long goes at the next allocation or release of a large buffer.
+/// A block unused for this long is unmapped at the next allocation or release of a large buffer.
 const MAX_AGE: Duration = Duration::from_secs(10);
 
 /// `NDRS_CACHE_BYTES`, or else an eighth of the machine's memory and at most 2 GiB.
-pub(super) static CAP: LazyLock<usize> = LazyLock::new(|| {
-    let chosen = super::setting("NDRS_CACHE_BYTES").and_then(|bytes| bytes.parse().ok());
-    chosen.unwrap_or((super::physical_memory() / 8).min(2 << 30))
+pub(super) static MAX_CACHED_BYTES: LazyLock<usize> = LazyLock::new(|| {
+    let chosen = env_setting("NDRS_CACHE_BYTES").and_then(|bytes| bytes.parse().ok());
+    chosen.unwrap_or((physical_memory() / 8).min(2 << 30))
 });
 
-/// Freed blocks, oldest first.
-static CACHE: PerProcess<Mutex<Vec<(Block, Instant)>>> = PerProcess::new();
+static CACHE: PerProcess<Mutex<Cache>> = PerProcess::new();
 
+/// An anonymous mapping.
 struct Block {
     map: MmapMut,
-    /// Where the aligned part starts, and its size.
+    /// The offset in `map` of the aligned part, which is the part that is used.
     start: usize,
+    /// The bytes in the aligned part.
     capacity: usize,
 }
 
@@ -42,45 +47,102 @@ impl Block {
         let start = map.as_ptr().align_offset(slack.max(ALIGN));
         #[cfg(target_os = "linux")]
         if slack > 0 {
-            // Only advice: without huge pages the memory is slower, but as good.
+            // A failure is ignored: without huge pages the memory still works, only slower.
             let _ = map.advise_range(memmap2::Advice::HugePage, start, capacity);
         }
         Some(Block { map, start, capacity })
     }
 }
 
-/// Takes out the blocks that the cache may not keep. The caller unmaps them outside the lock.
-fn evict(cache: &mut Vec<(Block, Instant)>) -> Vec<(Block, Instant)> {
-    let (now, mut bytes) = (Instant::now(), 0);
-    let kept = cache.iter().rev().take(MAX_CACHED_BLOCKS).take_while(|(block, freed)| {
-        bytes += block.capacity;
-        bytes <= *CAP && now.duration_since(*freed) < MAX_AGE
-    });
-    let stale = cache.len() - kept.count();
-    cache.drain(..stale).collect()
+struct FreeBlock {
+    block: Block,
+    freed_at: Instant,
 }
 
-fn reuse(capacity: usize) -> Option<Block> {
+/// Blocks that are kept for reuse.
+#[derive(Default)]
+struct Cache {
+    oldest_first: Vec<FreeBlock>,
+}
+
+impl Cache {
+    fn insert(&mut self, block: Block, now: Instant) {
+        self.oldest_first.push(FreeBlock { block, freed_at: now });
+    }
+
+    /// Removes a block that holds `capacity` bytes and is at most a quarter larger.
+    fn take(&mut self, capacity: usize) -> Option<Block> {
+        let fitting = capacity..=capacity + capacity / 4;
+        // The newest is the likeliest to be in the processor's cache.
+        let newest =
+            self.oldest_first.iter().rposition(|free| fitting.contains(&free.block.capacity))?;
+        Some(self.oldest_first.remove(newest).block)
+    }
+
+    /// Removes the oldest blocks until the limits on count, bytes and age all hold. They are returned
+    /// so that the caller can unmap them after it unlocks the cache.
+    fn evict(&mut self, max_bytes: usize, now: Instant) -> Vec<FreeBlock> {
+        let mut bytes = 0;
+        let mut kept = 0;
+        for free in self.oldest_first.iter().rev().take(MAX_CACHED_BLOCKS) {
+            bytes += free.block.capacity;
+            if bytes > max_bytes || now.duration_since(free.freed_at) >= MAX_AGE {
+                break;
+            }
+            kept += 1;
+        }
+        let evicted = self.oldest_first.len() - kept;
+        self.oldest_first.drain(..evicted).collect()
+    }
+
+    fn bytes(&self) -> usize {
+        self.oldest_first.iter().map(|free| free.block.capacity).sum()
+    }
+}
+
+fn take_from_cache(capacity: usize) -> Option<Block> {
     let mut cache = lock(CACHE.get());
-    let fits = |block: &Block| (capacity..=capacity + capacity / 4).contains(&block.capacity);
-    // The newest is the likeliest to be in the processor's cache.
-    let found = cache.iter().rposition(|(block, _)| fits(block)).map(|at| cache.remove(at).0);
-    let _stale = evict(&mut cache);
+    let found = cache.take(capacity);
+    let evicted = cache.evict(*MAX_CACHED_BYTES, Instant::now());
     drop(cache);
+    drop(evicted);
     found
 }
 
+fn return_to_cache(block: Block) {
+    if block.capacity > *MAX_CACHED_BYTES {
+        return;
+    }
+    let mut cache = lock(CACHE.get());
+    let now = Instant::now();
+    cache.insert(block, now);
+    let evicted = cache.evict(*MAX_CACHED_BYTES, now);
+    drop(cache);
+    drop(evicted);
+}
+
 pub(crate) fn empty_cache() {
-    let _blocks = std::mem::take(&mut *lock(CACHE.get()));
+    // The blocks are unmapped after the cache is unlocked.
+    let emptied = std::mem::take(&mut *lock(CACHE.get()));
+    drop(emptied);
 }
 
 pub(crate) fn cached_bytes() -> usize {
-    lock(CACHE.get()).iter().map(|(block, _)| block.capacity).sum()
+    lock(CACHE.get()).bytes()
 }
 
+/// What a new buffer holds.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Contents {
+    Any,
+    Zeros,
+}
+
+/// Where a buffer's memory came from.
 enum Source {
-    /// The system allocator. It is asked for slack, since its aligned path is several times slower.
-    Heap(NonNull<u8>, Layout),
+    /// The system allocator.
+    Heap { base: NonNull<u8>, layout: Layout },
+    /// A mapping, which is `None` only while the buffer is being dropped.
     Pages(Option<Box<Block>>),
 }
 
@@ -90,56 +152,66 @@ pub(crate) struct Buffer {
     source: Source,
 }
 
-// SAFETY: a `Buffer` owns its memory, and only hands out a raw pointer.
+// SAFETY: a `Buffer` owns its memory, which any thread may free.
 unsafe impl Send for Buffer {}
-// SAFETY: as above.
+// SAFETY: a shared `Buffer` only hands out a raw pointer, and never reads or writes through it.
 unsafe impl Sync for Buffer {}
 
 impl Buffer {
     /// Bytes with any contents, which must be written before they are read or shown.
     #[inline]
     pub fn uninit(op: &str, bytes: usize) -> Result<Buffer> {
-        (bytes < LARGE)
-            .then(|| Buffer::heap(bytes, false))
-            .flatten()
-            .map_or_else(|| Buffer::new(op, bytes, false), Ok)
+        if bytes < LARGE
+            && let Some(buffer) = Buffer::heap(bytes, Contents::Any)
+        {
+            return Ok(buffer);
+        }
+        Buffer::new(op, bytes, Contents::Any)
     }
 
     pub fn zeroed(op: &str, bytes: usize) -> Result<Buffer> {
-        Buffer::new(op, bytes, true)
+        Buffer::new(op, bytes, Contents::Zeros)
     }
 
-    fn new(op: &str, bytes: usize, zeroed: bool) -> Result<Buffer> {
-        let attempt = || {
-            if bytes < LARGE { Buffer::heap(bytes, zeroed) } else { Buffer::pages(bytes, zeroed) }
-        };
-        let buffer = attempt().or_else(|| {
-            empty_cache();
-            attempt()
-        });
-        buffer.ok_or_else(|| error!(Memory, "{op}: cannot allocate {bytes} bytes"))
+    fn new(op: &str, bytes: usize, contents: Contents) -> Result<Buffer> {
+        let allocate = if bytes < LARGE { Buffer::heap } else { Buffer::pages };
+        if let Some(buffer) = allocate(bytes, contents) {
+            return Ok(buffer);
+        }
+        empty_cache();
+        allocate(bytes, contents)
+            .ok_or_else(|| error!(Memory, "{op}: cannot allocate {bytes} bytes"))
     }
 
     #[inline]
-    fn heap(bytes: usize, zeroed: bool) -> Option<Buffer> {
+    fn heap(bytes: usize, contents: Contents) -> Option<Buffer> {
+        // The allocator's aligned path is several times slower, so ask for extra bytes and align here.
         let layout = Layout::from_size_align(bytes + ALIGN, 1).ok()?;
-        // SAFETY: the size is not zero.
-        let base =
-            NonNull::new(unsafe { if zeroed { alloc_zeroed(layout) } else { alloc(layout) } })?;
-        // SAFETY: the offset is less than the slack.
-        let ptr = unsafe { base.add(base.addr().get().wrapping_neg() % ALIGN) };
-        Some(Buffer { ptr, source: Source::Heap(base, layout) })
+        // SAFETY: the layout's size is not zero.
+        let base = NonNull::new(unsafe {
+            match contents {
+                Contents::Any => alloc(layout),
+                Contents::Zeros => alloc_zeroed(layout),
+            }
+        })?;
+        let padding = base.addr().get().wrapping_neg() % ALIGN;
+        debug_assert!(padding + bytes <= layout.size());
+        // SAFETY: the layout has room for the padding as well as the bytes.
+        let ptr = unsafe { base.add(padding) };
+        Some(Buffer { ptr, source: Source::Heap { base, layout } })
     }
 
-    fn pages(bytes: usize, zeroed: bool) -> Option<Buffer> {
+    fn pages(bytes: usize, contents: Contents) -> Option<Buffer> {
+        let is_huge = bytes >= HUGE_PAGE;
         let capacity =
-            bytes.checked_next_multiple_of(if bytes >= HUGE_PAGE { HUGE_PAGE } else { 1 << 14 })?;
+            bytes.checked_next_multiple_of(if is_huge { HUGE_PAGE } else { SIZE_STEP })?;
         // Fresh pages are zero at no cost until touched, which beats clearing a big block.
-        let reused = if zeroed && bytes >= HUGE_PAGE { None } else { reuse(capacity) };
-        let dirty = reused.is_some();
+        let wants_fresh_pages = is_huge && contents == Contents::Zeros;
+        let reused = if wants_fresh_pages { None } else { take_from_cache(capacity) };
+        let is_dirty = reused.is_some();
         let mut block = Box::new(reused.or_else(|| Block::map(capacity))?);
         let data = &mut block.map[block.start..][..bytes];
-        if zeroed && dirty {
+        if is_dirty && contents == Contents::Zeros {
             data.fill(0);
         }
         Some(Buffer { ptr: NonNull::from(data).cast(), source: Source::Pages(Some(block)) })
@@ -153,14 +225,11 @@ impl Buffer {
 impl Drop for Buffer {
     fn drop(&mut self) {
         match &mut self.source {
-            // SAFETY: `heap` allocated this with this layout.
-            Source::Heap(base, layout) => unsafe { dealloc(base.as_ptr(), *layout) },
+            // SAFETY: `Buffer::heap` allocated `base` with `layout`, and only this frees it.
+            Source::Heap { base, layout } => unsafe { dealloc(base.as_ptr(), *layout) },
             Source::Pages(block) => {
-                if let Some(block) = block.take().filter(|block| block.capacity <= *CAP) {
-                    let mut cache = lock(CACHE.get());
-                    cache.push((*block, Instant::now()));
-                    let _stale = evict(&mut cache);
-                    drop(cache);
+                if let Some(block) = block.take() {
+                    return_to_cache(*block);
                 }
             }
         }

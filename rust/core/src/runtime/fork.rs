@@ -28,7 +28,13 @@ pub(crate) fn generation() -> usize {
 }
 
 /// A `T` that each process makes on first use, and never frees.
-pub(crate) struct PerProcess<T>(AtomicPtr<(usize, T)>);
+pub(crate) struct PerProcess<T>(AtomicPtr<Stamped<T>>);
+
+/// A value, and the [`generation`] of the process that made it.
+struct Stamped<T> {
+    generation: usize,
+    value: T,
+}
 
 impl<T: Default + Sync> PerProcess<T> {
     pub const fn new() -> Self {
@@ -40,15 +46,15 @@ impl<T: Default + Sync> PerProcess<T> {
         loop {
             let current = self.0.load(Acquire);
             // SAFETY: a pointer that was stored came from a box that is never freed.
-            match unsafe { current.as_ref() } {
-                Some((made_in, value)) if *made_in == generation => return value,
-                _ => {
-                    let fresh = Box::into_raw(Box::new((generation, T::default())));
-                    if self.0.compare_exchange(current, fresh, AcqRel, Acquire).is_err() {
-                        // SAFETY: another thread won, so nobody else has seen `fresh`.
-                        drop(unsafe { Box::from_raw(fresh) });
-                    }
-                }
+            if let Some(stamped) = unsafe { current.as_ref() }
+                && stamped.generation == generation
+            {
+                return &stamped.value;
+            }
+            let fresh = Box::into_raw(Box::new(Stamped { generation, value: T::default() }));
+            if self.0.compare_exchange(current, fresh, AcqRel, Acquire).is_err() {
+                // SAFETY: another thread stored its value first, so `fresh` was never shared.
+                drop(unsafe { Box::from_raw(fresh) });
             }
         }
     }

@@ -1,9 +1,13 @@
 //! The table of address ranges that are being read or written.
 //!
-//! Ranges, not storages, are locked because two imports can share memory. An op claims all of its
-//! ranges at once and never waits while it holds them. A guard is held by user code for as long as
-//! that likes, so a thread with a guard gets an error where it would wait for a guard. Hence no
-//! cycle of waits can form. Waiters are served in order, so readers cannot starve a writer.
+//! Ranges are locked, not storages, because two imports can share memory. There are two kinds of
+//! holder, and their rules keep a cycle of waits from forming:
+//!
+//! - An *op* claims all of its ranges at once, and never waits for another claim while it holds them.
+//! - A *guard* is held by user code for any length of time. A thread that holds a guard gets an error
+//!   where it would have to wait for a guard.
+//!
+//! Waiters are served in order, so readers cannot starve a writer.
 
 use super::fork::{PerProcess, lock};
 use super::host;
@@ -12,6 +16,9 @@ use std::marker::PhantomData;
 use std::ops::Range;
 use std::sync::{Condvar, Mutex, PoisonError};
 
+/// Non-blocking work on at most this many bytes runs while holding the table's mutex.
+const MAX_BYTES_UNDER_MUTEX: usize = 8 << 10;
+
 /// A range of addresses, and whether it will be written.
 #[derive(Clone, Debug)]
 pub(crate) struct Claim {
@@ -19,28 +26,70 @@ pub(crate) struct Claim {
     pub write: bool,
 }
 
+/// Whether two ranges share an address.
 pub(crate) fn intersect(a: &Range<usize>, b: &Range<usize>) -> bool {
     a.start.max(b.start) < a.end.min(b.end)
 }
 
+/// Who takes a claim.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Holder {
+    Op,
+    Guard { thread: usize },
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum State {
+    Waiting,
+    Held,
+}
+
 struct Entry {
     claim: Claim,
+    /// Claims that were asked for together share a ticket. Earlier tickets are smaller.
     ticket: u64,
-    waiting: bool,
-    /// The thread that holds it, if it is a guard's.
-    guard: Option<usize>,
+    state: State,
+    holder: Holder,
+}
+
+impl Entry {
+    fn conflicts_with(&self, claims: &[Claim]) -> bool {
+        let own = &self.claim;
+        claims.iter().any(|claim| (claim.write || own.write) && intersect(&claim.range, &own.range))
+    }
 }
 
 #[derive(Default)]
 struct Entries {
     list: Vec<Entry>,
-    tickets: u64,
+    last_ticket: u64,
+}
+
+impl Entries {
+    /// Whether any claim, held or waiting, conflicts with `claims`.
+    fn conflict_with(&self, claims: &[Claim]) -> bool {
+        self.list.iter().any(|entry| entry.conflicts_with(claims))
+    }
+
+    /// Registers claims, and returns their ticket.
+    fn add(&mut self, claims: &[Claim], holder: Holder, state: State) -> u64 {
+        self.last_ticket += 1;
+        let ticket = self.last_ticket;
+        self.list.extend(claims.iter().cloned().map(|claim| Entry {
+            claim,
+            ticket,
+            state,
+            holder,
+        }));
+        ticket
+    }
 }
 
 #[derive(Default)]
 struct Table {
     entries: Mutex<Entries>,
-    freed: Condvar,
+    /// Notified when claims are released while others wait.
+    released: Condvar,
 }
 
 static TABLE: PerProcess<Table> = PerProcess::new();
@@ -49,81 +98,66 @@ static TABLE: PerProcess<Table> = PerProcess::new();
 pub(crate) struct Lock {
     table: &'static Table,
     ticket: u64,
-    same_thread: PhantomData<*const ()>,
+    not_send: PhantomData<*const ()>,
 }
 
 impl Drop for Lock {
     fn drop(&mut self) {
         let mut entries = lock(&self.table.entries);
         entries.list.retain(|entry| entry.ticket != self.ticket);
-        if entries.list.iter().any(|entry| entry.waiting) {
-            self.table.freed.notify_all();
+        if entries.list.iter().any(|entry| entry.state == State::Waiting) {
+            self.table.released.notify_all();
         }
     }
 }
 
+/// A number that no other live thread has: the address of a thread-local byte.
 fn this_thread() -> usize {
     thread_local!(static MARK: u8 = const { 0 });
     MARK.with(|mark| std::ptr::from_ref(mark).addr())
 }
 
-fn conflicts(entry: &Entry, claims: &[Claim]) -> bool {
-    let held = &entry.claim;
-    claims.iter().any(|claim| (claim.write || held.write) && intersect(&claim.range, &held.range))
-}
+impl Table {
+    /// Takes `claims` if that needs no wait.
+    fn try_acquire(&'static self, claims: &[Claim], holder: Holder) -> Option<Lock> {
+        let mut entries = lock(&self.entries);
+        if entries.conflict_with(claims) {
+            return None;
+        }
+        let ticket = entries.add(claims, holder, State::Held);
+        Some(Lock { table: self, ticket, not_send: PhantomData })
+    }
 
-impl Entries {
-    fn add(
-        &mut self,
-        table: &'static Table,
-        claims: &[Claim],
-        guard: Option<usize>,
-        waiting: bool,
-    ) -> Lock {
-        self.tickets += 1;
-        let ticket = self.tickets;
-        self.list.extend(claims.iter().cloned().map(|claim| Entry {
-            claim,
-            ticket,
-            waiting,
-            guard,
-        }));
-        Lock { table, ticket, same_thread: PhantomData }
+    /// Takes `claims`, after the conflicting ones that are held or were asked for earlier.
+    fn acquire(&'static self, op: &str, claims: &[Claim], holder: Holder) -> Result<Lock> {
+        let mut entries = lock(&self.entries);
+        let own_guard = Holder::Guard { thread: this_thread() };
+        let holds_guard = entries.list.iter().any(|entry| entry.holder == own_guard);
+        let ticket = entries.add(claims, holder, State::Waiting);
+        // On an error, dropping this withdraws the waiting claims.
+        let acquired = Lock { table: self, ticket, not_send: PhantomData };
+        let blocks = |entry: &Entry| {
+            // A thread with a guard goes ahead of the waiters, since they may be waiting for it.
+            let is_ahead = entry.state == State::Held || (entry.ticket < ticket && !holds_guard);
+            is_ahead && entry.conflicts_with(claims)
+        };
+        while entries.list.iter().any(blocks) {
+            let is_blocking_guard = |entry: &Entry| entry.holder != Holder::Op && blocks(entry);
+            if holds_guard && entries.list.iter().any(is_blocking_guard) {
+                // Dropping `acquired` locks the table again.
+                drop(entries);
+                bail!(Buffer, "{op}: a slice guard holds this memory; drop the guard first");
+            }
+            entries = self.released.wait(entries).unwrap_or_else(PoisonError::into_inner);
+        }
+        for entry in entries.list.iter_mut().filter(|entry| entry.ticket == ticket) {
+            entry.state = State::Held;
+        }
+        Ok(acquired)
     }
 }
 
-fn try_take(claims: &[Claim], guard: Option<usize>) -> Option<Lock> {
-    let table = TABLE.get();
-    let mut entries = lock(&table.entries);
-    let free = !entries.list.iter().any(|entry| conflicts(entry, claims));
-    free.then(|| entries.add(table, claims, guard, false))
-}
-
-fn take(op: &str, claims: &[Claim], guard: Option<usize>) -> Result<Lock> {
-    let table = TABLE.get();
-    let mut entries = lock(&table.entries);
-    let has_guard = entries.list.iter().any(|entry| entry.guard == Some(this_thread()));
-    let taken = entries.add(table, claims, guard, true);
-    loop {
-        // A thread with a guard goes ahead of the waiters, since they may be waiting for it.
-        let ahead = |entry: &&Entry| !entry.waiting || entry.ticket < taken.ticket && !has_guard;
-        let blockers =
-            || entries.list.iter().filter(ahead).filter(|entry| conflicts(entry, claims));
-        if blockers().next().is_none() {
-            break;
-        }
-        if has_guard && blockers().any(|entry| entry.guard.is_some()) {
-            drop(entries);
-            bail!(Buffer, "{op}: a slice guard holds this memory; drop the guard first");
-        }
-        entries = table.freed.wait(entries).unwrap_or_else(PoisonError::into_inner);
-    }
-    let own = entries.list.iter_mut().filter(|entry| entry.ticket == taken.ticket);
-    own.for_each(|entry| entry.waiting = false);
-    Ok(taken)
-}
-
-/// Runs `work`, which moves about `bytes`, while holding `claims`. It must take no other lock.
+/// Runs `work`, which moves about `bytes`, while holding `claims`. `work` must take no other claim.
 pub(crate) fn with<T>(
     op: &str,
     claims: &[Claim],
@@ -131,18 +165,18 @@ pub(crate) fn with<T>(
     work: impl FnOnce() -> Result<T>,
 ) -> Result<T> {
     if bytes < host::HEAVY
-        && let Some(_lock) = try_take(claims, None)
+        && let Some(_lock) = TABLE.get().try_acquire(claims, Holder::Op)
     {
         return work();
     }
     host::without_gil(|| {
-        let _lock = take(op, claims, None)?;
+        let _lock = TABLE.get().acquire(op, claims, Holder::Op)?;
         work()
     })
 }
 
-/// As [`with`], for work that cannot wait. A little of it is done under the table's own lock, which is
-/// quicker than being entered there.
+/// As [`with`], for `work` that only computes and never blocks. Small jobs run while holding the
+/// table's mutex, and skip registering a claim.
 #[inline]
 pub(crate) fn with_nonblocking<T>(
     op: &str,
@@ -150,9 +184,9 @@ pub(crate) fn with_nonblocking<T>(
     bytes: usize,
     work: impl FnOnce() -> Result<T>,
 ) -> Result<T> {
-    if bytes <= 1 << 13 {
+    if bytes <= MAX_BYTES_UNDER_MUTEX {
         let entries = lock(&TABLE.get().entries);
-        if !entries.list.iter().any(|entry| conflicts(entry, claims)) {
+        if !entries.conflict_with(claims) {
             return work();
         }
     }
@@ -161,6 +195,10 @@ pub(crate) fn with_nonblocking<T>(
 
 /// Takes a claim for user code to hold.
 pub(crate) fn guard(op: &str, claim: Claim) -> Result<Lock> {
-    let (claims, owner) = ([claim], Some(this_thread()));
-    try_take(&claims, owner).map_or_else(|| host::without_gil(|| take(op, &claims, owner)), Ok)
+    let claims = [claim];
+    let holder = Holder::Guard { thread: this_thread() };
+    match TABLE.get().try_acquire(&claims, holder) {
+        Some(lock) => Ok(lock),
+        None => host::without_gil(|| TABLE.get().acquire(op, &claims, holder)),
+    }
 }

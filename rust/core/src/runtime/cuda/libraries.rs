@@ -2,12 +2,17 @@
 //!
 //! They are bound here and not through cudarc, which cannot be given a path or a major version.
 
+use super::gpu::{driver, started};
 use crate::error::Result;
 use crate::runtime::fork::lock;
 use libloading::Library;
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
+/// The folders of an installation that may hold its libraries.
+const LIBRARY_FOLDERS: [&str; 5] = ["lib", "lib64", "bin", "bin/x64", "bin/x86_64"];
+
+/// What [`add_library_root`] was given.
 static ROOTS: Mutex<Vec<PathBuf>> = Mutex::new(Vec::new());
 
 /// Also looks for NVRTC and cuBLAS under `root`: a CUDA toolkit, or the `nvidia` folder of Python's
@@ -22,6 +27,7 @@ pub(crate) struct Found {
     pub home: Option<PathBuf>,
 }
 
+/// The file name that NVIDIA gives a library on this system.
 fn file_name(stem: &str, major: i32) -> String {
     match (cfg!(windows), stem) {
         (true, "nvrtc") => format!("nvrtc64_{major}0_0.dll"),
@@ -32,9 +38,9 @@ fn file_name(stem: &str, major: i32) -> String {
 
 /// The major versions that the driver and its devices can use, best first.
 fn majors() -> Vec<i32> {
-    let newest = super::driver().map_or(13, |driver| (driver.version / 1000).min(13));
+    let newest = driver().map_or(13, |driver| (driver.version / 1000).min(13));
     // CUDA 13 dropped the devices before Turing.
-    let newest = if super::started().any(|gpu| gpu.arch < 75) { 12 } else { newest };
+    let newest = if started().any(|gpu| gpu.arch < 75) { 12 } else { newest };
     (12..=newest).rev().collect()
 }
 
@@ -43,28 +49,42 @@ fn open(path: &Path) -> Option<Library> {
     unsafe { Library::new(path) }.ok()
 }
 
-/// Loads the library `stem`. `package` is its folder in the Python packages of CUDA 12, and
-/// `companion` names a library beside it that it loads by name.
+/// Loads, for the life of the process, each library in `folder` whose name contains `companion`.
+fn preload(folder: &Path, companion: &str) {
+    let Ok(entries) = folder.read_dir() else { return };
+    for entry in entries.flatten() {
+        if entry.file_name().to_string_lossy().contains(companion) {
+            std::mem::forget(open(&entry.path()));
+        }
+    }
+}
+
+/// Loads the library file `name` from the installation at `home`, if it is there.
+fn open_in(home: &Path, name: &str, companion: &str) -> Option<Library> {
+    for folder in LIBRARY_FOLDERS {
+        let folder = home.join(folder);
+        let path = folder.join(name);
+        if path.exists() {
+            preload(&folder, companion);
+            if let Some(library) = open(&path) {
+                return Some(library);
+            }
+        }
+    }
+    None
+}
+
+/// Loads the library `stem`. `package` is its folder in the Python packages of CUDA 12. `companion`
+/// is a library in the same folder that `stem` opens by name, and so must be loaded first.
 pub(crate) fn find(stem: &str, package: &str, companion: &str) -> Result<Found> {
     let mut roots = lock(&ROOTS).clone();
     roots.extend(std::env::var_os("CUDA_PATH").map(PathBuf::from));
     for major in majors() {
         let name = file_name(stem, major);
-        let homes = roots
-            .iter()
-            .flat_map(|root| [root.join(format!("cu{major}")), root.join(package), root.clone()]);
-        for home in homes {
-            for folder in
-                ["lib", "lib64", "bin", "bin/x64", "bin/x86_64"].map(|folder| home.join(folder))
-            {
-                if folder.join(&name).exists() {
-                    let beside = folder.read_dir().into_iter().flatten().flatten();
-                    let companions = beside
-                        .filter(|entry| entry.file_name().to_string_lossy().contains(companion));
-                    companions.for_each(|entry| std::mem::forget(open(&entry.path())));
-                    if let Some(library) = open(&folder.join(&name)) {
-                        return Ok(Found { library, home: Some(home) });
-                    }
+        for root in &roots {
+            for home in [root.join(format!("cu{major}")), root.join(package), root.clone()] {
+                if let Some(library) = open_in(&home, &name, companion) {
+                    return Ok(Found { library, home: Some(home) });
                 }
             }
         }
@@ -80,7 +100,8 @@ pub(crate) fn find(stem: &str, package: &str, companion: &str) -> Result<Found> 
     )
 }
 
-/// Declares a struct of a library's functions, each of which returns a status, and its `bind`.
+/// Declares a struct of a library's functions, each of which returns a status, and a `bind`
+/// constructor that looks them up.
 macro_rules! bindings {
     ($Name:ident { $($function:ident($($Arg:ty),*);)+ }) => {
         #[allow(non_snake_case, clippy::type_complexity)]

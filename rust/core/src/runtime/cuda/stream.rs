@@ -1,20 +1,16 @@
 //! Streams and events.
 
-use super::{Gpu, Restoring, current_device};
+use super::gpu::{Gpu, SharedStream, current_device};
 use crate::error::Result;
 use crate::runtime::host;
-use cudarc::driver::{CudaEvent, CudaStream, DriverError, result, sys};
+use cudarc::driver::{CudaEvent, DriverError, result, sys};
 use std::cell::RefCell;
-use std::sync::Arc;
-
-/// A stream whose last user may be any tensor, on any thread.
-pub(crate) type Shared = Arc<Restoring<Arc<CudaStream>>>;
 
 /// A queue of work on one device.
 #[derive(Clone)]
 pub(crate) struct Queue {
     pub gpu: &'static Gpu,
-    pub stream: Shared,
+    pub stream: SharedStream,
 }
 
 impl PartialEq for Queue {
@@ -42,7 +38,7 @@ impl Queue {
         Queue { gpu, stream: gpu.default_stream.clone() }
     }
 
-    /// This thread's stream for a device, or for its current one.
+    /// This thread's current stream on a device. `None` means the thread's current device.
     pub fn current(ordinal: Option<u32>) -> Result<Queue> {
         let gpu = Gpu::get(ordinal.unwrap_or_else(current_device))?;
         let entered = ENTERED.try_with(|entered| {
@@ -51,6 +47,7 @@ impl Queue {
         Ok(entered.ok().flatten().unwrap_or_else(|| Queue::default_of(gpu)))
     }
 
+    /// Makes this the thread's current stream on its device.
     pub fn push(&self) {
         ENTERED.with_borrow_mut(|entered| entered.push(self.clone()));
     }
@@ -58,11 +55,12 @@ impl Queue {
     /// Undoes the last `push` of this queue.
     pub fn pop(&self) {
         ENTERED.with_borrow_mut(|entered| {
-            entered.iter().rposition(|queue| queue == self).map(|at| entered.remove(at))
+            let innermost = entered.iter().rposition(|queue| queue == self)?;
+            Some(entered.remove(innermost))
         });
     }
 
-    /// The number by which DLPack and the CUDA array interface name it.
+    /// The stream's number in DLPack and the CUDA array interface, where the default stream is 1.
     pub fn handle(&self) -> usize {
         self.stream.cu_stream().expose_provenance().max(1)
     }

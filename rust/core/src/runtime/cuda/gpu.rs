@@ -1,0 +1,214 @@
+//! The driver and its devices.
+
+use super::context::{Entered, Restoring};
+use crate::device::CURRENT_GPU;
+use crate::error::{Error, Result};
+use crate::runtime::fork::{self, lock};
+use crate::runtime::host;
+use cudarc::driver::{CudaContext, CudaEvent, CudaStream, DriverError, result, sys};
+use std::sync::{Arc, Mutex, OnceLock};
+
+/// The oldest driver that is supported, as `cuDriverGetVersion` counts.
+const OLDEST_DRIVER: i32 = 12_000;
+
+impl From<DriverError> for Error {
+    fn from(error: DriverError) -> Error {
+        let text = error.error_string().map(|text| text.to_string_lossy()).unwrap_or_default();
+        match error.0 {
+            sys::CUresult::CUDA_ERROR_OUT_OF_MEMORY => error!(Memory, "cuda: {text}"),
+            code => error!(Device, "cuda: {text} ({code:?})"),
+        }
+    }
+}
+
+pub(crate) struct Driver {
+    /// As `cuDriverGetVersion` counts: 12050 is CUDA 12.5.
+    pub version: i32,
+    /// The [`fork::generation`] of the process that loaded the driver.
+    generation: usize,
+    /// Each device, which is started on first use.
+    gpus: Vec<OnceLock<Gpu>>,
+}
+
+static DRIVER: OnceLock<Result<Driver, String>> = OnceLock::new();
+
+fn load_driver() -> Result<Driver, String> {
+    // SAFETY: this loads NVIDIA's driver library, whose initialisers are sound.
+    if !unsafe { sys::is_culib_present() } {
+        return Err("the NVIDIA driver (libcuda) is not installed".into());
+    }
+    let mut version = 0;
+    // SAFETY: the call writes one integer.
+    unsafe { sys::cuDriverGetVersion(&mut version) };
+    if version < OLDEST_DRIVER {
+        return Err(format!(
+            "the NVIDIA driver is for CUDA {}, but 12 or later is needed",
+            version / 1000
+        ));
+    }
+    let count = CudaContext::device_count()
+        .map_err(|error| format!("the NVIDIA driver found no GPU ({:?})", error.0))?;
+    Ok(Driver {
+        version,
+        generation: fork::generation(),
+        gpus: (0..count).map(|_| OnceLock::new()).collect(),
+    })
+}
+
+/// The driver, which the first call loads.
+pub(crate) fn driver() -> Result<&'static Driver> {
+    let loaded = match DRIVER.get() {
+        Some(loaded) => loaded,
+        None => host::without_gil(|| DRIVER.get_or_init(load_driver)),
+    };
+    match loaded {
+        Ok(driver) if driver.generation == fork::generation() => Ok(driver),
+        Ok(_) => bail!(
+            Device,
+            "cuda: CUDA cannot be used after a fork; start worker processes with spawn"
+        ),
+        Err(why) => bail!(Device, "cuda: {why}"),
+    }
+}
+
+/// The number of GPUs, which is 0 if there is no driver.
+pub fn device_count() -> usize {
+    driver().map_or(0, |driver| driver.gpus.len())
+}
+
+/// The devices that this process has used.
+pub(crate) fn started() -> impl Iterator<Item = &'static Gpu> {
+    // Asking must not load the driver.
+    let driver = DRIVER.get().and_then(|_| driver().ok());
+    driver.into_iter().flat_map(|driver| driver.gpus.iter().filter_map(OnceLock::get))
+}
+
+/// A stream that tensors share. The last of them may be dropped on any thread.
+pub(crate) type SharedStream = Arc<Restoring<Arc<CudaStream>>>;
+
+/// Memory that no tensor uses any more, but that queued work may still touch.
+struct Retired {
+    /// The memory may be freed once all of these have happened.
+    events: Vec<CudaEvent>,
+    _owner: Box<dyn Send + Sync>,
+}
+
+/// A device, through its primary context, which other libraries share.
+pub(crate) struct Gpu {
+    pub ordinal: u32,
+    pub context: Arc<CudaContext>,
+    /// The compute capability, such as 90.
+    pub arch: u32,
+    pub default_stream: SharedStream,
+    retired: Mutex<Vec<Retired>>,
+}
+
+impl Gpu {
+    /// The device with this number, which the first call starts.
+    pub fn get(ordinal: u32) -> Result<&'static Gpu> {
+        let gpus = &driver()?.gpus;
+        let Some(slot) = gpus.get(ordinal as usize) else {
+            bail!(Value, "cuda: there is no device cuda:{ordinal}; the driver sees {}", gpus.len());
+        };
+        if let Some(gpu) = slot.get() {
+            return Ok(gpu);
+        }
+        let gpu = host::without_gil(|| Gpu::start(ordinal))?;
+        Ok(slot.get_or_init(|| gpu))
+    }
+
+    fn start(ordinal: u32) -> Result<Gpu> {
+        let _entered = Entered(result::ctx::get_current()?);
+        let context = CudaContext::new(ordinal as usize)?;
+        // SAFETY: nothing has been allocated yet, and `memory` orders the streams itself.
+        unsafe { context.disable_event_tracking() };
+        let (major, minor) = context.compute_capability()?;
+        let arch = (major * 10 + minor) as u32;
+        let default_stream = Arc::new(context.default_stream().into());
+        let gpu = Gpu { ordinal, context, arch, default_stream, retired: Mutex::default() };
+        gpu.keep_freed_memory()?;
+        Ok(gpu)
+    }
+
+    /// Makes this device's context current until the result is dropped.
+    pub fn enter(&self) -> Result<Entered> {
+        // This fails in the child of a fork.
+        driver()?;
+        let previous = result::ctx::get_current()?;
+        if previous != Some(self.context.cu_ctx()) {
+            self.context.bind_to_thread()?;
+        }
+        Ok(Entered(previous))
+    }
+
+    /// Waits for all work on the device, and frees the retired memory.
+    pub fn synchronize(&self) -> Result<()> {
+        let _entered = self.enter()?;
+        host::without_gil(|| self.context.synchronize())?;
+        self.free_retired();
+        Ok(())
+    }
+
+    /// The driver's stream-ordered memory pool, if the device has one.
+    fn pool(&self) -> Result<Option<sys::CUmemoryPool>> {
+        if !self.context.has_async_alloc() {
+            return Ok(None);
+        }
+        // SAFETY: the device is that of a live context.
+        Ok(Some(unsafe { result::device::get_default_mem_pool(self.context.cu_device()) }?))
+    }
+
+    /// Stops the pool from giving its memory back at each synchronisation.
+    fn keep_freed_memory(&self) -> Result<()> {
+        let Some(pool) = self.pool()? else { return Ok(()) };
+        let attribute = sys::CUmemPool_attribute::CU_MEMPOOL_ATTR_RELEASE_THRESHOLD;
+        let mut threshold = u64::MAX;
+        // SAFETY: the pool is live, and this attribute's value is a `u64`.
+        unsafe { result::mem_pool::set_attribute(pool, attribute, (&raw mut threshold).cast()) }?;
+        Ok(())
+    }
+
+    /// Keeps `owner` alive until all of `events` have happened.
+    pub(super) fn retire(&self, owner: Box<dyn Send + Sync>, events: Vec<CudaEvent>) {
+        lock(&self.retired).push(Retired { events, _owner: owner });
+    }
+
+    /// Frees the retired memory whose work is done.
+    pub fn free_retired(&self) {
+        let mut retired = lock(&self.retired);
+        if retired.is_empty() {
+            return;
+        }
+        let _entered = self.enter();
+        let is_done = |memory: &mut Retired| memory.events.iter().all(CudaEvent::is_complete);
+        let done: Vec<Retired> = retired.extract_if(.., is_done).collect();
+        // Unlock first, since a foreign deleter may run any code (S5).
+        drop(retired);
+        drop(done);
+    }
+
+    /// Returns the pool's unused memory to the driver.
+    pub fn empty_cache(&self) -> Result<()> {
+        let _entered = self.enter()?;
+        // The first wait frees what was retired, and the second lets those frees take effect.
+        self.synchronize()?;
+        self.synchronize()?;
+        if let Some(pool) = self.pool()? {
+            // SAFETY: a device's default pool lives as long as its context.
+            unsafe { result::mem_pool::trim_to(pool, 0) }?;
+        }
+        Ok(())
+    }
+}
+
+/// The device that plain `"cuda"` means on this thread.
+pub fn current_device() -> u32 {
+    CURRENT_GPU.get()
+}
+
+/// Sets the device that plain `"cuda"` means on this thread.
+pub fn set_device(ordinal: u32) -> Result<()> {
+    Gpu::get(ordinal)?;
+    CURRENT_GPU.set(ordinal);
+    Ok(())
+}
