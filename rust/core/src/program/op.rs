@@ -165,7 +165,7 @@ macro_rules! for_each_op {
 /// How an op's dtypes follow from the promoted dtype of its operands.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Rule {
-    /// That dtype, with fp8 counted as float32.
+    /// The promoted dtype, with fp8 counted as float32.
     Arithmetic,
     /// As `Arithmetic`, with bool counted as int8.
     Number,
@@ -173,7 +173,7 @@ pub(crate) enum Rule {
     Quotient,
     /// As `Arithmetic`, with an integer counted as the smallest float that holds it.
     Float,
-    /// That dtype, fp8 included.
+    /// The promoted dtype, even if it is fp8.
     Keep,
     /// As `Keep`, giving a real dtype.
     Part,
@@ -190,11 +190,11 @@ pub(crate) enum Rule {
 /// The dtypes of one use of an op.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Signature {
-    /// What the operands are converted to.
+    /// The dtype that the operands are converted to.
     pub compute: DType,
-    /// What the kernel gives.
+    /// The dtype that the kernel gives.
     pub raw: DType,
-    /// What that is rounded to.
+    /// The dtype that `raw` is rounded to, which the caller sees.
     pub result: DType,
 }
 
@@ -213,6 +213,7 @@ macro_rules! define_ops {
 
             /// Its name in the Array API standard.
             pub fn name(self) -> &'static str {
+                /// Strips the `r#` of a raw identifier.
                 const fn plain(name: &str) -> &str {
                     if let [b'r', b'#', ..] = name.as_bytes() { name.split_at(2).1 } else { name }
                 }
@@ -243,12 +244,6 @@ macro_rules! define_ops {
 for_each_op!(define_ops);
 
 impl Op {
-    /// Whether it has a kernel for a compute type, or a formula if that is complex.
-    pub(crate) fn supports(self, compute: DType) -> bool {
-        self.kernel(compute, Isa::BASELINE).is_some()
-            || compute.is_complex() && super::complex::supports(self)
-    }
-
     /// The dtypes for operands that promote to `common`.
     pub(crate) fn signature(self, common: DType) -> Signature {
         let dtype = match (self.rule(), common.kind()) {
@@ -265,11 +260,10 @@ impl Op {
         match self.rule() {
             Rule::Compare => Signature { compute, raw: DType::Bool, result: DType::Bool },
             Rule::Part => Signature { compute, raw: compute.real(), result: dtype.real() },
-            Rule::Pair => Signature {
-                compute,
-                raw: dtype.promote(DType::C64),
-                result: dtype.promote(DType::C64),
-            },
+            Rule::Pair => {
+                let complex = dtype.promote(DType::C64);
+                Signature { compute, raw: complex, result: complex }
+            }
             _ => Signature { compute, raw: compute, result: dtype },
         }
     }
