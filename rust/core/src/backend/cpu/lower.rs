@@ -1,8 +1,8 @@
 //! Turns a program into steps over runs of elements.
 //!
-//! Consecutive float32 instructions become one chain for the register machine. Everything else is a
-//! slice kernel between buffers that stay in the L1 cache. What depends only on values that are
-//! uniform along a run is computed once per run.
+//! Consecutive float32 instructions become one chain for the register machine, which has a single
+//! accumulator. Everything else is a slice kernel between buffers that stay in the L1 cache. A value
+//! that is *uniform*, or the same all along a run, is computed once per run.
 
 use super::steps::{Sink, Slot, Step, Steps, Temp};
 use crate::dtype::{DType, Item};
@@ -11,94 +11,133 @@ use ndrs_kernels::chain::{self, Code};
 use ndrs_kernels::{Isa, Kernel};
 use smallvec::{SmallVec, smallvec};
 
-/// What is known of a value.
+/// How a loop reads one input.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Input {
+    /// Whether the input has one value for a whole run.
+    pub uniform: bool,
+    /// Whether to prefetch the elements that later runs will read.
+    pub prefetch: bool,
+}
+
+/// A value that a loop writes to an output.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Store {
+    pub value: Value,
+    pub sink: Sink,
+}
+
+/// How often a value changes. An instruction's result changes as often as its most changeable operand.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+enum Varies {
+    Never,
+    PerRun,
+    #[default]
+    PerElement,
+}
+
+/// What is known of a value at the current point of lowering.
 #[derive(Clone, Copy, Default)]
-struct State {
-    uses: usize,
-    uniform: bool,
-    constant: bool,
-    home: Option<Slot>,
+struct ValueState {
+    /// The instructions and outputs that have yet to read it.
+    uses_left: usize,
+    varies: Varies,
+    /// Where it is in memory. Only the value in the accumulator can be live without a slot.
+    slot: Option<Slot>,
     /// For a uniform value, the run that repeats it.
-    filled: Option<Slot>,
-    /// Whether its home can be reused after its last use.
-    temporary: bool,
+    repeated: Option<Slot>,
+    /// Whether `slot` is a buffer that can be reused after the last use.
+    is_temporary: bool,
+}
+
+/// A buffer whose value is no longer needed.
+struct FreeBuffer {
+    slot: Slot,
+    width: usize,
 }
 
 struct Lowering<'a> {
     program: &'a Program,
     isa: Isa,
-    inputs: usize,
-    operands: usize,
-    stores: &'a [(Value, Sink)],
+    inputs: &'a [Input],
+    stores: &'a [Store],
+    /// The slot of the first [`Temp`].
+    first_temp: Slot,
+    /// For each store, whether a step writes it directly.
     written: SmallVec<[bool; 2]>,
-    values: SmallVec<[State; 8]>,
-    free: SmallVec<[(usize, Slot); 4]>,
-    /// The value in the accumulator, and where the open chain starts.
-    held: Option<Value>,
+    values: SmallVec<[ValueState; 8]>,
+    free: SmallVec<[FreeBuffer; 4]>,
+    /// The value in the accumulator.
+    accumulator: Option<Value>,
+    /// Where the open chain starts in [`Steps::chain`].
     chain_start: usize,
-    /// How many of the first steps are for uniform values.
-    prelude: usize,
+    /// How many steps at the front of [`Steps::each_run`] compute uniform values.
+    uniform_steps: usize,
     steps: Steps,
 }
 
-/// Lowers `program`. The operands are one per entry of `uniform`, then the stores, and then any others
-/// up to `operands`. Inputs that are `far` are fetched ahead of their use.
+/// Lowers `program`, for a loop that has `operands` operands: first the inputs, then the stores, then
+/// any others. `reduced` is the value that the loop reduces, if there is one.
 pub(super) fn lower(
     program: &Program,
     isa: Isa,
-    uniform: &[bool],
-    far: &[bool],
-    stores: &[(Value, Sink)],
+    inputs: &[Input],
+    stores: &[Store],
     reduced: Option<Value>,
     operands: usize,
 ) -> Steps {
-    let mut values: SmallVec<[State; 8]> = smallvec![State::default(); program.instrs.len()];
-    for value in stores.iter().map(|store| store.0).chain(reduced) {
-        values[value].uses += 1;
-    }
-    for (value, instr) in program.instrs.iter().enumerate().rev() {
-        if values[value].uses > 0 {
-            instr.args().iter().for_each(|&arg| values[arg].uses += 1);
-        }
-    }
+    debug_assert!(inputs.len() + stores.len() <= operands);
+    let results = stores.iter().map(|store| store.value).chain(reduced);
     let mut lowering = Lowering {
         program,
         isa,
-        inputs: uniform.len(),
-        operands,
+        inputs,
         stores,
+        first_temp: operands,
         written: smallvec![false; stores.len()],
-        values,
+        values: count_uses(program, results),
         free: SmallVec::new(),
-        held: None,
+        accumulator: None,
         chain_start: 0,
-        prelude: 0,
+        uniform_steps: 0,
         steps: Steps::default(),
     };
     for (value, instr) in program.instrs.iter().enumerate() {
-        if lowering.values[value].uses > 0 {
-            lowering.instr(value, instr, uniform);
+        if lowering.values[value].uses_left > 0 {
+            lowering.lower_instr(value, instr);
         }
     }
     lowering.end_chain();
-    if let Some(Step::Chain(last)) =
-        lowering.steps.each_run.iter_mut().rfind(|step| matches!(step, Step::Chain(_)))
-    {
-        let fetches = (0..far.len()).filter(|&input| far[input]);
-        lowering
-            .steps
-            .chain
-            .extend(fetches.map(|input| chain::Instr { code: Code::Fetch, slot: input as u32 }));
-        last.end = lowering.steps.chain.len();
-    }
-    for (store, &(value, _)) in stores.iter().enumerate() {
-        let from = (!lowering.written[store]).then(|| lowering.run_of(value));
-        lowering.steps.copies.push(from);
+    lowering.add_prefetches();
+    for (index, store) in stores.iter().enumerate() {
+        let source =
+            if lowering.written[index] { None } else { Some(lowering.run_of(store.value)) };
+        lowering.steps.copies.push(source);
     }
     lowering.steps.reduced = reduced.map(|value| lowering.run_of(value));
     lowering.steps
 }
 
+/// The initial state of each value. One that no result depends on has no uses.
+fn count_uses(
+    program: &Program,
+    results: impl Iterator<Item = Value>,
+) -> SmallVec<[ValueState; 8]> {
+    let mut values: SmallVec<[_; 8]> = smallvec![ValueState::default(); program.instrs.len()];
+    for result in results {
+        values[result].uses_left += 1;
+    }
+    for (value, instr) in program.instrs.iter().enumerate().rev() {
+        if values[value].uses_left > 0 {
+            for &arg in instr.args() {
+                values[arg].uses_left += 1;
+            }
+        }
+    }
+    values
+}
+
+/// The register machine's instruction for a float32 op, if it has one.
 fn chain_code(op: Op) -> Option<Code> {
     Some(match op {
         Op::Add => Code::Add,
@@ -116,234 +155,303 @@ fn chain_code(op: Op) -> Option<Code> {
     })
 }
 
+// Choosing how to compute each instruction.
 impl Lowering<'_> {
-    fn instr(&mut self, value: Value, instr: &Instr, uniform_inputs: &[bool]) {
-        let f32_args = instr.args().iter().all(|&arg| self.program.dtype(arg) == DType::F32);
+    fn lower_instr(&mut self, value: Value, instr: &Instr) {
         match instr.expr {
             Expr::Input(input) => {
-                self.values[value].home = Some(input);
-                self.values[value].uniform = uniform_inputs[input];
-            }
-            Expr::Const(item) => {
-                let home = Some(self.temp(Temp::Cell(item)));
-                self.values[value] =
-                    State { home, uniform: true, constant: true, ..self.values[value] };
-            }
-            _ if instr.args().iter().all(|&arg| self.values[arg].uniform) => {
-                self.once(value, instr)
-            }
-            Expr::Cast(Cast::Plain, from) => {
-                let load = Code::load(self.program.dtype(from).elem())
-                    .filter(|_| instr.dtype == DType::F32);
-                match (load, Code::store(instr.dtype.elem()).filter(|_| f32_args)) {
-                    (Some(load), _) => {
-                        self.spill();
-                        let slot = self.run_of(from);
-                        self.emit(load, slot);
-                        self.used(from);
-                        self.computed(value);
-                    }
-                    (_, Some(store)) => {
-                        self.hold(from);
-                        self.used(from);
-                        self.store(value, store);
-                        self.keep(value, store);
-                    }
-                    _ => self.kernel(value, instr),
+                self.values[value].slot = Some(input);
+                if self.inputs[input].uniform {
+                    self.values[value].varies = Varies::PerRun;
                 }
             }
-            Expr::Apply(op, [a, b, _]) if f32_args => match chain_code(op) {
-                Some(code) => self.arithmetic(value, code, a, (op.arity() == 2).then_some(b)),
-                None => self.kernel(value, instr),
-            },
-            _ => self.kernel(value, instr),
+            Expr::Const(item) => {
+                self.values[value].slot = Some(self.new_temp(Temp::Scalar(item)));
+                self.values[value].varies = Varies::Never;
+            }
+            _ if instr.args().iter().all(|&arg| self.is_uniform(arg)) => {
+                self.lower_uniform(value, instr)
+            }
+            Expr::Cast(Cast::Plain, from) => self.lower_cast(value, instr, from),
+            Expr::Apply(op, [left, right, last]) if self.program.dtype(last) == DType::F32 => {
+                match chain_code(op) {
+                    Some(code) if op.arity() == 1 => self.chain_unary(value, code, left),
+                    Some(code) => self.chain_binary(value, code, left, right),
+                    None => self.lower_kernel(value, instr),
+                }
+            }
+            _ => self.lower_kernel(value, instr),
         }
     }
 
-    fn temp(&mut self, temp: Temp) -> Slot {
-        self.steps.temps.push(temp);
-        self.operands + self.steps.temps.len() - 1
+    /// Lowers a cast to a load or a store of the register machine, if it has one for these dtypes.
+    fn lower_cast(&mut self, value: Value, instr: &Instr, from: Value) {
+        let from_dtype = self.program.dtype(from);
+        if instr.dtype == DType::F32
+            && let Some(load) = Code::load(from_dtype.elem())
+        {
+            self.spill();
+            let slot = self.run_of(from);
+            self.emit(load, slot);
+            self.release(from);
+            self.set_accumulator(value);
+        } else if from_dtype == DType::F32
+            && let Some(store) = Code::store(instr.dtype.elem())
+        {
+            self.load(from);
+            self.release(from);
+            self.write_outputs(value, store);
+            self.save(value, store);
+        } else {
+            self.lower_kernel(value, instr);
+        }
     }
 
-    /// Gives `value` a buffer. A chain works block by block, so only a buffer of the same width is
-    /// safe to reuse within it.
-    fn allocate(&mut self, value: Value) -> Slot {
-        let width = self.program.dtype(value).itemsize();
-        let slot = match self.free.iter().rposition(|free| free.0 == width) {
-            Some(at) => self.free.remove(at).1,
-            None => self.temp(Temp::Run(width)),
+    /// Lowers an instruction whose operands are all uniform to a kernel over one element.
+    fn lower_uniform(&mut self, value: Value, instr: &Instr) {
+        let out = self.new_temp(Temp::Scalar(Item([0; 16])));
+        let mut args = [0; 3];
+        let mut varies = Varies::Never;
+        for (slot, &arg) in args.iter_mut().zip(instr.args()) {
+            *slot = self.slot_of(arg);
+            varies = varies.max(self.values[arg].varies);
+        }
+        let kernel = self.slice_kernel(instr);
+        self.add_uniform_step(Step::Kernel { kernel, out, args, once: true }, varies);
+        self.values[value].slot = Some(out);
+        self.values[value].varies = varies;
+    }
+
+    /// Lowers an instruction to a slice kernel over the run.
+    fn lower_kernel(&mut self, value: Value, instr: &Instr) {
+        self.end_chain();
+        let mut args = [0; 3];
+        for (slot, &arg) in args.iter_mut().zip(instr.args()) {
+            *slot = self.run_of(arg);
+        }
+        let takes_result = |store: &Store| {
+            store.value == value && matches!(store.sink, Sink::Dense | Sink::Strided)
         };
-        self.values[value] = State { home: Some(slot), temporary: true, ..self.values[value] };
-        slot
-    }
-
-    fn used(&mut self, value: Value) {
-        let state = &mut self.values[value];
-        state.uses -= 1;
-        if let (0, true, Some(slot)) = (state.uses, state.temporary, state.home) {
-            self.free.push((self.program.dtype(value).itemsize(), slot));
+        let out = match self.stores.iter().position(takes_result) {
+            Some(index) => {
+                self.written[index] = true;
+                let slot = self.inputs.len() + index;
+                self.values[value].slot = Some(slot);
+                slot
+            }
+            None => self.allocate(value),
+        };
+        let kernel = self.slice_kernel(instr);
+        self.steps.each_run.push(Step::Kernel { kernel, out, args, once: false });
+        for &arg in instr.args() {
+            self.release(arg);
         }
     }
 
     fn slice_kernel(&self, instr: &Instr) -> Kernel {
         let kernel = match instr.expr {
             Expr::Cast(cast, from) => cast.kernel(self.program.dtype(from), instr.dtype, self.isa),
-            Expr::Apply(op, args) => op.kernel(self.program.dtype(args[2]), self.isa),
+            Expr::Apply(op, [.., last]) => op.kernel(self.program.dtype(last), self.isa),
             Expr::Input(_) | Expr::Const(_) => None,
         };
         kernel.expect("programs hold only casts and ops that have kernels")
     }
 
-    fn before_runs(&mut self, step: Step, constant: bool) {
-        if constant {
+    /// Adds a step for a uniform value, ahead of every step that works on whole runs.
+    fn add_uniform_step(&mut self, step: Step, varies: Varies) {
+        if varies == Varies::Never {
             self.steps.setup.push(step);
         } else {
-            self.steps.each_run.insert(self.prelude, step);
-            self.prelude += 1;
+            self.steps.each_run.insert(self.uniform_steps, step);
+            self.uniform_steps += 1;
+        }
+    }
+}
+
+// Keeping track of where values are.
+impl Lowering<'_> {
+    fn is_uniform(&self, value: Value) -> bool {
+        self.values[value].varies != Varies::PerElement
+    }
+
+    fn new_temp(&mut self, temp: Temp) -> Slot {
+        self.steps.temps.push(temp);
+        self.first_temp + self.steps.temps.len() - 1
+    }
+
+    /// Gives `value` a buffer. A chain works block by block, so only a buffer of the same width is
+    /// safe to reuse within it.
+    fn allocate(&mut self, value: Value) -> Slot {
+        let width = self.program.dtype(value).itemsize();
+        let slot = match self.free.iter().rposition(|free| free.width == width) {
+            Some(index) => self.free.remove(index).slot,
+            None => self.new_temp(Temp::Run(width)),
+        };
+        self.values[value].slot = Some(slot);
+        self.values[value].is_temporary = true;
+        slot
+    }
+
+    /// Counts one use of `value`, and frees its buffer after the last.
+    fn release(&mut self, value: Value) {
+        let state = &mut self.values[value];
+        state.uses_left -= 1;
+        if state.uses_left == 0
+            && state.is_temporary
+            && let Some(slot) = state.slot
+        {
+            self.free.push(FreeBuffer { slot, width: self.program.dtype(value).itemsize() });
         }
     }
 
-    fn once(&mut self, value: Value, instr: &Instr) {
-        let (out, mut args) = (self.temp(Temp::Cell(Item([0; 16]))), [0; 3]);
-        for (slot, &arg) in args.iter_mut().zip(instr.args()) {
-            *slot = self.home(arg);
-        }
-        let constant = instr.args().iter().all(|&arg| self.values[arg].constant);
-        self.before_runs(
-            Step::Kernel { kernel: self.slice_kernel(instr), out, args, once: true },
-            constant,
-        );
-        self.values[value] =
-            State { home: Some(out), uniform: true, constant, ..self.values[value] };
+    /// Where `value` is in memory. If it is only in the accumulator, this saves it first.
+    fn slot_of(&mut self, value: Value) -> Slot {
+        self.save(value, Code::StoreF32);
+        self.values[value].slot.expect("a value that is still used has been saved")
     }
 
-    /// Where `value` is in memory. Only the accumulator's value can be without a home.
-    fn home(&mut self, value: Value) -> Slot {
-        self.keep(value, Code::StoreF32);
-        self.values[value].home.expect("a value that is still used has been kept")
-    }
-
-    /// Where `value` is as a whole run.
+    /// Where `value` is as a whole run. A uniform value is repeated to make one.
     fn run_of(&mut self, value: Value) -> Slot {
-        let (from, State { uniform, constant, filled, .. }) =
-            (self.home(value), self.values[value]);
-        if !uniform {
-            return from;
+        let slot = self.slot_of(value);
+        if !self.is_uniform(value) {
+            return slot;
         }
-        filled.unwrap_or_else(|| {
-            let width = self.program.dtype(value).itemsize();
-            let out = self.temp(Temp::Run(width));
-            self.before_runs(Step::Fill { out, from, width }, constant);
-            *self.values[value].filled.insert(out)
-        })
-    }
-
-    fn kernel(&mut self, value: Value, instr: &Instr) {
-        self.end_chain();
-        let mut args = [0; 3];
-        for (slot, &arg) in args.iter_mut().zip(instr.args()) {
-            *slot = self.run_of(arg);
+        if let Some(repeated) = self.values[value].repeated {
+            return repeated;
         }
-        let out =
-            match self.stores.iter().position(|store| {
-                store.0 == value && matches!(store.1, Sink::Dense | Sink::Strided)
-            }) {
-                Some(store) => {
-                    self.written[store] = true;
-                    *self.values[value].home.insert(self.inputs + store)
-                }
-                None => self.allocate(value),
-            };
-        self.steps.each_run.push(Step::Kernel {
-            kernel: self.slice_kernel(instr),
-            out,
-            args,
-            once: false,
-        });
-        instr.args().iter().for_each(|&arg| self.used(arg));
+        let width = self.program.dtype(value).itemsize();
+        let out = self.new_temp(Temp::Run(width));
+        self.add_uniform_step(Step::Fill { out, from: slot, width }, self.values[value].varies);
+        self.values[value].repeated = Some(out);
+        out
     }
+}
 
+// Writing chains for the register machine.
+impl Lowering<'_> {
     fn emit(&mut self, code: Code, slot: Slot) {
         self.steps.chain.push(chain::Instr { code, slot: slot as u32 });
     }
 
-    /// Stores the accumulator as `value`, if that will be used and has no home yet.
-    fn keep(&mut self, value: Value, store: Code) {
-        if self.values[value].uses > 0 && self.values[value].home.is_none() {
+    /// Stores the accumulator to a buffer as `value`, if `value` will be used and has no slot yet.
+    fn save(&mut self, value: Value, store: Code) {
+        if self.values[value].uses_left > 0 && self.values[value].slot.is_none() {
             let slot = self.allocate(value);
             self.emit(store, slot);
         }
     }
 
+    /// Empties the accumulator, saving its value if that is still needed.
     fn spill(&mut self) {
-        if let Some(held) = self.held.take() {
-            self.keep(held, Code::StoreF32);
+        if let Some(value) = self.accumulator.take() {
+            self.save(value, Code::StoreF32);
         }
     }
 
+    /// Closes the open chain, if it has any instructions, and makes it a step.
     fn end_chain(&mut self) {
         self.spill();
-        let start = std::mem::replace(&mut self.chain_start, self.steps.chain.len());
-        if start < self.chain_start {
-            self.steps.each_run.push(Step::Chain(start..self.chain_start));
+        let instrs = self.chain_start..self.steps.chain.len();
+        self.chain_start = instrs.end;
+        if !instrs.is_empty() {
+            self.steps.each_run.push(Step::Chain(instrs));
         }
     }
 
-    /// Brings `value` into the accumulator.
-    fn hold(&mut self, value: Value) {
-        if self.held != Some(value) {
-            self.spill();
-            let slot = self.home(value);
-            self.emit(if self.values[value].uniform { Code::LoadK } else { Code::LoadF32 }, slot);
-            self.held = Some(value);
-        }
-    }
-
-    /// Writes the accumulator straight to each store of `value` that allows it.
-    fn store(&mut self, value: Value, code: Code) {
-        for (store, &(_, sink)) in
-            self.stores.iter().enumerate().filter(|(_, store)| store.0 == value)
-        {
-            let slot = self.inputs + store;
-            match (sink, code.streamed()) {
-                (Sink::Stream, Some(stream)) => self.emit(stream, slot),
-                (Sink::Dense | Sink::Aliased | Sink::Strided, _) => {
-                    self.emit(code, slot);
-                    self.values[value].home = Some(slot);
-                }
-                _ => continue,
+    /// Appends the prefetches to the last chain, if there is one.
+    fn add_prefetches(&mut self) {
+        let Steps { each_run, chain, .. } = &mut self.steps;
+        let last_chain = each_run.iter_mut().rfind(|step| matches!(step, Step::Chain(_)));
+        let Some(Step::Chain(instrs)) = last_chain else { return };
+        for (slot, input) in self.inputs.iter().enumerate() {
+            if input.prefetch {
+                chain.push(chain::Instr { code: Code::Fetch, slot: slot as u32 });
             }
-            self.written[store] = true;
-            self.used(value);
+        }
+        instrs.end = chain.len();
+    }
+
+    /// Brings the float32 `value` into the accumulator.
+    fn load(&mut self, value: Value) {
+        if self.accumulator != Some(value) {
+            self.spill();
+            let slot = self.slot_of(value);
+            let code = if self.is_uniform(value) { Code::LoadK } else { Code::LoadF32 };
+            self.emit(code, slot);
+            self.accumulator = Some(value);
         }
     }
 
-    fn computed(&mut self, value: Value) {
-        self.held = Some(value);
-        self.store(value, Code::StoreF32);
+    /// Writes the accumulator with `code` straight to each output of `value` that allows it.
+    fn write_outputs(&mut self, value: Value, code: Code) {
+        for (index, store) in self.stores.iter().enumerate() {
+            if store.value != value {
+                continue;
+            }
+            let slot = self.inputs.len() + index;
+            if store.sink == Sink::Stream {
+                // A streamed output is not in the cache, so it does not become the value's slot.
+                let Some(streaming) = code.streamed() else { continue };
+                self.emit(streaming, slot);
+            } else {
+                self.emit(code, slot);
+                self.values[value].slot = Some(slot);
+            }
+            self.written[index] = true;
+            self.release(value);
+        }
     }
 
-    fn arithmetic(&mut self, value: Value, code: Code, a: Value, b: Option<Value>) {
-        let form =
-            |other: Value| if self.values[other].uniform { code.uniform() } else { Some(code) };
-        let (code, first, other) = match b {
-            None => (Some(code), a, None),
-            Some(b) if a == b && code == Code::Mul => (Some(Code::Square), a, None),
-            Some(b) => match form(a).and_then(Code::swapped) {
-                Some(swapped) if self.held == Some(b) || self.values[a].uniform => {
-                    (Some(swapped), b, Some(a))
-                }
-                _ => (form(b), a, Some(b)),
-            },
+    /// Notes that the last instruction left `value` in the accumulator.
+    fn set_accumulator(&mut self, value: Value) {
+        self.accumulator = Some(value);
+        self.write_outputs(value, Code::StoreF32);
+    }
+
+    /// Saves `operand`, which the next instruction overwrites in the accumulator, if it has more uses
+    /// than that instruction's `own_uses`.
+    fn save_if_used_later(&mut self, operand: Value, own_uses: usize) {
+        if self.values[operand].uses_left > own_uses {
+            self.save(operand, Code::StoreF32);
+        }
+    }
+
+    fn chain_unary(&mut self, value: Value, code: Code, operand: Value) {
+        self.load(operand);
+        self.save_if_used_later(operand, 1);
+        self.emit(code, 0);
+        self.release(operand);
+        self.set_accumulator(value);
+    }
+
+    /// The form of the binary `code` that reads `operand` from its slot.
+    fn code_for(&self, code: Code, operand: Value) -> Code {
+        if self.is_uniform(operand) {
+            code.uniform().expect("every binary code has a uniform form")
+        } else {
+            code
+        }
+    }
+
+    fn chain_binary(&mut self, value: Value, code: Code, left: Value, right: Value) {
+        if left == right && code == Code::Mul {
+            // A square reads its operand once, not twice.
+            self.release(right);
+            return self.chain_unary(value, Code::Square, left);
+        }
+        // Swapping the operands saves a load if the right one is in the accumulator already, or if the
+        // left one can be read as a scalar.
+        let prefers_swap = self.accumulator == Some(right) || self.is_uniform(left);
+        let (code, in_accumulator, in_memory) = match self.code_for(code, left).swapped() {
+            Some(swapped) if prefers_swap => (swapped, right, left),
+            _ => (self.code_for(code, right), left, right),
         };
-        self.hold(first);
-        let slot = other.map_or(0, |other| self.home(other));
-        // The accumulator is about to change, so what it holds is kept if anything else needs it.
-        if self.values[first].uses > 1 + usize::from(b == Some(a)) {
-            self.home(first);
-        }
-        self.emit(code.expect("every binary code has a uniform form"), slot);
-        [a].into_iter().chain(b).for_each(|arg| self.used(arg));
-        self.computed(value);
+        self.load(in_accumulator);
+        let slot = self.slot_of(in_memory);
+        self.save_if_used_later(in_accumulator, 1);
+        self.emit(code, slot);
+        self.release(left);
+        self.release(right);
+        self.set_accumulator(value);
     }
 }

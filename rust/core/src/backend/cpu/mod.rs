@@ -10,6 +10,7 @@ mod steps;
 mod table;
 mod tile;
 mod tiled_loop;
+mod totals;
 mod worker;
 
 pub(crate) use by_rows::run_by_rows;

@@ -1,165 +1,119 @@
 //! Reductions. The order of the additions depends on the plan alone, never on the threads.
+//!
+//! The axes that are kept are cut into *result tiles*. Each result tile is the merge of the input tiles
+//! along the reduced axes. If result tiles are too few to share among threads, each is also split into
+//! *parts* along the reduced axes, and the parts' totals are merged at the end.
 
 use super::scratch::Scratch;
-use super::tile::{Grid, RUN};
+use super::tile::{Grid, RUN, tile_of};
 use super::tiled_loop::TiledLoop;
+use super::totals::{MergeOrder, Totals};
 use super::worker::Worker;
 use crate::error::Result;
-use crate::plan::{Loop, Plan};
-use crate::program::{Expr, Fold, Op, Reduce};
+use crate::plan::{Loop, Operand, Plan};
+use crate::program::{Expr, Fold, Op, Program, Reduce, Value};
 use crate::runtime::buffer::Buffer;
 use crate::runtime::pool;
-use crate::storage::pointer;
 use ndrs_kernels::copy::{Rect, copy};
-use ndrs_kernels::{Run, fold};
-use smallvec::{SmallVec, smallvec};
+use ndrs_kernels::{Isa, Run, fold};
+use smallvec::smallvec;
 use std::ops::Range;
 
-/// Partial sums are added in order this many at a time, and those totals pairwise.
-const IN_ORDER: usize = 32;
-/// Rows shorter than this are reduced by merging their columns.
+/// Rows shorter than this are reduced by transposing the tile, and merging its columns.
 const FEW_COLUMNS: usize = 32;
-/// A reduction with fewer tiles of results than this is also split along the reduced axes.
+/// A reduction with fewer result tiles than this is also split into parts.
 const ENOUGH_TASKS: usize = 32;
-/// The fewest elements worth a split.
-const SPLIT_ELEMENTS: usize = 1 << 16;
+/// The fewest elements in a part.
+const MIN_PART_ELEMENTS: usize = 1 << 16;
+/// The most bytes in a run of an input that is reduced in place.
+const IN_PLACE_RUN_BYTES: usize = 32 << 10;
+/// The most rows in a tile of an input that is reduced in place.
+const IN_PLACE_ROWS: usize = 32;
 
-/// The most bytes of a run, and the most rows of a tile, that are reduced as they lie.
-const DIRECT_RUN: usize = 32 << 10;
-const DIRECT_ROWS: usize = 32;
-
-/// A row of running totals.
-struct Totals {
-    kernels: fold::Fold,
-    width: usize,
-    /// The totals in use.
-    len: usize,
-    /// Merges into the top row since it was cleared, and how many it may take.
-    merges: usize,
-    limit: usize,
-    /// A binary counter of rows: each with the log of how many it holds. The top one is open.
-    levels: SmallVec<[(u32, *mut u8); 4]>,
-    depth: usize,
-    _scratch: Scratch,
+/// Which of a tile's two axes are reduced.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum TileAxes {
+    /// Only axes outside the tile are, so each element of a tile has its own total.
+    Neither,
+    /// Each column has a total.
+    Rows,
+    /// Each row has a total.
+    Columns,
+    /// The tile has one total.
+    Both,
 }
 
-impl Totals {
-    /// Room for `capacity` totals of `merges` values each.
-    fn new(
-        kernels: fold::Fold,
-        width: usize,
-        capacity: usize,
-        merges: usize,
-        pairwise: bool,
-    ) -> Totals {
-        let rows = if pairwise && merges > IN_ORDER {
-            (merges / IN_ORDER).ilog2() as usize + 2
-        } else {
-            1
-        };
-        let mut scratch = Scratch::new(std::iter::repeat_n(capacity * width, rows));
-        let levels = (0..rows).map(|_| (0, scratch.take(capacity * width))).collect();
-        let limit = if rows > 1 { IN_ORDER } else { usize::MAX };
-        Totals { kernels, width, len: 0, merges: 0, limit, levels, depth: 0, _scratch: scratch }
-    }
-
-    unsafe fn start(&mut self, len: usize) {
-        (self.len, self.depth) = (len, 0);
-        // SAFETY: the caller keeps `len` within the capacity.
-        unsafe { self.open() }
-    }
-
-    unsafe fn open(&mut self) {
-        (self.merges, self.levels[self.depth].0) = (0, 0);
-        // SAFETY: each row has room for `len` totals.
-        unsafe {
-            (self.kernels.clear)(Run {
-                out: self.levels[self.depth].1,
-                args: [std::ptr::null(); 3],
-                len: self.len,
-            })
+impl TileAxes {
+    fn of(plan: &Plan) -> TileAxes {
+        let rank = plan.shape.len();
+        match (plan.reduced.has(rank - 2), plan.reduced.has(rank - 1)) {
+            (false, false) => TileAxes::Neither,
+            (true, false) => TileAxes::Rows,
+            (false, true) => TileAxes::Columns,
+            (true, true) => TileAxes::Both,
         }
     }
 
-    /// Merges `len` values into the totals from `first` on.
-    unsafe fn merge(&mut self, first: usize, values: *const u8, len: usize) {
-        // SAFETY: the caller keeps `first + len` within the totals.
-        unsafe {
-            let out = self.levels[self.depth].1.add(first * self.width);
-            (self.kernels.merge)(Run { out, args: [values; 3], len })
-        }
+    fn has_rows(self) -> bool {
+        matches!(self, TileAxes::Rows | TileAxes::Both)
     }
 
-    unsafe fn carry(&mut self) {
-        self.depth -= 1;
-        self.levels[self.depth].0 += 1;
-        // SAFETY: both rows hold `len` totals.
-        unsafe { self.merge(0, self.levels[self.depth + 1].1, self.len) }
+    fn has_columns(self) -> bool {
+        matches!(self, TileAxes::Columns | TileAxes::Both)
     }
 
-    /// Notes that each total has taken one more value.
-    unsafe fn tick(&mut self) {
-        self.merges += 1;
-        if self.merges == self.limit {
-            // SAFETY: `new` made a row for each bit of the count, and one more.
-            unsafe {
-                while self.depth > 0 && self.levels[self.depth].0 == self.levels[self.depth - 1].0 {
-                    self.carry();
-                }
-                self.depth += 1;
-                self.open();
-            }
-        }
-    }
-
-    unsafe fn add(&mut self, values: *const u8, len: usize) {
-        // SAFETY: the caller's promise.
-        unsafe {
-            self.merge(0, values, len);
-            self.tick();
-        }
-    }
-
-    /// Ends with `len` totals, each the merge of those that are a multiple of `len` apart.
-    unsafe fn end(&mut self, len: usize) -> *mut u8 {
-        // SAFETY: each merge is between disjoint parts of the rows.
-        unsafe {
-            while self.depth > 0 {
-                self.carry();
-            }
-            let (totals, mut groups) = (self.levels[0].1, self.len / len);
-            while groups > 1 {
-                let kept = groups.div_ceil(2);
-                self.merge(0, totals.add(kept * len * self.width), (groups - kept) * len);
-                groups = kept;
-            }
-            totals
-        }
+    /// The rows and columns of results that a tile of this size gives.
+    fn results(self, (rows, cols): (usize, usize)) -> (usize, usize) {
+        (if self.has_rows() { 1 } else { rows }, if self.has_columns() { 1 } else { cols })
     }
 }
 
-/// A reduction that is ready to run. Threads share it.
+/// The value whose runs are folded, and the kernels that fold them.
+fn choose_fold(program: &Program, reduce: &Reduce, isa: Isa) -> (Value, fold::Fold) {
+    let dtype = program.dtype(reduce.value);
+    // The greatest magnitude has a fold of its own, which saves a pass through a buffer.
+    if reduce.fold == Fold::Max
+        && let Expr::Apply(Op::Abs, [signed, ..]) = program.instrs[reduce.value].expr
+        && let Some(kernels) = fold::max_abs(dtype.elem(), isa)
+    {
+        return (signed, kernels);
+    }
+    let kernels = reduce.fold.kernels(dtype, isa);
+    (reduce.value, kernels.expect("reductions are validated when they are made"))
+}
+
+/// A reduction that is ready to run. Threads share it, and each has a [`Reducer`] of its own.
 pub(super) struct Reduction<'a> {
     pub tiled: TiledLoop<'a>,
     kernels: fold::Fold,
-    pairwise: bool,
+    order: MergeOrder,
+    /// The bytes in one total.
     width: usize,
-    /// The tiles that make up one tile of results.
-    inner: Grid,
+    tile_axes: TileAxes,
+    /// The input tiles that make up one result tile.
+    input_tiles: Grid,
+    /// The loop that turns totals into results, unless they are the same.
     finish: Option<TiledLoop<'a>>,
-    /// The input that is reduced as it lies, if there is one.
-    direct: Option<usize>,
+    /// The input that is reduced in place, with no steps and no buffer, if there is one.
+    in_place: Option<usize>,
 }
 
 impl<'a> Reduction<'a> {
     /// The loop that turns totals into results, unless they are the same.
     pub fn finish_loop(reduce: &'a Reduce, results: usize) -> Option<Loop<'a>> {
         let last = reduce.finish.instrs.len() - 1;
-        (last > 0).then(|| {
-            let mut plan = Plan::run(results.min(RUN), &[reduce.finish.dtype(0), reduce.dtype()]);
-            // Unequal addresses, so that the result is not taken for the input.
-            plan.operands[1].address = 1;
-            Loop { plan, program: &reduce.finish, inputs: 1, stores: smallvec![last], reduce: None }
+        if last == 0 {
+            return None;
+        }
+        let mut plan = Plan::run(results.min(RUN), &[reduce.finish.dtype(0), reduce.dtype()]);
+        // The addresses are placeholders. They differ so that the output does not count as aliased.
+        plan.operands[1].address = 1;
+        Some(Loop {
+            plan,
+            program: &reduce.finish,
+            inputs: 1,
+            stores: smallvec![last],
+            reduce: None,
         })
     }
 
@@ -167,118 +121,133 @@ impl<'a> Reduction<'a> {
         task: &'a Loop,
         reduce: &Reduce,
         finish: Option<&'a Loop>,
-        isa: ndrs_kernels::Isa,
+        isa: Isa,
     ) -> Reduction<'a> {
+        let plan = &task.plan;
         let dtype = task.program.dtype(reduce.value);
-        // The greatest magnitude has a fold of its own, which saves a pass through a buffer.
-        let magnitudes = match task.program.instrs[reduce.value].expr {
-            Expr::Apply(Op::Abs, [value, ..]) if reduce.fold == Fold::Max => {
-                fold::max_abs(dtype.elem(), isa).map(|kernels| (value, kernels))
-            }
-            _ => None,
-        };
-        let (value, kernels) = magnitudes.unwrap_or_else(|| {
-            (
-                reduce.value,
-                reduce
-                    .fold
-                    .kernels(dtype, isa)
-                    .expect("reductions are validated when they are made"),
-            )
-        });
+        let (value, kernels) = choose_fold(task.program, reduce, isa);
+        let tile_axes = TileAxes::of(plan);
         let mut tiled = TiledLoop::reducing(task, Some(value), isa);
-        let direct = tiled.direct_input().filter(|_| reduce.fold != Fold::Prod);
+        let in_place = tiled.reduced_input().filter(|_| reduce.fold != Fold::Prod);
         // With no buffers to keep in the cache, tiles can be large enough to be read as several streams.
-        match direct.map(|_| task.plan.tile_reduced()) {
-            Some((_, true)) => {
-                tiled.tile.cols = task.plan.cols().min(DIRECT_RUN / dtype.itemsize())
+        if in_place.is_some() {
+            if tile_axes.has_columns() {
+                tiled.tile.cols = plan.cols().min(IN_PLACE_RUN_BYTES / dtype.itemsize());
+            } else if tile_axes.has_rows() {
+                tiled.tile.rows = plan.rows().min(IN_PLACE_ROWS);
             }
-            Some((true, false)) => tiled.tile.rows = task.plan.rows().min(DIRECT_ROWS),
-            _ => {}
         }
+        let is_float_sum = reduce.fold == Fold::Sum && !dtype.is_integer();
         Reduction {
             kernels,
-            pairwise: reduce.fold == Fold::Sum && !dtype.is_integer(),
+            order: if is_float_sum { MergeOrder::Pairwise } else { MergeOrder::Sequential },
             width: dtype.itemsize(),
-            inner: Grid::over_reduced(&task.plan, tiled.tile),
+            tile_axes,
+            input_tiles: Grid::over_reduced(plan, tiled.tile),
             finish: finish.map(|finish| TiledLoop::new(finish, isa)),
-            direct,
+            in_place,
             tiled,
         }
     }
 
-    /// The rows and columns of results that a tile gives.
-    fn results(&self, (rows, cols): (usize, usize)) -> (usize, usize) {
-        let reduced = self.tiled.plan.tile_reduced();
-        (if reduced.0 { 1 } else { rows }, if reduced.1 { 1 } else { cols })
+    /// The operand that takes the results.
+    fn output(&self) -> &Operand {
+        let operands = &self.tiled.plan.operands;
+        &operands[operands.len() - 1]
     }
 
-    /// Runs it all, and returns the number of threads used.
+    /// The rows and columns of the result tile at `corner`, which is cut short before row `row_end`.
+    fn result_extent(&self, corner: &[usize], row_end: usize) -> (usize, usize) {
+        self.tile_axes.results(self.tiled.extent(corner, row_end))
+    }
+
+    /// Runs the whole reduction, and returns the number of threads used.
     ///
     /// # Safety
     ///
-    /// The operands' memory is claimed.
+    /// The operands are in main memory, keep L2 and S4, and are claimed (S2).
     pub unsafe fn run(&self, work: usize) -> Result<usize> {
         let TiledLoop { plan, tile, .. } = self.tiled;
-        let outer = Grid::over_kept(plan, tile);
-        let (units, steps) = (outer.len(), self.inner.len());
-        let parts = ENOUGH_TASKS
-            .div_ceil(units)
-            .min(steps)
-            .min(plan.size() / units / SPLIT_ELEMENTS)
-            .max(1);
-        let threads = pool::threads_for(units * parts, work);
-        let each_unit = |units: Range<usize>, visit: &dyn Fn(&mut Reducer, &mut [usize], usize)| {
-            let (mut reducer, mut at) = (Reducer::new(self), self.tiled.origin());
-            for unit in units {
-                outer.seek(&mut at, unit / parts);
-                visit(&mut reducer, &mut at, unit);
-            }
-            reducer.worker.flush();
-        };
-        if parts == 1 {
-            // SAFETY: the caller's promise, and each unit has its own tiles.
-            let whole = |reducer: &mut Reducer, at: &mut [usize], _| unsafe {
-                reducer.reduce_tile(at, plan.rows())
-            };
-            pool::for_each(threads, units, &|units| each_unit(units, &whole));
+        let result_tiles = Grid::over_kept(plan, tile);
+        let count = result_tiles.len();
+        let most_parts = self.input_tiles.len().min(plan.size() / count / MIN_PART_ELEMENTS);
+        let parts = ENOUGH_TASKS.div_ceil(count).min(most_parts).max(1);
+        let threads = pool::threads_for(count * parts, work);
+        if parts > 1 {
+            // SAFETY: the operands are valid and claimed, as this function requires.
+            unsafe { self.run_in_parts(&result_tiles, parts, threads) }?;
             return Ok(threads);
         }
-        let (rows, cols) = self.results((tile.rows, tile.cols));
-        let pitch = rows * cols * self.width;
-        let partials = Buffer::uninit("reduce", units * parts * pitch)?;
-        let edge = |part: usize| (steps as u128 * part as u128 / parts as u128) as usize;
-        pool::for_each(threads, units * parts, &|tasks| {
-            // SAFETY: as above, and each task has its own row of `partials`.
-            each_unit(tasks, &|reducer, at, task| unsafe {
-                let (totals, len) =
-                    reducer.accumulate(at, plan.rows(), edge(task % parts)..edge(task % parts + 1));
-                partials.ptr().add(task * pitch).copy_from_nonoverlapping(totals, len * self.width);
-            })
-        });
-        let (mut reducer, mut at) = (Reducer::new(self), self.tiled.origin());
-        for unit in 0..units {
-            outer.seek(&mut at, unit);
-            let (rows, cols) = self.results(self.tiled.extent(&at, plan.rows()));
-            // SAFETY: every part of this unit wrote its `rows * cols` totals above.
-            unsafe {
-                let part = |part: usize| partials.ptr().add((unit * parts + part) * pitch);
-                let mut left = parts;
-                while left > 1 {
-                    let kept = left.div_ceil(2);
-                    for from in kept..left {
-                        (self.kernels.merge)(Run {
-                            out: part(from - kept),
-                            args: [part(from); 3],
-                            len: rows * cols,
-                        });
-                    }
-                    left = kept;
-                }
-                reducer.write(&at, part(0), rows, cols);
+        pool::for_each(threads, count, &|positions| {
+            let mut reducer = Reducer::new(self);
+            let mut corner = self.tiled.origin();
+            for position in positions {
+                result_tiles.seek(&mut corner, position);
+                // SAFETY: the operands are claimed, and the pool gives each position to one thread.
+                unsafe { reducer.reduce_tile(&mut corner, plan.rows()) };
             }
-        }
+            reducer.worker.flush();
+        });
         Ok(threads)
+    }
+
+    /// Computes the totals of `parts` parts of each result tile in parallel, and then merges them.
+    ///
+    /// # Safety
+    ///
+    /// The operands are in main memory, keep L2 and S4, and are claimed (S2).
+    unsafe fn run_in_parts(&self, result_tiles: &Grid, parts: usize, threads: usize) -> Result<()> {
+        let TiledLoop { plan, tile, .. } = self.tiled;
+        let tasks = result_tiles.len() * parts;
+        // Each task writes its totals to a row of `partials`.
+        let (rows, cols) = self.tile_axes.results((tile.rows, tile.cols));
+        let pitch = rows * cols * self.width;
+        let partials = Buffer::uninit("reduce", tasks * pitch)?;
+        let partial = |task: usize| partials.ptr().wrapping_add(task * pitch);
+        let input_tiles = self.input_tiles.len() as u128;
+        let first_tile = |part: usize| (input_tiles * part as u128 / parts as u128) as usize;
+        pool::for_each(threads, tasks, &|tasks| {
+            let mut reducer = Reducer::new(self);
+            let mut corner = self.tiled.origin();
+            for task in tasks {
+                result_tiles.seek(&mut corner, task / parts);
+                let part = task % parts;
+                let tiles = first_tile(part)..first_tile(part + 1);
+                // SAFETY: the operands are claimed, and no other task has these input tiles. The task's row
+                // of `partials` has room for the totals of a full tile.
+                unsafe {
+                    let (totals, len) = reducer.accumulate(&mut corner, plan.rows(), tiles);
+                    partial(task).copy_from_nonoverlapping(totals, len * self.width);
+                }
+            }
+            reducer.worker.flush();
+        });
+
+        let mut reducer = Reducer::new(self);
+        let mut corner = self.tiled.origin();
+        for position in 0..result_tiles.len() {
+            result_tiles.seek(&mut corner, position);
+            let (rows, cols) = self.result_extent(&corner, plan.rows());
+            let totals_of = |part: usize| partial(position * parts + part);
+            // Merge the upper half of the parts into the lower half, until one is left.
+            let mut remaining = parts;
+            while remaining > 1 {
+                let kept = remaining.div_ceil(2);
+                for part in kept..remaining {
+                    let run = Run {
+                        out: totals_of(part - kept),
+                        args: [totals_of(part); 3],
+                        len: rows * cols,
+                    };
+                    // SAFETY: each part's task wrote `rows * cols` totals to a row of its own.
+                    unsafe { (self.kernels.merge)(run) };
+                }
+                remaining = kept;
+            }
+            // SAFETY: the first part now holds this tile's totals, and the output is claimed.
+            unsafe { reducer.write_results(&corner, totals_of(0), rows, cols) };
+        }
+        Ok(())
     }
 }
 
@@ -288,154 +257,183 @@ pub(super) struct Reducer<'a> {
     pub worker: Worker<'a>,
     finisher: Option<Worker<'a>>,
     totals: Totals,
-    /// Room for a run of values, and for a tile of results.
+    /// Room for a run of values, or for one value for each row of a tile.
     spare: *mut u8,
-    finished: *mut u8,
+    /// Room for a tile of results.
+    results: *mut u8,
     _scratch: Scratch,
 }
 
 impl<'a> Reducer<'a> {
     pub fn new(reduction: &'a Reduction<'a>) -> Reducer<'a> {
-        let Reduction { tiled, kernels, pairwise, width, inner, finish, .. } = reduction;
-        let (rows, cols) = reduction.results((tiled.tile.rows, tiled.tile.cols));
-        let capacity =
-            if tiled.plan.tile_reduced().1 { rows } else { (rows * cols).max(tiled.tile.run()) };
-        let merges = inner.len().saturating_mul(tiled.tile.rows.max(FEW_COLUMNS));
-        let merges =
-            if inner.len() == 1 && !tiled.plan.tile_reduced().0 { FEW_COLUMNS } else { merges };
-        let result_width = tiled.plan.operands[tiled.plan.operands.len() - 1].dtype.itemsize();
-        let sizes = [tiled.tile.run().max(rows) * width, rows * cols * result_width];
-        let mut scratch = Scratch::new(sizes.into_iter());
+        let Reduction { kernels, order, width, tile_axes, .. } = *reduction;
+        let tile = reduction.tiled.tile;
+        let (rows, cols) = tile_axes.results((tile.rows, tile.cols));
+        let capacity = if tile_axes.has_columns() { rows } else { (rows * cols).max(tile.run()) };
+        // A tile adds to a total once for each of its rows, or for each of its few columns.
+        let input_tiles = reduction.input_tiles.len();
+        let max_merges = if input_tiles == 1 && !tile_axes.has_rows() {
+            FEW_COLUMNS
+        } else {
+            input_tiles.saturating_mul(tile.rows.max(FEW_COLUMNS))
+        };
+        let spare_bytes = tile.run().max(rows) * width;
+        let result_bytes = rows * cols * reduction.output().dtype.itemsize();
+        let mut scratch = Scratch::new([spare_bytes, result_bytes].into_iter());
         Reducer {
             reduction,
-            worker: Worker::new(tiled),
-            finisher: finish.as_ref().map(Worker::new),
-            totals: Totals::new(*kernels, *width, capacity, merges, *pairwise),
-            spare: scratch.take(sizes[0]),
-            finished: scratch.take(sizes[1]),
+            worker: Worker::new(&reduction.tiled),
+            finisher: reduction.finish.as_ref().map(Worker::new),
+            totals: Totals::new(kernels, width, capacity, max_merges, order),
+            spare: scratch.take(spare_bytes),
+            results: scratch.take(result_bytes),
             _scratch: scratch,
         }
     }
 
-    /// Computes the tile of results at `at`, whose rows end by `end`.
+    /// Computes and writes the result tile at `corner`, which is cut short before row `row_end`.
     ///
     /// # Safety
     ///
-    /// As [`Worker::tile`], for every tile that it reduces.
-    pub unsafe fn reduce_tile(&mut self, at: &mut [usize], end: usize) {
-        // SAFETY: the caller's promise.
-        unsafe {
-            let (totals, _) = self.accumulate(at, end, 0..self.reduction.inner.len());
-            let (rows, cols) = self.reduction.results(self.reduction.tiled.extent(at, end));
-            self.write(at, totals, rows, cols);
-        }
+    /// `corner` lies in the plan, the operands are claimed (S2, S4), and no other thread has the same
+    /// result tile.
+    pub unsafe fn reduce_tile(&mut self, corner: &mut [usize], row_end: usize) {
+        // SAFETY: this thread alone has the result tile, and so all of its input tiles.
+        let (totals, _) =
+            unsafe { self.accumulate(corner, row_end, 0..self.reduction.input_tiles.len()) };
+        let (rows, cols) = self.reduction.result_extent(corner, row_end);
+        // SAFETY: `accumulate` left one total for each result, and the output is claimed.
+        unsafe { self.write_results(corner, totals, rows, cols) };
     }
 
-    /// The totals of some of the tiles that make up the results at `at`, and their number.
+    /// Merges some of the input `tiles` of the result tile at `corner`. Returns where the totals are, and
+    /// their number.
+    ///
+    /// # Safety
+    ///
+    /// `corner` lies in the plan, the operands are claimed (S2, S4), and no other thread has the same
+    /// input tiles.
     unsafe fn accumulate(
         &mut self,
-        at: &mut [usize],
-        end: usize,
-        steps: Range<usize>,
+        corner: &mut [usize],
+        row_end: usize,
+        tiles: Range<usize>,
     ) -> (*mut u8, usize) {
-        let Reduction { tiled, kernels, width, inner, .. } = self.reduction;
-        let (reduced, flat, spare, totals) =
-            (tiled.plan.tile_reduced(), tiled.tile.flat, self.spare, &mut self.totals);
-        inner.seek(at, steps.start);
-        let (result_rows, result_cols) = self.reduction.results(tiled.extent(at, end));
-        let len = result_rows * result_cols;
-        // SAFETY: `new` sized the totals and `spare` for these uses, and each run holds its rows.
+        let Reduction { tiled, tile_axes, input_tiles, .. } = self.reduction;
+        input_tiles.seek(corner, tiles.start);
+        let (result_rows, result_cols) = self.reduction.result_extent(corner, row_end);
+        let results = result_rows * result_cols;
+        // Short rows that are summed down their columns get a total for each element of the tile, so that
+        // the whole tile is merged as one run.
+        let per_element = tiled.tile.flat && *tile_axes == TileAxes::Rows;
+        self.totals.start(if per_element { tiled.tile.run() } else { results });
+        for _ in tiles {
+            let (rows, cols) = tiled.extent(corner, row_end);
+            // SAFETY: `extent` keeps the tile in the plan, and it is one of those that this thread has.
+            unsafe { self.merge_tile(corner, rows, cols) };
+            input_tiles.advance(corner);
+        }
+        (self.totals.finish(results), results)
+    }
+
+    /// Evaluates one input tile, and merges it into the totals.
+    ///
+    /// # Safety
+    ///
+    /// The conditions of [`Worker::tile`] hold, and the totals were started for this tile's results.
+    #[inline]
+    unsafe fn merge_tile(&mut self, corner: &[usize], rows: usize, cols: usize) {
+        let Reducer { reduction, worker, totals, spare, .. } = self;
+        let Reduction { ref tiled, kernels, width, tile_axes, in_place, .. } = **reduction;
+        let spare = *spare;
+        let run_len = if tiled.tile.flat { rows * cols } else { cols };
+        // SAFETY: the worker hands each closure `run_len` readable values. `new` gave `spare` room for a
+        // run or for a value per row, and `accumulate` started a total for each position that is merged.
         unsafe {
-            let across = |values: *const u8, len, to: usize| {
-                (kernels.across)(Run { out: spare.add(to * width), args: [values; 3], len })
+            let fold_into_spare = |values: *const u8, len: usize, position: usize| {
+                (kernels.across)(Run { out: spare.add(position * width), args: [values; 3], len })
             };
-            // Short rows that are summed down their columns get a total per element of the tile.
-            totals.start(if flat && reduced == (true, false) { tiled.tile.run() } else { len });
-            for _ in steps {
-                let (rows, cols) = tiled.extent(at, end);
-                let run = if flat { rows * cols } else { cols };
-                match reduced {
-                    (true, true) => self.worker.tile(at, rows, cols, |_, values| {
-                        across(values, run, 0);
-                        totals.add(spare, 1);
-                    }),
-                    (true, false) if self.reduction.direct.is_some() => {
-                        let operand = &tiled.plan.operands[self.reduction.direct.unwrap_or(0)];
-                        let (ptr, (row, col)) = (pointer(operand.at(at)), operand.tile_strides());
-                        (kernels.merge_rows)((
-                            totals.levels[totals.depth].1,
-                            Rect { ptr, row, col },
-                            rows,
-                            cols,
-                        ));
-                        totals.tick();
+            match tile_axes {
+                TileAxes::Both => worker.tile(corner, rows, cols, |_, values| {
+                    fold_into_spare(values, run_len, 0);
+                    totals.add(spare, 1);
+                }),
+                TileAxes::Rows => match in_place {
+                    Some(input) => {
+                        totals.add_rows(tile_of(&tiled.plan.operands[input], corner), rows, cols)
                     }
-                    (true, false) => {
-                        self.worker.tile(at, rows, cols, |_, values| totals.add(values, run))
+                    None => {
+                        worker.tile(corner, rows, cols, |_, values| totals.add(values, run_len))
                     }
-                    (false, false) => {
-                        self.worker.tile(at, rows, cols, |row, values| {
-                            totals.merge(row * cols, values, run)
-                        });
-                        totals.tick();
-                    }
-                    (false, true) if flat && cols < FEW_COLUMNS => {
-                        self.worker.tile(at, rows, cols, |_, values| {
-                            let width = *width as isize;
-                            let columns =
-                                Rect { ptr: spare, row: rows as isize * width, col: width };
-                            let values = Rect {
-                                ptr: values.cast_mut(),
-                                row: width,
-                                col: cols as isize * width,
-                            };
-                            copy(tiled.isa, columns, values, cols, rows, width as usize);
-                            (0..cols).for_each(|col| totals.add(columns.at(col, 0), rows));
-                        })
-                    }
-                    (false, true) => {
-                        self.worker.tile(at, rows, cols, |first, values| {
-                            (0..run / cols).for_each(|row| {
-                                across(values.add(row * cols * width), cols, first + row)
-                            });
-                        });
-                        totals.add(spare, rows);
-                    }
+                },
+                TileAxes::Neither => {
+                    worker.tile(corner, rows, cols, |row, values| {
+                        totals.merge(row * cols, values, run_len)
+                    });
+                    totals.count_merge();
                 }
-                inner.advance(at);
+                TileAxes::Columns if tiled.tile.flat && cols < FEW_COLUMNS => {
+                    worker.tile(corner, rows, cols, |_, values| {
+                        let transposed = Rect {
+                            ptr: values.cast_mut(),
+                            row: width as isize,
+                            col: (cols * width) as isize,
+                        };
+                        let columns = dense_rect(spare, rows, width);
+                        copy(tiled.isa, columns, transposed, cols, rows, width);
+                        for col in 0..cols {
+                            totals.add(columns.at(col, 0), rows);
+                        }
+                    })
+                }
+                TileAxes::Columns => {
+                    worker.tile(corner, rows, cols, |first_row, values| {
+                        for row in 0..run_len / cols {
+                            fold_into_spare(values.add(row * cols * width), cols, first_row + row);
+                        }
+                    });
+                    totals.add(spare, rows);
+                }
             }
-            (totals.end(len), len)
         }
     }
 
-    /// Finishes a dense tile of totals, and writes it to the result.
-    unsafe fn write(&mut self, at: &[usize], mut totals: *mut u8, rows: usize, cols: usize) {
+    /// Turns a dense tile of totals into results, and writes them to the output.
+    ///
+    /// # Safety
+    ///
+    /// `totals` holds `rows * cols` totals, which is the extent of the result tile at `corner`. The output
+    /// is claimed, and no other thread has the same result tile.
+    unsafe fn write_results(
+        &mut self,
+        corner: &[usize],
+        totals: *mut u8,
+        rows: usize,
+        cols: usize,
+    ) {
         let Reduction { tiled, width, .. } = self.reduction;
-        let result = &tiled.plan.operands[tiled.plan.operands.len() - 1];
-        let ((row, col), result_width) = (result.tile_strides(), result.dtype.itemsize());
-        // SAFETY: `finished` has room for a tile of results, and the tile lies in the result.
-        unsafe {
-            if let Some(finisher) = &mut self.finisher {
-                for first in (0..rows * cols).step_by(RUN) {
-                    let pointers =
-                        [totals.add(first * width), self.finished.add(first * result_width)];
-                    finisher.run(&pointers, RUN.min(rows * cols - first));
+        let output = self.reduction.output();
+        let result_width = output.dtype.itemsize();
+        let len = rows * cols;
+        let mut results = totals;
+        if let Some(finisher) = &mut self.finisher {
+            results = self.results;
+            for first in (0..len).step_by(RUN) {
+                // SAFETY: `totals` and `results` are apart and have room for `len` elements, and the finishing
+                // loop was planned for runs of this length.
+                unsafe {
+                    let pointers = [totals.add(first * width), results.add(first * result_width)];
+                    finisher.run(&pointers, RUN.min(len - first));
                 }
-                totals = self.finished;
             }
-            let from = Rect {
-                ptr: totals,
-                row: (cols * result_width) as isize,
-                col: result_width as isize,
-            };
-            copy(
-                tiled.isa,
-                Rect { ptr: pointer(result.at(at)), row, col },
-                from,
-                rows,
-                cols,
-                result_width,
-            );
         }
+        let results = dense_rect(results, cols, result_width);
+        // SAFETY: `results` is this thread's scratch or partial totals, and the tile lies in the output.
+        unsafe { copy(tiled.isa, tile_of(output, corner), results, rows, cols, result_width) };
     }
+}
+
+/// Dense rows of `cols` elements of `width` bytes.
+fn dense_rect(ptr: *mut u8, cols: usize, width: usize) -> Rect {
+    Rect { ptr, row: (cols * width) as isize, col: width as isize }
 }

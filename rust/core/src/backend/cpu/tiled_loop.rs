@@ -1,26 +1,57 @@
-//! Evaluates a loop's program one tile at a time.
-//!
-//! A tile is a block of the plan's rows and columns. Its inputs are made dense, if they are not, by
-//! one copy into a buffer that stays in the cache. The steps then see only contiguous *runs*: each
-//! row, or the whole tile if rows are short.
+//! Prepares a loop to run a tile at a time: chooses the tile and the sinks, and lowers the program.
 
-use super::lower::lower;
+use super::lower::{Input, Store, lower};
 use super::steps::{Sink, Steps, Temp};
 use super::tile::{RUN, Tile};
+use crate::dtype::DType;
 use crate::layout::Dims;
 use crate::plan::{Loop, Operand, Plan};
+use crate::program::Value;
 use crate::runtime::cache_size;
 use ndrs_kernels::{Isa, copy};
 use smallvec::{SmallVec, smallvec};
 
-/// A loop that is ready to run. Threads share it.
+const CACHE_LINE: usize = 64;
+/// The processor's own prefetcher keeps up with programs that cost less than this.
+const MIN_COST_TO_PREFETCH: usize = 8;
+/// The fewest elements in a run that is written with streaming stores.
+const MIN_STREAMED_RUN: usize = 256;
+/// The bounds on the rows of a tile that is transposed straight into streaming stores.
+const MIN_STREAMED_ROWS: usize = 16;
+const MAX_STREAMED_ROWS: usize = 4096;
+
+/// A loop that is ready to run. Threads share it, and each has a worker of its own.
 pub(super) struct TiledLoop<'a> {
     pub plan: &'a Plan,
     pub tile: Tile,
     pub isa: Isa,
+    /// How many of the plan's first operands are inputs. The outputs follow them.
     pub inputs: usize,
+    /// One for each output.
     pub sinks: SmallVec<[Sink; 2]>,
     pub steps: Steps,
+}
+
+/// How `output` may be written.
+fn choose_sink(plan: &Plan, tile: Tile, inputs: &[Operand], output: &Operand) -> Sink {
+    if !tile.is_dense(output) {
+        Sink::Strided
+    } else if inputs.iter().any(|input| input.address == output.address) {
+        Sink::Aliased
+    } else if plan.size() * output.dtype.itemsize() >= cache_size()
+        && tile.run() >= MIN_STREAMED_RUN
+    {
+        Sink::Stream
+    } else {
+        Sink::Dense
+    }
+}
+
+/// Whether every row of `operand` starts on a cache line.
+fn has_aligned_rows(operand: &Operand) -> bool {
+    let outer_strides = &operand.strides[..operand.strides.len() - 1];
+    operand.address.is_multiple_of(CACHE_LINE)
+        && outer_strides.iter().all(|stride| stride.unsigned_abs().is_multiple_of(CACHE_LINE))
 }
 
 impl<'a> TiledLoop<'a> {
@@ -28,119 +59,103 @@ impl<'a> TiledLoop<'a> {
         TiledLoop::reducing(task, None, isa)
     }
 
-    /// A tiled loop that also gives the runs of a value to reduce.
-    pub fn reducing(
-        task: &'a Loop,
-        reduced: Option<crate::program::Value>,
-        isa: Isa,
-    ) -> TiledLoop<'a> {
-        let mut tiled = TiledLoop::unlowered(&task.plan, task.inputs, task.stores.len(), isa);
-        let inputs = &task.plan.operands[..task.inputs];
-        let uniform: SmallVec<[bool; 8]> =
-            inputs.iter().map(|input| tiled.tile.is_uniform(input)).collect();
-        // Memory keeps pace with a cheap program by itself. A costly one must ask for what comes next.
-        let is_far = |input: &Operand| {
-            input.dtype == crate::DType::F32
-                && tiled.tile.is_dense(input)
-                && 4 * input.distinct(&task.plan.shape) >= cache_size() / 4
-                && task.program.cost() >= 8
+    /// A loop that also computes the runs of the value `reduced`, for a reduction to read.
+    pub fn reducing(task: &'a Loop, reduced: Option<Value>, isa: Isa) -> TiledLoop<'a> {
+        let plan = &task.plan;
+        let mut tiled = TiledLoop::unlowered(plan, task.inputs, task.stores.len(), isa);
+        let describe_input = |operand: &Operand| Input {
+            uniform: tiled.tile.is_uniform(operand),
+            prefetch: operand.dtype == DType::F32
+                && tiled.tile.is_dense(operand)
+                && operand.distinct(&plan.shape) * size_of::<f32>() >= cache_size() / 4
+                && task.program.cost() >= MIN_COST_TO_PREFETCH,
         };
-        let far: SmallVec<[bool; 8]> = inputs.iter().map(is_far).collect();
-        let stores: SmallVec<[_; 2]> =
-            task.stores.iter().copied().zip(tiled.sinks.iter().copied()).collect();
+        let inputs: SmallVec<[Input; 8]> =
+            plan.operands[..task.inputs].iter().map(describe_input).collect();
+        let stores = task.stores.iter().zip(&tiled.sinks);
+        let stores: SmallVec<[Store; 2]> =
+            stores.map(|(&value, &sink)| Store { value, sink }).collect();
+        tiled.steps = lower(task.program, isa, &inputs, &stores, reduced, plan.operands.len());
 
-        tiled.steps =
-            lower(task.program, isa, &uniform, &far, &stores, reduced, task.plan.operands.len());
         if reduced.is_none() {
             tiled.widen_tile();
         }
-        if let (Some(input), [Sink::Stream]) = (tiled.copied_input(), &tiled.sinks[..]) {
-            let cols = copy::BAND / task.plan.operands[input].dtype.itemsize();
-            (tiled.tile.rows, tiled.tile.cols) =
-                (task.plan.rows().min(4096), task.plan.cols().min(cols));
+        if tiled.sinks[..] == [Sink::Stream]
+            && let Some(input) = tiled.copied_input()
+        {
+            // A streamed transpose is quickest on tall, narrow bands.
+            tiled.tile.rows = plan.rows().min(MAX_STREAMED_ROWS);
+            tiled.tile.cols = plan.cols().min(copy::BAND / plan.operands[input].dtype.itemsize());
         }
         tiled
     }
 
-    /// Lengthens runs that are cut short only for the sake of buffers which are narrow, or not there.
-    pub fn widen_tile(&mut self) {
-        let TiledLoop { plan, tile, steps, .. } = self;
-        if !tile.flat
-            && tile.rows == 1
-            && plan
-                .operands
-                .iter()
-                .all(|operand| tile.is_dense(operand) || tile.is_uniform(operand))
-        {
-            let widest = steps
-                .temps
-                .iter()
-                .map(|temp| if let Temp::Run(width) = temp { *width } else { 0 })
-                .max()
-                .unwrap_or(0);
-            let factor = if widest == 0 && steps.each_run.len() <= 1 {
-                4
-            } else {
-                (4 / widest.max(1)).max(1)
-            };
-            tile.cols = plan.cols().min(factor * RUN);
-        }
-    }
-
-    /// The input that is itself what is reduced, if its rows are dense and nothing else is done.
-    pub fn direct_input(&self) -> Option<usize> {
-        let bare = self.steps.each_run.is_empty() && self.sinks.is_empty() && !self.tile.flat;
-        self.steps.reduced.filter(|&slot| {
-            bare && slot < self.inputs && self.tile.is_dense(&self.plan.operands[slot])
-        })
-    }
-
-    /// The input that is only copied to the one output, if that is best done with no buffer between.
-    pub fn copied_input(&self) -> Option<usize> {
-        let (&[Some(from)], &[sink], true) = (
-            &self.steps.copies[..],
-            &self.sinks[..],
-            self.steps.each_run.is_empty() && self.steps.reduced.is_none(),
-        ) else {
-            return None;
-        };
-        let [input, output] =
-            [self.plan.operands[..self.inputs].get(from)?, &self.plan.operands[self.inputs]];
-        let whole_lines = output.strides[..output.strides.len() - 1]
-            .iter()
-            .fold(output.address, |bits, &stride| bits | stride as usize)
-            % 64
-            == 0;
-        let streams = sink == Sink::Stream
-            && whole_lines
-            && self.plan.is_transposed(input)
-            && self.tile.rows >= 16;
-        (streams || sink != Sink::Stream && input.address != output.address).then_some(from)
-    }
-
-    /// A tiled loop that has yet to be given its steps.
+    /// A loop with its tile and sinks chosen, and no steps yet.
     pub fn unlowered(plan: &'a Plan, inputs: usize, stores: usize, isa: Isa) -> TiledLoop<'a> {
         let tile = Tile::new(plan);
-        let sink = |store: &Operand| match () {
-            _ if !tile.is_dense(store) => Sink::Strided,
-            _ if plan.operands[..inputs].iter().any(|input| input.address == store.address) => {
-                Sink::Aliased
-            }
-            _ if plan.size() * store.dtype.itemsize() >= cache_size() && tile.run() >= 256 => {
-                Sink::Stream
-            }
-            _ => Sink::Dense,
-        };
-        let sinks = plan.operands[inputs..][..stores].iter().map(sink).collect();
+        let (input_operands, rest) = plan.operands.split_at(inputs);
+        let sink_of = |output| choose_sink(plan, tile, input_operands, output);
+        let sinks = rest[..stores].iter().map(sink_of).collect();
         TiledLoop { plan, tile, isa, inputs, sinks, steps: Steps::default() }
     }
 
-    /// The size of the tile whose corner is `at`, which ends by row `end` at the latest.
-    pub fn extent(&self, at: &[usize], end: usize) -> (usize, usize) {
-        let [.., row, col] = *at else { unreachable!("a plan has two axes or more") };
-        (self.tile.rows.min(end - row), self.tile.cols.min(self.plan.cols() - col))
+    /// Lengthens the runs where that keeps the buffers in the L1 cache. [`RUN`] is sized for float32
+    /// buffers, so a loop whose buffers are narrower, or that has none, can take up to four times it.
+    pub fn widen_tile(&mut self) {
+        let TiledLoop { plan, tile, steps, .. } = self;
+        let needs_no_buffer = |operand| tile.is_dense(operand) || tile.is_uniform(operand);
+        if tile.flat || tile.rows != 1 || !plan.operands.iter().all(needs_no_buffer) {
+            return;
+        }
+        let mut widest_buffer = 0;
+        for temp in &steps.temps {
+            if let Temp::Run(width) = *temp {
+                widest_buffer = widest_buffer.max(width);
+            }
+        }
+        let factor = match widest_buffer {
+            0 | 1 => 4,
+            2 => 2,
+            _ => 1,
+        };
+        tile.cols = plan.cols().min(factor * RUN);
     }
 
+    /// The input that a reduction can read in place: it is itself the reduced value, its rows are
+    /// dense, and the loop does nothing else.
+    pub fn reduced_input(&self) -> Option<usize> {
+        let slot = self.steps.reduced?;
+        let only_reduces = self.steps.each_run.is_empty() && self.sinks.is_empty();
+        let is_dense_input = slot < self.inputs && self.tile.is_dense(&self.plan.operands[slot]);
+        (only_reduces && is_dense_input && !self.tile.flat).then_some(slot)
+    }
+
+    /// The input that the loop only copies to its one output, if that is best done a tile at a time
+    /// with no buffer in between.
+    pub fn copied_input(&self) -> Option<usize> {
+        if !self.steps.each_run.is_empty() || self.steps.reduced.is_some() {
+            return None;
+        }
+        let [Some(slot)] = self.steps.copies[..] else { return None };
+        let input = self.plan.operands[..self.inputs].get(slot)?;
+        let output = &self.plan.operands[self.inputs];
+        let copies_directly = if self.sinks[0] == Sink::Stream {
+            has_aligned_rows(output)
+                && self.plan.is_transposed(input)
+                && self.tile.rows >= MIN_STREAMED_ROWS
+        } else {
+            input.address != output.address
+        };
+        copies_directly.then_some(slot)
+    }
+
+    /// The rows and columns of the tile at `corner`, which is cut short before row `row_end`.
+    pub fn extent(&self, corner: &[usize], row_end: usize) -> (usize, usize) {
+        let [.., row, col] = *corner else { unreachable!("a plan has two axes or more") };
+        (self.tile.rows.min(row_end - row), self.tile.cols.min(self.plan.cols() - col))
+    }
+
+    /// The corner of the first tile.
     pub fn origin(&self) -> Dims {
         smallvec![0; self.plan.shape.len()]
     }

@@ -1,148 +1,189 @@
 //! Runs the steps of a tiled loop on one thread.
+//!
+//! Steps see only contiguous runs. An input that is not dense is first gathered into a buffer that
+//! stays in the cache, and an output that is not dense is scattered from one afterwards.
 
 use super::scratch::Scratch;
-use super::steps::{Sink, Slot, Step, Temp};
+use super::steps::{Sink, Step, Temp};
+use super::tile::{Tile, tile_of};
 use super::tiled_loop::TiledLoop;
 use crate::plan::Operand;
-use crate::storage::pointer;
 use ndrs_kernels::copy::{self, Rect};
 use ndrs_kernels::{Run, chain};
 use smallvec::{SmallVec, smallvec};
+use std::ptr::null_mut;
 
-/// The buffer of an input that is not dense.
-struct Stage {
-    input: usize,
-    buffer: Rect,
+const CACHE_LINE: usize = 64;
+/// The processor does not prefetch across pages, so rows further apart than this are prefetched here.
+const PAGE: usize = 4096;
+/// A tile with no more rows than this is not prefetched.
+const FEW_ROWS: usize = 8;
+/// How many rows ahead to prefetch.
+const PREFETCH_DISTANCE: usize = 4;
+
+/// A dense copy of one operand's tile.
+struct TileBuffer {
+    /// The operand's position in the plan.
+    operand: usize,
+    rect: Rect,
+    /// The rows that it has room for.
     rows: usize,
-    /// The source, rows and columns that it holds.
-    holds: (*mut u8, usize, usize),
+}
+
+impl TileBuffer {
+    /// A buffer whose memory has yet to be assigned.
+    fn new(position: usize, operand: &Operand, tile: Tile, rows: usize) -> TileBuffer {
+        let width = operand.dtype.itemsize();
+        let row_bytes = tile.cols * width;
+        // An odd number of lines per row spreads a column over all the cache's sets.
+        let pitch =
+            if tile.flat { row_bytes } else { (row_bytes.div_ceil(CACHE_LINE) | 1) * CACHE_LINE };
+        let rect = Rect { ptr: null_mut(), row: pitch as isize, col: width as isize };
+        TileBuffer { operand: position, rect, rows }
+    }
+
+    fn bytes(&self) -> usize {
+        self.rows * self.rect.row as usize
+    }
+
+    fn width(&self) -> usize {
+        self.rect.col as usize
+    }
+}
+
+/// The buffer of an input that is not dense, and the part of the input that it holds.
+struct GatheredInput {
+    buffer: TileBuffer,
+    source: *mut u8,
+    rows: usize,
+    cols: usize,
+}
+
+/// The buffer of an output that is not dense, and where its current tile goes.
+struct ScatteredOutput {
+    buffer: TileBuffer,
+    target: Rect,
 }
 
 /// One thread's state for a [`TiledLoop`].
 pub(super) struct Worker<'a> {
     pub tiled: &'a TiledLoop<'a>,
+    /// The current run of each operand, and then the temporaries.
     slots: SmallVec<[*mut u8; 12]>,
     /// Where each operand's rows are for the current tile.
     rects: SmallVec<[Rect; 4]>,
-    stages: SmallVec<[Stage; 2]>,
-    /// A buffer for each strided output, which takes a whole tile.
-    gathered: SmallVec<[Rect; 2]>,
-    copied: Option<usize>,
+    gathered: SmallVec<[GatheredInput; 2]>,
+    scattered: SmallVec<[ScatteredOutput; 2]>,
+    /// The result of [`TiledLoop::copied_input`].
+    copied_input: Option<usize>,
     _scratch: Scratch,
 }
 
 impl<'a> Worker<'a> {
     pub fn new(tiled: &'a TiledLoop<'a>) -> Worker<'a> {
-        let (tile, operands) = (tiled.tile, &tiled.plan.operands);
-        let mut stages: SmallVec<[Stage; 2]> = SmallVec::new();
-        let copied = tiled.copied_input();
-        // An odd number of lines per row spreads a column over all the cache's sets.
-        let buffer = |operand: &Operand| {
-            let width = operand.dtype.itemsize();
-            let pitch = if tile.flat {
-                tile.cols * width
-            } else {
-                ((tile.cols * width).div_ceil(64) | 1) * 64
-            };
-            Rect { ptr: std::ptr::null_mut(), row: pitch as isize, col: width as isize }
-        };
-        for (input, operand) in operands[..tiled.inputs].iter().enumerate() {
-            if copied.is_none() && !tile.is_dense(operand) && !tile.is_uniform(operand) {
-                let rows = if !tile.flat && operand.tile_strides().0 == 0 { 1 } else { tile.rows };
-                stages.push(Stage {
-                    input,
-                    buffer: buffer(operand),
-                    rows,
-                    holds: (std::ptr::null_mut(), 0, 0),
-                });
+        let tile = tiled.tile;
+        let operands = &tiled.plan.operands;
+        let copied_input = tiled.copied_input();
+
+        let mut gathered: SmallVec<[GatheredInput; 2]> = SmallVec::new();
+        let mut scattered: SmallVec<[ScatteredOutput; 2]> = SmallVec::new();
+        if copied_input.is_none() {
+            for (position, operand) in operands[..tiled.inputs].iter().enumerate() {
+                if !tile.is_dense(operand) && !tile.is_uniform(operand) {
+                    let (row_stride, _) = operand.tile_strides();
+                    let rows = if !tile.flat && row_stride == 0 { 1 } else { tile.rows };
+                    let buffer = TileBuffer::new(position, operand, tile, rows);
+                    gathered.push(GatheredInput { buffer, source: null_mut(), rows: 0, cols: 0 });
+                }
+            }
+            for (position, &sink) in (tiled.inputs..).zip(&tiled.sinks) {
+                if sink == Sink::Strided {
+                    let buffer = TileBuffer::new(position, &operands[position], tile, tile.rows);
+                    scattered.push(ScatteredOutput { target: buffer.rect, buffer });
+                }
             }
         }
-        let strided = tiled
-            .sinks
-            .iter()
-            .zip(&operands[tiled.inputs..])
-            .filter(|(sink, _)| **sink == Sink::Strided && copied.is_none());
-        let mut gathered: SmallVec<[Rect; 2]> =
-            strided.map(|(_, operand)| buffer(operand)).collect();
-        let temp_size = |temp: &Temp| match temp {
-            Temp::Cell(item) => item.0.len(),
+
+        let temp_bytes = |temp: &Temp| match temp {
+            Temp::Scalar(item) => item.0.len(),
             Temp::Run(width) => width * tile.run(),
         };
-        let stage_size = |stage: &Stage| stage.rows * stage.buffer.row as usize;
-        let mut scratch = Scratch::new(
-            tiled
-                .steps
-                .temps
-                .iter()
-                .map(temp_size)
-                .chain(stages.iter().map(stage_size))
-                .chain(gathered.iter().map(|buffer| tile.rows * buffer.row as usize)),
-        );
-        let mut slots: SmallVec<[*mut u8; 12]> = smallvec![std::ptr::null_mut(); operands.len()];
+        let temp_sizes = tiled.steps.temps.iter().map(temp_bytes);
+        let input_sizes = gathered.iter().map(|input| input.buffer.bytes());
+        let output_sizes = scattered.iter().map(|output| output.buffer.bytes());
+        let mut scratch = Scratch::new(temp_sizes.chain(input_sizes).chain(output_sizes));
+        let mut slots: SmallVec<[*mut u8; 12]> = smallvec![null_mut(); operands.len()];
         for temp in &tiled.steps.temps {
-            let slot = scratch.take(temp_size(temp));
-            if let Temp::Cell(item) = temp {
-                // SAFETY: the piece has the size of an item.
+            let slot = scratch.take(temp_bytes(temp));
+            if let Temp::Scalar(item) = temp {
+                // SAFETY: the piece of scratch has the size of an item.
                 unsafe { slot.cast::<[u8; 16]>().write(item.0) };
             }
             slots.push(slot);
         }
-        for stage in &mut stages {
-            stage.buffer.ptr = scratch.take(stage_size(stage));
+        for input in &mut gathered {
+            input.buffer.rect.ptr = scratch.take(input.buffer.bytes());
         }
-        for buffer in &mut gathered {
-            buffer.ptr = scratch.take(tile.rows * buffer.row as usize);
+        for output in &mut scattered {
+            output.buffer.rect.ptr = scratch.take(output.buffer.bytes());
         }
-        let worker = Worker {
-            tiled,
-            slots,
-            rects: SmallVec::new(),
-            stages,
-            gathered,
-            copied,
-            _scratch: scratch,
-        };
+
+        let rects = SmallVec::new();
+        let worker =
+            Worker { tiled, slots, rects, gathered, scattered, copied_input, _scratch: scratch };
         // SAFETY: the setup steps touch only temporaries, which have room for a run.
-        unsafe { worker.steps(&tiled.steps.setup, tile.run()) };
+        unsafe { worker.run_steps(&tiled.steps.setup, tile.run()) };
         worker
     }
 
-    /// Evaluates the tile at `at`, and calls `reduce` with the first row and the values of each run.
+    /// Evaluates the tile at `corner`. If the loop reduces a value, `reduce` is called for each run with
+    /// the run's first row within the tile, and a pointer to its values.
     ///
     /// # Safety
     ///
-    /// The tile lies in the plan and within the tiled loop's tile size, the operands' memory is claimed
+    /// The tile lies in the plan and within the loop's tile size, the operands' memory is claimed
     /// (S2, S4), and no other thread has the same tile.
     pub unsafe fn tile(
         &mut self,
-        at: &[usize],
+        corner: &[usize],
         rows: usize,
         cols: usize,
         reduce: impl FnMut(usize, *const u8),
     ) {
+        let plan = self.tiled.plan;
+        debug_assert!(corner[corner.len() - 2] + rows <= plan.rows());
+        debug_assert!(corner[corner.len() - 1] + cols <= plan.cols());
         self.rects.clear();
-        for operand in &self.tiled.plan.operands {
-            let (row, col) = operand.tile_strides();
-            self.rects.push(Rect { ptr: pointer(operand.at(at)), row, col });
+        for operand in &plan.operands {
+            self.rects.push(tile_of(operand, corner));
         }
-        // SAFETY: the caller's promise, and L2.
+        // SAFETY: the tile lies in the plan, so each rect holds only elements of its operand (L2), which
+        // the caller has claimed and given to this thread alone.
         unsafe { self.evaluate(rows, cols, reduce) }
     }
 
-    /// Evaluates a [`Plan::run`] on the given memory.
+    /// Evaluates a loop that was planned by `Plan::run`, on the given memory.
     ///
     /// # Safety
     ///
-    /// There is one pointer per operand, to `len` elements, and `len` is within the tile.
+    /// There is one pointer per operand, to `len` elements that only this thread uses. The pointers
+    /// keep S4, and `len` is within the tile.
     pub unsafe fn run(&mut self, pointers: &[*mut u8], len: usize) {
-        self.rects = pointers.iter().map(|&ptr| Rect { ptr, row: 0, col: 0 }).collect();
-        for (rect, operand) in self.rects.iter_mut().zip(&self.tiled.plan.operands) {
-            rect.col = operand.dtype.itemsize() as isize;
+        debug_assert_eq!(pointers.len(), self.tiled.plan.operands.len());
+        self.rects.clear();
+        for (&ptr, operand) in pointers.iter().zip(&self.tiled.plan.operands) {
+            self.rects.push(Rect { ptr, row: 0, col: operand.dtype.itemsize() as isize });
         }
-        // SAFETY: the caller's promise.
+        // SAFETY: each rect is one dense row of the `len` elements that the caller provides.
         unsafe { self.evaluate(1, len, |_, _| ()) }
     }
 
+    /// Evaluates the tile that `self.rects` describe.
+    ///
+    /// # Safety
+    ///
+    /// Each rect is valid for `rows` by `cols` elements, the rects keep S4, and no other thread writes
+    /// them or reads the outputs. `rows` and `cols` are within the loop's tile size.
     unsafe fn evaluate(
         &mut self,
         rows: usize,
@@ -150,98 +191,127 @@ impl<'a> Worker<'a> {
         mut reduce: impl FnMut(usize, *const u8),
     ) {
         let TiledLoop { tile, isa, inputs, steps, sinks, plan } = self.tiled;
-        if let Some(input) = self.copied {
-            let (to, from, width) =
-                (self.rects[*inputs], self.rects[input], plan.operands[input].dtype.itemsize());
+        debug_assert!(rows <= tile.rows && cols <= tile.cols);
+        if let Some(input) = self.copied_input {
+            let width = plan.operands[input].dtype.itemsize();
             let copy = if sinks[0] == Sink::Stream { copy::stream_rect } else { copy::copy };
-            // SAFETY: both are the tile, and they are apart (S4).
-            return unsafe { copy(*isa, to, from, rows, cols, width) };
+            // SAFETY: both rects are valid for the tile, and they are apart (S4). `copied_input` checked
+            // the alignment that streaming needs.
+            return unsafe {
+                copy(*isa, self.rects[*inputs], self.rects[input], rows, cols, width)
+            };
         }
-        let mut scattered: SmallVec<[(Rect, Rect); 2]> = SmallVec::new();
-        for (store, &buffer) in
-            (0..sinks.len()).filter(|&store| sinks[store] == Sink::Strided).zip(&self.gathered)
-        {
-            scattered.push((std::mem::replace(&mut self.rects[inputs + store], buffer), buffer));
+        for output in &mut self.scattered {
+            output.target = self.rects[output.buffer.operand];
+            self.rects[output.buffer.operand] = output.buffer.rect;
         }
-        for stage in &mut self.stages {
-            let (source, needed) = (self.rects[stage.input], rows.min(stage.rows));
-            // A broadcast input is often the same from one tile to the next.
-            if stage.holds.0 != source.ptr || stage.holds.1 < needed || stage.holds.2 != cols {
-                // SAFETY: the source is in the tile, and the buffer has room for a tile.
-                unsafe {
-                    copy::copy(*isa, stage.buffer, source, needed, cols, stage.buffer.col as usize)
-                };
-                stage.holds = (source.ptr, needed, cols);
-            }
-            self.rects[stage.input] =
-                Rect { row: if stage.rows == 1 { 0 } else { stage.buffer.row }, ..stage.buffer };
-        }
-        let (runs, run_rows) = if tile.flat { (1, rows) } else { (rows, 1) };
-        // Short pieces of distant rows come too irregularly for the processor to foresee.
-        let is_piece = |input: &usize| {
-            runs > 8 && self.rects[*input].row.unsigned_abs() > 4096 && self.rects[*input].col != 0
-        };
-        let pieces: SmallVec<[Rect; 2]> =
-            (0..*inputs).filter(is_piece).map(|input| self.rects[input]).collect();
+        // SAFETY: the inputs' rects are valid for the tile, which is within the tile size.
+        unsafe { self.gather_inputs(rows, cols) };
+
+        let runs = if tile.flat { 1 } else { rows };
+        let run_len = if tile.flat { rows * cols } else { cols };
+        let has_distant_rows =
+            |rect: &Rect| runs > FEW_ROWS && rect.row.unsigned_abs() > PAGE && rect.col != 0;
+        let prefetched: SmallVec<[Rect; 2]> =
+            self.rects[..*inputs].iter().copied().filter(has_distant_rows).collect();
         for row in 0..runs {
-            for piece in &pieces {
-                copy::fetch(piece.at(row + 4, 0), cols * piece.col as usize);
+            for rect in &prefetched {
+                copy::fetch(rect.at(row + PREFETCH_DISTANCE, 0), cols * rect.col as usize);
             }
             for (slot, rect) in self.slots.iter_mut().zip(&self.rects) {
                 *slot = rect.at(row, 0);
             }
-            // SAFETY: each slot that a step uses is now a dense run, or one element if uniform.
-            unsafe { self.steps(&steps.each_run, run_rows * cols) };
-            for (store, (from, &sink)) in steps.copies.iter().zip(sinks).enumerate() {
-                let Some(from) = from.map(|from| self.slots[from]) else { continue };
-                let (to, width) = (
-                    self.rects[inputs + store].from(row, 0),
-                    plan.operands[inputs + store].dtype.itemsize(),
-                );
-                let bytes = run_rows * cols * width;
-                // SAFETY: `from` is a dense run and `to` is in the tile. They are the same or apart (S4).
-                unsafe {
-                    match sink {
-                        _ if from == to.ptr => {}
-                        Sink::Stream => copy::stream(to.ptr, from, bytes),
-                        _ => to.ptr.copy_from_nonoverlapping(from, bytes),
-                    }
-                }
+            // SAFETY: each operand's slot is now a dense run of `run_len` elements, or one element if the
+            // operand is uniform.
+            unsafe {
+                self.run_steps(&steps.each_run, run_len);
+                self.copy_outputs(run_len);
             }
             if let Some(slot) = steps.reduced {
                 reduce(row, self.slots[slot]);
             }
         }
-        for (to, buffer) in scattered {
-            // SAFETY: the steps have filled the buffer with the tile.
-            unsafe { copy::copy(*isa, to, buffer, rows, cols, buffer.col as usize) };
+        for ScatteredOutput { buffer, target } in &self.scattered {
+            // SAFETY: the steps have filled the buffer with the tile, for which `target` is valid.
+            unsafe { copy::copy(*isa, *target, buffer.rect, rows, cols, buffer.width()) };
         }
     }
 
-    unsafe fn steps(&self, steps: &[Step], len: usize) {
-        let (isa, slot) = (self.tiled.isa, |slot: Slot| self.slots[slot]);
+    /// Copies each input that is not dense to its buffer, and points its rect there.
+    ///
+    /// # Safety
+    ///
+    /// The inputs' rects are readable for `rows` by `cols` elements, which is within the tile size.
+    #[inline]
+    unsafe fn gather_inputs(&mut self, rows: usize, cols: usize) {
+        for input in &mut self.gathered {
+            let buffer = &input.buffer;
+            let source = self.rects[buffer.operand];
+            let rows = rows.min(buffer.rows);
+            // A broadcast input is often the same from one tile to the next.
+            if input.source != source.ptr || input.rows < rows || input.cols != cols {
+                // SAFETY: the source is readable for these rows and columns, and the buffer has room.
+                unsafe {
+                    copy::copy(self.tiled.isa, buffer.rect, source, rows, cols, buffer.width())
+                };
+                input.source = source.ptr;
+                input.rows = rows;
+                input.cols = cols;
+            }
+            let row = if buffer.rows == 1 { 0 } else { buffer.rect.row };
+            self.rects[buffer.operand] = Rect { row, ..buffer.rect };
+        }
+    }
+
+    /// Copies the current run to each output that the steps did not write themselves.
+    ///
+    /// # Safety
+    ///
+    /// The steps have just run on `len` elements, and each output's slot has room for that many.
+    #[inline]
+    unsafe fn copy_outputs(&self, len: usize) {
+        let TiledLoop { inputs, steps, sinks, plan, .. } = self.tiled;
+        for (output, (source, &sink)) in (*inputs..).zip(steps.copies.iter().zip(sinks)) {
+            let Some(source) = *source else { continue };
+            let from = self.slots[source];
+            let to = self.slots[output];
+            if from == to {
+                continue;
+            }
+            let bytes = len * plan.operands[output].dtype.itemsize();
+            // SAFETY: both are dense runs of `len` elements. They are not the same, so they are apart (S4).
+            unsafe {
+                if sink == Sink::Stream {
+                    copy::stream(to, from, bytes);
+                } else {
+                    to.copy_from_nonoverlapping(from, bytes);
+                }
+            }
+        }
+    }
+
+    /// # Safety
+    ///
+    /// Each slot that `steps` use points to `len` elements, or to one if its value is uniform.
+    unsafe fn run_steps(&self, steps: &[Step], len: usize) {
+        let isa = self.tiled.isa;
+        let slots = &self.slots[..];
         for step in steps {
             // SAFETY: lowering gave each step slots of the types that it reads and writes, and the
             // caller made them `len` long.
             unsafe {
                 match *step {
                     Step::Kernel { kernel, out, args, once } => {
-                        let args = args.map(|arg| slot(arg).cast_const());
-                        kernel(Run { out: slot(out), args, len: if once { 1 } else { len } });
+                        let args = args.map(|arg| slots[arg].cast_const());
+                        kernel(Run { out: slots[out], args, len: if once { 1 } else { len } });
                     }
                     Step::Fill { out, from, width } => {
-                        let to = Rect { ptr: slot(out), row: 0, col: width as isize };
-                        copy::copy(
-                            isa,
-                            to,
-                            Rect { ptr: slot(from), row: 0, col: 0 },
-                            1,
-                            len,
-                            width,
-                        );
+                        let run = Rect { ptr: slots[out], row: 0, col: width as isize };
+                        let repeated = Rect { ptr: slots[from], row: 0, col: 0 };
+                        copy::copy(isa, run, repeated, 1, len, width);
                     }
-                    Step::Chain(ref part) => {
-                        chain::run(isa, &self.tiled.steps.chain[part.clone()], &self.slots, len)
+                    Step::Chain(ref instrs) => {
+                        chain::run(isa, &self.tiled.steps.chain[instrs.clone()], slots, len)
                     }
                 }
             }
