@@ -3,92 +3,121 @@
 use crate::device::Device;
 use crate::dtype::{DType, Field, Scalar};
 use crate::error::{Result, Tuple};
-use crate::layout::Layout;
+use crate::layout::{Dims, Layout, Strides};
 use crate::tensor::Tensor;
 use std::fmt;
 
 /// A tensor with more elements than this is elided.
-const THRESHOLD: usize = 1000;
+const MAX_SHOWN: usize = 1000;
 /// The elements shown at each end of an elided axis.
-const EDGE: usize = 3;
-const LINE: usize = 88;
+const EDGE_ITEMS: usize = 3;
+const LINE_WIDTH: usize = 88;
 
-/// How much of an axis is shown: some elements from the front, and as many or none from the back.
+/// The part of an axis that is shown.
 #[derive(Clone, Copy)]
-struct Shown {
+struct ShownAxis {
+    /// The elements shown from the front.
     front: usize,
-    back: bool,
-    elided: bool,
+    /// Whether as many are shown from the back.
+    has_back: bool,
+    /// Whether any are left out.
+    is_elided: bool,
 }
 
-impl Shown {
+impl ShownAxis {
+    /// `edge` elements from each end, or the whole axis if that is no more.
+    fn ends(extent: usize, edge: usize) -> ShownAxis {
+        if extent > 2 * edge {
+            ShownAxis { front: edge, has_back: true, is_elided: true }
+        } else {
+            ShownAxis { front: extent, has_back: false, is_elided: false }
+        }
+    }
+
+    fn first_only(extent: usize) -> ShownAxis {
+        ShownAxis { front: 1, has_back: false, is_elided: extent > 1 }
+    }
+
     fn len(self) -> usize {
-        self.front << usize::from(self.back)
+        if self.has_back { 2 * self.front } else { self.front }
     }
 }
 
-fn choose(shape: &[usize]) -> Vec<Shown> {
-    let ends = |extent: usize, edge: usize| match extent > 2 * edge {
-        true => Shown { front: edge, back: true, elided: true },
-        false => Shown { front: extent, back: false, elided: false },
-    };
-    let large = shape.iter().product::<usize>() > THRESHOLD;
-    let mut shown: Vec<Shown> =
-        shape.iter().map(|&extent| ends(extent, if large { EDGE } else { THRESHOLD })).collect();
-    // With many axes that is still too much, so the outer ones shrink further.
-    for step in 0..2 * shape.len() {
-        let (axis, extent) = (step % shape.len(), shape[step % shape.len()]);
-        if shown.iter().map(|axis| axis.len()).product::<usize>() > THRESHOLD
-            && (step >= shape.len() || axis + 2 < shape.len())
-        {
-            shown[axis] = if step < shape.len() {
-                ends(extent, 1)
-            } else {
-                Shown { front: 1, back: false, elided: extent > 1 }
-            };
+/// Chooses what to show of each axis, so that at most [`MAX_SHOWN`] elements are.
+fn choose_shown(shape: &[usize]) -> Vec<ShownAxis> {
+    let is_large = shape.iter().product::<usize>() > MAX_SHOWN;
+    let edge = if is_large { EDGE_ITEMS } else { MAX_SHOWN };
+    let mut shown: Vec<_> = shape.iter().map(|&extent| ShownAxis::ends(extent, edge)).collect();
+    let is_too_much =
+        |shown: &[ShownAxis]| shown.iter().map(|axis| axis.len()).product::<usize>() > MAX_SHOWN;
+    // With many axes that is still too much. From the outermost in, the axes before the last two shrink
+    // to one element at each end, and then any axis shrinks to its first element.
+    for axis in 0..shape.len().saturating_sub(2) {
+        if is_too_much(&shown) {
+            shown[axis] = ShownAxis::ends(shape[axis], 1);
+        }
+    }
+    for axis in 0..shape.len() {
+        if is_too_much(&shown) {
+            shown[axis] = ShownAxis::first_only(shape[axis]);
         }
     }
     shown
 }
 
-/// The shown elements, fetched through one strided view.
-fn read(tensor: &Tensor, shown: &[Shown]) -> Result<Tensor> {
-    let axes = tensor.layout().axes().zip(shown).flat_map(|((extent, stride), shown)| {
-        [
-            (1 + usize::from(shown.back), stride.wrapping_mul((extent - shown.front) as isize)),
-            (shown.front, stride),
-        ]
-    });
-    let (shape, strides) = axes.filter(|&(extent, _)| extent > 1).unzip();
-    tensor.with(Layout { offset: tensor.offset(), shape, strides }).to(Device::Cpu)
+/// The shown elements, in main memory. They are fetched through one strided view, in which an axis
+/// that shows both ends becomes two: one that picks the end, and one that runs along it.
+fn fetch_shown(tensor: &Tensor, shown: &[ShownAxis]) -> Result<Tensor> {
+    let mut layout = rank_zero(tensor.offset());
+    for ((extent, stride), axis) in tensor.layout().axes().zip(shown) {
+        if axis.has_back {
+            layout.shape.push(2);
+            layout.strides.push(stride * (extent - axis.front) as isize);
+        }
+        if axis.front > 1 {
+            layout.shape.push(axis.front);
+            layout.strides.push(stride);
+        }
+    }
+    tensor.with(layout).to(Device::Cpu)
 }
 
-/// The fewest digits, up to 8, that name `value` among the values of `dtype`.
-fn float(value: f64, dtype: DType) -> String {
+/// The layout of the one element at `offset`.
+fn rank_zero(offset: usize) -> Layout {
+    Layout { offset, shape: Dims::new(), strides: Strides::new() }
+}
+
+/// A view of the element at a row-major position.
+fn element(tensor: &Tensor, position: usize) -> Tensor {
+    tensor.with(rank_zero(tensor.layout().offset_of(position)))
+}
+
+/// `value` with the fewest digits, up to 8, that tell it from every other value of `dtype`.
+fn shortest_float(value: f64, dtype: DType) -> String {
+    /// The most digits after the first.
+    const MAX_DECIMALS: usize = 7;
     if !value.is_finite() {
         return value.to_string().to_lowercase();
     }
-    let with = |digits: usize| {
-        format!("{value:.digits$e}")
-            .parse::<f64>()
-            .ok()
-            .filter(|near| near.is_finite())
-            .unwrap_or(value)
+    let rounded = |decimals: usize| match format!("{value:.decimals$e}").parse::<f64>() {
+        Ok(near) if near.is_finite() => near,
+        _ => value,
     };
-    let names_it = |&near: &f64| {
+    let round_trips = |&near: &f64| {
         Scalar::Float(near).rounded("repr", dtype).is_ok_and(|back| back.to_f64() == value)
     };
     // Whole digits are never dropped: the float16 65504 is not shown as 65500.
-    let whole = if value.abs() < 1e8 {
+    let min_decimals = if value.abs() < 1e8 {
         (value.abs() as u64).checked_ilog10().unwrap_or(0) as usize
     } else {
         0
     };
-    let short = (whole..7).map(with).find(names_it).unwrap_or_else(|| with(7));
-    if short == 0.0 || (1e-4..1e8).contains(&short.abs()) {
-        format!("{short:?}")
+    let shortest = (min_decimals..MAX_DECIMALS).map(rounded).find(round_trips);
+    let shortest = shortest.unwrap_or_else(|| rounded(MAX_DECIMALS));
+    if shortest == 0.0 || (1e-4..1e8).contains(&shortest.abs()) {
+        format!("{shortest:?}")
     } else {
-        format!("{short:e}")
+        format!("{shortest:e}")
     }
 }
 
@@ -96,95 +125,130 @@ fn float(value: f64, dtype: DType) -> String {
 #[derive(Clone, Copy)]
 struct Style<'a> {
     float: fn(f64, DType) -> String,
-    truths: [&'static str; 2],
+    true_text: &'static str,
+    false_text: &'static str,
     separator: &'a str,
+    /// Whether long lists show only their ends.
     elide: bool,
 }
 
-const SHORTEST: Style = Style { float, truths: ["False", "True"], separator: ", ", elide: true };
+const REPR_STYLE: Style = Style {
+    float: shortest_float,
+    true_text: "True",
+    false_text: "False",
+    separator: ", ",
+    elide: true,
+};
 
-/// The text of each element, in row-major order.
-fn texts(tensor: &Tensor, style: Style) -> Result<Vec<String>> {
-    let (dtype, mut texts) = (tensor.dtype(), Vec::new());
-    if texts.try_reserve_exact(tensor.size()).is_err() {
-        bail!(Memory, "format_values: cannot allocate for shape {}", Tuple(tensor.shape()));
-    }
-    if let Some(fields) = dtype.fields() {
-        for at in 0..tensor.size() {
-            let field = |field: &Field| match element(tensor, at).field(&field.name)? {
-                one if one.ndim() == 0 => Ok(self::texts(&one, style)?.concat()),
-                many => flat(&many, style),
-            };
-            let fields: Vec<String> = fields.iter().map(field).collect::<Result<_>>()?;
-            texts.push(format!("({})", fields.join(style.separator)));
-        }
-        return Ok(texts);
-    }
+fn number_text(value: Scalar, dtype: DType, style: Style) -> String {
     let float = |value: f64| (style.float)(value, dtype.real());
-    texts.extend(tensor.to_scalars()?.into_iter().map(|value| match value {
-        Scalar::Bool(value) => style.truths[usize::from(value)].into(),
+    match value {
+        Scalar::Bool(true) => style.true_text.into(),
+        Scalar::Bool(false) => style.false_text.into(),
         Scalar::Float(value) => float(value),
         Scalar::Complex(real, imag) => {
             let sign = if imag.is_sign_negative() && !imag.is_nan() { '-' } else { '+' };
             format!("{}{sign}{}j", float(real), float(imag.abs()))
         }
-        other => other.to_string(),
-    }));
+        integer => integer.to_string(),
+    }
+}
+
+/// The fields of one record, in parentheses.
+fn record_text(record: &Tensor, fields: &[Field], style: Style) -> Result<String> {
+    let mut texts = Vec::with_capacity(fields.len());
+    for field in fields {
+        let values = record.field(&field.name)?;
+        if values.ndim() == 0 {
+            texts.extend(element_texts(&values, style)?);
+        } else {
+            texts.push(flat_list(&values, style)?);
+        }
+    }
+    Ok(format!("({})", texts.join(style.separator)))
+}
+
+/// The text of each element, in row-major order.
+fn element_texts(tensor: &Tensor, style: Style) -> Result<Vec<String>> {
+    let mut texts = Vec::new();
+    if texts.try_reserve_exact(tensor.size()).is_err() {
+        bail!(Memory, "format_values: cannot allocate for shape {}", Tuple(tensor.shape()));
+    }
+    if let Some(fields) = tensor.dtype().fields() {
+        for position in 0..tensor.size() {
+            texts.push(record_text(&element(tensor, position), fields, style)?);
+        }
+    } else {
+        for value in tensor.to_scalars()? {
+            texts.push(number_text(value, tensor.dtype(), style));
+        }
+    }
     Ok(texts)
 }
 
-/// A view of the element at a row-major position.
-fn element(tensor: &Tensor, at: usize) -> Tensor {
-    tensor.with(Layout { offset: tensor.layout().offset_of(at), ..tensor.layout().select(0..0) })
-}
-
-fn flat(tensor: &Tensor, style: Style) -> Result<String> {
-    let one = |at: usize| Ok(texts(&element(tensor, at), style)?.concat());
-    let texts = match tensor.size() {
-        size if style.elide && size > 2 * EDGE => {
-            let gap = [Ok("...".into())];
-            (0..EDGE).map(one).chain(gap).chain((size - EDGE..size).map(one)).collect()
+/// The elements in row-major order, in one pair of brackets.
+fn flat_list(tensor: &Tensor, style: Style) -> Result<String> {
+    let size = tensor.size();
+    let mut texts = Vec::new();
+    if style.elide && size > 2 * EDGE_ITEMS {
+        for position in (0..EDGE_ITEMS).chain(size - EDGE_ITEMS..size) {
+            texts.extend(element_texts(&element(tensor, position), style)?);
         }
-        _ => texts(&tensor.to(Device::Cpu)?, style),
-    };
-    Ok(format!("[{}]", texts?.join(style.separator)))
+        texts.insert(EDGE_ITEMS, "...".into());
+    } else {
+        texts = element_texts(&tensor.to(Device::Cpu)?, style)?;
+    }
+    Ok(format!("[{}]", texts.join(style.separator)))
 }
 
-/// Texts brought to one width, with their decimal points in line.
-fn cells(texts: Vec<String>, dtype: DType) -> Vec<String> {
-    let point =
-        |text: &String| text.find(['.', 'e']).filter(|_| dtype.is_float()).unwrap_or(text.len());
-    let before = texts.iter().map(point).max().unwrap_or(0);
-    let after = texts.iter().map(|text| text.len() - point(text)).max().unwrap_or(0);
-    let pad =
-        |text: &String| format!("{:>before$}{:after$}", &text[..point(text)], &text[point(text)..]);
+/// Pads texts to one width, with their decimal points in line.
+fn align(texts: &[String], dtype: DType) -> Vec<String> {
+    let point = |text: &String| match text.find(['.', 'e']) {
+        Some(point) if dtype.is_float() => point,
+        _ => text.len(),
+    };
+    let whole_width = texts.iter().map(point).max().unwrap_or(0);
+    let fraction_width = texts.iter().map(|text| text.len() - point(text)).max().unwrap_or(0);
+    let pad = |text: &String| {
+        let (whole, fraction) = text.split_at(point(text));
+        format!("{whole:>whole_width$}{fraction:fraction_width$}")
+    };
     texts.iter().map(pad).collect()
 }
 
-fn nest(out: &mut String, shown: &[Shown], cells: &mut std::slice::Iter<String>, indent: usize) {
-    let Some((axis, inner)) = shown.split_first() else {
-        return out.extend(cells.next().map(String::as_str));
+/// Writes the next `cells` in one pair of brackets for each of the `shown` axes. The first bracket is at
+/// column `indent`.
+fn write_nested(
+    out: &mut String,
+    shown: &[ShownAxis],
+    cells: &mut std::slice::Iter<String>,
+    indent: usize,
+) {
+    let Some((axis, inner_axes)) = shown.split_first() else {
+        out.extend(cells.next().map(String::as_str));
+        return;
     };
     out.push('[');
-    let width = cells.as_slice().first().map_or(0, String::len);
-    for at in 0..axis.len() + usize::from(axis.elided) {
-        if at > 0 {
-            let column = out.len() - out.rfind('\n').map_or(0, |line| line + 1);
-            let breaks = if inner.is_empty() {
-                usize::from(column + width + 3 > LINE)
-            } else {
-                inner.len().min(2)
+    let cell_width = cells.as_slice().first().map_or(0, String::len);
+    let entries = axis.len() + usize::from(axis.is_elided);
+    for entry in 0..entries {
+        if entry > 0 {
+            let column = out.len() - out.rfind('\n').map_or(0, |newline| newline + 1);
+            // Numbers wrap at the line's end. Rows start a new line, and blocks leave a blank one.
+            let separator = match inner_axes.len() {
+                0 if column + cell_width + ", ,".len() <= LINE_WIDTH => ", ",
+                0 | 1 => ",\n",
+                _ => ",\n\n",
             };
-            out.extend([
-                ",",
-                &"\n".repeat(breaks),
-                &" ".repeat(if breaks > 0 { indent + 1 } else { 1 }),
-            ]);
+            out.push_str(separator);
+            if separator.ends_with('\n') {
+                out.push_str(&" ".repeat(indent + 1));
+            }
         }
-        if axis.elided && at == axis.front {
-            out.push_str("...")
+        if axis.is_elided && entry == axis.front {
+            out.push_str("...");
         } else {
-            nest(out, inner, cells, indent + 1)
+            write_nested(out, inner_axes, cells, indent + 1);
         }
     }
     out.push(']');
@@ -195,24 +259,23 @@ impl Tensor {
     /// decimals for floats; or `<empty>`.
     pub fn format_values(&self, separator: &str, elide: bool) -> Result<String> {
         let float = |value: f64, _| format!("{value:.6}").to_lowercase();
-        let style = Style { float, truths: ["false", "true"], separator, elide };
-        if self.size() == 0 { Ok("<empty>".into()) } else { flat(self, style) }
+        let style = Style { float, true_text: "true", false_text: "false", separator, elide };
+        if self.size() == 0 { Ok("<empty>".into()) } else { flat_list(self, style) }
     }
 
     /// The text that `Display` shows, or why the values could not be read.
     pub fn repr(&self) -> Result<String> {
-        let (mut out, shown) = (String::from("Tensor("), choose(self.shape()));
+        let mut out = String::from("Tensor(");
+        let shown = choose_shown(self.shape());
         if self.size() == 0 {
             out.push_str("[]");
         } else {
-            nest(
-                &mut out,
-                &shown,
-                &mut cells(texts(&read(self, &shown)?, SHORTEST)?, self.dtype()).iter(),
-                "Tensor(".len(),
-            );
+            let texts = element_texts(&fetch_shown(self, &shown)?, REPR_STYLE)?;
+            let cells = align(&texts, self.dtype());
+            let indent = out.len();
+            write_nested(&mut out, &shown, &mut cells.iter(), indent);
         }
-        if self.size() == 0 || shown.iter().any(|axis| axis.elided) {
+        if self.size() == 0 || shown.iter().any(|axis| axis.is_elided) {
             out += &format!(", shape={}", Tuple(self.shape()));
         }
         out += &format!(", dtype={}", self.dtype());
