@@ -392,3 +392,6 @@ impl Layout {
         Some(reshaped)
     }
 }
+
+#[cfg(test)]
+mod tests;

@@ -58,6 +58,8 @@ pub mod random;
 pub mod runtime;
 mod storage;
 mod tensor;
+#[cfg(test)]
+mod testing;
 
 /// Tensor files: .npy, .npz, and .safetensors alone, in shards or in a model folder.
 ///

@@ -3,6 +3,8 @@
 mod element;
 mod record;
 mod scalar;
+#[cfg(test)]
+mod tests;
 
 pub use element::Element;
 pub use record::{Field, Record};

@@ -9,6 +9,8 @@ mod instr;
 mod op;
 mod reduce;
 mod term;
+#[cfg(test)]
+mod tests;
 
 pub(crate) use instr::{Cast, Expr, Instr, Program, Value};
 pub use op::Op;

@@ -202,3 +202,6 @@ pub(crate) fn guard(op: &str, claim: Claim) -> Result<Lock> {
         None => host::without_gil(|| TABLE.get().acquire(op, &claims, holder)),
     }
 }
+
+#[cfg(test)]
+mod tests;

@@ -455,3 +455,6 @@ impl Lowering<'_> {
         self.set_accumulator(value);
     }
 }
+
+#[cfg(test)]
+mod tests;

@@ -45,8 +45,7 @@ enum TileAxes {
 
 impl TileAxes {
     fn of(plan: &Plan) -> TileAxes {
-        let rank = plan.shape.len();
-        match (plan.reduced.has(rank - 2), plan.reduced.has(rank - 1)) {
+        match plan.tile_reduced() {
             (false, false) => TileAxes::Neither,
             (true, false) => TileAxes::Rows,
             (false, true) => TileAxes::Columns,
@@ -437,3 +436,6 @@ impl<'a> Reducer<'a> {
 fn dense_rect(ptr: *mut u8, cols: usize, width: usize) -> Rect {
     Rect { ptr, row: (cols * width) as isize, col: width as isize }
 }
+
+#[cfg(test)]
+mod tests;
