@@ -1,6 +1,7 @@
 //! Streaming an iterator of frames through a pipeline.
 
-use super::{Pipeline, Stream};
+use super::run::Pipeline;
+use super::stream::Stream;
 use crate::error::{Error, Result};
 use crate::tensor::Tensor;
 
@@ -31,12 +32,13 @@ impl<F: Frame> Frame for Result<F> {
 /// The outputs for each frame, in order. It ends after the first error.
 pub struct Map<I> {
     pipeline: Pipeline,
-    /// `None` once there are no more.
+    /// `None` once the source has ended or failed.
     frames: Option<I>,
+    /// `None` if frames run on the caller's thread.
     stream: Option<Stream>,
     ahead: usize,
     in_flight: usize,
-    /// Why there are no more frames. It is reported after those before it.
+    /// The source's error. It is reported after the outputs of the frames before it.
     failure: Option<Error>,
 }
 
@@ -48,8 +50,9 @@ impl Pipeline {
         frames: I,
         ahead: usize,
     ) -> Result<Map<I::IntoIter>> {
-        let threaded = ahead > 0 && !self.0.outputs.is_empty();
-        let stream = threaded.then(|| self.stream(Some(usize::MAX))).transpose()?;
+        let is_threaded = ahead > 0 && !self.graph.outputs.is_empty();
+        // `ahead` bounds the frames in flight, so the stream needs no bound of its own.
+        let stream = if is_threaded { Some(self.stream(Some(usize::MAX))?) } else { None };
         Ok(Map {
             pipeline: self.clone(),
             frames: Some(frames.into_iter()),
@@ -61,38 +64,50 @@ impl Pipeline {
     }
 }
 
+fn send_frame(pipeline: &Pipeline, stream: &Stream, frame: impl Frame) -> Result<()> {
+    let tensors = frame.tensors()?;
+    pipeline.check_input_count(&tensors)?;
+    for (port, tensor) in pipeline.inputs().into_iter().zip(&tensors) {
+        stream.send(port, tensor, None, None)?;
+    }
+    Ok(())
+}
+
+fn poll_frame(pipeline: &Pipeline, stream: &Stream) -> Result<Vec<Tensor>> {
+    let mut outputs = vec![];
+    for port in pipeline.outputs() {
+        let packet = stream.poll(port, None)?;
+        let (_, tensor) = packet.expect("an open stream has an output for each frame");
+        outputs.push(tensor);
+    }
+    Ok(outputs)
+}
+
 impl<I: Iterator<Item: Frame>> Map<I> {
-    fn step(&mut self) -> Option<Result<Vec<Tensor>>> {
+    fn next_outputs(&mut self) -> Option<Result<Vec<Tensor>>> {
         let Some(stream) = &self.stream else {
-            return Some(
-                self.frames.as_mut()?.next()?.tensors().and_then(|frame| self.pipeline.run(&frame)),
-            );
+            let frame = self.frames.as_mut()?.next()?;
+            return Some(frame.tensors().and_then(|inputs| self.pipeline.run(&inputs)));
         };
         while self.in_flight <= self.ahead
             && let Some(frames) = &mut self.frames
         {
-            let send = |frame: Vec<Tensor>| {
-                self.pipeline.check_count(&frame)?;
-                self.pipeline
-                    .inputs()
-                    .into_iter()
-                    .zip(&frame)
-                    .try_for_each(|(port, tensor)| stream.send(port, tensor, None, None))
-            };
-            match frames.next().map(|frame| frame.tensors().and_then(send)) {
+            match frames.next().map(|frame| send_frame(&self.pipeline, stream, frame)) {
                 Some(Ok(())) => self.in_flight += 1,
-                end => (self.frames, self.failure) = (None, end.and_then(Result::err)),
+                Some(Err(error)) => {
+                    self.failure = Some(error);
+                    self.frames = None;
+                }
+                None => self.frames = None,
             }
         }
         if self.in_flight == 0 {
             // A node that feeds no output may still fail.
-            return self.failure.take().or_else(|| stream.wait(None).err()).map(Err);
+            let failure = self.failure.take().or_else(|| stream.wait(None).err());
+            return failure.map(Err);
         }
         self.in_flight -= 1;
-        let poll = |port| {
-            Ok(stream.poll(port, None)?.expect("an open stream has an output for each frame").1)
-        };
-        Some(self.pipeline.outputs().into_iter().map(poll).collect())
+        Some(poll_frame(&self.pipeline, stream))
     }
 }
 
@@ -100,10 +115,11 @@ impl<I: Iterator<Item: Frame>> Iterator for Map<I> {
     type Item = Result<Vec<Tensor>>;
 
     fn next(&mut self) -> Option<Self::Item> {
-        let step = self.step();
-        if !matches!(step, Some(Ok(_))) {
-            (self.frames, self.stream) = (None, None);
+        let outputs = self.next_outputs();
+        if !matches!(outputs, Some(Ok(_))) {
+            self.frames = None;
+            self.stream = None;
         }
-        step
+        outputs
     }
 }
