@@ -1,6 +1,6 @@
-//! Conversions of the arguments that many functions share.
+//! The plain arguments that many functions share: numbers, axes, shapes, devices and `out`.
 
-use crate::error::{Raised, Result, raise};
+use crate::error::{Result, raise};
 use crate::tensor::PyTensor;
 use ndrs::{Device, MAX_RANK, Order, Scalar, Tensor};
 use pyo3::exceptions::PyOverflowError;
@@ -30,7 +30,8 @@ pub fn type_name(object: &Object) -> String {
     object.get_type().name().map_or_else(|_| "an object".into(), |name| name.to_string())
 }
 
-/// A Python number. NumPy's scalars have dtypes of their own, so they do not count.
+/// The value of a Python number, which is weakly typed: it adopts the other operand's dtype. NumPy's
+/// scalars have dtypes of their own, so they give `None`.
 pub fn weak_scalar(object: &Object) -> Result<Option<Scalar>> {
     if let Ok(value) = object.cast_exact::<PyFloat>() {
         return Ok(Some(value.value().into()));
@@ -39,29 +40,36 @@ pub fn weak_scalar(object: &Object) -> Result<Option<Scalar>> {
         return Ok(Some(value.is_true().into()));
     }
     if object.is_instance_of::<PyInt>() {
-        let exact = object
-            .extract::<i64>()
-            .map(Scalar::from)
-            .or_else(|_| object.extract::<i128>().map(Scalar::from));
-        return Ok(Some(exact.or_else(|_| object.extract().map(Scalar::BigInt))?));
+        // Most integers fit 64 bits, which Python converts much sooner than 128.
+        if let Ok(value) = object.extract::<i64>() {
+            return Ok(Some(value.into()));
+        }
+        if let Ok(value) = object.extract::<i128>() {
+            return Ok(Some(value.into()));
+        }
+        return Ok(Some(Scalar::BigInt(object.extract()?)));
     }
     if let Ok(value) = object.cast_exact::<PyComplex>() {
         return Ok(Some(Scalar::Complex(value.real(), value.imag())));
     }
-    match object.cast::<PyFloat>() {
-        Ok(value) if !object.hasattr(intern!(object.py(), "dtype"))? => {
-            Ok(Some(value.value().into()))
-        }
-        _ => Ok(None),
+    // `numpy.float64` is a subclass of `float`.
+    if let Ok(value) = object.cast::<PyFloat>()
+        && !object.hasattr(intern!(object.py(), "dtype"))?
+    {
+        return Ok(Some(value.value().into()));
     }
+    Ok(None)
 }
 
+/// The Python number for a scalar.
 pub fn scalar_object<'py>(py: Python<'py>, scalar: Scalar) -> PyResult<Object<'py>> {
     match scalar {
         Scalar::Bool(value) => value.into_bound_py_any(py),
         Scalar::Complex(real, imag) => Ok(PyComplex::from_doubles(py, real, imag).into_any()),
-        Scalar::Int(value) => i64::try_from(value)
-            .map_or_else(|_| value.into_bound_py_any(py), |value| value.into_bound_py_any(py)),
+        Scalar::Int(value) => match i64::try_from(value) {
+            Ok(small) => small.into_bound_py_any(py),
+            Err(_) => value.into_bound_py_any(py),
+        },
         Scalar::BigInt(value) | Scalar::Float(value) => value.into_bound_py_any(py),
     }
 }
@@ -69,22 +77,34 @@ pub fn scalar_object<'py>(py: Python<'py>, scalar: Scalar) -> PyResult<Object<'p
 /// An integer, or a sequence of them.
 pub struct Ints(pub SmallVec<[isize; 4]>);
 
-extract!(Ints, |object| {
-    let int = |item: &Object| match item.extract::<isize>() {
+#[inline]
+fn size_or_axis(item: &Object) -> Result<isize> {
+    match item.extract::<isize>() {
+        Ok(value) => Ok(value),
         Err(error) if error.is_instance_of::<PyOverflowError>(item.py()) => {
             raise!(PyValueError, "{item} is too large for a size or an axis")
         }
-        other => other.map_err(Raised),
-    };
+        Err(error) => Err(error.into()),
+    }
+}
+
+extract!(Ints, |object| {
+    let mut ints = SmallVec::new();
     if let Ok(tuple) = object.cast_exact::<PyTuple>() {
-        return tuple.iter_borrowed().map(|item| int(&item)).collect::<Result<_>>().map(Ints);
-    }
-    match (!object.is_instance_of::<PyInt>()).then(|| object.try_iter()) {
-        Some(Ok(items)) => {
-            items.take(MAX_RANK + 1).map(|item| int(&item?)).collect::<Result<_>>().map(Ints)
+        for item in tuple.iter_borrowed() {
+            ints.push(size_or_axis(&item)?);
         }
-        _ => Ok(Ints(SmallVec::from_elem(int(&object)?, 1))),
+    } else if !object.is_instance_of::<PyInt>()
+        && let Ok(items) = object.try_iter()
+    {
+        // One past the greatest rank is enough to have an endless iterator refused.
+        for item in items.take(MAX_RANK + 1) {
+            ints.push(size_or_axis(&item?)?);
+        }
+    } else {
+        ints.push(size_or_axis(&object)?);
     }
+    Ok(Ints(ints))
 });
 
 impl Ints {
@@ -104,6 +124,7 @@ pub fn count(op: &str, number: isize) -> Result<usize> {
     usize::try_from(number).or_else(|_| raise!(PyValueError, "{op}: a count cannot be {number}"))
 }
 
+/// A length, or a sequence of them.
 pub struct Shape(pub SmallVec<[usize; 4]>);
 
 extract!(Shape, |object| {
@@ -114,18 +135,20 @@ extract!(Shape, |object| {
     Ok(Shape(extents.into_iter().map(|extent| extent as usize).collect()))
 });
 
+/// "C" or "F".
 #[derive(Clone, Copy)]
 pub struct OrderArg(pub Order);
 
-/// `"C"`, the default order.
-pub const C: OrderArg = OrderArg(Order::RowMajor);
+/// The default order, which Python calls "C".
+pub const ROW_MAJOR: OrderArg = OrderArg(Order::RowMajor);
 
 extract!(OrderArg, |object| match object.extract::<&str>()? {
-    "C" => Ok(C),
+    "C" => Ok(ROW_MAJOR),
     "F" => Ok(OrderArg(Order::ColumnMajor)),
     other => raise!(PyValueError, "order must be 'C' or 'F', not {other:?}"),
 });
 
+/// A name such as "cuda:0".
 #[derive(Clone, Copy)]
 pub struct DeviceArg(pub Device);
 
@@ -135,6 +158,24 @@ extract!(DeviceArg, |object| Ok(DeviceArg(object.str()?.to_str()?.parse()?)));
 /// The device that was asked for, or else `default`.
 pub fn device_or(device: Option<DeviceArg>, default: Device) -> Device {
     device.map_or(default, |device| device.0)
+}
+
+/// The Array API's `copy` argument.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum CopyMode {
+    Always,
+    IfNeeded,
+    Never,
+}
+
+impl From<Option<bool>> for CopyMode {
+    fn from(copy: Option<bool>) -> CopyMode {
+        match copy {
+            Some(true) => CopyMode::Always,
+            None => CopyMode::IfNeeded,
+            Some(false) => CopyMode::Never,
+        }
+    }
 }
 
 /// An `out` argument.
@@ -148,8 +189,11 @@ pub fn copied_out<'py>(
     out: Out<'py>,
 ) -> Result<Bound<'py, PyTensor>> {
     with_out(py, out, |out| {
-        result
-            .and_then(|result| out.map_or(Ok(()), |out| result.copy_into(op, out)).map(|()| result))
+        let result = result?;
+        if let Some(out) = out {
+            result.copy_into(op, out)?;
+        }
+        Ok(result)
     })
 }
 
@@ -165,5 +209,8 @@ pub fn with_out<'py>(
     op: impl FnOnce(Option<&Tensor>) -> ndrs::Result<Tensor>,
 ) -> Result<Bound<'py, PyTensor>> {
     let result = op(out.as_ref().map(|out| &out.get().0))?;
-    Ok(out.map_or_else(|| Bound::new(py, PyTensor(result)), Ok)?)
+    match out {
+        Some(out) => Ok(out),
+        None => Ok(Bound::new(py, PyTensor(result))?),
+    }
 }

@@ -1,15 +1,16 @@
 //! A tensor's attributes, copies and conversions.
 
-use crate::args::{C, DeviceArg, Object, OrderArg, device_or, scalar_object};
+use crate::args::{DeviceArg, Object, OrderArg, ROW_MAJOR, device_or, scalar_object};
 use crate::dtype::{DTypeArg, PyDType, dtype_object};
-use crate::error::{Result, raise};
+use crate::error::{Raised, Result, raise};
 use crate::operand::Input;
 use crate::tensor::{PyTensor, wrap};
-use ndrs::{Scalar, Tensor};
+use ndrs::{Device, Order, Scalar, Tensor};
 use pyo3::prelude::*;
-use pyo3::types::{PyBytes, PyFloat, PyInt, PyList, PyTuple};
+use pyo3::types::{PyBytes, PyComplex, PyFloat, PyInt, PyList, PyTuple};
 
-fn nest<'py>(
+/// Takes the next values of a shape, as nested lists.
+fn nested_lists<'py>(
     py: Python<'py>,
     shape: &[usize],
     values: &mut std::vec::IntoIter<Scalar>,
@@ -18,12 +19,15 @@ fn nest<'py>(
         return scalar_object(py, values.next().expect("there is a value for each element"));
     };
     let list = PyList::empty(py);
-    (0..extent).try_for_each(|_| list.append(nest(py, inner, values)?))?;
+    for _ in 0..extent {
+        list.append(nested_lists(py, inner, values)?)?;
+    }
     Ok(list.into_any())
 }
 
 impl PyTensor {
-    fn number<'py>(&self, py: Python<'py>) -> Result<Object<'py>> {
+    /// The only element, for a conversion such as `float(x)`.
+    fn to_number<'py>(&self, py: Python<'py>) -> Result<Object<'py>> {
         if self.0.size() != 1 {
             raise!(
                 PyTypeError,
@@ -37,7 +41,7 @@ impl PyTensor {
 
 #[pymethods]
 impl PyTensor {
-    /// Above NumPy's arrays, and below Dask's.
+    /// Puts a tensor's operators ahead of those of NumPy's arrays, and behind Dask's.
     #[classattr]
     fn __array_priority__() -> f64 {
         10.0
@@ -98,7 +102,7 @@ impl PyTensor {
     }
 
     /// Whether the elements are dense, in row-major ("C") or column-major ("F") order.
-    #[pyo3(signature = (order=C), text_signature = "($self, order='C')")]
+    #[pyo3(signature = (order=ROW_MAJOR), text_signature = "($self, order='C')")]
     fn is_contiguous(&self, order: OrderArg) -> bool {
         self.0.is_dense(order.0)
     }
@@ -109,7 +113,7 @@ impl PyTensor {
     }
 
     /// A new tensor with the same values.
-    #[pyo3(signature = (order=C), text_signature = "($self, order='C')")]
+    #[pyo3(signature = (order=ROW_MAJOR), text_signature = "($self, order='C')")]
     fn copy(&self, order: OrderArg) -> Result<PyTensor> {
         wrap(self.0.copy_in(order.0))
     }
@@ -151,11 +155,12 @@ impl PyTensor {
     /// The imaginary parts: a view, or zeros for a real tensor.
     #[getter]
     fn imag(&self) -> Result<PyTensor> {
-        let (x, dtype) = (&self.0, self.0.dtype());
+        let x = &self.0;
+        let dtype = x.dtype();
         wrap(if dtype.is_complex() {
             x.part(true)
         } else {
-            Tensor::full_in(x.shape(), 0, dtype, C.0, x.device())
+            Tensor::full_in(x.shape(), 0, dtype, Order::RowMajor, x.device())
         })
     }
 
@@ -171,9 +176,10 @@ impl PyTensor {
         py: Python<'py>,
         api_version: Option<&str>,
     ) -> Result<Bound<'py, PyModule>> {
-        if let Some(version) = api_version.filter(|version| {
-            !["2021.12", "2022.12", "2023.12", "2024.12", "2025.12"].contains(version)
-        }) {
+        const VERSIONS: [&str; 5] = ["2021.12", "2022.12", "2023.12", "2024.12", "2025.12"];
+        if let Some(version) = api_version
+            && !VERSIONS.contains(&version)
+        {
             raise!(PyValueError, "version {version:?} of the Array API standard is not supported");
         }
         Ok(py.import("ndrs")?)
@@ -182,18 +188,17 @@ impl PyTensor {
     /// The values as nested lists of Python numbers.
     fn tolist<'py>(&self, py: Python<'py>) -> Result<Object<'py>> {
         if self.0.dtype().is_record() {
-            return Ok(PyTensor(self.0.to(ndrs::Device::Cpu)?)
-                .numpy(py)?
-                .call_method0("tolist")?);
+            let array = PyTensor(self.0.to(Device::Cpu)?).numpy(py)?;
+            return Ok(array.call_method0("tolist")?);
         }
-        Ok(nest(py, self.0.shape(), &mut self.0.to_scalars()?.into_iter())?)
+        Ok(nested_lists(py, self.0.shape(), &mut self.0.to_scalars()?.into_iter())?)
     }
 
     /// The bytes of the elements, in row-major order.
     fn tobytes<'py>(&self, py: Python<'py>) -> Result<Bound<'py, PyBytes>> {
-        let dense = self.0.contiguous()?.to(ndrs::Device::Cpu)?;
+        let dense = self.0.contiguous()?.to(Device::Cpu)?;
         let bytes = PyBytes::new_with(py, dense.nbytes(), |bytes| {
-            bytes.copy_from_slice(&dense.as_cpu_slice().map_err(crate::error::Raised::from)?);
+            bytes.copy_from_slice(&dense.as_cpu_slice().map_err(Raised::from)?);
             Ok(())
         });
         Ok(bytes?)
@@ -215,15 +220,15 @@ impl PyTensor {
     }
 
     fn __int__<'py>(&self, py: Python<'py>) -> Result<Object<'py>> {
-        Ok(py.get_type::<PyInt>().call1((self.number(py)?,))?)
+        Ok(py.get_type::<PyInt>().call1((self.to_number(py)?,))?)
     }
 
     fn __float__<'py>(&self, py: Python<'py>) -> Result<Object<'py>> {
-        Ok(py.get_type::<PyFloat>().call1((self.number(py)?,))?)
+        Ok(py.get_type::<PyFloat>().call1((self.to_number(py)?,))?)
     }
 
     fn __complex__<'py>(&self, py: Python<'py>) -> Result<Object<'py>> {
-        Ok(py.get_type::<pyo3::types::PyComplex>().call1((self.number(py)?,))?)
+        Ok(py.get_type::<PyComplex>().call1((self.to_number(py)?,))?)
     }
 
     fn __index__<'py>(&self, py: Python<'py>) -> Result<Object<'py>> {
@@ -233,7 +238,7 @@ impl PyTensor {
         self.item(py)
     }
 
-    /// The object and its elements, which is how Dask weighs a chunk.
+    /// The bytes of the object and its elements, which is how Dask weighs a chunk.
     fn __sizeof__(&self) -> usize {
         size_of::<Self>().saturating_add(self.0.nbytes())
     }
@@ -246,7 +251,7 @@ impl PyTensor {
         if spec.is_empty() && self.0.ndim() > 0 {
             return self.__repr__();
         }
-        Ok(self.number(py)?.call_method1("__format__", (spec,))?.extract()?)
+        Ok(self.to_number(py)?.call_method1("__format__", (spec,))?.extract()?)
     }
 }
 
@@ -274,7 +279,8 @@ fn astype<'py>(
         }
         (None, _) => x.astype(dtype.0)?,
     };
-    Ok(Bound::new(py, PyTensor(if device == cast.device() { cast } else { cast.to(device)? }))?)
+    let moved = if device == cast.device() { cast } else { cast.to(device)? };
+    Ok(Bound::new(py, PyTensor(moved))?)
 }
 
 /// The values on one line, for logs: `[1,2,3,...,5,6,7]` past six elements if `elide`, with six

@@ -1,34 +1,48 @@
 //! Creation functions.
 
-use crate::args::{C, DeviceArg, OrderArg, Shape, count, device_or, tuple_of};
+use crate::args::{DeviceArg, OrderArg, ROW_MAJOR, Shape, count, device_or, extract, tuple_of};
 use crate::dtype::{DTypeArg, dtype_or};
 use crate::error::{Result, raise};
 use crate::operand::{Input, Number, Operand, Tensors};
 use crate::tensor::{PyTensor, wrap};
 use ndrs::{Arg, DType, Device, Scalar, Tensor};
+use pyo3::ffi;
 use pyo3::prelude::*;
 use pyo3::types::PyTuple;
 
+/// Defines a function that fills a new tensor with one value, and its `_like` form.
 macro_rules! constants {
-    ($($name:ident $like:ident $value:literal $what:literal $signature:literal $like_signature:literal;)+) => {$(
+    ($($name:ident $like:ident $value:literal $what:literal,)+) => {$(
         #[doc = concat!("A new tensor of ", $what)]
         #[pyfunction]
-        #[pyo3(signature = (shape, dtype=None, *, device=None, order=C), text_signature = $signature)]
-        fn $name(shape: Shape, dtype: Option<DTypeArg>, device: Option<DeviceArg>, order: OrderArg) -> Result<PyTensor> {
-            wrap(Tensor::full_in(&shape.0, $value, dtype_or(dtype, DType::F64), order.0, device_or(device, Device::Cpu)))
+        #[pyo3(signature = (shape, dtype=None, *, device=None, order=ROW_MAJOR))]
+        #[pyo3(text_signature = "(shape, dtype=None, *, device=None, order='C')")]
+        fn $name(
+            shape: Shape,
+            dtype: Option<DTypeArg>,
+            device: Option<DeviceArg>,
+            order: OrderArg,
+        ) -> Result<PyTensor> {
+            let dtype = dtype_or(dtype, DType::F64);
+            let device = device_or(device, Device::Cpu);
+            wrap(Tensor::full_in(&shape.0, $value, dtype, order.0, device))
         }
 
         #[doc = concat!("As `", stringify!($name), "`, with the shape, and by default the dtype and device, of `x`.")]
         #[pyfunction]
-        #[pyo3(signature = (x, /, dtype=None, *, device=None, order=C), text_signature = $like_signature)]
-        fn $like(x: Input, dtype: Option<DTypeArg>, device: Option<DeviceArg>, order: OrderArg) -> Result<PyTensor> {
-            wrap(Tensor::full_in(x.shape(), $value, dtype_or(dtype, x.dtype()), order.0, device_or(device, x.device())))
+        #[pyo3(signature = (x, /, dtype=None, *, device=None, order=ROW_MAJOR))]
+        #[pyo3(text_signature = "(x, /, dtype=None, *, device=None, order='C')")]
+        fn $like(
+            x: Input,
+            dtype: Option<DTypeArg>,
+            device: Option<DeviceArg>,
+            order: OrderArg,
+        ) -> Result<PyTensor> {
+            let dtype = dtype_or(dtype, x.dtype());
+            let device = device_or(device, x.device());
+            wrap(Tensor::full_in(x.shape(), $value, dtype, order.0, device))
         }
     )+};
-    ($($name:ident $like:ident $value:literal $what:literal,)+) => {
-        constants!($($name $like $value $what
-            "(shape, dtype=None, *, device=None, order='C')" "(x, /, dtype=None, *, device=None, order='C')";)+);
-    };
 }
 
 constants! {
@@ -54,7 +68,7 @@ fn filled(
 
 /// A new tensor of one value, or of values that broadcast to the shape.
 #[pyfunction]
-#[pyo3(signature = (shape, fill_value, dtype=None, *, device=None, order=C))]
+#[pyo3(signature = (shape, fill_value, dtype=None, *, device=None, order=ROW_MAJOR))]
 #[pyo3(text_signature = "(shape, fill_value, dtype=None, *, device=None, order='C')")]
 fn full(
     shape: Shape,
@@ -70,7 +84,7 @@ fn full(
 
 /// As `full`, with the shape, and by default the dtype and device, of `x`.
 #[pyfunction]
-#[pyo3(signature = (x, /, fill_value, dtype=None, *, device=None, order=C))]
+#[pyo3(signature = (x, /, fill_value, dtype=None, *, device=None, order=ROW_MAJOR))]
 #[pyo3(text_signature = "(x, /, fill_value, dtype=None, *, device=None, order='C')")]
 fn full_like(
     x: Input,
@@ -79,13 +93,9 @@ fn full_like(
     device: Option<DeviceArg>,
     order: OrderArg,
 ) -> Result<PyTensor> {
-    filled(
-        x.shape(),
-        fill_value.arg(),
-        dtype_or(dtype, x.dtype()),
-        order,
-        device_or(device, x.device()),
-    )
+    let dtype = dtype_or(dtype, x.dtype());
+    let device = device_or(device, x.device());
+    filled(x.shape(), fill_value.arg(), dtype, order, device)
 }
 
 /// `start`, `start + step`, ... up to but not including `stop`. With one argument, it counts from 0.
@@ -99,22 +109,26 @@ fn arange(
     dtype: Option<DTypeArg>,
     device: Option<DeviceArg>,
 ) -> Result<PyTensor> {
-    let (start, stop) = stop.map_or((Scalar::Int(0), start.0), |stop| (start.0, stop.0));
-    let natural =
-        [start, stop, step.0].into_iter().fold(DType::I64, |dtype, bound| bound.promote(dtype));
-    wrap(
-        Tensor::arange(start, stop, step.0, dtype_or(dtype, natural))?
-            .to(device_or(device, Device::Cpu)),
-    )
+    let (start, stop) = match stop {
+        Some(stop) => (start.0, stop.0),
+        None => (Scalar::Int(0), start.0),
+    };
+    let inferred = [start, stop, step.0].into_iter().fold(DType::I64, |dtype, n| n.promote(dtype));
+    let range = Tensor::arange(start, stop, step.0, dtype_or(dtype, inferred))?;
+    wrap(range.to(device_or(device, Device::Cpu)))
 }
 
 /// The number of a diagonal, which may lie any distance outside the matrix.
 struct Diagonal(isize);
 
-crate::args::extract!(Diagonal, |object| {
-    // SAFETY: the object is alive. With no exception class, an overflow is clamped.
-    let k = unsafe { pyo3::ffi::PyNumber_AsSsize_t(object.as_ptr(), std::ptr::null_mut()) };
-    PyErr::take(object.py()).map_or(Ok(Diagonal(k)), |error| Err(error.into()))
+extract!(Diagonal, |object| {
+    // SAFETY: the object is alive, and this thread holds the GIL. The exception class may be null,
+    // which asks for an overflow to be clamped.
+    let k = unsafe { ffi::PyNumber_AsSsize_t(object.as_ptr(), std::ptr::null_mut()) };
+    match PyErr::take(object.py()) {
+        Some(error) => Err(error.into()),
+        None => Ok(Diagonal(k)),
+    }
 });
 
 /// A matrix with ones on diagonal `k`, which is above the main one if positive.
@@ -128,7 +142,8 @@ fn eye(
     dtype: Option<DTypeArg>,
     device: Option<DeviceArg>,
 ) -> Result<PyTensor> {
-    let (rows, cols) = (count("eye", n_rows)?, count("eye", n_cols.unwrap_or(n_rows))?);
+    let rows = count("eye", n_rows)?;
+    let cols = count("eye", n_cols.unwrap_or(n_rows))?;
     wrap(Tensor::eye(rows, cols, k.0, dtype_or(dtype, DType::F64), device_or(device, Device::Cpu)))
 }
 
@@ -144,14 +159,8 @@ fn linspace(
     endpoint: bool,
 ) -> Result<PyTensor> {
     let dtype = dtype_or(dtype, stop.0.promote(start.0.promote(DType::F64)));
-    wrap(Tensor::linspace(
-        start.0,
-        stop.0,
-        count("linspace", num)?,
-        endpoint,
-        dtype,
-        device_or(device, Device::Cpu),
-    ))
+    let device = device_or(device, Device::Cpu);
+    wrap(Tensor::linspace(start.0, stop.0, count("linspace", num)?, endpoint, dtype, device))
 }
 
 /// The matrices with zeros above diagonal `k`.
@@ -168,24 +177,41 @@ fn triu(x: Input, k: Diagonal) -> Result<PyTensor> {
     wrap(x.triu(k.0))
 }
 
+/// The order of a grid's first two axes.
+#[derive(PartialEq)]
+enum Indexing {
+    /// The first vector runs along the columns.
+    Cartesian,
+    /// The first vector runs along the rows.
+    Matrix,
+}
+
+extract!(Indexing, |object| match object.extract::<&str>()? {
+    "xy" => Ok(Indexing::Cartesian),
+    "ij" => Ok(Indexing::Matrix),
+    other => raise!(PyValueError, "meshgrid: indexing must be 'xy' or 'ij', not {other:?}"),
+});
+
 /// The coordinates of a grid, from a vector for each axis. "xy" exchanges the first two axes.
 #[pyfunction]
-#[pyo3(signature = (*arrays, indexing="xy"))]
-fn meshgrid<'py>(py: Python<'py>, arrays: Tensors, indexing: &str) -> Result<Bound<'py, PyTuple>> {
-    if !["xy", "ij"].contains(&indexing) {
-        raise!(PyValueError, "meshgrid: indexing must be 'xy' or 'ij', not {indexing:?}");
+#[pyo3(signature = (*arrays, indexing=Indexing::Cartesian))]
+#[pyo3(text_signature = "(*arrays, indexing='xy')")]
+fn meshgrid(py: Python<'_>, arrays: Tensors, indexing: Indexing) -> Result<Bound<'_, PyTuple>> {
+    let Tensors(vectors) = arrays;
+    let rank = vectors.len();
+    let mut shape: Vec<usize> = vectors.iter().map(Tensor::size).collect();
+    let mut axis_of_vector: Vec<usize> = (0..rank).collect();
+    if indexing == Indexing::Cartesian && rank > 1 {
+        shape.swap(0, 1);
+        axis_of_vector.swap(0, 1);
     }
-    let rank = arrays.0.len();
-    let place =
-        |axis: usize| if indexing == "xy" && rank > 1 && axis < 2 { 1 - axis } else { axis };
-    let shape: Vec<usize> = (0..rank).map(|axis| arrays.0[place(axis)].size()).collect();
-    let grid = |(axis, vector): (usize, &Tensor)| {
-        let own: Vec<isize> = (0..rank)
-            .map(|other| if other == place(axis) { vector.size() as isize } else { 1 })
-            .collect();
-        vector.reshape(&own)?.broadcast_to(&shape)?.copy()
-    };
-    tuple_of(py, arrays.0.iter().enumerate().map(grid).collect::<ndrs::Result<_>>()?)
+    let mut grids = vec![];
+    for (vector, axis) in vectors.iter().zip(axis_of_vector) {
+        let mut along_axis = vec![1; rank];
+        along_axis[axis] = vector.size() as isize;
+        grids.push(vector.reshape(&along_axis)?.broadcast_to(&shape)?.copy()?);
+    }
+    tuple_of(py, grids)
 }
 
 pub fn register(module: &Bound<PyModule>) -> PyResult<()> {

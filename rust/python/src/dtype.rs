@@ -1,15 +1,13 @@
-//! `ndrs.dtype`, and the functions that describe dtypes.
+//! `ndrs.dtype`, and dtypes as arguments.
 
 use crate::args::{Object, extract};
 use crate::error::{Result, raise};
-use crate::numpy;
-use crate::operand::Operand;
-use crate::tensor::PyTensor;
-use ndrs::{DType, Kind};
+use crate::numpy::{self, Alignment};
+use ndrs::{DType, MAX_RANK};
 use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
-use pyo3::types::{PyDict, PyString, PyTuple};
+use pyo3::types::{PyDict, PyList, PyString, PyTuple, PyType};
 
 /// The type of a tensor's elements.
 ///
@@ -19,16 +17,19 @@ use pyo3::types::{PyDict, PyString, PyTuple};
 #[pyclass(frozen, name = "dtype", module = "ndrs")]
 pub struct PyDType(pub DType);
 
-/// The one Python object for a dtype.
+/// The Python object for a dtype. Each dtype but a record has only one.
 pub fn dtype_object(py: Python<'_>, dtype: DType) -> PyResult<Bound<'_, PyDType>> {
     static ALL: PyOnceLock<Vec<Py<PyDType>>> = PyOnceLock::new();
     let all = ALL.get_or_try_init(py, || {
         DType::ALL.iter().map(|&dtype| Py::new(py, PyDType(dtype))).collect()
     })?;
-    let known = all.iter().find(|object| object.get().0 == dtype);
-    known.map_or_else(|| Bound::new(py, PyDType(dtype)), |object| Ok(object.bind(py).clone()))
+    match all.iter().find(|object| object.get().0 == dtype) {
+        Some(object) => Ok(object.bind(py).clone()),
+        None => Bound::new(py, PyDType(dtype)),
+    }
 }
 
+/// A dtype, its name, or anything that `numpy.dtype` takes.
 #[derive(Clone, Copy)]
 pub struct DTypeArg(pub DType);
 
@@ -36,18 +37,18 @@ extract!(DTypeArg, |object| {
     if let Ok(dtype) = object.cast_exact::<PyDType>() {
         return Ok(DTypeArg(dtype.get().0));
     }
-    if let Some(dtype) =
-        object.cast::<PyString>().ok().and_then(|name| name.to_str().ok()?.parse().ok())
+    if let Ok(name) = object.cast::<PyString>()
+        && let Ok(name) = name.to_str()
+        && let Ok(dtype) = name.parse()
     {
         return Ok(DTypeArg(dtype));
     }
     if object.is_none() {
         raise!(PyTypeError, "None is not a dtype");
     }
-    numpy::dtype_from(
-        &numpy::module(object.py())?.call_method1(intern!(object.py(), "dtype"), (object,))?,
-    )
-    .map(DTypeArg)
+    let py = object.py();
+    let numpy_dtype = numpy::module(py)?.call_method1(intern!(py, "dtype"), (object,))?;
+    numpy::dtype_from(&numpy_dtype).map(DTypeArg)
 });
 
 /// The dtype that was asked for, or else `default`.
@@ -55,13 +56,24 @@ pub fn dtype_or(dtype: Option<DTypeArg>, default: DType) -> DType {
     dtype.map_or(default, |dtype| dtype.0)
 }
 
-/// A dtype, or that of a tensor.
-pub struct DTypeOf(pub DType);
-
-extract!(DTypeOf, |object| match object.cast_exact::<PyTensor>() {
-    Ok(tensor) => Ok(DTypeOf(tensor.get().0.dtype())),
-    Err(_) => Ok(DTypeOf(object.extract::<DTypeArg>()?.0)),
-});
+/// `spec`, a list of fields, with each of ndrs's records in it replaced by an aligned NumPy dtype if
+/// its layout allows that. Otherwise NumPy would not pad before a nested record.
+fn align_nested_records(spec: Object<'_>, depth: usize) -> PyResult<Object<'_>> {
+    if let Ok(&PyDType(dtype)) = spec.cast_exact::<PyDType>().map(Bound::get)
+        && dtype.is_record()
+    {
+        return Ok(numpy::dtype_to_with(spec.py(), dtype, Alignment::Aligned).unwrap_or(spec));
+    }
+    let is_container = spec.is_instance_of::<PyList>() || spec.is_instance_of::<PyTuple>();
+    if !is_container || depth > MAX_RANK {
+        return Ok(spec);
+    }
+    let mut items = vec![];
+    for item in spec.try_iter()? {
+        items.push(align_nested_records(item?, depth + 1)?);
+    }
+    spec.get_type().call1((items,))
+}
 
 #[pymethods]
 impl PyDType {
@@ -70,8 +82,7 @@ impl PyDType {
     fn new<'py>(dtype: Object<'py>, align: bool) -> Result<Bound<'py, PyDType>> {
         let py = dtype.py();
         let dtype = if align {
-            numpy::module(py)?
-                .call_method1("dtype", (crate::record::with_alignment(dtype, 0)?, true))?
+            numpy::module(py)?.call_method1("dtype", (align_nested_records(dtype, 0)?, align))?
         } else {
             dtype
         };
@@ -99,10 +110,8 @@ impl PyDType {
     /// The names of a record's fields, or None.
     #[getter]
     fn names<'py>(&self, py: Python<'py>) -> PyResult<Option<Bound<'py, PyTuple>>> {
-        self.0
-            .fields()
-            .map(|fields| PyTuple::new(py, fields.iter().map(|field| &field.name)))
-            .transpose()
+        let Some(fields) = self.0.fields() else { return Ok(None) };
+        PyTuple::new(py, fields.iter().map(|field| &field.name)).map(Some)
     }
 
     /// A record's (dtype, offset) for each name, or None.
@@ -110,12 +119,10 @@ impl PyDType {
     fn fields<'py>(&self, py: Python<'py>) -> PyResult<Option<Bound<'py, PyDict>>> {
         let Some(fields) = self.0.fields() else { return Ok(None) };
         let dict = PyDict::new(py);
-        fields
-            .iter()
-            .try_for_each(|field| {
-                dict.set_item(&field.name, (dtype_object(py, field.dtype)?, field.offset))
-            })
-            .map(|()| Some(dict))
+        for field in fields {
+            dict.set_item(&field.name, (dtype_object(py, field.dtype)?, field.offset))?;
+        }
+        Ok(Some(dict))
     }
 
     /// The same type as a NumPy dtype. `numpy.dtype` reads this.
@@ -158,151 +165,20 @@ impl PyDType {
         }
     }
 
-    fn __reduce__<'py>(
-        this: &Bound<'py, Self>,
-    ) -> PyResult<(Bound<'py, pyo3::types::PyType>, (Object<'py>,))> {
-        let (py, own) = (this.py(), this.get());
-        Ok((
-            this.get_type(),
-            (if own.0.is_record() {
-                own.dtype(py)?
-            } else {
-                PyString::new(py, own.name()).into_any()
-            },),
-        ))
-    }
-}
-
-/// The limits of a floating-point dtype, or of a tensor's.
-#[pyclass(frozen, get_all, name = "finfo", module = "ndrs")]
-struct FloatInfo {
-    /// The bits in one value.
-    bits: usize,
-    /// The gap between 1 and the next value.
-    eps: f64,
-    /// The greatest finite value.
-    max: f64,
-    /// The least finite value.
-    min: f64,
-    /// The smallest positive value with full precision.
-    smallest_normal: f64,
-    /// The dtype, or that of a complex number's parts.
-    dtype: Py<PyDType>,
-}
-
-#[pymethods]
-impl FloatInfo {
-    #[new]
-    #[pyo3(signature = (r#type, /))]
-    fn new(py: Python, r#type: DTypeOf) -> Result<FloatInfo> {
-        let r#type = DTypeOf(r#type.0.real());
-        let Some(ndrs::FloatInfo { eps, max, smallest_normal }) = r#type.0.float_info() else {
-            raise!(PyValueError, "finfo: {} is not a floating-point dtype", r#type.0);
+    fn __reduce__<'py>(&self, py: Python<'py>) -> PyResult<(Bound<'py, PyType>, (Object<'py>,))> {
+        let spec = if self.0.is_record() {
+            self.dtype(py)?
+        } else {
+            PyString::new(py, self.name()).into_any()
         };
-        let dtype = dtype_object(py, r#type.0)?.unbind();
-        Ok(FloatInfo { bits: 8 * r#type.0.itemsize(), eps, max, min: -max, smallest_normal, dtype })
+        Ok((py.get_type::<Self>(), (spec,)))
     }
-
-    fn __repr__(&self) -> String {
-        format!("finfo(eps={:e}, max={:e}, dtype={})", self.eps, self.max, self.dtype.get().0)
-    }
-}
-
-/// The limits of an integer dtype, or of a tensor's.
-#[pyclass(frozen, get_all, name = "iinfo", module = "ndrs")]
-struct IntInfo {
-    /// The bits in one value.
-    bits: usize,
-    /// The greatest value.
-    max: i128,
-    /// The least value.
-    min: i128,
-    /// The dtype.
-    dtype: Py<PyDType>,
-}
-
-#[pymethods]
-impl IntInfo {
-    #[new]
-    #[pyo3(signature = (r#type, /))]
-    fn new(py: Python, r#type: DTypeOf) -> Result<IntInfo> {
-        let Some((min, max)) = r#type.0.int_range() else {
-            raise!(PyValueError, "iinfo: {} is not an integer dtype", r#type.0)
-        };
-        Ok(IntInfo {
-            bits: 8 * r#type.0.itemsize(),
-            max,
-            min,
-            dtype: dtype_object(py, r#type.0)?.unbind(),
-        })
-    }
-
-    fn __repr__(&self) -> String {
-        format!("iinfo(min={}, max={}, dtype={})", self.min, self.max, self.dtype.get().0)
-    }
-}
-
-/// The dtype that tensors, dtypes and Python numbers promote to.
-#[pyfunction]
-#[pyo3(signature = (*arrays_and_dtypes))]
-fn result_type<'py>(arrays_and_dtypes: &Bound<'py, PyTuple>) -> Result<Bound<'py, PyDType>> {
-    let (mut strong, mut weak) = (vec![], vec![]);
-    for item in arrays_and_dtypes {
-        if let Ok(dtype) = item.cast_exact::<PyDType>() {
-            strong.push(dtype.get().0);
-            continue;
-        }
-        match item.extract::<Operand>() {
-            Ok(Operand::Scalar(scalar)) => weak.push(scalar),
-            Ok(Operand::Array(tensor)) => strong.push(tensor.dtype()),
-            Err(error) if !error.0.is_instance_of::<pyo3::exceptions::PyTypeError>(item.py()) => {
-                return Err(error);
-            }
-            Err(_) => strong.push(item.extract::<DTypeArg>()?.0),
-        }
-    }
-    if arrays_and_dtypes.is_empty() {
-        raise!(PyValueError, "result_type: at least one argument is needed");
-    }
-    let dtype =
-        weak.into_iter().fold(DType::promote_all(strong), |dtype, scalar| scalar.promote(dtype));
-    Ok(dtype_object(arrays_and_dtypes.py(), dtype)?)
-}
-
-/// Whether every value of one dtype, or of a tensor's, can be held by another.
-#[pyfunction]
-#[pyo3(signature = (from_, to, /))]
-fn can_cast(from_: DTypeOf, to: DTypeArg) -> bool {
-    from_.0 == to.0 || !to.0.is_record() && from_.0.promote(to.0) == to.0
-}
-
-/// Whether a dtype is a given dtype, or of a kind such as "integral", or of any in a tuple.
-#[pyfunction]
-fn isdtype(dtype: DTypeArg, kind: &Object) -> Result<bool> {
-    if let Ok(kinds) = kind.cast::<PyTuple>() {
-        return kinds.iter().try_fold(false, |any, kind| Ok(any | isdtype(dtype, &kind)?));
-    }
-    let kinds = match kind.extract::<&str>() {
-        Err(_) => return Ok(kind.extract::<DTypeArg>()?.0 == dtype.0),
-        Ok("bool") => Kind::Bool..=Kind::Bool,
-        Ok("signed integer") => Kind::Signed..=Kind::Signed,
-        Ok("unsigned integer") => Kind::Unsigned..=Kind::Unsigned,
-        Ok("integral") => Kind::Unsigned..=Kind::Signed,
-        Ok("real floating") => Kind::Float..=Kind::Float,
-        Ok("complex floating") => Kind::Complex..=Kind::Complex,
-        Ok("numeric") => Kind::Unsigned..=Kind::Complex,
-        Ok(other) => raise!(PyValueError, "isdtype: {other:?} is not a kind of dtype"),
-    };
-    Ok(kinds.contains(&dtype.0.kind()))
 }
 
 pub fn register(module: &Bound<PyModule>) -> PyResult<()> {
     module.add_class::<PyDType>()?;
-    module.add_class::<FloatInfo>()?;
-    module.add_class::<IntInfo>()?;
     for &dtype in DType::ALL {
         module.add(dtype.name(), dtype_object(module.py(), dtype)?)?;
     }
-    add_functions!(module, result_type, can_cast, isdtype);
     Ok(())
 }

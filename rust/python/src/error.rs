@@ -4,7 +4,7 @@ use ndrs::Error;
 use pyo3::exceptions::*;
 use pyo3::prelude::*;
 
-/// An exception. It exists so that `?` converts both kinds of error.
+/// A Python exception. `?` converts both a `PyErr` and the crate's [`Error`] to it.
 pub struct Raised(pub PyErr);
 
 pub type Result<T> = std::result::Result<T, Raised>;
@@ -24,8 +24,10 @@ pub fn from_class<'py>(
     class: &str,
     args: impl pyo3::call::PyCallArgs<'py>,
 ) -> PyErr {
-    let made = py.import(module).and_then(|module| module.getattr(class)?.call1(args));
-    made.map_or_else(|error| error, PyErr::from_value)
+    match py.import(module).and_then(|module| module.getattr(class)?.call1(args)) {
+        Ok(exception) => PyErr::from_value(exception),
+        Err(failure) => failure,
+    }
 }
 
 /// The exception of the class that suits `cause`.
@@ -50,20 +52,29 @@ fn exception(py: Python, cause: &Error, message: String) -> PyErr {
             }
             _ => std::io::Error::new(source.kind(), message).into(),
         },
-        Error::External(error) => error
-            .downcast_ref::<PyErr>()
-            .map_or(PyRuntimeError::new_err(message), |error| error.clone_ref(py)),
-        Error::Node { source, .. } => match (&**source, exception(py, source, message.clone())) {
-            (Error::Axis { .. }, _) => PyValueError::new_err(message),
-            // A user's exception cannot be given another message, so it becomes the cause.
-            (Error::External(_), own) if own.is_instance_of::<PyException>(py) => {
-                let error = PyRuntimeError::new_err(message);
-                error.set_cause(py, Some(own));
-                error
-            }
-            (_, own) => own,
+        Error::External(error) => match error.downcast_ref::<PyErr>() {
+            Some(raised) => raised.clone_ref(py),
+            None => PyRuntimeError::new_err(message),
         },
+        Error::Node { source, .. } => node_exception(py, source, message),
         _ => PyRuntimeError::new_err(message),
+    }
+}
+
+/// The exception for a pipeline's node that failed with `cause`. `message` names the node.
+fn node_exception(py: Python, cause: &Error, message: String) -> PyErr {
+    let inner = exception(py, cause, message.clone());
+    match cause {
+        // NumPy's `AxisError` writes its own message, which would not name the node.
+        Error::Axis { .. } => PyValueError::new_err(message),
+        // A user's exception cannot be given another message, so it becomes the cause. One that is
+        // not an `Exception`, such as `KeyboardInterrupt`, passes through.
+        Error::External(_) if inner.is_instance_of::<PyException>(py) => {
+            let error = PyRuntimeError::new_err(message);
+            error.set_cause(py, Some(inner));
+            error
+        }
+        _ => inner,
     }
 }
 

@@ -12,8 +12,9 @@ mod asarray;
 mod attributes;
 mod create;
 mod cuda;
-mod dlpack;
+mod cuda_kernels;
 mod dtype;
+mod dtype_info;
 mod elementwise;
 mod error;
 mod files;
@@ -36,6 +37,7 @@ mod reduce;
 mod runtime;
 mod search;
 mod shape;
+mod submodule;
 mod tensor;
 
 use pyo3::prelude::*;
@@ -50,7 +52,7 @@ fn _native(module: &Bound<PyModule>) -> PyResult<()> {
         dtype::register,
         asarray::register,
         create::register,
-        dlpack::register,
+        dtype_info::register,
         elementwise::register,
         reduce::register,
         shape::register,
@@ -69,15 +71,6 @@ fn _native(module: &Bound<PyModule>) -> PyResult<()> {
     ] {
         register(module)?;
     }
-    // Without this list, `import *` takes the names that have no leading underscore.
+    // PyO3 lists private names in `__all__` too. Without the list, `import *` skips them.
     module.delattr("__all__")
-}
-
-/// Makes `module`, which has its full name, an attribute of the package and importable from it.
-fn add_submodule(parent: &Bound<PyModule>, module: &Bound<PyModule>, doc: &str) -> PyResult<()> {
-    let name = module.name()?;
-    module.setattr("__doc__", doc)?;
-    module.delattr("__all__")?;
-    parent.py().import("sys")?.getattr("modules")?.set_item(&name, module)?;
-    parent.add(name.to_str()?.trim_start_matches("ndrs."), module)
 }

@@ -29,13 +29,19 @@ fn vecdot(x1: Input, x2: Input, axis: isize) -> Result<PyTensor> {
 #[pyfunction]
 #[pyo3(signature = (x1, x2, /, axes=None), text_signature = "(x1, x2, /, axes=2)")]
 fn tensordot(x1: Input, x2: Input, axes: Option<Object>) -> Result<PyTensor> {
-    if let Some(lists) = axes.as_ref().filter(|axes| axes.len().is_ok()) {
-        let [own, other]: [Ints; 2] = lists.extract()?;
-        return wrap(x1.tensordot(&x2, &own.0, &other.0));
-    }
-    let number = count("tensordot", axes.map_or(Ok(2), |axes| axes.extract())?)?
-        .min(ndrs::MAX_RANK + 1) as isize;
-    wrap(x1.tensordot(&x2, &(-number..0).collect::<Vec<_>>(), &(0..number).collect::<Vec<_>>()))
+    let summed = match axes {
+        Some(lists) if lists.len().is_ok() => {
+            let [Ints(x1_axes), Ints(x2_axes)] = lists.extract()?;
+            return wrap(x1.tensordot(&x2, &x1_axes, &x2_axes));
+        }
+        Some(number) => count("tensordot", number.extract()?)?,
+        None => 2,
+    };
+    // Any count past the greatest rank is refused, so the lists need be no longer than this.
+    let summed = summed.min(ndrs::MAX_RANK + 1) as isize;
+    let last_axes: Vec<isize> = (-summed..0).collect();
+    let first_axes: Vec<isize> = (0..summed).collect();
+    wrap(x1.tensordot(&x2, &last_axes, &first_axes))
 }
 
 pub fn register(module: &Bound<PyModule>) -> PyResult<()> {

@@ -1,15 +1,14 @@
-//! What `ndrs.nn` is made of.
+//! The `ndrs.nn` module.
 
-use crate::args::Out;
+use crate::args::{Object, Out};
 use crate::error::{Result, raise};
 use crate::operand::{Input, Number};
-use crate::random::Generator;
+use crate::quant::PyQuantized;
+use crate::random::default_rng;
 use crate::tensor::{PyTensor, wrap};
+use crate::{elementwise, submodule};
 use ndrs::{Arg, Op, Scalar, nn};
 use pyo3::prelude::*;
-
-/// The rows of the op table that are not in the main namespace.
-const ACTIVATIONS: [&str; 4] = ["sigmoid", "silu", "gelu", "gelu_tanh"];
 
 /// `exp(x)` over its sum along an axis. It takes huge logits and -inf masks; a lane of only -inf gives NaN.
 #[pyfunction]
@@ -55,7 +54,7 @@ fn gelu<'py>(
             raise!(PyValueError, "gelu: approximate must be 'none' or 'tanh', not {approximate:?}")
         }
     };
-    crate::elementwise::call(py, op, &[Arg::Tensor(&x)], out)
+    elementwise::call(py, op, &[Arg::Tensor(&x)], out)
 }
 
 /// `maximum(x, 0)`.
@@ -68,16 +67,16 @@ fn relu(x: Input) -> Result<PyTensor> {
 /// Zeroes each element with probability `rate`, and scales the rest to keep the mean.
 #[pyfunction]
 #[pyo3(signature = (x, /, rate, *, rng=None))]
-fn dropout(py: Python, x: Input, rate: f64, rng: Option<crate::args::Object>) -> Result<PyTensor> {
-    let rng: Bound<Generator> = crate::random::default_rng(py, rng)?;
+fn dropout(py: Python, x: Input, rate: f64, rng: Option<Object>) -> Result<PyTensor> {
+    let rng = default_rng(py, rng)?;
     wrap(nn::dropout(&x, rate, &rng.get().0))
 }
 
 /// `x @ weight.T + bias`, for a weight of outputs by inputs. A QuantizedTensor is decoded as it is read.
 #[pyfunction]
 #[pyo3(signature = (x, /, weight, bias=None))]
-fn linear(x: Input, weight: crate::args::Object, bias: Option<Input>) -> Result<PyTensor> {
-    wrap(match weight.cast::<crate::quant::PyQuantized>() {
+fn linear(x: Input, weight: Object, bias: Option<Input>) -> Result<PyTensor> {
+    wrap(match weight.cast::<PyQuantized>() {
         Ok(weight) => weight.get().0.linear(&x, bias.as_deref()),
         Err(_) => nn::linear(&x, &*weight.extract::<Input>()?, bias.as_deref()),
     })
@@ -105,11 +104,13 @@ pub fn register(parent: &Bound<PyModule>) -> PyResult<()> {
         linear,
         gemm
     );
-    for name in ACTIVATIONS {
-        if ["sigmoid", "silu"].contains(&name) {
-            module.add(name, parent.getattr(name)?)?;
-        }
+    // The op table defines the activations in the main namespace. Two move here as they are, and
+    // `gelu` above stands for the other two.
+    for name in ["sigmoid", "silu"] {
+        module.add(name, parent.getattr(name)?)?;
+    }
+    for name in ["sigmoid", "silu", "gelu", "gelu_tanh"] {
         parent.delattr(name)?;
     }
-    crate::add_submodule(parent, module, "Neural-network ops.")
+    submodule::add(parent, module, "Neural-network ops.")
 }

@@ -4,7 +4,7 @@ use crate::args::{Object, extract, weak_scalar};
 use crate::error::{Result, raise};
 use crate::interop::{is_array_like, is_host_literal, to_tensor};
 use crate::tensor::PyTensor;
-use ndrs::{Arg, Device, Order, Scalar, Tensor};
+use ndrs::{Arg, DType, Device, Order, Scalar, Tensor};
 use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::types::{PyFloat, PyInt};
@@ -13,12 +13,22 @@ use std::ops::Deref;
 /// A tensor, or anything that `asarray` takes.
 pub enum Input<'py> {
     Tensor(Bound<'py, PyTensor>),
-    Converted(Box<(Tensor, Object<'py>)>),
+    /// Boxed, so that the common case stays small.
+    Converted(Box<Conversion<'py>>),
 }
 
-extract!(Input<'py>, |object| match object.cast_exact::<PyTensor>() {
-    Ok(tensor) => Ok(Input::Tensor(tensor.to_owned())),
-    Err(_) => Ok(Input::Converted(Box::new((to_tensor(&object, None)?, object.to_owned())))),
+/// A tensor that was made from another kind of object.
+pub struct Conversion<'py> {
+    tensor: Tensor,
+    source: Object<'py>,
+}
+
+extract!(Input<'py>, |object| {
+    if let Ok(tensor) = object.cast_exact::<PyTensor>() {
+        return Ok(Input::Tensor(tensor.to_owned()));
+    }
+    let tensor = to_tensor(&object, None)?;
+    Ok(Input::Converted(Box::new(Conversion { tensor, source: object.to_owned() })))
 });
 
 impl Deref for Input<'_> {
@@ -27,8 +37,22 @@ impl Deref for Input<'_> {
     fn deref(&self) -> &Tensor {
         match self {
             Input::Tensor(tensor) => &tensor.get().0,
-            Input::Converted(converted) => &converted.0,
+            Input::Converted(conversion) => &conversion.tensor,
         }
+    }
+}
+
+impl Input<'_> {
+    /// Moves the tensor to `device` if it was made from a [host literal](is_host_literal).
+    #[inline]
+    pub fn move_literal_to(&mut self, device: Device) -> Result<()> {
+        if let Input::Converted(conversion) = self
+            && conversion.tensor.device() != device
+            && is_host_literal(&conversion.source)?
+        {
+            conversion.tensor = conversion.tensor.to(device)?;
+        }
+        Ok(())
     }
 }
 
@@ -38,107 +62,116 @@ pub enum Operand<'py> {
     Scalar(Scalar),
 }
 
-extract!(Operand<'py>, |object| match object.cast_exact::<PyTensor>() {
-    Ok(tensor) => Ok(Operand::Array(Input::Tensor(tensor.to_owned()))),
-    Err(_) => weak_scalar(&object)?
-        .map_or_else(|| object.extract().map(Operand::Array), |scalar| Ok(Operand::Scalar(scalar))),
+extract!(Operand<'py>, |object| {
+    if let Ok(tensor) = object.cast_exact::<PyTensor>() {
+        return Ok(Operand::Array(Input::Tensor(tensor.to_owned())));
+    }
+    match weak_scalar(&object)? {
+        Some(scalar) => Ok(Operand::Scalar(scalar)),
+        None => object.extract().map(Operand::Array),
+    }
 });
 
-impl Input<'_> {
-    /// Moves numbers that were on no device, such as a list's, to `device`.
-    #[inline]
-    pub fn move_literal_to(&mut self, device: Device) -> Result<()> {
-        if let Input::Converted(converted) = self
-            && converted.0.device() != device
-            && is_host_literal(&converted.1)?
-        {
-            converted.0 = converted.0.to(device)?;
-        }
-        Ok(())
-    }
-}
-
-/// Has each operand [follow](Input::move_literal_to) one that is on a GPU.
-#[inline]
-pub fn move_literals_to_gpu(operands: &mut [&mut Operand<'_>]) -> Result<()> {
-    let mut devices =
-        operands.iter().filter_map(|operand| operand.arg().tensor().map(Tensor::device));
-    let Some(device) = devices.find(|&device| device != Device::Cpu) else { return Ok(()) };
-    operands.iter_mut().try_for_each(|operand| operand.move_literal_to(device))
-}
-
 impl Operand<'_> {
-    #[inline]
-    pub fn move_literal_to(&mut self, device: Device) -> Result<()> {
-        if let Operand::Array(input) = self { input.move_literal_to(device) } else { Ok(()) }
-    }
-
-    /// This as a tensor. A number takes the dtype and the device that it would beside `other`.
-    #[allow(clippy::wrong_self_convention)]
-    pub fn to_tensor_like(mut self, other: &Tensor) -> Result<Tensor> {
-        self.move_literal_to(other.device())?;
-        Ok(match self {
-            Operand::Array(tensor) => tensor.clone(),
-            Operand::Scalar(scalar) => {
-                let make =
-                    |dtype| Tensor::full_in(&[], scalar, dtype, Order::RowMajor, other.device());
-                make(scalar.promote(other.dtype())).or_else(|_| make(ndrs::DType::F64))?
-            }
-        })
-    }
-
     pub fn arg(&self) -> Arg<'_> {
         match self {
             Operand::Array(tensor) => Arg::Tensor(tensor),
             Operand::Scalar(scalar) => Arg::Scalar(*scalar),
         }
     }
+
+    /// As [`Input::move_literal_to`]. A number is on no device.
+    #[inline]
+    pub fn move_literal_to(&mut self, device: Device) -> Result<()> {
+        match self {
+            Operand::Array(input) => input.move_literal_to(device),
+            Operand::Scalar(_) => Ok(()),
+        }
+    }
+
+    /// This as a tensor. A host literal goes to the device of `other`. A number also takes the dtype
+    /// that it would in an op with `other`, or float64 if it does not fit that.
+    pub fn to_tensor_like(&self, other: &Tensor) -> Result<Tensor> {
+        let device = other.device();
+        match self {
+            Operand::Array(Input::Converted(conversion))
+                if conversion.tensor.device() != device && is_host_literal(&conversion.source)? =>
+            {
+                Ok(conversion.tensor.to(device)?)
+            }
+            Operand::Array(input) => Ok(Tensor::clone(input)),
+            &Operand::Scalar(scalar) => {
+                let full = |dtype| Tensor::full_in(&[], scalar, dtype, Order::RowMajor, device);
+                Ok(full(scalar.promote(other.dtype())).or_else(|_| full(DType::F64))?)
+            }
+        }
+    }
+}
+
+/// If any operand is on a GPU, moves the host literals among the others there.
+#[inline]
+pub fn move_literals_to_gpu(operands: &mut [&mut Operand<'_>]) -> Result<()> {
+    let tensors = operands.iter().filter_map(|operand| operand.arg().tensor());
+    if let Some(gpu) = first_gpu(tensors) {
+        for operand in operands {
+            operand.move_literal_to(gpu)?;
+        }
+    }
+    Ok(())
+}
+
+#[inline]
+fn first_gpu<'a>(tensors: impl Iterator<Item = &'a Tensor>) -> Option<Device> {
+    tensors.map(Tensor::device).find(|&device| device != Device::Cpu)
 }
 
 /// The other side of an operator. Only an object of a foreign kind fails to extract, and so gives
 /// `NotImplemented`; a bad array keeps its own error.
 pub struct Other<'py>(Result<Operand<'py>>);
 
+extract!(Other<'py>, |object| {
+    if is_dask_collection(&object)? {
+        raise!(PyTypeError, "a Dask collection is not an operand");
+    }
+    match object.extract() {
+        Err(error) if !object.is_instance_of::<PyInt>() && !is_array_like(&object)? => Err(error),
+        operand => Ok(Other(operand)),
+    }
+});
+
 impl<'py> Other<'py> {
+    /// The operand for an op with `tensor`, to whose device a host literal goes.
     #[inline]
     pub fn into_operand(self, tensor: &Tensor) -> Result<Operand<'py>> {
         let mut operand = self.0?;
-        operand.move_literal_to(tensor.device()).map(|()| operand)
+        operand.move_literal_to(tensor.device())?;
+        Ok(operand)
     }
 }
 
 /// Whether `object` is a lazy Dask collection, whose own operators should be used.
-fn is_lazy(object: &Object) -> PyResult<bool> {
+fn is_dask_collection(object: &Object) -> PyResult<bool> {
+    // These are ruled out first because looking up an attribute is slow.
     let is_common = object.is_exact_instance_of::<PyTensor>()
         || object.is_instance_of::<PyFloat>()
         || object.is_instance_of::<PyInt>();
     Ok(!is_common && object.get_type().hasattr(intern!(object.py(), "__dask_graph__"))?)
 }
 
-extract!(Other<'py>, |object| match () {
-    _ if is_lazy(&object)? => raise!(PyTypeError, "a Dask collection is not an operand"),
-    _ => match object.extract() {
-        Err(error) if !object.is_instance_of::<PyInt>() && !is_array_like(&object)? => Err(error),
-        operand => Ok(Other(operand)),
-    },
-});
-
-/// Any iterable of [`Input`]s.
+/// Any iterable of [`Input`]s. If one is on a GPU, the host literals are moved there.
 pub struct Tensors(pub Vec<Tensor>);
 
 extract!(Tensors, |object| {
-    let mut inputs: Vec<Input> =
-        object.try_iter()?.map(|item| item?.extract()).collect::<Result<_>>()?;
-    let device = inputs
-        .iter()
-        .map(|input| input.device())
-        .find(|&device| device != Device::Cpu)
-        .unwrap_or_default();
-    inputs
-        .iter_mut()
-        .map(|input| input.move_literal_to(device).map(|()| Tensor::clone(input)))
-        .collect::<Result<_>>()
-        .map(Tensors)
+    let mut inputs: Vec<Input> = vec![];
+    for item in object.try_iter()? {
+        inputs.push(item?.extract()?);
+    }
+    if let Some(gpu) = first_gpu(inputs.iter().map(Input::deref)) {
+        for input in &mut inputs {
+            input.move_literal_to(gpu)?;
+        }
+    }
+    Ok(Tensors(inputs.iter().map(|input| Tensor::clone(input)).collect()))
 });
 
 /// The value of a Python number, or of an array with one element.

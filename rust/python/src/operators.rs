@@ -9,11 +9,33 @@ use ndrs::{Arg, Op, apply};
 use pyo3::prelude::*;
 use pyo3::pyclass::CompareOp;
 
+/// Which side of an operator the tensor whose method is called is on.
+#[derive(Clone, Copy)]
+enum Side {
+    Left,
+    Right,
+}
+
 impl PyTensor {
-    fn binary(&self, op: Op, other: Other, reflected: bool) -> Result<PyTensor> {
+    #[inline]
+    fn apply_with(&self, op: Op, other: Arg, side: Side) -> Result<PyTensor> {
+        let this = Arg::Tensor(&self.0);
+        let args = match side {
+            Side::Left => [this, other],
+            Side::Right => [other, this],
+        };
+        wrap(apply(op, &args))
+    }
+
+    fn binary(&self, op: Op, other: Other, side: Side) -> Result<PyTensor> {
+        self.apply_with(op, other.into_operand(&self.0)?.arg(), side)
+    }
+
+    fn divmod(&self, other: Other, side: Side) -> Result<(PyTensor, PyTensor)> {
         let other = other.into_operand(&self.0)?;
-        let (a, b) = (Arg::Tensor(&self.0), other.arg());
-        wrap(apply(op, &if reflected { [b, a] } else { [a, b] }))
+        let quotient = self.apply_with(Op::FloorDivide, other.arg(), side)?;
+        let remainder = self.apply_with(Op::Remainder, other.arg(), side)?;
+        Ok((quotient, remainder))
     }
 
     fn update(&self, op: Op, other: Other) -> Result<()> {
@@ -26,11 +48,11 @@ macro_rules! binary {
         #[pymethods]
         impl PyTensor {$(
             fn $forward(&self, other: Other) -> Result<PyTensor> {
-                self.binary(Op::$op, other, false)
+                self.binary(Op::$op, other, Side::Left)
             }
 
             fn $reflected(&self, other: Other) -> Result<PyTensor> {
-                self.binary(Op::$op, other, true)
+                self.binary(Op::$op, other, Side::Right)
             }
 
             fn $in_place(&self, other: Other) -> Result<()> {
@@ -54,7 +76,7 @@ binary! {
     BitwiseRightShift __rshift__ __rrshift__ __irshift__;
 }
 
-fn no_modulus(modulus: Option<Object>) -> Result<()> {
+fn refuse_modulus(modulus: Option<Object>) -> Result<()> {
     if modulus.is_some() {
         raise!(PyTypeError, "pow: a modulus is not supported");
     }
@@ -64,38 +86,41 @@ fn no_modulus(modulus: Option<Object>) -> Result<()> {
 #[pymethods]
 impl PyTensor {
     fn __pow__(&self, other: Other, modulus: Option<Object>) -> Result<PyTensor> {
-        no_modulus(modulus).and_then(|()| self.binary(Op::Pow, other, false))
+        refuse_modulus(modulus)?;
+        self.binary(Op::Pow, other, Side::Left)
     }
 
     fn __rpow__(&self, other: Other, modulus: Option<Object>) -> Result<PyTensor> {
-        no_modulus(modulus).and_then(|()| self.binary(Op::Pow, other, true))
+        refuse_modulus(modulus)?;
+        self.binary(Op::Pow, other, Side::Right)
     }
 
     fn __ipow__(&self, other: Other, modulus: Option<Object>) -> Result<()> {
-        no_modulus(modulus).and_then(|()| self.update(Op::Pow, other))
+        refuse_modulus(modulus)?;
+        self.update(Op::Pow, other)
     }
 
     fn __matmul__(&self, other: Other) -> Result<PyTensor> {
-        wrap(self.0.matmul(&other.into_operand(&self.0)?.to_tensor_like(&self.0)?))
+        let other = other.into_operand(&self.0)?.to_tensor_like(&self.0)?;
+        wrap(self.0.matmul(&other))
     }
 
     fn __rmatmul__(&self, other: Other) -> Result<PyTensor> {
-        wrap(other.into_operand(&self.0)?.to_tensor_like(&self.0)?.matmul(&self.0))
+        let other = other.into_operand(&self.0)?.to_tensor_like(&self.0)?;
+        wrap(other.matmul(&self.0))
     }
 
     fn __imatmul__(&self, other: Other) -> Result<()> {
-        Ok(self.__matmul__(other)?.0.copy_into("matmul", &self.0)?)
+        let PyTensor(product) = self.__matmul__(other)?;
+        Ok(product.copy_into("matmul", &self.0)?)
     }
 
     fn __divmod__(&self, other: Other) -> Result<(PyTensor, PyTensor)> {
-        let other = other.into_operand(&self.0)?;
-        Ok((wrap(self.0.floor_divide(other.arg()))?, wrap(self.0.remainder(other.arg()))?))
+        self.divmod(other, Side::Left)
     }
 
     fn __rdivmod__(&self, other: Other) -> Result<(PyTensor, PyTensor)> {
-        let other = other.into_operand(&self.0)?;
-        let each = |op| wrap(apply(op, &[other.arg(), Arg::Tensor(&self.0)]));
-        Ok((each(Op::FloorDivide)?, each(Op::Remainder)?))
+        self.divmod(other, Side::Right)
     }
 
     fn __richcmp__(&self, other: Other, comparison: CompareOp) -> Result<PyTensor> {
@@ -107,7 +132,7 @@ impl PyTensor {
             CompareOp::Gt => Op::Greater,
             CompareOp::Ge => Op::GreaterEqual,
         };
-        self.binary(op, other, false)
+        self.binary(op, other, Side::Left)
     }
 
     fn __neg__(&self) -> Result<PyTensor> {

@@ -30,21 +30,17 @@ impl PyTensor {
     /// With protocol 5 the elements are a PickleBuffer, which can go out of band with no copy.
     #[pyo3(signature = (protocol, /))]
     fn __reduce_ex__<'py>(&self, py: Python<'py>, protocol: i32) -> Result<Object<'py>> {
-        let bytes =
-            PyTensor(self.0.to(Device::Cpu)?.contiguous()?.reshape(&[-1])?.view(DType::U8)?)
-                .data(py)?;
+        let elements = self.0.to(Device::Cpu)?.contiguous()?.reshape(&[-1])?;
+        let bytes = PyTensor(elements.view(DType::U8)?).data(py)?;
         let buffer = if protocol >= 5 {
-            py.import("pickle")?.call_method1("PickleBuffer", (bytes,))
+            py.import("pickle")?.call_method1("PickleBuffer", (bytes,))?
         } else {
-            bytes.call_method0("tobytes")
-        }?;
-        let args = (
-            buffer,
-            dtype_object(py, self.0.dtype())?,
-            self.shape(py)?,
-            self.0.device().to_string(),
-        );
-        Ok((py.import("ndrs._native")?.getattr("_unpickle")?, args).into_pyobject(py)?.into_any())
+            bytes.call_method0("tobytes")?
+        };
+        let dtype = dtype_object(py, self.0.dtype())?;
+        let args = (buffer, dtype, self.shape(py)?, self.0.device().to_string());
+        let unpickle = py.import("ndrs._native")?.getattr("_unpickle")?;
+        Ok((unpickle, args).into_pyobject(py)?.into_any())
     }
 }
 

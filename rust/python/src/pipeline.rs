@@ -1,4 +1,4 @@
-//! What `ndrs.Pipeline` is made of.
+//! The native classes behind `ndrs.Pipeline`.
 
 use crate::args::Object;
 use crate::error::{Result, raise};
@@ -10,19 +10,19 @@ use ndrs::{Error, Tensor};
 use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyTuple};
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::time::{Duration, Instant};
 
-fn objects(tensors: Vec<Tensor>) -> Vec<PyTensor> {
+fn wrap_all(tensors: Vec<Tensor>) -> Vec<PyTensor> {
     tensors.into_iter().map(PyTensor).collect()
 }
 
 fn options_object<'py>(py: Python<'py>, options: &Options) -> PyResult<Bound<'py, PyDict>> {
     let dict = PyDict::new(py);
-    options
-        .iter()
-        .try_for_each(|(key, value)| dict.set_item(key, value_object(py, value)?))
-        .map(|()| dict)
+    for (key, value) in options {
+        dict.set_item(key, value_object(py, value)?)?;
+    }
+    Ok(dict)
 }
 
 fn value_object<'py>(py: Python<'py>, value: &Value) -> PyResult<Object<'py>> {
@@ -32,12 +32,40 @@ fn value_object<'py>(py: Python<'py>, value: &Value) -> PyResult<Object<'py>> {
         Value::Int(value) => value.into_bound_py_any(py),
         Value::Float(value) => value.into_bound_py_any(py),
         Value::Text(value) => value.into_bound_py_any(py),
-        Value::List(items) => items
-            .iter()
-            .map(|item| value_object(py, item))
-            .collect::<PyResult<Vec<_>>>()?
-            .into_bound_py_any(py),
+        Value::List(items) => {
+            let objects = items.iter().map(|item| value_object(py, item));
+            objects.collect::<PyResult<Vec<_>>>()?.into_bound_py_any(py)
+        }
         Value::Map(options) => options_object(py, options).map(Bound::into_any),
+    }
+}
+
+/// Calls a user's kernel, which returns None, one array or a tuple of them.
+fn call_kernel(function: &Object, inputs: &[Tensor], options: &Options) -> Result<Vec<Tensor>> {
+    let py = function.py();
+    let args = PyTuple::new(py, inputs.iter().cloned().map(PyTensor))?;
+    let result = function.call(args, Some(&options_object(py, options)?))?;
+    if result.is_none() {
+        Ok(vec![])
+    } else if result.is_instance_of::<PyTuple>() {
+        Ok(result.extract::<Tensors>()?.0)
+    } else {
+        Ok(vec![result.extract::<Input>()?.clone()])
+    }
+}
+
+/// A Python iterator of frames, each of which is an iterable of arrays.
+struct Frames(ObjectHandle);
+
+impl Iterator for Frames {
+    type Item = ndrs::Result<Vec<Tensor>>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        let frame = call_python(|py| match self.0.bind(py).try_iter()?.next() {
+            Some(frame) => Ok(Some(frame?.extract::<Tensors>()?.0)),
+            None => Ok(None),
+        });
+        frame.transpose()
     }
 }
 
@@ -48,25 +76,13 @@ struct Graph(Pipeline);
 impl Graph {
     #[new]
     fn new(yaml: &[u8], functions: HashMap<String, Object>) -> Result<Graph> {
-        let kernels =
-            functions.into_iter().fold(Kernels::default(), |kernels, (name, function)| {
-                let function = ObjectHandle::new(&function);
-                kernels.with(&name, move |inputs, options| {
-                    call_python(|py| {
-                        let result = function.bind(py).call(
-                            PyTuple::new(py, objects(inputs.to_vec()))?,
-                            Some(&options_object(py, options)?),
-                        )?;
-                        match () {
-                            _ if result.is_none() => Ok(vec![]),
-                            _ if result.is_instance_of::<PyTuple>() => {
-                                Ok(result.extract::<Tensors>()?.0)
-                            }
-                            _ => Ok(vec![result.extract::<Input>()?.clone()]),
-                        }
-                    })
-                })
+        let mut kernels = Kernels::default();
+        for (name, function) in functions {
+            let function = ObjectHandle::new(&function);
+            kernels = kernels.with(&name, move |inputs, options| {
+                call_python(|py| call_kernel(function.bind(py), inputs, options))
             });
+        }
         Ok(Graph(Pipeline::with_kernels(yaml, &kernels)?))
     }
 
@@ -81,28 +97,17 @@ impl Graph {
     }
 
     #[getter]
-    fn kernels(&self) -> std::collections::BTreeSet<&str> {
+    fn kernels(&self) -> BTreeSet<&str> {
         self.0.kernels()
     }
 
     fn run(&self, inputs: Tensors) -> Result<Vec<PyTensor>> {
-        Ok(objects(self.0.run(&inputs.0)?))
+        Ok(wrap_all(self.0.run(&inputs.0)?))
     }
 
     fn map(&self, frames: &Object, ahead: usize) -> Result<Mapped> {
-        let frames = ObjectHandle::new(frames.try_iter()?.as_any());
-        let next = move || {
-            let next = call_python(|py| {
-                frames
-                    .bind(py)
-                    .try_iter()?
-                    .next()
-                    .map(|frame| Ok(frame?.extract::<Tensors>()?.0))
-                    .transpose()
-            });
-            next.transpose()
-        };
-        Ok(Mapped(self.0.map(Box::new(std::iter::from_fn(next)) as Frames, ahead)?))
+        let frames = Frames(ObjectHandle::new(frames.try_iter()?.as_any()));
+        Ok(Mapped(self.0.map(frames, ahead)?))
     }
 
     fn stream(&self, capacity: Option<usize>) -> Result<PyStream> {
@@ -110,8 +115,7 @@ impl Graph {
     }
 }
 
-type Frames = Box<dyn Iterator<Item = ndrs::Result<Vec<Tensor>>> + Send + Sync>;
-
+/// The iterator that `Pipeline.map` wraps.
 #[pyclass(module = "ndrs._native")]
 struct Mapped(Map<Frames>);
 
@@ -122,7 +126,7 @@ impl Mapped {
     }
 
     fn __next__(&mut self) -> Result<Option<Vec<PyTensor>>> {
-        Ok(self.0.next().transpose()?.map(objects))
+        Ok(self.0.next().transpose()?.map(wrap_all))
     }
 }
 
@@ -135,11 +139,13 @@ fn wait_interruptibly<T>(
     if timeout.is_some_and(f64::is_nan) {
         raise!(PyValueError, "pipeline: a timeout cannot be NaN");
     }
+    const STEP_SECONDS: f64 = 0.1;
     let start = Instant::now();
     loop {
-        let left = timeout.unwrap_or(f64::INFINITY) - start.elapsed().as_secs_f64();
-        match wait(Some(Duration::from_secs_f64(left.clamp(0.0, 0.1)))) {
-            Err(Error::Timeout(_)) if left > 0.1 => py.check_signals()?,
+        let remaining = timeout.unwrap_or(f64::INFINITY) - start.elapsed().as_secs_f64();
+        let step = Duration::from_secs_f64(remaining.clamp(0.0, STEP_SECONDS));
+        match wait(Some(step)) {
+            Err(Error::Timeout(_)) if remaining > STEP_SECONDS => py.check_signals()?,
             outcome => return Ok(outcome?),
         }
     }
@@ -178,8 +184,8 @@ impl PyStream {
         port: &str,
         timeout: Option<f64>,
     ) -> Result<Option<(i64, PyTensor)>> {
-        Ok(wait_interruptibly(py, timeout, |step| self.0.poll(port, step))?
-            .map(|(timestamp, tensor)| (timestamp, PyTensor(tensor))))
+        let packet = wait_interruptibly(py, timeout, |step| self.0.poll(port, step))?;
+        Ok(packet.map(|(timestamp, tensor)| (timestamp, PyTensor(tensor))))
     }
 
     /// Ends the input at one port, or at all.
@@ -198,10 +204,13 @@ impl PyStream {
         this
     }
 
-    #[pyo3(signature = (kind, _error, _traceback, /))]
-    fn __exit__(&self, kind: Object, _error: Object, _traceback: Object) -> Result<()> {
+    #[pyo3(signature = (exception_type, _error, _traceback, /))]
+    fn __exit__(&self, exception_type: Object, _error: Object, _traceback: Object) -> Result<()> {
         self.close(None)?;
-        if kind.is_none() { self.wait(kind.py(), None) } else { Ok(()) }
+        if exception_type.is_none() {
+            self.wait(exception_type.py(), None)?;
+        }
+        Ok(())
     }
 }
 

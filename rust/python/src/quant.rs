@@ -10,16 +10,18 @@ use ndrs::quant::{Format, QuantizedTensor, WHOLE};
 use pyo3::prelude::*;
 use pyo3::types::PyTuple;
 
+/// The rows and columns that share a scale. Python writes [`WHOLE`] as -1.
 struct Block([usize; 2]);
 
-extract!(Block, |object| match object.extract::<[isize; 2]>() {
-    Ok(block @ [-1 | 1.., -1 | 1..]) =>
-        Ok(Block(block.map(|extent| extent.try_into().unwrap_or(WHOLE)))),
-    _ => raise!(
-        PyValueError,
-        "quantize: a block is (rows, columns), each positive or -1, not {}",
-        &*object
-    ),
+extract!(Block, |object| {
+    let Ok(block @ [-1 | 1.., -1 | 1..]) = object.extract::<[isize; 2]>() else {
+        raise!(
+            PyValueError,
+            "quantize: a block is (rows, columns), each positive or -1, not {}",
+            &*object
+        );
+    };
+    Ok(Block(block.map(|extent| if extent == -1 { WHOLE } else { extent as usize })))
 });
 
 /// A tensor whose values are its codes times the scales of their blocks. See `quantize`.
@@ -100,10 +102,9 @@ impl PyQuantized {
         wrap(self.0.dequantize(dtype_or(dtype, DType::F32)))
     }
 
-    fn __reduce__<'py>(this: &Bound<'py, Self>) -> PyResult<Object<'py>> {
-        let (py, own) = (this.py(), this.get());
-        let args = (own.format(), own.codes(), own.scales(), own.shape(py)?, own.block());
-        Ok((this.get_type(), args).into_pyobject(py)?.into_any())
+    fn __reduce__<'py>(&self, py: Python<'py>) -> PyResult<Object<'py>> {
+        let args = (self.format(), self.codes(), self.scales(), self.shape(py)?, self.block());
+        Ok((py.get_type::<Self>(), args).into_pyobject(py)?.into_any())
     }
 
     fn __repr__(&self) -> String {
@@ -125,11 +126,9 @@ fn quantize(
     scale_dtype: Option<DTypeArg>,
 ) -> Result<PyQuantized> {
     let format: Format = format.parse()?;
-    Ok(PyQuantized(x.quantize_for(
-        format,
-        block.map(|block| block.0),
-        dtype_or(scale_dtype, DType::F32),
-    )?))
+    let block = block.map(|block| block.0);
+    let scale_dtype = dtype_or(scale_dtype, DType::F32);
+    Ok(PyQuantized(x.quantize_for(format, block, scale_dtype)?))
 }
 
 pub fn register(module: &Bound<PyModule>) -> PyResult<()> {

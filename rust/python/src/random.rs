@@ -1,9 +1,10 @@
-//! What `ndrs.random` is made of.
+//! The `ndrs.random` module.
 
 use crate::args::{DeviceArg, Object, Shape, device_or};
 use crate::dtype::{DTypeArg, dtype_or};
 use crate::error::{Result, raise};
 use crate::operand::Operand;
+use crate::submodule;
 use crate::tensor::{PyTensor, wrap};
 use ndrs::{DType, Device, Scalar, Tensor};
 use pyo3::prelude::*;
@@ -14,13 +15,15 @@ use pyo3::types::PyType;
 pub struct Generator(pub ndrs::random::Generator);
 
 /// The size that was asked for, or else the shape to which the parameters broadcast.
-fn shape(size: Option<Shape>, parameters: &[&Operand]) -> Result<Vec<usize>> {
-    let shapes =
-        parameters.iter().filter_map(|parameter| parameter.arg().tensor()).map(Tensor::shape);
-    Ok(size.map_or_else(|| ndrs::broadcast_shapes(shapes), |size| Ok(size.0.into_vec()))?)
+fn sample_shape(size: Option<Shape>, parameters: &[&Operand]) -> Result<Vec<usize>> {
+    if let Some(Shape(size)) = size {
+        return Ok(size.into_vec());
+    }
+    let tensors = parameters.iter().filter_map(|parameter| parameter.arg().tensor());
+    Ok(ndrs::broadcast_shapes(tensors.map(Tensor::shape))?)
 }
 
-const fn number(value: f64) -> Operand<'static> {
+const fn float(value: f64) -> Operand<'static> {
     Operand::Scalar(Scalar::Float(value))
 }
 
@@ -45,14 +48,14 @@ impl Generator {
         device: Option<DeviceArg>,
     ) -> Result<PyTensor> {
         wrap(self.0.random(
-            &shape(size, &[])?,
+            &sample_shape(size, &[])?,
             dtype_or(dtype, DType::F64),
             device_or(device, Device::Cpu),
         ))
     }
 
     /// Uniform from `low` to `high`.
-    #[pyo3(signature = (low=number(0.0), high=number(1.0), size=None, *, dtype=None, device=None))]
+    #[pyo3(signature = (low=float(0.0), high=float(1.0), size=None, *, dtype=None, device=None))]
     #[pyo3(text_signature = "($self, low=0.0, high=1.0, size=None, *, dtype=None, device=None)")]
     fn uniform(
         &self,
@@ -65,14 +68,14 @@ impl Generator {
         wrap(self.0.uniform(
             low.arg(),
             high.arg(),
-            &shape(size, &[&low, &high])?,
+            &sample_shape(size, &[&low, &high])?,
             dtype_or(dtype, DType::F64),
             device_or(device, Device::Cpu),
         ))
     }
 
     /// Normal, with mean `loc` and standard deviation `scale`.
-    #[pyo3(signature = (loc=number(0.0), scale=number(1.0), size=None, *, dtype=None, device=None))]
+    #[pyo3(signature = (loc=float(0.0), scale=float(1.0), size=None, *, dtype=None, device=None))]
     #[pyo3(text_signature = "($self, loc=0.0, scale=1.0, size=None, *, dtype=None, device=None)")]
     fn normal(
         &self,
@@ -85,7 +88,7 @@ impl Generator {
         wrap(self.0.normal(
             loc.arg(),
             scale.arg(),
-            &shape(size, &[&loc, &scale])?,
+            &sample_shape(size, &[&loc, &scale])?,
             dtype_or(dtype, DType::F64),
             device_or(device, Device::Cpu),
         ))
@@ -99,7 +102,7 @@ impl Generator {
         dtype: Option<DTypeArg>,
         device: Option<DeviceArg>,
     ) -> Result<PyTensor> {
-        self.normal(number(0.0), number(1.0), size, dtype, device)
+        self.normal(float(0.0), float(1.0), size, dtype, device)
     }
 
     /// Uniform integers from `low` up to `high`, which is included if `endpoint`; or from 0 up to `low`.
@@ -113,11 +116,14 @@ impl Generator {
         endpoint: bool,
         device: Option<DeviceArg>,
     ) -> Result<PyTensor> {
-        let (low, high) = high.map_or((0, low), |high| (low, high));
-        let range = low..=high.saturating_sub((!endpoint).into());
+        let (low, high) = match high {
+            Some(high) => (low, high),
+            None => (0, low),
+        };
+        let last = if endpoint { high } else { high.saturating_sub(1) };
         wrap(self.0.integers(
-            range,
-            &shape(size, &[])?,
+            low..=last,
+            &sample_shape(size, &[])?,
             dtype_or(dtype, DType::I64),
             device_or(device, Device::Cpu),
         ))
@@ -131,7 +137,8 @@ impl Generator {
                 self.0.permutation(usize::try_from(len).unwrap_or(usize::MAX), Device::Cpu)
             }
             Operand::Array(x) if x.ndim() > 0 => {
-                x.take(&self.0.permutation(x.shape()[0], x.device())?, 0)
+                let order = self.0.permutation(x.shape()[0], x.device())?;
+                x.take(&order, 0)
             }
             _ => raise!(PyValueError, "permutation: expected a count, or a tensor with an axis"),
         })
@@ -145,13 +152,19 @@ pub fn default_rng<'py>(
     py: Python<'py>,
     seed: Option<Object<'py>>,
 ) -> Result<Bound<'py, Generator>> {
-    let seed = seed.map_or_else(|| py.import("secrets")?.call_method1("randbits", (64,)), Ok)?;
-    Ok(seed.cast().cloned().or_else(|_| Bound::new(py, Generator::new(seed.extract()?, 0)))?)
+    let seed = match seed {
+        Some(seed) => seed,
+        None => py.import("secrets")?.call_method1("randbits", (64,))?,
+    };
+    if let Ok(generator) = seed.cast::<Generator>() {
+        return Ok(generator.clone());
+    }
+    Ok(Bound::new(py, Generator::new(seed.extract()?, 0))?)
 }
 
 pub fn register(parent: &Bound<PyModule>) -> PyResult<()> {
     let module = &PyModule::new(parent.py(), "ndrs.random")?;
     add_functions!(module, default_rng);
     module.add_class::<Generator>()?;
-    crate::add_submodule(parent, module, "Seeded, counter-based random numbers.")
+    submodule::add(parent, module, "Seeded, counter-based random numbers.")
 }

@@ -10,19 +10,37 @@ use pyo3::prelude::*;
 
 /// Defines each as `name(x, /, axis=None, *, options, out=None)`, and as a method.
 macro_rules! reductions {
-    ($($(#[$doc:meta])* $name:ident($x:ident, $axis:ident: $Axis:ty $(, $option:ident: $Type:ty = $default:tt)*) $body:expr;)+) => {
-        $(#[pyfunction]
-        $(#[$doc])*
-        #[pyo3(signature = ($x, /, $axis=None, *, $($option=$default,)* out=None))]
-        fn $name<'py>(py: Python<'py>, $x: Input, $axis: Option<$Axis>, $($option: $Type,)* out: Out<'py>) -> Result<Bound<'py, PyTensor>> {
-            copied_out(py, stringify!($name), $body, out)
-        })+
+    ($(
+        $(#[$doc:meta])*
+        fn $name:ident($x:ident, $axis:ident: $Axis:ty $(, $option:ident: $Type:ty = $default:tt)*)
+        $body:block
+    )+) => {
+        $(
+            #[pyfunction]
+            $(#[$doc])*
+            #[pyo3(signature = ($x, /, $axis=None, *, $($option=$default,)* out=None))]
+            fn $name<'py>(
+                py: Python<'py>,
+                $x: Input,
+                $axis: Option<$Axis>,
+                $($option: $Type,)*
+                out: Out<'py>,
+            ) -> Result<Bound<'py, PyTensor>> {
+                let result = $body;
+                copied_out(py, stringify!($name), result, out)
+            }
+        )+
 
         #[pymethods]
         impl PyTensor {$(
             $(#[$doc])*
             #[pyo3(signature = ($axis=None, *, $($option=$default,)* out=None))]
-            fn $name<'py>(this: Bound<'py, Self>, $axis: Option<$Axis>, $($option: $Type,)* out: Out<'py>) -> Result<Bound<'py, PyTensor>> {
+            fn $name<'py>(
+                this: Bound<'py, Self>,
+                $axis: Option<$Axis>,
+                $($option: $Type,)*
+                out: Out<'py>,
+            ) -> Result<Bound<'py, PyTensor>> {
                 $name(this.py(), Input::Tensor(this), $axis, $($option,)* out)
             }
         )+}
@@ -34,48 +52,89 @@ macro_rules! reductions {
     };
 }
 
-fn given(dtype: Option<DTypeArg>) -> Option<DType> {
+fn requested(dtype: Option<DTypeArg>) -> Option<DType> {
     dtype.map(|dtype| dtype.0)
 }
 
-fn along(
+/// Runs `scan` along an axis of `x`, or along the flattened tensor.
+fn scan_along(
     x: &Tensor,
     axis: Option<isize>,
     scan: impl FnOnce(&Tensor, isize) -> ndrs::Result<Tensor>,
 ) -> ndrs::Result<Tensor> {
-    axis.map_or_else(|| x.reshape(&[-1]), |_| Ok(x.clone()))
-        .and_then(|x| scan(&x, axis.unwrap_or(0)))
+    match axis {
+        Some(axis) => scan(x, axis),
+        None => scan(&x.reshape(&[-1])?, 0),
+    }
 }
 
 reductions! {
     /// The sum over some axes, or all. Integers give 64 bits; floats are added pairwise, in float32
     /// at least.
-    sum(x, axis: Ints, dtype: Option<DTypeArg> = None, keepdims: bool = false) x.reduce(Reduction::Sum, axes(&axis), keepdims, given(dtype));
+    fn sum(x, axis: Ints, dtype: Option<DTypeArg> = None, keepdims: bool = false) {
+        x.reduce(Reduction::Sum, axes(&axis), keepdims, requested(dtype))
+    }
+
     /// The product over some axes, or all. Integers give 64 bits.
-    prod(x, axis: Ints, dtype: Option<DTypeArg> = None, keepdims: bool = false) x.reduce(Reduction::Prod, axes(&axis), keepdims, given(dtype));
+    fn prod(x, axis: Ints, dtype: Option<DTypeArg> = None, keepdims: bool = false) {
+        x.reduce(Reduction::Prod, axes(&axis), keepdims, requested(dtype))
+    }
+
     /// The mean over some axes, or all. Integers give float64.
-    mean(x, axis: Ints, dtype: Option<DTypeArg> = None, keepdims: bool = false) x.reduce(Reduction::Mean, axes(&axis), keepdims, given(dtype));
+    fn mean(x, axis: Ints, dtype: Option<DTypeArg> = None, keepdims: bool = false) {
+        x.reduce(Reduction::Mean, axes(&axis), keepdims, requested(dtype))
+    }
+
     /// The least element over some axes, or all. NaN propagates.
-    min(x, axis: Ints, keepdims: bool = false) x.min(axes(&axis), keepdims);
+    fn min(x, axis: Ints, keepdims: bool = false) {
+        x.min(axes(&axis), keepdims)
+    }
+
     /// The greatest element over some axes, or all. NaN propagates.
-    max(x, axis: Ints, keepdims: bool = false) x.max(axes(&axis), keepdims);
+    fn max(x, axis: Ints, keepdims: bool = false) {
+        x.max(axes(&axis), keepdims)
+    }
+
     /// Whether every element over some axes, or all, is true.
-    all(x, axis: Ints, keepdims: bool = false) x.all(axes(&axis), keepdims);
+    fn all(x, axis: Ints, keepdims: bool = false) {
+        x.all(axes(&axis), keepdims)
+    }
+
     /// Whether any element over some axes, or all, is true.
-    any(x, axis: Ints, keepdims: bool = false) x.any(axes(&axis), keepdims);
+    fn any(x, axis: Ints, keepdims: bool = false) {
+        x.any(axes(&axis), keepdims)
+    }
+
     /// The variance about the mean. Its divisor is the count less `correction`, which NumPy calls `ddof`.
-    var(x, axis: Ints, correction: f64 = 0.0, ddof: f64 = 0.0, keepdims: bool = false) x.var(axes(&axis), correction + ddof, keepdims);
+    fn var(x, axis: Ints, correction: f64 = 0.0, ddof: f64 = 0.0, keepdims: bool = false) {
+        x.var(axes(&axis), correction + ddof, keepdims)
+    }
+
     /// The square root of `var`.
     #[pyo3(name = "std")]
-    std_dev(x, axis: Ints, correction: f64 = 0.0, ddof: f64 = 0.0, keepdims: bool = false) x.std(axes(&axis), correction + ddof, keepdims);
+    fn std_dev(x, axis: Ints, correction: f64 = 0.0, ddof: f64 = 0.0, keepdims: bool = false) {
+        x.std(axes(&axis), correction + ddof, keepdims)
+    }
+
     /// The position of the first greatest element along an axis, or in the flattened tensor. NaN wins.
-    argmax(x, axis: isize, keepdims: bool = false) x.argmax(axis, keepdims);
+    fn argmax(x, axis: isize, keepdims: bool = false) {
+        x.argmax(axis, keepdims)
+    }
+
     /// The position of the first least element along an axis, or in the flattened tensor. NaN wins.
-    argmin(x, axis: isize, keepdims: bool = false) x.argmin(axis, keepdims);
+    fn argmin(x, axis: isize, keepdims: bool = false) {
+        x.argmin(axis, keepdims)
+    }
+
     /// The running sum along an axis, or of the flattened tensor.
-    cumsum(x, axis: isize, dtype: Option<DTypeArg> = None) along(&x, axis, |x, axis| x.cumulative_sum(axis, given(dtype), false));
+    fn cumsum(x, axis: isize, dtype: Option<DTypeArg> = None) {
+        scan_along(&x, axis, |x, axis| x.cumulative_sum(axis, requested(dtype), false))
+    }
+
     /// The running product along an axis, or of the flattened tensor.
-    cumprod(x, axis: isize, dtype: Option<DTypeArg> = None) along(&x, axis, |x, axis| x.cumulative_prod(axis, given(dtype), false));
+    fn cumprod(x, axis: isize, dtype: Option<DTypeArg> = None) {
+        scan_along(&x, axis, |x, axis| x.cumulative_prod(axis, requested(dtype), false))
+    }
 }
 
 /// The number of elements that are not zero, over some axes or all.
@@ -90,11 +149,17 @@ macro_rules! cumulative {
         $(#[$doc])*
         #[pyfunction]
         #[pyo3(signature = (x, /, *, axis=None, dtype=None, include_initial=false))]
-        fn $name(x: Input, axis: Option<isize>, dtype: Option<DTypeArg>, include_initial: bool) -> Result<PyTensor> {
+        fn $name(
+            x: Input,
+            axis: Option<isize>,
+            dtype: Option<DTypeArg>,
+            include_initial: bool,
+        ) -> Result<PyTensor> {
             if axis.is_none() && x.ndim() > 1 {
-                raise!(PyValueError, "{}: a tensor of rank {} needs an axis", stringify!($name), x.ndim());
+                let op = stringify!($name);
+                raise!(PyValueError, "{op}: a tensor of rank {} needs an axis", x.ndim());
             }
-            wrap(along(&x, axis, |x, axis| x.$name(axis, given(dtype), include_initial)))
+            wrap(scan_along(&x, axis, |x, axis| x.$name(axis, requested(dtype), include_initial)))
         }
     )+};
 }
@@ -108,7 +173,8 @@ cumulative! {
 
 /// The differences of neighbours along an axis, taken `n` times, after adding to its two ends.
 #[pyfunction]
-#[pyo3(signature = (x, /, n=1, axis=-1, *, prepend=None, append=None), text_signature = "(x, /, n=1, axis=-1, *, prepend=None, append=None)")]
+#[pyo3(signature = (x, /, n=1, axis=-1, *, prepend=None, append=None))]
+#[pyo3(text_signature = "(x, /, n=1, axis=-1, *, prepend=None, append=None)")]
 fn diff(
     x: Input,
     n: isize,
@@ -116,20 +182,28 @@ fn diff(
     prepend: Option<Operand>,
     append: Option<Operand>,
 ) -> Result<PyTensor> {
-    let end = |end: Operand| -> Result<Tensor> {
-        let (end, mut shape) = (end.to_tensor_like(&x)?, x.shape().to_vec());
-        shape
-            .get_mut(axis.rem_euclid(x.ndim().max(1) as isize) as usize)
-            .into_iter()
-            .for_each(|extent| *extent = 1);
-        Ok(if end.ndim() == 0 { end.broadcast_to(&shape)? } else { end })
-    };
-    let parts: Vec<Tensor> = [prepend.map(end), Some(Ok(x.clone())), append.map(end)]
-        .into_iter()
-        .flatten()
-        .collect::<Result<_>>()?;
-    wrap(
-        if parts.len() > 1 { Tensor::concat(&parts, axis)? } else { x.clone() }
-            .diff(count("diff", n)?, axis),
-    )
+    if prepend.is_none() && append.is_none() {
+        return wrap(x.diff(count("diff", n)?, axis));
+    }
+    let mut parts = vec![];
+    if let Some(prepend) = prepend {
+        parts.push(end_of(&x, &prepend, axis)?);
+    }
+    parts.push(x.clone());
+    if let Some(append) = append {
+        parts.push(end_of(&x, &append, axis)?);
+    }
+    wrap(Tensor::concat(&parts, axis)?.diff(count("diff", n)?, axis))
+}
+
+/// `values` as a tensor to join to `x` along an axis. A scalar becomes a slice of length 1.
+fn end_of(x: &Tensor, values: &Operand, axis: isize) -> Result<Tensor> {
+    let values = values.to_tensor_like(x)?;
+    if values.ndim() > 0 || x.ndim() == 0 {
+        return Ok(values);
+    }
+    // An axis that is out of range is left for `concat` to report.
+    let mut shape = x.shape().to_vec();
+    shape[axis.rem_euclid(x.ndim() as isize) as usize] = 1;
+    Ok(values.broadcast_to(&shape)?)
 }

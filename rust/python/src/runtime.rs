@@ -1,6 +1,6 @@
 //! Threads, the instruction set, and the buffer cache.
 
-use crate::error::{Raised, Result};
+use crate::error::Result;
 use crate::gil;
 use ndrs::runtime::{self, Isa};
 use pyo3::prelude::*;
@@ -51,7 +51,8 @@ fn cached_bytes() -> usize {
 
 pub fn register(module: &Bound<PyModule>) -> PyResult<()> {
     // A bad setting in the environment is reported at import, not at some later op.
-    runtime::isa().and(runtime::num_threads()).map_err(Raised::from)?;
+    get_isa()?;
+    get_num_threads()?;
     runtime::host::set_release(gil::release);
     add_functions!(
         module,

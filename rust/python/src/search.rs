@@ -1,10 +1,10 @@
 //! Taking, searching, sorting and sets.
 
-use crate::args::{Object, tuple_of};
+use crate::args::{Object, extract, tuple_of};
 use crate::error::{Result, raise};
 use crate::operand::{Input, Operand};
 use crate::tensor::{PyTensor, wrap};
-use ndrs::{Tensor, Unique};
+use ndrs::Unique;
 use pyo3::prelude::*;
 use pyo3::types::PyTuple;
 
@@ -13,7 +13,10 @@ use pyo3::types::PyTuple;
 #[pyo3(signature = (x, indices, /, axis=None))]
 fn take(x: Input, mut indices: Input, axis: Option<isize>) -> Result<PyTensor> {
     indices.move_literal_to(x.device())?;
-    wrap(axis.map_or_else(|| x.reshape(&[-1])?.take(&indices, 0), |axis| x.take(&indices, axis)))
+    wrap(match axis {
+        Some(axis) => x.take(&indices, axis),
+        None => x.reshape(&[-1])?.take(&indices, 0),
+    })
 }
 
 /// The elements at `indices` along an axis, lane by lane.
@@ -31,15 +34,29 @@ fn nonzero<'py>(py: Python<'py>, x: Input) -> Result<Bound<'py, PyTuple>> {
     tuple_of(py, x.nonzero()?)
 }
 
+/// Whether a value goes before or after the elements that equal it.
+#[derive(PartialEq)]
+enum Side {
+    Left,
+    Right,
+}
+
+extract!(Side, |object| match object.extract::<&str>()? {
+    "left" => Ok(Side::Left),
+    "right" => Ok(Side::Right),
+    other => raise!(PyValueError, "searchsorted: side must be 'left' or 'right', not {other:?}"),
+});
+
 /// Where each of `x2` would go in the vector `x1`, which is ascending, or is so in the order `sorter`.
 #[pyfunction]
-#[pyo3(signature = (x1, x2, /, side="left", sorter=None))]
-fn searchsorted(x1: Input, x2: Operand, side: &str, sorter: Option<Input>) -> Result<PyTensor> {
-    if !["left", "right"].contains(&side) {
-        raise!(PyValueError, "searchsorted: side must be 'left' or 'right', not {side:?}");
-    }
-    let sorted = sorter.map_or_else(|| Ok(x1.clone()), |sorter| x1.take(&sorter, 0))?;
-    wrap(sorted.searchsorted(&x2.to_tensor_like(&x1)?, side == "right"))
+#[pyo3(signature = (x1, x2, /, side=Side::Left, sorter=None))]
+#[pyo3(text_signature = "(x1, x2, /, side='left', sorter=None)")]
+fn searchsorted(x1: Input, x2: Operand, side: Side, sorter: Option<Input>) -> Result<PyTensor> {
+    let sorted = match sorter {
+        Some(sorter) => x1.take(&sorter, 0)?,
+        None => x1.clone(),
+    };
+    wrap(sorted.searchsorted(&x2.to_tensor_like(&x1)?, side == Side::Right))
 }
 
 macro_rules! sorts {
@@ -66,11 +83,11 @@ sorts! {
 #[pyfunction]
 #[pyo3(signature = (x1, x2, /, *, invert=false))]
 fn isin(x1: Operand, x2: Operand, invert: bool) -> Result<PyTensor> {
-    let Some(model) = x1.arg().tensor().or(x2.arg().tensor()).cloned() else {
+    let Some(reference) = x1.arg().tensor().or(x2.arg().tensor()).cloned() else {
         raise!(PyTypeError, "isin: one argument must be a tensor")
     };
-    let found = x1.to_tensor_like(&model)?.isin(&x2.to_tensor_like(&model)?)?;
-    wrap(if invert { !found } else { Ok(found) })
+    let found = x1.to_tensor_like(&reference)?.isin(&x2.to_tensor_like(&reference)?)?;
+    if invert { wrap(found.bitwise_invert()) } else { Ok(PyTensor(found)) }
 }
 
 /// The distinct values in ascending order. Each NaN is distinct.
@@ -80,6 +97,7 @@ fn unique_values(x: Input) -> Result<PyTensor> {
     wrap(x.unique_values())
 }
 
+/// Defines functions that return some fields of [`Unique`] as a named tuple of `ndrs._results`.
 macro_rules! uniques {
     ($($(#[$doc:meta])* $name:ident $class:literal ($($field:ident),+);)+) => {$(
         $(#[$doc])*
@@ -111,11 +129,12 @@ impl PyTensor {
 
     /// The positions of the elements that are not zero. See `ndrs.nonzero`.
     fn nonzero<'py>(&self, py: Python<'py>) -> Result<Bound<'py, PyTuple>> {
-        tuple_of(py, Tensor::nonzero(&self.0)?)
+        tuple_of(py, self.0.nonzero()?)
     }
 
     /// The positions that would sort an axis. See `ndrs.argsort`.
-    #[pyo3(signature = (axis=-1, *, descending=false), text_signature = "($self, axis=-1, *, descending=False)")]
+    #[pyo3(signature = (axis=-1, *, descending=false))]
+    #[pyo3(text_signature = "($self, axis=-1, *, descending=False)")]
     fn argsort(&self, axis: isize, descending: bool) -> Result<PyTensor> {
         wrap(self.0.argsort(axis, descending))
     }

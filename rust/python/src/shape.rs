@@ -1,7 +1,7 @@
 //! Functions and methods that rearrange axes.
 
-use crate::args::{Ints, Shape, axes};
-use crate::dtype::DTypeArg;
+use crate::args::{CopyMode, Ints, Shape, axes};
+use crate::dtype::{DTypeArg, dtype_or};
 use crate::error::{Result, raise};
 use crate::operand::Input;
 use crate::tensor::{PyTensor, wrap};
@@ -15,10 +15,10 @@ use pyo3::types::PyTuple;
 #[pyfunction]
 #[pyo3(signature = (x, /, shape, *, copy=None))]
 fn reshape(x: Input, shape: Ints, copy: Option<bool>) -> Result<PyTensor> {
-    wrap(match copy {
-        None => x.reshape(&shape.0),
-        Some(true) => x.copy()?.reshape(&shape.0),
-        Some(false) => x.reshape_no_copy(&shape.0),
+    wrap(match CopyMode::from(copy) {
+        CopyMode::IfNeeded => x.reshape(&shape.0),
+        CopyMode::Always => x.copy()?.reshape(&shape.0),
+        CopyMode::Never => x.reshape_no_copy(&shape.0),
     })
 }
 
@@ -130,7 +130,7 @@ impl PyTensor {
     /// The same bytes as another dtype. If the widths differ, the last axis changes length.
     #[pyo3(signature = (dtype=None))]
     fn view(&self, dtype: Option<DTypeArg>) -> Result<PyTensor> {
-        wrap(self.0.view(crate::dtype::dtype_or(dtype, self.0.dtype())))
+        wrap(self.0.view(dtype_or(dtype, self.0.dtype())))
     }
 }
 
