@@ -13,7 +13,7 @@ class Info:
     """What this namespace can do, and its devices and dtypes."""
 
     def capabilities(self) -> dict[str, bool | int]:
-        """The optional features of the standard that are there."""
+        """Which of the standard's optional features ndrs has."""
         return {"boolean indexing": True, "data-dependent shapes": True, "max dimensions": 64}
 
     def default_device(self) -> str:
@@ -38,8 +38,11 @@ class Info:
         self, *, device: str | None = None, kind: str | tuple[str, ...] | None = None
     ) -> dict[str, dtype]:
         """The standard's dtypes by name, or those of a kind."""
-        named = {name: dtype(name) for name in _STANDARD}
-        return {name: d for name, d in named.items() if kind is None or _native.isdtype(d, kind)}
+        return {
+            name: dtype(name)
+            for name in _STANDARD
+            if kind is None or _native.isdtype(dtype(name), kind)
+        }
 
 
 def __array_namespace_info__() -> Info:

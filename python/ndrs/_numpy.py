@@ -16,6 +16,7 @@ import numpy as np
 from . import _native as nd
 from ._native import Tensor
 
+# ndrs's names for the ufuncs that NumPy calls something else.
 _RENAMED = {
     "absolute": "abs",
     "conjugate": "conj",
@@ -24,56 +25,85 @@ _RENAMED = {
     "power": "pow",
     "right_shift": "bitwise_right_shift",
     "arctan2": "atan2",
-} | {f"arc{name}{h}": f"a{name}{h}" for name in ("sin", "cos", "tan") for h in ("", "h")}
+    "arcsin": "asin",
+    "arccos": "acos",
+    "arctan": "atan",
+    "arcsinh": "asinh",
+    "arccosh": "acosh",
+    "arctanh": "atanh",
+}
 _UFUNCS = {name for name, _ in nd._OPS if hasattr(nd, name)} | {"matmul"}
 
 
-def _like(make: Callable[..., Tensor]) -> Callable[..., Any]:
-    def like(
+def _like_adapter(create: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    def adapter(
         a: Tensor, dtype: Any = None, order: str = "K", subok: bool = True, shape: Any = None
     ) -> Tensor:
-        shape, dtype = a.shape if shape is None else shape, a.dtype if dtype is None else dtype
-        return make(shape, dtype, device=a.device, order="F" if order == "F" else "C")
+        if shape is None:
+            shape = a.shape
+        if dtype is None:
+            dtype = a.dtype
+        return create(shape, dtype, device=a.device, order="F" if order == "F" else "C")
 
-    return like
-
-
-def _typed(reduce: Callable[..., Tensor]) -> Callable[..., Any]:
-    return lambda a, axis=None, dtype=None, *, keepdims=False: reduce(
-        a, axis, dtype=dtype, keepdims=keepdims
-    )
+    return adapter
 
 
-def _untyped(reduce: Callable[..., Tensor]) -> Callable[..., Any]:
-    return lambda a, axis=None, *, keepdims=False: reduce(a, axis, keepdims=keepdims)
+def _sum_adapter(reduce: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    def adapter(a: Any, axis: Any = None, dtype: Any = None, *, keepdims: bool = False) -> Tensor:
+        return reduce(a, axis, dtype=dtype, keepdims=keepdims)
+
+    return adapter
 
 
-def _spread(reduce: Callable[..., Tensor]) -> Callable[..., Any]:
-    return lambda a, axis=None, *, ddof=0, keepdims=False: reduce(
-        a, axis, ddof=ddof, keepdims=keepdims
-    )
+def _reduction_adapter(reduce: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    def adapter(a: Any, axis: Any = None, *, keepdims: bool = False) -> Tensor:
+        return reduce(a, axis, keepdims=keepdims)
+
+    return adapter
 
 
-def _flat(sort: Callable[..., Tensor]) -> Callable[..., Any]:
-    return lambda a, axis=-1: sort(a.ravel()) if axis is None else sort(a, axis)
+def _variance_adapter(reduce: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    def adapter(a: Any, axis: Any = None, *, ddof: float = 0, keepdims: bool = False) -> Tensor:
+        return reduce(a, axis, ddof=ddof, keepdims=keepdims)
+
+    return adapter
 
 
-# Each takes those of NumPy's parameters that ndrs has, under NumPy's names.
+def _sort_adapter(sort: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    def adapter(a: Tensor, axis: int | None = -1) -> Tensor:
+        return sort(a.ravel()) if axis is None else sort(a, axis)
+
+    return adapter
+
+
+def _take_along_axis(arr: Any, indices: Any, axis: int | None = -1) -> Tensor:
+    if axis is None:
+        return nd.take_along_axis(arr.ravel(), indices, 0)
+    return nd.take_along_axis(arr, indices, axis)
+
+
+# The NumPy functions that ndrs runs itself. Each adapter has only those of NumPy's parameters that
+# ndrs supports, under NumPy's names, so a call that does not fit its signature is left to NumPy.
 _FUNCTIONS: dict[Callable[..., Any], Callable[..., Any]] = {
-    **{getattr(np, name): _typed(getattr(nd, name)) for name in ("sum", "prod", "mean")},
-    **{
-        getattr(np, name): _untyped(getattr(nd, name))
-        for name in ("min", "max", "all", "any", "argmin", "argmax", "count_nonzero")
-    },
-    **{
-        getattr(np, f"{name}_like"): _like(getattr(nd, name)) for name in ("empty", "zeros", "ones")
-    },
-    np.amin: _untyped(nd.min),
-    np.amax: _untyped(nd.max),
-    np.var: _spread(nd.var),
-    np.std: _spread(nd.std),
-    np.sort: _flat(nd.sort),
-    np.argsort: _flat(nd.argsort),
+    np.sum: _sum_adapter(nd.sum),
+    np.prod: _sum_adapter(nd.prod),
+    np.mean: _sum_adapter(nd.mean),
+    np.min: _reduction_adapter(nd.min),
+    np.max: _reduction_adapter(nd.max),
+    np.all: _reduction_adapter(nd.all),
+    np.any: _reduction_adapter(nd.any),
+    np.argmin: _reduction_adapter(nd.argmin),
+    np.argmax: _reduction_adapter(nd.argmax),
+    np.count_nonzero: _reduction_adapter(nd.count_nonzero),
+    np.amin: _reduction_adapter(nd.min),
+    np.amax: _reduction_adapter(nd.max),
+    np.var: _variance_adapter(nd.var),
+    np.std: _variance_adapter(nd.std),
+    np.sort: _sort_adapter(nd.sort),
+    np.argsort: _sort_adapter(nd.argsort),
+    np.empty_like: _like_adapter(nd.empty),
+    np.zeros_like: _like_adapter(nd.zeros),
+    np.ones_like: _like_adapter(nd.ones),
     np.cumsum: lambda a, axis=None, dtype=None: nd.cumsum(a, axis, dtype=dtype),
     np.cumprod: lambda a, axis=None, dtype=None: nd.cumprod(a, axis, dtype=dtype),
     np.concatenate: lambda arrays, axis=0: nd.concat(arrays, axis),
@@ -82,9 +112,7 @@ _FUNCTIONS: dict[Callable[..., Any], Callable[..., Any]] = {
     np.clip: lambda a, a_min, a_max: nd.clip(a, a_min, a_max),
     np.round: lambda a: nd.round(a),
     np.take: lambda a, indices, axis=None: nd.take(a, indices, axis),
-    np.take_along_axis: lambda arr, indices, axis=-1: nd.take_along_axis(
-        arr.ravel() if axis is None else arr, indices, axis or 0
-    ),
+    np.take_along_axis: _take_along_axis,
     np.nonzero: lambda a: a.nonzero(),
     np.reshape: lambda a, shape: a.reshape(shape),
     np.ravel: lambda a: a.ravel(),
@@ -105,15 +133,17 @@ _FUNCTIONS: dict[Callable[..., Any], Callable[..., Any]] = {
     np.ndim: lambda a: a.ndim,
     np.size: lambda a: a.size,
 }
-_SIGNATURES = {function: inspect.signature(own) for function, own in _FUNCTIONS.items()}
+_SIGNATURES = {function: inspect.signature(adapter) for function, adapter in _FUNCTIONS.items()}
 
 
-def _each(convert: Callable[[Any], Any], value: Any) -> Any:
+def _map_nested(convert: Callable[[Any], Any], value: Any) -> Any:
     """Converts a value, or what nested tuples and lists hold."""
     if not isinstance(value, tuple | list):
         return convert(value)
-    items = (_each(convert, item) for item in value)
-    return getattr(type(value), "_make", tuple if isinstance(value, tuple) else list)(items)
+    items = [_map_nested(convert, item) for item in value]
+    if hasattr(value, "_make"):  # A named tuple, such as `numpy.linalg.svd` returns.
+        return value._make(items)
+    return tuple(items) if isinstance(value, tuple) else items
 
 
 def _to_numpy(value: Any) -> Any:
@@ -130,19 +160,32 @@ def _from_numpy(value: Any) -> Any:
     return value
 
 
-def _in_numpy(function: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> Any:
-    options = {key: _each(_to_numpy, value) for key, value in kwargs.items()}
-    return _each(_from_numpy, function(*_each(_to_numpy, args), **options))
+def _run_in_numpy(function: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> Any:
+    args = _map_nested(_to_numpy, args)
+    kwargs = {key: _map_nested(_to_numpy, value) for key, value in kwargs.items()}
+    return _map_nested(_from_numpy, function(*args, **kwargs))
 
 
-def _knows(types: Iterable[type]) -> bool:
-    """Whether none of the types has a dispatch of its own, as a Dask array does."""
+def _has_foreign_dispatch(types: Iterable[type]) -> bool:
+    """Whether one of the types handles NumPy's calls itself, as a Dask array does."""
     known = (Tensor, np.ndarray, np.generic)
-    return all(issubclass(kind, known) or not hasattr(kind, "__array_ufunc__") for kind in types)
+    return any(not issubclass(kind, known) and hasattr(kind, "__array_ufunc__") for kind in types)
 
 
-def _are_plain(types: Iterable[type]) -> bool:
-    return not any(issubclass(kind, np.ndarray) and kind is not np.ndarray for kind in types)
+def _has_ndarray_subclass(types: Iterable[type]) -> bool:
+    """Whether one of the types, such as a masked array, means more than its elements."""
+    return any(issubclass(kind, np.ndarray) and kind is not np.ndarray for kind in types)
+
+
+def _has_adapter(function: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> bool:
+    """Whether ndrs has this function, with every argument of this call."""
+    if function not in _SIGNATURES:
+        return False
+    try:
+        _SIGNATURES[function].bind(*args, **kwargs)
+    except TypeError:
+        return False
+    return True
 
 
 def array_ufunc(
@@ -151,15 +194,17 @@ def array_ufunc(
     kwargs = kwargs or {}
     outs = kwargs.get("out", ())
     types = [type(value) for value in (*inputs, *outs)]
-    if not _knows(types):
+    if _has_foreign_dispatch(types):
         return NotImplemented
     name = _RENAMED.get(ufunc.__name__, ufunc.__name__)
     # Another library's ufunc may share a name, and not a meaning.
     is_ours = name in _UFUNCS and getattr(np, ufunc.__name__, None) is ufunc
-    if is_ours and method == "__call__" and kwargs.keys() <= {"out"} and _are_plain(types):
-        result = getattr(nd, name)(*inputs, out=nd.asarray(outs[0], copy=False) if outs else None)
+    is_plain_call = method == "__call__" and kwargs.keys() <= {"out"}
+    if is_ours and is_plain_call and not _has_ndarray_subclass(types):
+        out = nd.asarray(outs[0], copy=False) if outs else None
+        result = getattr(nd, name)(*inputs, out=out)
     else:
-        result = _in_numpy(getattr(ufunc, method), inputs, kwargs)
+        result = _run_in_numpy(getattr(ufunc, method), inputs, kwargs)
     return outs[0] if len(outs) == 1 else result
 
 
@@ -169,14 +214,9 @@ def array_function(
     args: tuple[Any, ...],
     kwargs: dict[str, Any],
 ) -> Any:
-    if not _knows(types):
+    if _has_foreign_dispatch(types):
         return NotImplemented
-    if function in _FUNCTIONS and _are_plain(types):
-        try:
-            _SIGNATURES[function].bind(*args, **kwargs)
-        except TypeError:
-            pass
-        else:
-            return _FUNCTIONS[function](*args, **kwargs)
-    result = _in_numpy(function, args, kwargs)
+    if not _has_ndarray_subclass(types) and _has_adapter(function, args, kwargs):
+        return _FUNCTIONS[function](*args, **kwargs)
+    result = _run_in_numpy(function, args, kwargs)
     return result if kwargs.get("out") is None else kwargs["out"]

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 _REGISTERED: dict[str, Callable[..., Any]] = {}
 # Past the longest graph that is accepted, so that a huge file is refused without being read.
-_ENOUGH_BYTES = 8 << 20
+_MAX_READ_BYTES = 8 << 20
 
 
 def register_kernel(name: str, function: Callable[..., Any]) -> None:
@@ -45,7 +45,7 @@ class Pipeline:
     def from_file(cls, path: str | os.PathLike[str], kernels: _Kernels | None = None) -> Pipeline:
         """As `from_yaml`, from a file."""
         with open(path, "rb") as file:
-            yaml = file.read(_ENOUGH_BYTES)
+            yaml = file.read(_MAX_READ_BYTES)
         try:
             return cls(yaml, kernels)
         except ValueError as error:
@@ -61,27 +61,30 @@ class Pipeline:
         """The names of the output ports."""
         return self._graph.outputs
 
-    def _frame(self, given: Any) -> Any:
+    def _in_port_order(self, frame: Any) -> Any:
+        """The arrays of a frame, which is one array, a sequence of them, or a dict by port."""
         ports = self.inputs
-        if not isinstance(given, dict):
-            return [given] if len(ports) == 1 else given
-        if given.keys() != set(ports):
-            raise ValueError(f"pipeline: {list(given)} do not match the input ports {ports}")
-        return [given[port] for port in ports]
+        if not isinstance(frame, dict):
+            return [frame] if len(ports) == 1 else frame
+        if frame.keys() != set(ports):
+            raise ValueError(f"pipeline: {list(frame)} do not match the input ports {ports}")
+        return [frame[port] for port in ports]
 
-    def _result(self, tensors: list[Tensor]) -> Any:
+    def _unwrap(self, tensors: list[Tensor]) -> Any:
+        """The only output, or a dict of the outputs by port."""
         return tensors[0] if len(tensors) == 1 else dict(zip(self.outputs, tensors, strict=True))
 
     def __call__(self, /, *inputs: Any, **named: Any) -> Any:
         """The output, or a dict of several. Inputs go in order, by name, or in one dict."""
         if named and inputs:
             raise TypeError("pipeline: give the inputs in order or by name, not both")
-        frame = (
-            self._frame(named or inputs[0])
-            if named or (len(inputs) == 1 and isinstance(inputs[0], dict))
-            else inputs
-        )
-        return self._result(self._graph.run(frame))
+        if named:
+            frame = self._in_port_order(named)
+        elif len(inputs) == 1 and isinstance(inputs[0], dict):
+            frame = self._in_port_order(inputs[0])
+        else:
+            frame = inputs
+        return self._unwrap(self._graph.run(frame))
 
     def map(self, frames: Iterable[Any], ahead: int = 2) -> Iterator[Any]:
         """The result for each frame in order, while up to `ahead` more are read.
@@ -89,7 +92,8 @@ class Pipeline:
         A frame is a tensor, or a tuple or dict of several. It is copied as it is read, so the
         source may reuse its buffer. With `ahead=0` each is run at once, with no copy and no thread.
         """
-        return map(self._result, self._graph.map(map(self._frame, frames), ahead))
+        outputs = self._graph.map(map(self._in_port_order, frames), ahead)
+        return map(self._unwrap, outputs)
 
     def stream(self, capacity: int | None = None) -> PipelineStream:
         """Starts the push form, with room for `capacity` frames or the graph's max_queue_size."""
