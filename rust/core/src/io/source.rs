@@ -234,3 +234,13 @@ impl Source {
         Ok(())
     }
 }
+
+#[cfg(test)]
+impl Source {
+    /// A temporary file with these contents, which has no name once it is open.
+    pub fn with_contents(bytes: &[u8]) -> Source {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(file.path(), bytes).unwrap();
+        Source::open(file.path()).unwrap()
+    }
+}

@@ -189,3 +189,99 @@ fn write_error(path: &Path) -> impl Fn(ZipError) -> Error {
         other => error!(Value, "save: {}: {other}", path.display()),
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::dtype::DType;
+    use crate::layout::Order;
+
+    const CONTENTS: &[u8] = b"header, then elements";
+
+    /// An archive of a folder, a note from macOS, and the member `data`.
+    fn archive_bytes(compression: Compression) -> Vec<u8> {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        let mut writer = ZipWriter::new(file.as_file(), compression, file.path());
+        writer.set_comment("a comment".into()).unwrap();
+        writer.start_member("folder/").unwrap();
+        writer.start_member("__MACOSX/._data").unwrap();
+        writer.start_member("data").unwrap().write_all(CONTENTS).unwrap();
+        writer.finish().unwrap();
+        std::fs::read(file.path()).unwrap()
+    }
+
+    /// Lists the archive, and reads the last `count` bytes of its one file as a tensor would be.
+    fn read_end(bytes: &[u8], count: usize) -> Result<Vec<u8>> {
+        let source = Source::with_contents(bytes);
+        let zip = ZipReader::open(&source, ".zip")?;
+        let mut members = Vec::new();
+        zip.for_each_member(&source, |info, _| {
+            let header_bytes = b"header, then ".len() as u64;
+            members.push(Member { index: info.index, compression: info.compression, header_bytes });
+            Ok(())
+        })?;
+        let entry = Entry {
+            dtype: DType::U8,
+            shape: vec![count],
+            order: Order::RowMajor,
+            swaps: Vec::new(),
+            offset: 0,
+        };
+        zip.tensor(&source, &entry, members[0])?.to_vec()
+    }
+
+    fn last_position(bytes: &[u8], pattern: &[u8]) -> usize {
+        bytes.windows(pattern.len()).rposition(|window| window == pattern).unwrap()
+    }
+
+    #[test]
+    fn lists_only_files_and_says_where_a_stored_one_is() {
+        let bytes = archive_bytes(Compression::Stored);
+        let source = Source::with_contents(&bytes);
+        let zip = ZipReader::open(&source, ".zip").unwrap();
+        let mut names = Vec::new();
+        let visit = |info: &MemberInfo, _: &mut dyn Read| {
+            assert_eq!(&bytes[info.offset as usize..][..info.size as usize], CONTENTS);
+            assert_eq!(info.offset % 64, 0);
+            names.push(info.name.clone());
+            Ok(())
+        };
+        zip.for_each_member(&source, visit).unwrap();
+        assert_eq!(names, ["data"]);
+        assert_eq!(zip.comment(), b"a comment");
+    }
+
+    #[test]
+    fn reads_a_member_to_its_very_end() {
+        for compression in [Compression::Stored, Compression::Deflated] {
+            let bytes = archive_bytes(compression);
+            assert_eq!(read_end(&bytes, 8).unwrap(), b"elements");
+            assert!(read_end(&bytes, 7).unwrap_err().to_string().contains("longer than it says"));
+            assert!(read_end(&bytes, 9).unwrap_err().to_string().contains("damaged"));
+        }
+    }
+
+    #[test]
+    fn a_changed_byte_fails_the_checksum() {
+        let mut bytes = archive_bytes(Compression::Stored);
+        let position = last_position(&bytes, b"elements");
+        bytes[position] ^= 1;
+        assert!(read_end(&bytes, 8).unwrap_err().to_string().contains("damaged"));
+    }
+
+    #[test]
+    fn refuses_a_size_that_deflate_cannot_reach() {
+        let mut bytes = archive_bytes(Compression::Deflated);
+        // The directory comes last, and gives the decompressed size in 64 bits.
+        let position = last_position(&bytes, &(CONTENTS.len() as u64).to_le_bytes());
+        bytes[position + 2] = 0xff;
+        let error = read_end(&bytes, 8).unwrap_err().to_string();
+        assert!(error.contains("more than the archive can hold"), "{error}");
+    }
+
+    #[test]
+    fn names_cannot_leave_the_folder() {
+        assert!(["a", "a/b", "..a", "é"].into_iter().all(is_safe_name));
+        assert!(!["/a", "..", "a/../b", "a\\b", "a\0", "__MACOSX/a"].into_iter().any(is_safe_name));
+    }
+}

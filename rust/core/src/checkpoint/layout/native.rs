@@ -92,3 +92,29 @@ pub(crate) fn split(items: &[(String, Item)], metadata: &Metadata) -> Result<Arc
     }
     Ok(plain)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::quant::WHOLE;
+
+    #[test]
+    fn parses_version_1() {
+        let text = r#"{"version": 1,
+            "tensors": {"w": {"format": "int4", "shape": [2, 5], "block": [1, -1]}}}"#;
+        let want = Description {
+            name: "w".into(),
+            shape: vec![2, 5],
+            format: Format::Int4,
+            block: [1, WHOLE],
+        };
+        assert_eq!(parse_descriptions(text), Ok(vec![want]));
+
+        for (good, bad) in
+            [("int4", "int3"), ("[1, -1]", "[1]"), ("[2, 5]", "[2, -5]"), ("}}}", "")]
+        {
+            assert!(parse_descriptions(&text.replace(good, bad)).unwrap_err().contains("damaged"));
+        }
+        assert!(parse_descriptions(r#"{"version": 2}"#).unwrap_err().contains("newer ndrs"));
+    }
+}

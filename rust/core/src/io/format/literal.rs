@@ -133,3 +133,49 @@ fn unescape(characters: &mut Chars) -> Option<char> {
     let digits: String = characters.take(digit_count).collect();
     char::from_u32(u32::from_str_radix(&digits, 16).ok()?)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::Literal::{Bool, Dict, Int, Sequence, Text};
+    use super::*;
+
+    #[test]
+    fn parses_nested_containers() {
+        let want = Dict(vec![
+            (Text("a".into()), Sequence(vec![Int(2), Int(30)])),
+            (Text("b".into()), Sequence(vec![Bool(true), Sequence(vec![]), Bool(false)])),
+        ]);
+        assert_eq!(parse(" {'a': (2, 30L,), u'b' : [True, (), False] , }\n"), Some(want));
+    }
+
+    #[test]
+    fn reads_pythons_escapes() {
+        let text = parse(r#""\x41\u00e9\U0001f600\n\\\"'""#);
+        assert_eq!(text, Some(Text("Aé😀\n\\\"'".into())));
+    }
+
+    #[test]
+    fn quoted_text_is_ascii_and_parses_back() {
+        for text in ["", "plain name", "it's", "back\\slash", "é\n\0😀"] {
+            let literal = quoted(text);
+            assert!(literal.is_ascii());
+            assert_eq!(parse(&literal), Some(Text(text.into())));
+        }
+    }
+
+    #[test]
+    fn refuses_what_is_not_one_literal() {
+        let unfinished = ["", "(1", "'open", "{'a'}", "{'a': }", "(,)", "(1 2)", "1 2"];
+        let unsupported = ["-1", "1.5", "None", "99999999999999999999", r"'\ud800'", r"'\xg0'"];
+        for text in unfinished.into_iter().chain(unsupported) {
+            assert_eq!(parse(text), None, "{text}");
+        }
+    }
+
+    #[test]
+    fn limits_nesting() {
+        let nested = |depth| format!("{}1{}", "(".repeat(depth), ")".repeat(depth));
+        assert!(parse(&nested(MAX_DEPTH)).is_some());
+        assert!(parse(&nested(MAX_DEPTH + 1)).is_none());
+    }
+}

@@ -313,3 +313,81 @@ fn write_file(path: &Path, tensor: &Tensor) -> Result<()> {
     write(&mut file.file(), tensor, path)?;
     file.commit()
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const FOREIGN_ORDER: char = if NATIVE_ORDER == '<' { '>' } else { '<' };
+
+    fn entry_with(descr: &str) -> Result<Entry, String> {
+        parse_header(&format!("{{'descr': {descr}, 'fortran_order': False, 'shape': ()}}"), 0)
+    }
+
+    fn swap(offset: usize, word_bytes: usize, word_count: usize) -> ByteSwap {
+        ByteSwap { offset, word_bytes, word_count }
+    }
+
+    #[test]
+    fn reads_each_version() {
+        let text = b"{'descr': '|u1', 'fortran_order': True, 'shape': (2, 3), }";
+        for (version, length_bytes) in [(1, 2), (2, 4), (3, 4)] {
+            let length = &text.len().to_le_bytes()[..length_bytes];
+            let header = [MAGIC, &[version, 0], length, text].concat();
+            let entry = read_header(header.as_slice()).unwrap();
+            assert_eq!(entry.dtype, DType::U8);
+            assert_eq!(entry.shape, [2, 3]);
+            assert!(entry.order == Order::ColumnMajor);
+            assert_eq!(entry.offset, header.len() as u64);
+            for cut in 0..header.len() {
+                assert!(read_header(&header[..cut]).unwrap_err().contains("cut off"));
+            }
+        }
+    }
+
+    #[test]
+    fn needs_exactly_the_three_keys() {
+        for text in [
+            "{'descr': '<f4', 'shape': ()}",
+            "{'descr': '<f4', 'shape': (), 'order': False}",
+            "{'descr': '<f4', 'shape': (), 'fortran_order': 0}",
+            "{'descr': '<f4', 'shape': 3, 'fortran_order': False}",
+            "{'descr': '<f4', 'shape': (), 'fortran_order': False, 'more': 1}",
+        ] {
+            assert_eq!(parse_header(text, 0).unwrap_err(), DAMAGED, "{text}");
+        }
+    }
+
+    #[test]
+    fn swaps_only_foreign_words() {
+        let swaps = |order, code| entry_with(&format!("'{order}{code}'")).unwrap().swaps;
+        assert_eq!(swaps(FOREIGN_ORDER, "c16"), [swap(0, 8, 2)]);
+        assert_eq!(swaps(FOREIGN_ORDER, "i1"), []);
+        assert_eq!(swaps(NATIVE_ORDER, "f8"), []);
+    }
+
+    #[test]
+    fn reads_records_with_padding_titles_and_nesting() {
+        let descr = "[('a', '?i2', (3,)), ('', '|V2'), (('title', 'b'), [('c', '?f4')], (2,))]";
+        let entry = entry_with(&descr.replace('?', &FOREIGN_ORDER.to_string())).unwrap();
+        let fields = entry.dtype.fields().unwrap();
+        let places: Vec<_> = fields.iter().map(|field| (&field.name[..], field.offset)).collect();
+        assert_eq!(places, [("a", 0), ("b", 8)]);
+        assert_eq!(entry.dtype.itemsize(), 16);
+        assert_eq!(entry.swaps, [swap(0, 2, 3), swap(8, 4, 1), swap(12, 4, 1)]);
+    }
+
+    #[test]
+    fn refuses_records_that_would_need_vast_memory() {
+        let many_swaps = format!("[('a', [('b', '{FOREIGN_ORDER}i2')], (4000000000,))]");
+        assert!(entry_with(&many_swaps).unwrap_err().contains("foreign byte order"));
+        assert!(entry_with("[('a', '|u1', (4294967296, 4294967296))]").is_err());
+    }
+
+    #[test]
+    fn writes_the_header_that_numpy_does() {
+        let text = "{'descr': '|b1', 'fortran_order': False, 'shape': (5,), }";
+        let want = [b"\x93NUMPY\x01\x00\x76\x00", format!("{text:117}\n").as_bytes()].concat();
+        assert_eq!(format_header(DType::Bool, &[5]).unwrap(), want);
+    }
+}

@@ -245,3 +245,79 @@ impl Writer {
         self.file.commit()
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn file_bytes(header: &str, data_bytes: usize) -> Vec<u8> {
+        let length = (header.len() as u64).to_le_bytes();
+        [&length, header.as_bytes(), &vec![0; data_bytes]].concat()
+    }
+
+    fn read(header: &str, data_bytes: usize) -> Result<Contents> {
+        read_contents(&Source::with_contents(&file_bytes(header, data_bytes)))
+    }
+
+    #[test]
+    fn knows_a_file_by_its_start() {
+        assert!(matches_magic(&file_bytes("{}", 0)));
+        assert!(matches_magic(&file_bytes(" \n {}", 0)));
+        assert!(!matches_magic(&file_bytes("[]", 0)));
+        assert!(!matches_magic(b"some tex{t}"));
+        assert!(!matches_magic(&[0; 7]));
+    }
+
+    #[test]
+    fn lists_tensors_in_the_order_of_their_bytes() {
+        let header = r#"{
+            "a": {"dtype": "BF16", "shape": [2, 3], "data_offsets": [1, 13]},
+            "z": {"dtype": "U8", "shape": [], "data_offsets": [0, 1]},
+            "__metadata__": {"format": "pt"}}"#;
+        let contents = read(header, 13).unwrap();
+        let [first, second] = contents.tensors.as_slice() else { panic!("not two tensors") };
+        assert_eq!(first.name, "z");
+        assert_eq!(second.dtype(), DType::BF16);
+        assert_eq!(second.shape, [2, 3]);
+        assert_eq!(second.location.entry.offset, 8 + header.len() as u64 + 1);
+        assert_eq!(contents.metadata["format"], "pt");
+    }
+
+    #[test]
+    fn refuses_a_header_that_does_not_match_its_data() {
+        for (dtype, offsets, data_bytes, reason) in [
+            ("U8", "[0, 4]", 3, "cut off"),
+            ("U8", "[0, 4]", 5, "1 bytes after the last tensor"),
+            ("U8", "[1, 5]", 5, "damaged"),
+            ("F32", "[0, 4]", 4, "damaged"),
+            ("F8_E8M0", "[0, 4]", 4, "not supported"),
+        ] {
+            let header = format!(
+                r#"{{"a": {{"dtype": "{dtype}", "shape": [4], "data_offsets": {offsets}}}}}"#
+            );
+            let error = read(&header, data_bytes).err().unwrap().to_string();
+            assert!(error.contains(reason), "{error}");
+        }
+    }
+
+    #[test]
+    fn the_reference_library_reads_what_is_written_in_pieces() -> Result<()> {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("a.safetensors");
+        let specs = [TensorSpec::new("a", DType::U8, &[3]), TensorSpec::new("b", DType::I16, &[])];
+        let mut writer = Writer::create(&path, &specs, &Metadata::new())?;
+        writer.append("a", &Tensor::from_vec(vec![1u8, 2], &[2])?)?;
+        writer.append("b", &Tensor::from_vec(vec![-2i16], &[])?)?;
+        assert!(writer.append("a", &Tensor::from_vec(vec![3u8, 4], &[2])?).is_err());
+        assert!(writer.append("a", &Tensor::from_vec(vec![3i8], &[1])?).is_err());
+        writer.append("a", &Tensor::from_vec(vec![3u8], &[1])?)?;
+        assert!(!path.exists());
+        writer.finish()?;
+
+        let bytes = std::fs::read(&path).unwrap();
+        let file = safetensors::SafeTensors::deserialize(&bytes).unwrap();
+        assert_eq!(file.tensor("a").unwrap().data(), [1, 2, 3]);
+        assert_eq!(file.tensor("b").unwrap().data(), [0xfe, 0xff]);
+        Ok(())
+    }
+}
