@@ -85,6 +85,7 @@ pub mod io {
     pub(crate) mod reader;
     pub(crate) mod save;
     pub(crate) mod source;
+    pub(crate) mod stage;
     pub(crate) mod write;
     pub(crate) mod zip;
 

@@ -25,3 +25,43 @@ pub(super) fn read_quantization(folder: &Path) -> Result<Option<Value>> {
     let config = parse(&source.read_text()?).map_err(|error| source.invalid_json(error))?;
     Ok(config.get(QUANTIZATION_KEY).filter(|settings| !settings.is_null()).cloned())
 }
+
+/// A config's text with `settings` added at the end as its `quantization_config`. The rest is left
+/// as it was written, since parsing would lose Python's words for floats.
+pub(super) fn with_quantization(config: &str, settings: &str) -> Result<String> {
+    let config = config.trim_start_matches('\u{feff}');
+    let keys = match parse(config) {
+        Ok(Value::Object(keys)) => keys,
+        Ok(_) => bail!(Value, "save: the config is not a JSON object"),
+        Err(error) => bail!(Value, "save: the config is not valid JSON: {error}"),
+    };
+    if keys.contains_key(QUANTIZATION_KEY) {
+        bail!(Value, "save: the config already has a {QUANTIZATION_KEY}");
+    }
+    let unclosed = config.trim_end().strip_suffix('}').expect("an object ends in a brace");
+    let comma = if keys.is_empty() { "" } else { "," };
+    let indented = settings.replace('\n', "\n  ");
+    Ok(format!("{}{comma}\n  \"{QUANTIZATION_KEY}\": {indented}\n}}\n", unclosed.trim_end()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use serde_json::json;
+
+    #[test]
+    fn adds_settings_and_keeps_the_rest_of_the_text() {
+        let added = with_quantization("\u{feff}{\"limit\": -Infinity }\n", r#"{"a": 1}"#).unwrap();
+        assert!(added.starts_with(r#"{"limit": -Infinity,"#));
+        assert_eq!(parse(&added).unwrap(), json!({"limit": null, QUANTIZATION_KEY: {"a": 1}}));
+        let added = with_quantization("{ }", "{}").unwrap();
+        assert_eq!(parse(&added).unwrap(), json!({QUANTIZATION_KEY: {}}));
+    }
+
+    #[test]
+    fn refuses_what_cannot_take_settings() {
+        for config in ["", "[]", "{", r#"{"quantization_config": {}}"#] {
+            assert!(with_quantization(config, "{}").is_err(), "{config}");
+        }
+    }
+}

@@ -1,9 +1,26 @@
 //! Model folders: shards, their index, and the layouts that store quantised weights.
+//!
+//! [`io::load`](crate::io::load) reads a folder, and [`QuantizedModel`] writes a quantised one.
+//!
+//! The rest is for a converter that works on a few rows at a time. It describes each tensor by an
+//! [`ItemSpec`], and fills a [`StagedPath`] with a [`ShardWriter`] for each file, [`write_index`], and
+//! a config.json that holds [`Scheme::config`].
 
 mod config;
 mod folder;
 mod index;
+mod json;
 mod layout;
+mod model;
 pub(crate) mod reader;
 pub(crate) mod save;
+mod scheme;
 pub(crate) mod shards;
+mod writer;
+
+pub use crate::io::stage::StagedPath;
+pub use layout::interface::SkippedModules;
+pub use layout::names::{is_activation_scale, is_weight_part};
+pub use model::QuantizedModel;
+pub use scheme::Scheme;
+pub use writer::{ItemSpec, ShardSpec, ShardWriter, write_index};

@@ -9,7 +9,6 @@ use crate::io::format::safetensors;
 use crate::io::save::format_named_by;
 use crate::io::source::Source;
 use crate::io::write::{folder_of, is_named, is_taken, sync_file};
-use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -154,16 +153,11 @@ impl Target {
     ) -> Result<()> {
         // The old checkpoint is about to be deleted, so the new one must survive a power cut.
         let must_sync = self.index.exists() || self.single.exists();
-        let mut files = BTreeMap::new();
-        let mut total_bytes = 0;
+        let mut rows = Vec::new();
         for (items, file) in shards.iter().zip(names) {
             let plain = native::split(items, metadata)?;
             for (name, item) in &plain.items {
-                total_bytes += item.nbytes();
-                if files.insert(name.clone(), file.as_str()).is_some() {
-                    let index = self.index.display();
-                    bail!(Value, "save: {index}: the name {name:?} is already taken");
-                }
+                rows.push(index::Row { name: name.clone(), file, nbytes: item.nbytes() });
             }
             let path = self.folder().join(file);
             safetensors::write(&path, &plain)?;
@@ -171,6 +165,19 @@ impl Target {
                 sync_file(&path)?;
             }
         }
-        index::write(&self.index, &files, total_bytes)
+        rows.sort_by(|row, other| row.name.cmp(&other.name));
+        index::write(&self.index, &rows, None)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn fills_each_shard_and_never_leaves_one_empty() {
+        let runs = split_by_size(&[4, 6, 1, 30, 0, 10], 10, |&size| size);
+        assert_eq!(runs, [&[4, 6][..], &[1], &[30], &[0, 10]]);
+        assert!(split_by_size::<usize>(&[], 10, |&size| size).is_empty());
     }
 }

@@ -4,21 +4,26 @@
 //! byte, or `NAME.weight_packed`: int32 words of codes that have been made unsigned by adding half
 //! their range, with each row padded to whole words. `NAME.weight_shape` then holds the true shape.
 
-use super::interface::Layout;
+use super::interface::{Layout, SkippedModules, WeightParts, WeightSpec};
 use super::parts::{
     Joined, ScaledWeight, StoredTensors, format_of_bytes, parse_block, parse_extent, unknown_layout,
 };
+use crate::checkpoint::json::Object;
 use crate::dtype::DType;
 use crate::error::Result;
 use crate::io::entry::TensorInfo;
-use crate::quant::{Format, WHOLE};
+use crate::io::format::safetensors::TensorSpec;
+use crate::quant::{Format, QuantizedTensor, WHOLE};
+use crate::tensor::Tensor;
 use serde_json::Value;
 
 const PACKED: &str = "_packed";
+const SCALE: &str = "_scale";
 const SHAPE: &str = "_shape";
 /// Some writers store this for symmetric weights too, where it is all zeros.
 const ZERO_POINT: &str = "_zero_point";
 const WORD_BYTES: usize = 4;
+const INT4_PER_WORD: usize = 8;
 /// Every group is tried on every weight, so their number is limited.
 const MAX_GROUPS: usize = 64;
 
@@ -37,6 +42,71 @@ impl Layout for CompressedTensors {
         }
         Ok(found)
     }
+
+    fn blocks(&self, format: Format) -> &'static [[usize; 2]] {
+        match format {
+            Format::Int8 => &[[1, WHOLE]],
+            Format::Int4 => &[[1, 128], [1, 64], [1, 32]],
+            _ => &[],
+        }
+    }
+
+    /// The library loads scales in the model's own dtype, so they must lose nothing in it.
+    fn scale_dtype(&self, dtype: DType) -> DType {
+        if matches!(dtype, DType::F16 | DType::BF16) { dtype } else { DType::F32 }
+    }
+
+    fn parts(&self, weight: &WeightSpec) -> Result<WeightParts> {
+        let name = weight.name;
+        let scales =
+            TensorSpec::new(format!("{name}{SCALE}"), weight.scale_dtype, &weight.scale_shape);
+        if !is_packed(weight.format) {
+            let codes = TensorSpec::new(name, weight.format.code_dtype(), &weight.shape);
+            return Ok(WeightParts { codes, scales, constants: Vec::new() });
+        }
+        let [rows, cols] = weight.shape;
+        let words = cols / INT4_PER_WORD;
+        let codes = TensorSpec::new(format!("{name}{PACKED}"), DType::I32, &[rows, words]);
+        let shape = Tensor::from_vec(vec![rows as i64, cols as i64], &[2])?;
+        Ok(WeightParts { codes, scales, constants: vec![(format!("{name}{SHAPE}"), shape)] })
+    }
+
+    fn stored_codes(&self, rows: &QuantizedTensor) -> Result<Tensor> {
+        if !is_packed(rows.format()) {
+            return Ok(rows.codes().clone());
+        }
+        // Every block that is written is whole words, so no row needs padding.
+        rows.codes().contiguous()?.view(DType::I32)
+    }
+
+    fn config(&self, format: Format, block: [usize; 2], skipped: &SkippedModules) -> Object {
+        let weights = Object::default()
+            .with("num_bits", if format == Format::Int4 { 4 } else { 8 })
+            .with("type", "int")
+            .with("symmetric", true);
+        let weights = match block {
+            [_, WHOLE] => weights.with("strategy", "channel"),
+            [_, cols] => weights.with("strategy", "group").with("group_size", cols),
+        };
+        let storage = if is_packed(format) { "pack-quantized" } else { "int-quantized" };
+        let group = Object::default()
+            .with("format", storage)
+            .with("targets", vec!["Linear"])
+            .with("weights", weights);
+        let mut ignore = skipped.names.clone();
+        ignore.extend(skipped.patterns.iter().map(|pattern| format!("re:{pattern}")));
+        Object::default()
+            .with("quant_method", self.quant_method())
+            .with("format", storage)
+            .with("quantization_status", "compressed")
+            .with("ignore", ignore)
+            .with("config_groups", Object::default().with("group_0", group))
+    }
+}
+
+/// Whether a format is written as `weight_packed`.
+fn is_packed(format: Format) -> bool {
+    format == Format::Int4
 }
 
 /// How one of the config's `config_groups` quantises its weights.
@@ -139,4 +209,54 @@ fn join_as(
     // ndrs's int4 codes have 8 added too, but its int8 codes are signed.
     joined.tensor.coding.as_mut()?.biased = format == Format::Int8;
     Some(joined)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use serde_json::json;
+
+    fn config_with(weights: Value) -> Value {
+        json!({"config_groups": {"activations": {"weights": null}, "group_0": {"weights": weights}}})
+    }
+
+    #[test]
+    fn parses_each_strategy() {
+        for (weights, block) in [
+            (json!({"num_bits": 8, "strategy": "tensor"}), [WHOLE, WHOLE]),
+            (json!({"num_bits": 8, "strategy": "channel", "type": "float"}), [1, WHOLE]),
+            (json!({"num_bits": 8, "strategy": "group", "group_size": 32}), [1, 32]),
+            (json!({"num_bits": 8, "strategy": "group", "group_size": -1}), [1, WHOLE]),
+            (json!({"num_bits": 8, "strategy": "block", "block_structure": [64, 128]}), [64, 128]),
+        ] {
+            assert_eq!(parse_groups(&config_with(weights)), Ok(vec![Group { bits: 8, block }]));
+        }
+    }
+
+    #[test]
+    fn refuses_weights_that_it_would_decode_wrongly() {
+        for weights in [
+            json!({"num_bits": 4, "strategy": "channel", "symmetric": false}),
+            json!({"num_bits": 4, "strategy": "channel", "type": "float"}),
+            json!({"num_bits": 3, "strategy": "channel"}),
+            json!({"num_bits": 4, "strategy": "tensor_group", "group_size": 16}),
+            json!({"num_bits": 4, "strategy": "group"}),
+            json!(null),
+        ] {
+            assert!(parse_groups(&config_with(weights.clone())).is_err(), "{weights}");
+        }
+    }
+
+    #[test]
+    fn refuses_transforms_and_sparse_storage() {
+        let parse_with = |key: &str, settings: Value| {
+            let mut config = config_with(json!({"num_bits": 8, "strategy": "channel"}));
+            config[key] = settings;
+            parse_groups(&config)
+        };
+        assert!(parse_with("transform_config", json!({})).is_ok());
+        assert!(parse_with("sparsity_config", json!({"format": "dense"})).is_ok());
+        assert!(parse_with("transform_config", json!({"config_groups": {}})).is_err());
+        assert!(parse_with("sparsity_config", json!({"format": "sparse-bitmask"})).is_err());
+    }
 }

@@ -1,6 +1,12 @@
 //! What each layout of a model folder provides.
 
 use super::parts::{Joined, StoredTensors};
+use crate::checkpoint::json::Object;
+use crate::dtype::DType;
+use crate::error::Result;
+use crate::io::format::safetensors::TensorSpec;
+use crate::quant::{Format, QuantizedTensor};
+use crate::tensor::Tensor;
 use serde_json::Value;
 
 /// One way to store a model's quantised weights, which its config.json names.
@@ -10,4 +16,45 @@ pub(crate) trait Layout: Sync {
 
     /// Finds the quantised weights, or says why ndrs cannot decode them.
     fn find_weights(&self, config: &Value, stored: &StoredTensors) -> Result<Vec<Joined>, String>;
+
+    /// The blocks with which it writes a format, largest first, or none if it does not write it.
+    fn blocks(&self, format: Format) -> &'static [[usize; 2]];
+
+    /// The dtype in which it stores the scales of a weight that had `dtype`.
+    fn scale_dtype(&self, dtype: DType) -> DType;
+
+    /// The plain tensors that store a weight.
+    fn parts(&self, weight: &WeightSpec) -> Result<WeightParts>;
+
+    /// The codes of some rows, as the `codes` of [`WeightParts`] holds them.
+    fn stored_codes(&self, rows: &QuantizedTensor) -> Result<Tensor>;
+
+    /// The `quantization_config` of a model whose Linear layers have this format and block.
+    fn config(&self, format: Format, block: [usize; 2], skipped: &SkippedModules) -> Object;
+}
+
+/// A quantised matrix of whole blocks that is to be written.
+pub(crate) struct WeightSpec<'a> {
+    pub name: &'a str,
+    pub shape: [usize; 2],
+    pub format: Format,
+    pub scale_shape: [usize; 2],
+    pub scale_dtype: DType,
+}
+
+/// The plain tensors that store a weight, in the order in which a file lists them.
+pub(crate) struct WeightParts {
+    pub codes: TensorSpec,
+    pub scales: TensorSpec,
+    /// Small tensors that describe the weight, whose values are known before it is quantised.
+    pub constants: Vec<(String, Tensor)>,
+}
+
+/// The Linear modules of a model that are not quantised. A loader takes all the others to be.
+#[derive(Clone, Debug, Default)]
+pub struct SkippedModules {
+    /// Their names, such as `lm_head`.
+    pub names: Vec<String>,
+    /// Regular expressions in Python's syntax, which are matched at the start of a name.
+    pub patterns: Vec<String>,
 }

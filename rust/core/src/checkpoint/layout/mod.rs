@@ -6,6 +6,7 @@
 mod compressed_tensors;
 mod fp8;
 pub(super) mod interface;
+pub(super) mod names;
 pub(super) mod native;
 mod parts;
 
@@ -47,4 +48,75 @@ fn is_unscaled_codes(tensor: &TensorInfo) -> bool {
         || tensor.name.ends_with("weight_packed")
         || (tensor.dtype() == DType::I8 && tensor.name.ends_with("weight"));
     looks_like_codes && tensor.coding.is_none()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::io::entry::Entry;
+    use crate::layout::Order;
+    use crate::quant::{Format, WHOLE};
+    use serde_json::json;
+
+    fn stored(name: &str, dtype: DType, shape: &[usize]) -> TensorInfo {
+        let order = Order::RowMajor;
+        let entry = Entry { dtype, shape: shape.into(), order, swaps: Vec::new(), offset: 0 };
+        TensorInfo::plain(name.into(), entry, None)
+    }
+
+    /// The format and block of the only tensor that is left once the parts are joined.
+    fn join_one(tensors: &[TensorInfo], config: &Value) -> Result<(Format, [usize; 2]), String> {
+        let mut joined = join_model(tensors, config, &OpenFiles::default())?;
+        assert_eq!(joined.len(), 1);
+        let coding = joined.remove(0).coding.unwrap();
+        Ok((coding.format, coding.block))
+    }
+
+    #[test]
+    fn fp8_scales_must_fit_the_configs_block() {
+        let join = |config: &Value, scale_shape: &[usize]| {
+            let codes = stored("a.weight", DType::F8E4M3, &[130, 256]);
+            join_one(&[stored("a.weight_scale_inv", DType::F32, scale_shape), codes], config)
+        };
+        let in_blocks = json!({"quant_method": "fp8", "weight_block_size": [128, 128]});
+        assert_eq!(join(&in_blocks, &[2, 2]), Ok((Format::Fp8, [128, 128])));
+        assert!(join(&in_blocks, &[1, 2]).is_err());
+        let whole = json!({"quant_method": "fp8"});
+        assert_eq!(join(&whole, &[]), Ok((Format::Fp8, [WHOLE, WHOLE])));
+        assert!(join(&whole, &[2, 2]).is_err());
+    }
+
+    #[test]
+    fn a_weight_takes_the_one_group_that_fits_it() {
+        let group =
+            |size| json!({"weights": {"num_bits": 8, "strategy": "group", "group_size": size}});
+        let config = json!({
+            "quant_method": "compressed-tensors",
+            "config_groups": {"a": group(16), "b": group(32), "c": group(48)},
+        });
+        let join = |scale_cols| {
+            let scales = stored("a.weight_scale", DType::BF16, &[3, scale_cols]);
+            join_one(&[stored("a.weight", DType::I8, &[3, 64]), scales], &config)
+        };
+        assert_eq!(join(4), Ok((Format::Int8, [1, 16])));
+        // Groups of 32 and of 48 both give 64 columns two scales.
+        assert!(join(2).is_err());
+        assert!(join(3).is_err());
+    }
+
+    #[test]
+    fn says_why_a_model_cannot_be_decoded() {
+        let codes = stored("a.weight", DType::F8E4M3, &[2, 2]);
+        let scales = stored("a.weight_scale", DType::F32, &[]);
+        let reordering = stored("a.weight_g_idx", DType::I32, &[2]);
+        for (tensors, method, reason) in [
+            (vec![codes.clone()], "gptq", "the quantisation method is \"gptq\""),
+            (vec![codes.clone()], "fp8", "has no scales"),
+            (vec![scales.clone()], "fp8", "not one that ndrs knows"),
+            (vec![codes, scales, reordering], "fp8", "not one that ndrs knows"),
+        ] {
+            let error = join_one(&tensors, &json!({"quant_method": method})).unwrap_err();
+            assert!(error.contains(reason), "{error}");
+        }
+    }
 }

@@ -1,0 +1,28 @@
+//! What a tensor's name alone shows of its part in a quantised model.
+
+/// The endings of codes and scales, in the layouts that ndrs reads and in GPTQ, AWQ and bitsandbytes.
+const WEIGHT_PARTS: [&str; 5] =
+    ["weight_scale", "weight_scale_inv", "weight_packed", "qweight", "weight.absmax"];
+
+const ACTIVATION_SCALES: [&str; 9] = [
+    ".activation_scale",
+    ".input_scale",
+    ".input_zero_point",
+    ".output_scale",
+    ".output_zero_point",
+    ".k_scale",
+    ".k_zero_point",
+    ".v_scale",
+    ".v_zero_point",
+];
+
+/// Whether a tensor is the codes or the scales of a quantised weight, and so means nothing alone.
+pub fn is_weight_part(name: &str) -> bool {
+    WEIGHT_PARTS.iter().any(|ending| name.ends_with(ending))
+}
+
+/// Whether a tensor tells a quantised model how to quantise its activations. A model whose weights
+/// have been decoded has no use for it.
+pub fn is_activation_scale(name: &str) -> bool {
+    ACTIVATION_SCALES.iter().any(|ending| name.ends_with(ending))
+}
