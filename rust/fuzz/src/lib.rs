@@ -1,6 +1,7 @@
 //! What the targets share.
 
 use ndrs::io::{Item, Reader};
+use ndrs::{DType, Tensor};
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
@@ -17,17 +18,25 @@ pub fn write(name: &str, bytes: &[u8]) -> PathBuf {
 /// Reads and shows all that a path holds. What opens must have the shapes that it lists.
 pub fn read_all(path: &Path) {
     let Ok(reader) = Reader::open(path) else { return };
-    for (at, listed) in reader.list().iter().enumerate().filter(|(_, one)| one.nbytes() < 1 << 20) {
-        let whole = reader.read(at);
-        let part = reader.read_part(at, 0..listed.shape.iter().product());
-        for (item, is_whole) in [(whole, true), (part, false)] {
-            let tensor = match item {
-                Ok(Item::Tensor(tensor)) => tensor,
-                Ok(Item::Quantized(coded)) => coded.dequantize(ndrs::DType::F32).unwrap(),
-                Err(_) => continue,
-            };
-            assert!(!is_whole || tensor.shape() == listed.shape);
-            tensor.format_values(",", true).unwrap();
+    for (position, info) in reader.list().iter().enumerate() {
+        if info.nbytes() >= 1 << 20 {
+            continue;
+        }
+        if let Ok(whole) = reader.read(position) {
+            assert_eq!(show(whole).shape(), info.shape);
+        }
+        if let Ok(part) = reader.read_part(position, 0..info.shape.iter().product()) {
+            show(part);
         }
     }
+}
+
+/// Formats an item's values, and returns them.
+fn show(item: Item) -> Tensor {
+    let values = match item {
+        Item::Tensor(tensor) => tensor,
+        Item::Quantized(tensor) => tensor.dequantize(DType::F32).unwrap(),
+    };
+    values.format_values(",", true).unwrap();
+    values
 }

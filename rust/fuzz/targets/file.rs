@@ -3,8 +3,8 @@
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     // Text is given the length prefix of its format, which random changes would never keep right.
-    let (header, data) =
-        bytes.split_at(bytes.iter().position(|&byte| byte == b'\n').unwrap_or(bytes.len()));
+    let line_end = bytes.iter().position(|&byte| byte == b'\n').unwrap_or(bytes.len());
+    let (header, data) = bytes.split_at(line_end);
     let file = match header {
         [b'{', b'"', ..] => [&(header.len() as u64).to_le_bytes(), header, data].concat(),
         [b'{', ..] => {

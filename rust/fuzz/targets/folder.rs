@@ -4,20 +4,17 @@
 use ndrs_fuzz::{read_all, write};
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
-    let [index, config, header, data] =
-        bytes.splitn(4, |&byte| byte == b'\n').collect::<Vec<_>>()[..]
-    else {
-        return;
-    };
+    let lines: Vec<&[u8]> = bytes.splitn(4, |&byte| byte == b'\n').collect();
+    let [index, config, header, data] = lines[..] else { return };
     write("config.json", config);
     write("a", &[&(header.len() as u64).to_le_bytes(), header, data].concat());
     let index = write("model.safetensors.index.json", index);
     if let Ok(reader) = ndrs::io::Reader::open(&index) {
-        let inside = |at| {
-            reader.file(at).unwrap().canonicalize().unwrap().parent()
-                == index.canonicalize().unwrap().parent()
-        };
-        assert!((0..reader.list().len()).all(inside));
+        let real_index = index.canonicalize().unwrap();
+        for position in 0..reader.list().len() {
+            let shard = reader.file(position).unwrap().canonicalize().unwrap();
+            assert_eq!(shard.parent(), real_index.parent());
+        }
     }
     read_all(&index);
 });
