@@ -21,8 +21,9 @@ from tqdm import tqdm
 import ndrs
 
 from .._native import _Reader, _TensorInfo
-from . import models, signals
-from .shard import Step, convert_shard
+from .._convert import models
+from . import signals
+from .._convert.shard import Step, convert_shard
 from .text import Refusal, printable, size
 
 # Copies of the weights in other formats would contradict the new config, and fill the disk.

@@ -10,7 +10,7 @@ from typing import Any
 import ndrs
 
 from .._native import Tensor, _Reader, _TensorInfo
-from .pieces import pieces
+from .._pieces import pieces
 from .text import printable, size, table
 
 _STATS = ["min", "max", "mean", "nan", "inf"]

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 
-from .._native import QuantizedTensor, Tensor, _Reader, _TensorInfo, dtype, float32
+from ._native import QuantizedTensor, Tensor, _Reader, _TensorInfo, dtype, float32
 
 ELEMENTS = 1 << 21
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from .._native import _TensorInfo
-from .text import Refusal
+from .._cli.text import Refusal
 
 _BERT = (
     r"encoder\.layer\.\d+\.((cross)?attention\.(self\.(query|key|value)|output\.dense)"

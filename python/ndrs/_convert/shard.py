@@ -10,8 +10,8 @@ from dataclasses import dataclass
 import ndrs
 
 from .._native import Tensor, _Reader, _TensorInfo, _Writer, dtype
-from .pieces import pieces
-from .text import Refusal
+from .._pieces import pieces
+from .._cli.text import Refusal
 
 Output = tuple[str, dtype, tuple[int, ...]]
 
