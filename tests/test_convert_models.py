@@ -10,7 +10,7 @@ import torch
 import transformers
 from compressed_tensors.compressors.pack_quantized.helpers import pack_to_int32
 from huggingface_hub import snapshot_download
-from ndrs._convert.models import LINEAR
+from ndrs._convert.architectures import LINEAR
 
 FORMATS = ["int8", "int4", "fp8"]
 SENTENCES = [

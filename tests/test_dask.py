@@ -4,13 +4,14 @@ import os
 import signal
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import dask.array as da
 import ndrs
 import ndrs.dask
 import numpy as np
 import pytest
-from distributed import Client, LocalCluster
+from distributed import Client, LocalCluster, default_client
 
 from .support import BF16, F32, same
 from .test_pipeline import chain
@@ -147,3 +148,24 @@ def test_convert_on_a_cluster_survives_a_death(client, command, tmp_path, rng):
     assert sorted(os.listdir(tmp_path / "spread")) == sorted(os.listdir(tmp_path / "local"))
     for file in (tmp_path / "local").iterdir():
         assert file.read_bytes() == (tmp_path / "spread" / file.name).read_bytes()
+
+
+def test_convert_on_a_cluster_from_a_thread(client, tmp_path):
+    weights = {f"layers.{n}.mlp.up_proj.weight": np.ones((2, 32), F32) for n in range(3)}
+    ndrs.save(tmp_path / "in", weights, shard_bytes=1)
+    (tmp_path / "in/config.json").write_text('{"model_type": "llama"}')
+    calls = []
+
+    def convert():
+        return ndrs.convert(
+            tmp_path / "in",
+            tmp_path / "out",
+            quantize="int4",
+            scheduler=client.scheduler.address,
+            progress=lambda done, _: calls.append((done, default_client())),
+        )
+
+    with ThreadPoolExecutor(1) as thread:
+        assert thread.submit(convert).result().quantized == list(weights)
+    assert calls == [(done, client) for done in (0, 256, 512, 768)]
+    assert ndrs.load(tmp_path / "out").keys() == weights.keys()

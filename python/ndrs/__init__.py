@@ -2,6 +2,9 @@
 
 from . import _integrations
 from ._archive import Archive as Archive
+from ._convert import convert as convert
+from ._convert.report import ConvertReport as ConvertReport
+from ._errors import ConvertError as ConvertError
 from ._fusion import Plan as Plan
 from ._fusion import explain as explain
 from ._fusion import fuse as fuse

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+# Importing `typing` would slow `import ndrs`.
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterable, Mapping
@@ -9,7 +10,7 @@ if TYPE_CHECKING:
 
 
 class Archive(dict[str, "Any"]):
-    """A dict of each Tensor or QuantizedTensor by name, with the file's own notes in `metadata`."""
+    """A dict of each Tensor or QuantizedTensor by name, with the file's text in `metadata`."""
 
     def __init__(
         self,

@@ -7,3 +7,7 @@ class CopyNeededError(BufferError, ValueError):
 
 class CompileError(RuntimeError):
     """A CUDA kernel does not compile. The message holds the compiler's log."""
+
+
+class ConvertError(ValueError):
+    """`convert` will not do as it was asked. The message says why, and what would work."""

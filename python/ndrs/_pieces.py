@@ -7,22 +7,33 @@ from collections.abc import Iterator
 
 from ._native import QuantizedTensor, Tensor, _Reader, _TensorInfo, dtype, float32
 
-ELEMENTS = 1 << 21
+# A piece has this many elements, rounded up to whole rows where it must be.
+_PIECE_ELEMENTS = 1 << 21
 
 
-def pieces(
-    reader: _Reader, listed: _TensorInfo, rows: int = 0, decoded: dtype = float32
+def read_pieces(
+    reader: _Reader,
+    info: _TensorInfo,
+    *,
+    row_multiple: int | None = None,
+    decode_to: dtype = float32,
 ) -> Iterator[Tensor]:
-    """The values in order: as vectors, or as matrices of a multiple of `rows` rows."""
-    total, rows = math.prod(listed.shape), rows or bool(listed.format)
+    """A tensor's values in order: as vectors, or as matrices of a multiple of `row_multiple` rows.
+
+    A quantised tensor is decoded, and always comes as matrices.
+    """
+    total = math.prod(info.shape)
     if total == 0:
         return
-    grain = rows * listed.shape[-1] if rows else 1
-    step = -(-ELEMENTS // grain) * grain
+    if info.format and row_multiple is None:
+        row_multiple = 1
+    unit = row_multiple * info.shape[-1] if row_multiple else 1
+    step = math.ceil(_PIECE_ELEMENTS / unit) * unit
     # A compressed or column-major tensor has to be read whole.
-    whole = None if listed.seekable else reader.read(listed.position).ravel()
+    whole = None if info.seekable else reader.read(info.position).ravel()
     for start in range(0, total, step):
         stop = min(start + step, total)
-        part = reader.read(listed.position, (start, stop)) if whole is None else whole[start:stop]
-        part = part.dequantize(decoded) if isinstance(part, QuantizedTensor) else part
-        yield part.reshape(-1, listed.shape[-1]) if rows else part
+        piece = reader.read(info.position, (start, stop)) if whole is None else whole[start:stop]
+        if isinstance(piece, QuantizedTensor):
+            piece = piece.dequantize(decode_to)
+        yield piece.reshape(-1, info.shape[-1]) if row_multiple else piece

@@ -2,98 +2,80 @@
 
 from __future__ import annotations
 
+import argparse
+import dataclasses
 import json
 import math
 from pathlib import Path
 from typing import Any
 
-import ndrs
+from .._native import _Reader, _TensorInfo
+from .._stats import Stats, read_stats
+from .text import format_size, format_table, printable
 
-from .._native import Tensor, _Reader, _TensorInfo
-from .._pieces import pieces
-from .text import printable, size, table
-
-_STATS = ["min", "max", "mean", "nan", "inf"]
-
-
-@ndrs.fuse
-def _summarise(x: Tensor, total: int) -> tuple[Tensor, ...]:
-    wide = x.astype(ndrs.float64)
-    if x.dtype.kind != "f":
-        return x.min(), x.max(), (wide / total).sum(), ndrs.asarray(0), ndrs.asarray(0)
-    finite = ndrs.isfinite(x)
-    low, high = ndrs.where(finite, wide, ndrs.inf).min(), ndrs.where(finite, wide, -ndrs.inf).max()
-    # Dividing first keeps the sum finite.
-    share = ndrs.where(finite, wide / total, 0).sum()
-    return low, high, share, ndrs.isnan(x).sum(), ndrs.isinf(x).sum()
+_STAT_NAMES = [field.name for field in dataclasses.fields(Stats)]
+# A longer value of the metadata is cut to this many characters, except in JSON.
+_METADATA_WIDTH = 200
 
 
-def _stats(reader: _Reader, listed: _TensorInfo) -> dict[str, Any]:
-    """The range and the mean of the finite values, and how many are not."""
-    stats, total = dict.fromkeys(_STATS), math.prod(listed.shape)
-    if listed.dtype.kind in "cV":
-        return stats
-    parts = [[one.item() for one in _summarise(x, total)] for x in pieces(reader, listed)]
-    lows, highs, shares, nans, infs = zip(*parts, strict=True) if parts else [()] * 5
-    stats |= {"nan": sum(nans), "inf": sum(infs)}
-    if finite := total - sum(nans) - sum(infs):
-        low, high = min(lows), max(highs)
-        stats |= {
-            "min": low,
-            "max": high,
-            "mean": float(min(max(sum(shares) * (total / finite), low), high)),
-        }
-    return stats
-
-
-def _cell(value: Any) -> str:
-    return "-" if value is None else f"{value:.4g}" if isinstance(value, float) else str(value)
-
-
-def show(path: Path, stats: bool, as_json: bool) -> None:
-    reader = _Reader(path)
-    tensors: list[dict[str, Any]] = [
-        {
-            "name": one.name,
-            "dtype": one.format or one.dtype.name,
-            "quantized": bool(one.format),
-            "shape": one.shape,
-            "bytes": one.nbytes,
-        }
-        | (_stats(reader, one) if stats else {})
-        for one in reader.list()
-    ]
-    elements, total = (
-        sum(math.prod(one["shape"]) for one in tensors),
-        sum(one["bytes"] for one in tensors),
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("path", type=Path)
+    parser.add_argument(
+        "--stats", action="store_true", help="add range, mean, and counts of NaN and infinity"
     )
-    if as_json:
-        print(
-            json.dumps(
-                {
-                    "tensors": tensors,
-                    "elements": elements,
-                    "bytes": total,
-                    "metadata": reader.metadata,
-                },
-                indent=2,
-            )
-        )
+    parser.add_argument("--json", action="store_true", help="print JSON")
+
+
+def run(arguments: argparse.Namespace) -> None:
+    reader = _Reader(arguments.path)
+    tensors = []
+    for info in reader.list():
+        tensor = _describe(info)
+        if arguments.stats:
+            tensor |= dataclasses.asdict(read_stats(reader, info))
+        tensors.append(tensor)
+    elements = sum(math.prod(tensor["shape"]) for tensor in tensors)
+    nbytes = sum(tensor["bytes"] for tensor in tensors)
+
+    if arguments.json:
+        listing = {
+            "tensors": tensors,
+            "elements": elements,
+            "bytes": nbytes,
+            "metadata": reader.metadata,
+        }
+        print(json.dumps(listing, indent=2))
         return
-    extra = _STATS if stats else []
-    rows = [
-        [
-            one["name"] or path.name,
-            one["dtype"] + " quantised" * one["quantized"],
-            str(tuple(one["shape"])),
-            size(one["bytes"]),
-            *(_cell(one[key]) for key in extra),
-        ]
-        for one in tensors
-    ]
-    print(table([["name", "dtype", "shape", "size", *extra], *rows], left=3))
-    print(f"{len(tensors)} tensor{'s' * (len(tensors) != 1)}, {elements:,} elements, {size(total)}")
+
+    stat_names = _STAT_NAMES if arguments.stats else []
+    rows = [["name", "dtype", "shape", "size", *stat_names]]
+    for tensor in tensors:
+        name = tensor["name"] or arguments.path.name
+        dtype = f"{tensor['dtype']} quantised" if tensor["quantized"] else tensor["dtype"]
+        stats = [_format_stat(tensor[stat]) for stat in stat_names]
+        rows.append(
+            [name, dtype, str(tuple(tensor["shape"])), format_size(tensor["bytes"]), *stats]
+        )
+    print(format_table(rows, left_aligned=3))
+    noun = "tensor" if len(tensors) == 1 else "tensors"
+    print(f"{len(tensors)} {noun}, {elements:,} elements, {format_size(nbytes)}")
     for key, value in reader.metadata.items():
-        print(printable(f"metadata {key}: {value[:200]}"))
+        print(printable(f"metadata {key}: {value[:_METADATA_WIDTH]}"))
     if reader.undecoded:
         print(printable(f"Quantised weights are shown as stored: {reader.undecoded}."))
+
+
+def _describe(info: _TensorInfo) -> dict[str, Any]:
+    return {
+        "name": info.name,
+        "dtype": info.format or info.dtype.name,
+        "quantized": info.format is not None,
+        "shape": info.shape,
+        "bytes": info.nbytes,
+    }
+
+
+def _format_stat(value: float | None) -> str:
+    if value is None:
+        return "-"
+    return f"{value:.4g}" if isinstance(value, float) else str(value)

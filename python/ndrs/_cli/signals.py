@@ -32,17 +32,13 @@ def raising() -> Iterator[None]:
 
 
 @contextmanager
-def deferred() -> Iterator[Callable[[], None]]:
-    """Puts a signal off until the function that this gives is called, or until the end.
+def deferred() -> Iterator[None]:
+    """Puts either signal off until the end of the block.
 
-    An exception at any instant could leave a lock held that another thread needs.
+    An exception at any instant could leave a lock held that another thread needs, such as tqdm's.
     """
     received: list[int] = []
-
-    def check() -> None:
-        if received:
-            raise KeyboardInterrupt(received[0])
-
     with _handled_by(lambda number, _: received.append(number)):
-        yield check
-    check()
+        yield
+    if received:
+        raise KeyboardInterrupt(received[0])

@@ -5,9 +5,8 @@ from __future__ import annotations
 import sys
 from collections.abc import Sequence
 
-
-class Refusal(Exception):
-    """Why a command will not do as it was asked."""
+# A longer cell sticks out, and does not widen its column.
+_MAX_COLUMN_WIDTH = 100
 
 
 def printable(text: str) -> str:
@@ -17,7 +16,7 @@ def printable(text: str) -> str:
     return shown.encode(encoding, "backslashreplace").decode(encoding)
 
 
-def size(count: float) -> str:
+def format_size(count: float) -> str:
     for unit in ["B", "kB", "MB", "GB"]:
         if count < 999.5:
             return f"{count:.3g} {unit}"
@@ -25,12 +24,15 @@ def size(count: float) -> str:
     return f"{count:.3g} TB"
 
 
-def table(rows: Sequence[Sequence[str]], left: int) -> str:
-    """Columns in line: the first `left` to the left, and the rest to the right."""
-    cells = [[printable(cell) for cell in row] for row in rows]
-    widths = [min(max(map(len, column)), 100) for column in zip(*cells, strict=True)]
-    pad = [str.ljust if at < left else str.rjust for at in range(len(widths))]
-    return "\n".join(
-        "  ".join(p(cell, w) for p, cell, w in zip(pad, row, widths, strict=True)).rstrip()
-        for row in cells
-    )
+def format_table(rows: Sequence[Sequence[str]], left_aligned: int) -> str:
+    """Columns in line: the first `left_aligned` to the left, and the rest to the right."""
+    rows = [[printable(cell) for cell in row] for row in rows]
+    widths = [min(max(map(len, column)), _MAX_COLUMN_WIDTH) for column in zip(*rows, strict=True)]
+    lines = []
+    for row in rows:
+        cells = [
+            cell.ljust(widths[column]) if column < left_aligned else cell.rjust(widths[column])
+            for column, cell in enumerate(row)
+        ]
+        lines.append("  ".join(cells).rstrip())
+    return "\n".join(lines)

@@ -1,1 +1,53 @@
-"""Converting checkpoints."""
+"""`convert`. The rest of this package is imported by its first call, not by `import ndrs`."""
+
+from __future__ import annotations
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable, Iterable
+    from os import PathLike
+
+    from numpy.typing import DTypeLike
+
+    from .._native import dtype as DType
+    from .report import ConvertReport
+
+
+def convert(
+    source: str | PathLike[str],
+    target: str | PathLike[str],
+    *,
+    dtype: DType | DTypeLike | None = None,
+    quantize: str | None = None,
+    include: str | Iterable[str] = (),
+    exclude: str | Iterable[str] = (),
+    lora: str | PathLike[str] | None = None,
+    shard_bytes: int | None = None,
+    force: bool = False,
+    scheduler: str | None = None,
+    progress: Callable[[int, int], object] | None = None,
+) -> ConvertReport:
+    """Changes the dtype of a checkpoint or quantises it, a few rows at a time.
+
+    A model folder becomes a folder, and a tensor file becomes a .safetensors file. The target
+    appears whole or not at all, and replaces an existing one only with `force`.
+
+    Give either `dtype` (float16, bfloat16, float32 or float64), which also decodes quantised
+    weights, or `quantize` ("int8", "int4" or "fp8"). `include` and `exclude` choose tensors by any
+    part of their names, with * and ? as wildcards. `scheduler` is the address of a Dask cluster
+    to spread the shards over. `progress` is called on this thread with the bytes of the source that
+    are done and their total, and can raise an exception to cancel. `lora` and `shard_bytes` are not
+    supported yet.
+
+    It prints nothing, and may be called from any thread. A refusal is a `ConvertError`.
+    """
+    from .._errors import ConvertError
+    from .options import Options
+    from .run import run
+
+    if lora is not None:
+        raise ConvertError("lora is not supported yet; merge the adapter with PEFT first")
+    if shard_bytes is not None:
+        raise ConvertError("shard_bytes is not supported yet; the target keeps the source's shards")
+    options = Options.checked(dtype=dtype, quantize=quantize, include=include, exclude=exclude)
+    return run(source, target, options, force=force, scheduler=scheduler, progress=progress)

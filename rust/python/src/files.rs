@@ -1,13 +1,13 @@
 //! Reading and writing files.
 
-use crate::args::{DeviceArg, Object, Shape, device_or, type_name};
-use crate::dtype::{DTypeArg, PyDType, dtype_object};
+use crate::args::{DeviceArg, Object, device_or, type_name};
+use crate::dtype::{PyDType, dtype_object};
 use crate::error::{Result, raise};
 use crate::operand::Input;
 use crate::quant::PyQuantized;
 use crate::tensor::PyTensor;
-use ndrs::Device;
-use ndrs::io::{self, Archive, Item, Loaded, Metadata, Reader, Writer};
+use ndrs::io::{self, Archive, Item, Loaded, Metadata, Reader};
+use ndrs::{Device, checkpoint};
 use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
 use pyo3::types::PyMapping;
@@ -21,11 +21,22 @@ fn item_object(py: Python<'_>, item: Item) -> PyResult<Object<'_>> {
     }
 }
 
-fn item_from(object: &Object) -> Result<Item> {
+pub fn item_from(object: &Object) -> Result<Item> {
     match object.cast::<PyQuantized>() {
         Ok(tensor) => Ok(tensor.get().0.clone().into()),
         Err(_) => Ok(Item::Tensor(object.extract::<Input>()?.clone())),
     }
+}
+
+/// Opens a path, and maps its files if the user has passed `mmap=True`.
+fn open(path: PathBuf, mmap: bool) -> Result<Reader> {
+    let reader = Reader::open(path)?;
+    if !mmap {
+        return Ok(reader);
+    }
+    // SAFETY: the files must not change while their tensors live. Python cannot enforce that, so
+    // the docs of `load` make it a condition of `mmap=True`.
+    Ok(unsafe { reader.mapped() }?)
 }
 
 /// Reads a .npy file as a Tensor; or a .npz, a .safetensors, a shard index or a model folder as an
@@ -42,15 +53,14 @@ fn load(
     mmap: bool,
     device: Option<DeviceArg>,
 ) -> Result<Object<'_>> {
-    let reader = Reader::open(path)?;
-    // SAFETY: the docs pass the condition on to whoever asks for a mapping.
-    let reader = if mmap { unsafe { reader.mapped() }? } else { reader };
-    match reader.load(device_or(device, Device::Cpu))? {
+    match open(path, mmap)?.load(device_or(device, Device::Cpu))? {
         Loaded::Tensor(tensor) => Ok(item_object(py, tensor.into())?),
-        Loaded::Archive(Archive { items, metadata }) => {
-            let items = items.into_iter().map(|(name, item)| Ok((name, item_object(py, item)?)));
-            let items: Vec<_> = items.collect::<PyResult<_>>()?;
-            Ok(py.import("ndrs._archive")?.call_method1("Archive", (items, metadata))?)
+        Loaded::Archive(archive) => {
+            let mut items = Vec::new();
+            for (name, item) in archive.items {
+                items.push((name, item_object(py, item)?));
+            }
+            Ok(py.import("ndrs._archive")?.call_method1("Archive", (items, archive.metadata))?)
         }
     }
 }
@@ -70,36 +80,44 @@ fn save(
     compress: bool,
     shard_bytes: Option<usize>,
 ) -> Result<()> {
-    let mut archive = Archive::default();
-    if let Ok(mapping) = tensors.cast::<PyMapping>() {
-        for pair in mapping.items()? {
-            let (name, value): (Object, Object) = pair.extract()?;
-            let Ok(name) = name.extract() else {
-                raise!(PyTypeError, "save: a name must be text, not {}", type_name(&name))
-            };
-            archive.items.push((name, item_from(&value)?));
-        }
-    } else {
-        match item_from(tensors)? {
-            Item::Tensor(tensor) if metadata.is_none() && !compress && shard_bytes.is_none() => {
-                return Ok(io::save(path, &tensor)?);
-            }
-            item => archive = Archive::of_one(&path, item),
-        }
-    }
-    if let Some(metadata) =
-        metadata.map_or_else(|| tensors.getattr_opt("metadata"), |given| Ok(Some(given)))?
-    {
+    let has_options = metadata.is_some() || compress || shard_bytes.is_some();
+    let mut archive = match tensors.cast::<PyMapping>() {
+        Ok(mapping) => archive_from(mapping)?,
+        Err(_) => match item_from(tensors)? {
+            Item::Tensor(tensor) if !has_options => return Ok(io::save(path, &tensor)?),
+            item => Archive::of_one(&path, item),
+        },
+    };
+    let metadata = match metadata {
+        Some(given) => Some(given),
+        None => tensors.getattr_opt("metadata")?,
+    };
+    if let Some(metadata) = metadata {
         let Ok(metadata) = metadata.extract() else {
             raise!(PyTypeError, "save: metadata must be a dict of text to text")
         };
         archive.metadata = metadata;
     }
-    Ok(match shard_bytes {
-        Some(bytes) if !compress => io::save_shards(path, &archive, bytes),
-        _ if compress => archive.save_compressed(path),
-        _ => io::save_archive(path, &archive),
-    }?)
+    if compress {
+        archive.save_compressed(path)?;
+    } else if let Some(shard_bytes) = shard_bytes {
+        io::save_shards(path, &archive, shard_bytes)?;
+    } else {
+        io::save_archive(path, &archive)?;
+    }
+    Ok(())
+}
+
+fn archive_from(mapping: &Bound<PyMapping>) -> Result<Archive> {
+    let mut archive = Archive::default();
+    for pair in mapping.items()? {
+        let (name, value): (Object, Object) = pair.extract()?;
+        let Ok(name) = name.extract() else {
+            raise!(PyTypeError, "save: a name must be text, not {}", type_name(&name))
+        };
+        archive.items.push((name, item_from(&value)?));
+    }
+    Ok(archive)
 }
 
 /// A tensor of a `_Reader`, which has yet to be read.
@@ -113,6 +131,8 @@ struct PyTensorInfo {
     nbytes: usize,
     file: OsString,
     seekable: bool,
+    is_weight_part: bool,
+    is_activation_scale: bool,
 }
 
 /// An open checkpoint, whose tensors are read in parts by positioned reads, or mapped.
@@ -124,25 +144,26 @@ impl PyReader {
     #[new]
     #[pyo3(signature = (path, mmap=false))]
     fn new(path: PathBuf, mmap: bool) -> Result<PyReader> {
-        let reader = Reader::open(path)?;
-        // SAFETY: as in `load`.
-        Ok(PyReader(if mmap { unsafe { reader.mapped() }? } else { reader }))
+        Ok(PyReader(open(path, mmap)?))
     }
 
     fn list(&self, py: Python) -> Result<Vec<PyTensorInfo>> {
-        let listed = |(position, one): (usize, &io::TensorInfo)| {
-            Ok(PyTensorInfo {
+        let mut tensors = Vec::new();
+        for (position, info) in self.0.list().iter().enumerate() {
+            tensors.push(PyTensorInfo {
                 position,
-                name: one.name.clone(),
-                shape: one.shape.clone(),
-                dtype: dtype_object(py, one.dtype())?.unbind(),
-                format: one.format().map(|format| format.name()),
-                nbytes: one.nbytes(),
+                name: info.name.clone(),
+                shape: info.shape.clone(),
+                dtype: dtype_object(py, info.dtype())?.unbind(),
+                format: info.format().map(|format| format.name()),
+                nbytes: info.nbytes(),
                 file: self.0.file(position)?.into(),
-                seekable: one.is_seekable(),
-            })
-        };
-        self.0.list().iter().enumerate().map(listed).collect()
+                seekable: info.is_seekable(),
+                is_weight_part: checkpoint::is_weight_part(&info.name),
+                is_activation_scale: checkpoint::is_activation_scale(&info.name),
+            });
+        }
+        Ok(tensors)
     }
 
     #[getter]
@@ -160,6 +181,7 @@ impl PyReader {
         self.0.undecoded()
     }
 
+    /// The tensor at a position in the list, or its elements from a start to a stop.
     #[pyo3(signature = (position, elements=None))]
     fn read<'py>(
         &self,
@@ -167,49 +189,16 @@ impl PyReader {
         position: usize,
         elements: Option<(usize, usize)>,
     ) -> Result<Object<'py>> {
-        Ok(item_object(
-            py,
-            elements.map_or_else(
-                || self.0.read(position),
-                |(start, stop)| self.0.read_part(position, start..stop),
-            )?,
-        )?)
-    }
-}
-
-/// Writes a .safetensors file in pieces.
-#[pyclass(name = "_Writer", module = "ndrs._native")]
-struct PyWriter(Option<Writer>);
-
-#[pymethods]
-impl PyWriter {
-    #[new]
-    fn new(
-        path: PathBuf,
-        tensors: Vec<(String, DTypeArg, Shape)>,
-        metadata: Metadata,
-    ) -> Result<PyWriter> {
-        let tensors: Vec<_> = tensors
-            .iter()
-            .map(|(name, dtype, shape)| io::TensorSpec::new(name, dtype.0, &shape.0))
-            .collect();
-        Ok(PyWriter(Some(Writer::create(path, &tensors, &metadata)?)))
-    }
-
-    fn append(&mut self, name: &str, elements: Input) -> Result<()> {
-        let Some(writer) = &mut self.0 else { raise!(PyValueError, "save: the file is closed") };
-        Ok(writer.append(name, &elements)?)
-    }
-
-    /// Puts the file in place if `keep`, and otherwise deletes it.
-    fn close(&mut self, keep: bool) -> Result<()> {
-        Ok(self.0.take().filter(|_| keep).map_or(Ok(()), Writer::finish)?)
+        let item = match elements {
+            Some((start, stop)) => self.0.read_part(position, start..stop)?,
+            None => self.0.read(position)?,
+        };
+        Ok(item_object(py, item)?)
     }
 }
 
 pub fn register(module: &Bound<PyModule>) -> PyResult<()> {
     add_functions!(module, load, save);
     module.add_class::<PyTensorInfo>()?;
-    module.add_class::<PyReader>()?;
-    module.add_class::<PyWriter>()
+    module.add_class::<PyReader>()
 }

@@ -10,6 +10,7 @@ macro_rules! add_functions {
 mod args;
 mod asarray;
 mod attributes;
+mod checkpoint;
 mod create;
 mod cuda;
 mod cuda_kernels;
@@ -58,6 +59,7 @@ fn _native(module: &Bound<PyModule>) -> PyResult<()> {
         shape::register,
         fusion::register,
         files::register,
+        checkpoint::register,
         cuda::register,
         join::register,
         linalg::register,

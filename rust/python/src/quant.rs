@@ -11,7 +11,13 @@ use pyo3::prelude::*;
 use pyo3::types::PyTuple;
 
 /// The rows and columns that share a scale. Python writes [`WHOLE`] as -1.
-struct Block([usize; 2]);
+pub struct Block(pub [usize; 2]);
+
+impl Block {
+    pub fn into_python(self) -> (isize, isize) {
+        self.0.map(|extent| extent.try_into().unwrap_or(-1)).into()
+    }
+}
 
 extract!(Block, |object| {
     let Ok(block @ [-1 | 1.., -1 | 1..]) = object.extract::<[isize; 2]>() else {
@@ -70,7 +76,7 @@ impl PyQuantized {
     /// The rows and columns that share a scale, with -1 for a whole axis.
     #[getter]
     fn block(&self) -> (isize, isize) {
-        self.0.block().map(|extent| extent.try_into().unwrap_or(-1)).into()
+        Block(self.0.block()).into_python()
     }
 
     /// The shape of the values.

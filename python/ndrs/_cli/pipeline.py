@@ -1,0 +1,41 @@
+"""`ndrs run`."""
+
+from __future__ import annotations
+
+import argparse
+import os
+from pathlib import Path
+from typing import Any
+
+import ndrs
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("graph", type=Path)
+    parser.add_argument("input", type=Path, help="one tensor, or one named for each input port")
+    parser.add_argument("output", type=Path, help=".npy, .npz or .safetensors")
+    parser.add_argument("--force", "--overwrite", action="store_true", help="replace the output")
+
+
+def run(arguments: argparse.Namespace) -> None:
+    pipeline = ndrs.Pipeline.from_file(arguments.graph)
+    if os.path.lexists(arguments.output) and not arguments.force:
+        raise FileExistsError(f"{arguments.output} exists; pass --force to replace it")
+    if not pipeline.outputs:
+        raise ValueError(f"{arguments.graph} has no output_ports")
+    result = pipeline(_inputs_for(pipeline, ndrs.load(arguments.input)))
+    if not isinstance(result, dict) and arguments.output.suffix.lower() != ".npy":
+        result = {pipeline.outputs[0]: result}
+    ndrs.save(arguments.output, result)
+
+
+def _inputs_for(pipeline: ndrs.Pipeline, loaded: Any) -> Any:
+    """What to call a pipeline with, given what the input file holds."""
+    if not isinstance(loaded, dict):
+        return loaded
+    if len(loaded) == len(pipeline.inputs) == 1:
+        # A lone tensor goes to a lone port, whatever their names.
+        return next(iter(loaded.values()))
+    named_as_ports = {port: loaded[port] for port in pipeline.inputs if port in loaded}
+    # If no name is a port's, the pipeline's own error says what it was given and what it wants.
+    return named_as_ports or loaded

@@ -1,0 +1,41 @@
+"""What is known of each `model_type` of transformers."""
+
+import re
+
+_BERT = (
+    r"encoder\.layer\.\d+\.((cross)?attention\.(self\.(query|key|value)|output\.dense)"
+    r"|(intermediate|output)\.dense)"
+)
+_LLAMA = r"layers\.\d+\.(self_attn\.[qkvo]_proj|mlp\.(gate|up|down)_proj)"
+_VIT = (
+    r"encoder\.layer\.\d+\.(attention\.attention\.(query|key|value)"
+    r"|(attention\.output|intermediate|output)\.dense)"
+    r"|layers\.\d+\.(attention\.[qkvo]_proj|mlp\.fc[12])"
+)
+
+# The Linear modules in the body of each model_type. Embeddings and heads are never quantised.
+LINEAR = {
+    "bert": _BERT,
+    "roberta": _BERT,
+    "xlm-roberta": _BERT,
+    "distilbert": r"transformer\.layer\.\d+\.(attention\.(q|k|v|out)_lin|ffn\.lin[12])",
+    "vit": _VIT,
+    "llama": _LLAMA,
+    "mistral": _LLAMA,
+    "qwen2": _LLAMA,
+    "qwen3": _LLAMA,
+}
+# transformers 5 gives these modules other names as it loads them.
+RENAMED = {
+    "vit": [
+        (r"encoder\.layer\.", "layers."),
+        (r"attention\.attention\.([qkv])\w+", r"attention.\1_proj"),
+        (r"attention\.output\.dense", "attention.o_proj"),
+        (r"intermediate\.dense", "mlp.fc1"),
+        (r"output\.dense", "mlp.fc2"),
+    ]
+}
+# These keep their matrices in Conv1D modules, which are transposed and which no loader decodes.
+CONV1D = {"gpt2", "gpt-sw3", "openai-gpt", "imagegpt", "decision_transformer", "clvp"}
+# The usual names of embeddings, and of heads that may be tied to one.
+EMBEDDING = re.compile(r"(^|\.)(\w*emb\w*|wte|wpe|shared|relative_attention_bias|lm_head)(\.\d+)?$")

@@ -1,0 +1,84 @@
+"""The arguments of `convert` that say what becomes of each tensor."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from typing import Any
+
+from .._errors import ConvertError
+from .._native import dtype as DType
+
+DTYPES = ["float16", "bfloat16", "float32", "float64"]
+FORMATS = ["int8", "int4", "fp8"]
+
+
+@dataclass(frozen=True)
+class Cast:
+    """The goal of giving floating-point and quantised tensors one dtype."""
+
+    dtype: DType
+
+
+@dataclass(frozen=True)
+class Quantize:
+    """The goal of quantising the weights of Linear layers."""
+
+    format: str
+
+
+@dataclass(frozen=True)
+class Options:
+    goal: Cast | Quantize
+    include: tuple[str, ...]
+    exclude: tuple[str, ...]
+
+    @staticmethod
+    def checked(
+        *,
+        dtype: Any,
+        quantize: str | None,
+        include: str | Iterable[str],
+        exclude: str | Iterable[str],
+    ) -> Options:
+        return Options(_goal(dtype, quantize), _patterns(include), _patterns(exclude))
+
+    def selects(self, name: str) -> bool:
+        """Whether `include` and `exclude` let a tensor be converted."""
+        if self.include and not any(_matches(name, pattern) for pattern in self.include):
+            return False
+        return not any(_matches(name, pattern) for pattern in self.exclude)
+
+    def check_patterns(self, names: Collection[str]) -> None:
+        """Refuses a pattern that matches nothing, which is most likely a typing mistake."""
+        for pattern in self.include + self.exclude:
+            if not any(_matches(name, pattern) for name in names):
+                raise ConvertError(
+                    f"the pattern {pattern!r} matches no tensor; `ndrs inspect` lists them"
+                )
+
+
+def _goal(dtype: Any, quantize: str | None) -> Cast | Quantize:
+    if (dtype is None) == (quantize is None):
+        raise ConvertError("give either `dtype` or `quantize`")
+    if quantize is not None:
+        if quantize not in FORMATS:
+            raise ConvertError(f"`quantize` must be one of {', '.join(FORMATS)}, not {quantize!r}")
+        return Quantize(quantize)
+    wrong_dtype = ConvertError(f"`dtype` must be one of {', '.join(DTYPES)}, not {dtype!r}")
+    try:
+        goal = Cast(DType(dtype))
+    except TypeError:
+        raise wrong_dtype from None
+    if goal.dtype.name not in DTYPES:
+        raise wrong_dtype
+    return goal
+
+
+def _patterns(given: str | Iterable[str]) -> tuple[str, ...]:
+    return (given,) if isinstance(given, str) else tuple(given)
+
+
+def _matches(name: str, pattern: str) -> bool:
+    return fnmatchcase(name, f"*{pattern}*")

@@ -1,0 +1,48 @@
+"""What `convert` returns."""
+
+from __future__ import annotations
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from pathlib import Path
+
+
+# This is not a dataclass, since importing that module would slow `import ndrs`.
+class ConvertReport:
+    """What a conversion wrote, and what that cost in accuracy.
+
+    Attributes:
+        target: The absolute path of the file or the folder.
+        tensors: The names of the tensors that it holds.
+        quantized: The names of those that were quantised.
+        source_bytes: The size of the tensors before.
+        target_bytes: Their size now.
+        errors: The relative RMS error of each tensor whose values changed, the worst first.
+        notes: Sentences on what was left out, or left as it was.
+    """
+
+    def __init__(
+        self,
+        *,
+        target: Path,
+        tensors: list[str],
+        quantized: list[str],
+        source_bytes: int,
+        target_bytes: int,
+        errors: dict[str, float],
+        notes: list[str],
+    ) -> None:
+        self.target = target
+        self.tensors = tensors
+        self.quantized = quantized
+        self.source_bytes = source_bytes
+        self.target_bytes = target_bytes
+        self.errors = errors
+        self.notes = notes
+
+    def __repr__(self) -> str:
+        return (
+            f"<ConvertReport {str(self.target)!r}: {len(self.tensors)} tensors, "
+            f"{len(self.quantized)} quantised, {self.source_bytes:,} -> {self.target_bytes:,} "
+            f"bytes, worst error {max(self.errors.values(), default=0):.2%}>"
+        )

@@ -1,0 +1,188 @@
+//! The parts from which `ndrs.convert` builds a model folder.
+
+use crate::args::Object;
+use crate::dtype::{DTypeArg, PyDType, dtype_object};
+use crate::error::{Result, raise};
+use crate::files::item_from;
+use crate::quant::Block;
+use ndrs::checkpoint::{
+    self, ItemSpec, Scheme, ShardSpec, ShardWriter, SkippedModules, StagedPath,
+};
+use ndrs::io::{Metadata, TensorSpec};
+use pyo3::prelude::*;
+use pyo3::types::PyTuple;
+use std::path::PathBuf;
+
+/// A format and a block that a model folder can hold.
+#[pyclass(frozen, name = "_Scheme", module = "ndrs._native")]
+struct PyScheme(Scheme);
+
+#[pymethods]
+impl PyScheme {
+    #[new]
+    fn new(format: &str, block: Block) -> Result<PyScheme> {
+        Ok(PyScheme(Scheme::new(format.parse()?, block.0)?))
+    }
+
+    /// The scheme of a format with the smallest block.
+    #[staticmethod]
+    fn finest(format: &str) -> Result<PyScheme> {
+        Ok(PyScheme(Scheme::finest(format.parse()?)?))
+    }
+
+    /// The scheme of a format with the largest block that fits all these shapes.
+    #[staticmethod]
+    fn coarsest(format: &str, shapes: Vec<[usize; 2]>) -> Result<PyScheme> {
+        Ok(PyScheme(Scheme::coarsest(format.parse()?, &shapes)?))
+    }
+
+    #[getter]
+    fn format(&self) -> &'static str {
+        self.0.format().name()
+    }
+
+    /// The rows and columns that share a scale, with -1 for a whole axis.
+    #[getter]
+    fn block(&self) -> (isize, isize) {
+        Block(self.0.block()).into_python()
+    }
+
+    /// Whether a shape is a matrix of whole blocks.
+    fn fits(&self, shape: Vec<usize>) -> bool {
+        self.0.fits(&shape)
+    }
+
+    /// The dtype in which the scales of a weight that had `dtype` are stored.
+    fn scale_dtype<'py>(&self, py: Python<'py>, dtype: DTypeArg) -> PyResult<Bound<'py, PyDType>> {
+        dtype_object(py, self.0.scale_dtype(dtype.0))
+    }
+
+    /// The `quantization_config` as JSON, given names of and patterns for the unquantised modules.
+    fn config(&self, names: Vec<String>, patterns: Vec<String>) -> String {
+        self.0.config(&SkippedModules { names, patterns })
+    }
+
+    /// Lets pickle send a scheme to a Dask worker.
+    fn __getnewargs__(&self) -> (&'static str, (isize, isize)) {
+        (self.format(), self.block())
+    }
+}
+
+/// What a `Step` of `ndrs._convert` writes.
+fn item_spec(step: &Object) -> Result<ItemSpec> {
+    let name = step.getattr("name")?.extract()?;
+    let shape = step.getattr("shape")?;
+    let DTypeArg(dtype) = step.getattr("dtype")?.extract()?;
+    let scheme = step.getattr("scheme")?;
+    if scheme.is_none() {
+        return Ok(ItemSpec::Plain(TensorSpec { name, dtype, shape: shape.extract()? }));
+    }
+    let scheme = scheme.cast::<PyScheme>().map_err(PyErr::from)?.get().0;
+    Ok(ItemSpec::Quantized { name, shape: shape.extract()?, scheme, scale_dtype: dtype })
+}
+
+fn item_specs(steps: &[Object]) -> Result<Vec<ItemSpec>> {
+    steps.iter().map(item_spec).collect()
+}
+
+/// The bytes of the tensors that a step writes.
+#[pyfunction]
+fn _stored_bytes(step: Object) -> Result<usize> {
+    Ok(item_spec(&step)?.nbytes()?)
+}
+
+/// Writes the index of some shards, each a file's name and its steps, with the other keys of the
+/// index at `template`.
+#[pyfunction]
+fn _write_index(
+    path: PathBuf,
+    shards: Vec<(String, Vec<Object>)>,
+    template: Option<PathBuf>,
+) -> Result<()> {
+    let mut specs = Vec::new();
+    for (file, steps) in shards {
+        specs.push(ShardSpec { file, items: item_specs(&steps)? });
+    }
+    Ok(checkpoint::write_index(path, &specs, template.as_deref())?)
+}
+
+/// Writes one file of a model in pieces. Leaving its `with` block before `finish` deletes the file.
+#[pyclass(name = "_ShardWriter", module = "ndrs._native")]
+struct PyShardWriter(Option<ShardWriter>);
+
+#[pymethods]
+impl PyShardWriter {
+    #[new]
+    fn new(path: PathBuf, steps: Vec<Object>, metadata: Metadata) -> Result<PyShardWriter> {
+        Ok(PyShardWriter(Some(ShardWriter::create(path, &item_specs(&steps)?, &metadata)?)))
+    }
+
+    fn append(&mut self, name: &str, piece: &Object) -> Result<()> {
+        Ok(still_open(self.0.as_mut())?.append(name, item_from(piece)?)?)
+    }
+
+    fn finish(&mut self) -> Result<()> {
+        Ok(still_open(self.0.take())?.finish()?)
+    }
+
+    fn __enter__(this: Py<Self>) -> Py<Self> {
+        this
+    }
+
+    #[pyo3(signature = (*_exception))]
+    fn __exit__(&mut self, _exception: &Bound<PyTuple>) {
+        self.0 = None;
+    }
+}
+
+/// A temporary path that takes a target's place on `commit`. Leaving its `with` block before then
+/// deletes what was written there.
+#[pyclass(name = "_StagedPath", module = "ndrs._native")]
+struct PyStagedPath(Option<StagedPath>);
+
+#[pymethods]
+impl PyStagedPath {
+    #[new]
+    fn new(target: PathBuf) -> Result<PyStagedPath> {
+        Ok(PyStagedPath(Some(StagedPath::new(target)?)))
+    }
+
+    #[getter]
+    fn path(&self) -> Result<PathBuf> {
+        Ok(still_open(self.0.as_ref())?.path())
+    }
+
+    fn remove_unfinished_files(&self) -> Result<()> {
+        Ok(still_open(self.0.as_ref())?.remove_unfinished_files()?)
+    }
+
+    fn commit(&mut self, py: Python) -> Result<()> {
+        let staged = still_open(self.0.take())?;
+        // Ctrl-C during the wait for the disk still keeps the old target. The renames that follow
+        // run no Python, so no exception can come between them.
+        staged.sync()?;
+        py.check_signals()?;
+        Ok(staged.commit()?)
+    }
+
+    fn __enter__(this: Py<Self>) -> Py<Self> {
+        this
+    }
+
+    #[pyo3(signature = (*_exception))]
+    fn __exit__(&mut self, _exception: &Bound<PyTuple>) {
+        self.0 = None;
+    }
+}
+
+fn still_open<T>(resource: Option<T>) -> Result<T> {
+    let Some(resource) = resource else { raise!(PyValueError, "save: the file is closed") };
+    Ok(resource)
+}
+
+pub fn register(module: &Bound<PyModule>) -> PyResult<()> {
+    add_functions!(module, _stored_bytes, _write_index);
+    module.add_class::<PyScheme>()?;
+    module.add_class::<PyShardWriter>()?;
+    module.add_class::<PyStagedPath>()
+}
