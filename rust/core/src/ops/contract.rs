@@ -1,15 +1,43 @@
 //! Sums of products over chosen axes.
 
+use super::reduce::Reduction;
 use crate::error::{Result, Tuple};
 use crate::graph::fuse;
 use crate::layout::{AxisSet, Dims, resolve_axis};
+use crate::program::Op;
 use crate::tensor::Tensor;
+
+/// An operand of `tensordot` as a matrix, whose columns are the axes to sum over.
+struct Flattened {
+    matrix: Tensor,
+    free_shape: Dims,
+    summed_shape: Dims,
+}
+
+impl Flattened {
+    fn new(x: &Tensor, summed_axes: &[isize]) -> Result<Flattened> {
+        let summed = AxisSet::new("tensordot", Some(summed_axes), x.ndim())?;
+        let mut order: Dims = (0..x.ndim()).filter(|&axis| !summed.has(axis)).collect();
+        for &axis in summed_axes {
+            order.push(resolve_axis("tensordot", axis, x.ndim())?);
+        }
+        let permuted = x.with(x.layout().select(order.into_iter()));
+        let (free_shape, summed_shape) = permuted.shape().split_at(x.ndim() - summed_axes.len());
+        Ok(Flattened {
+            matrix: permuted
+                .shaped(&[free_shape.iter().product(), summed_shape.iter().product()])?,
+            free_shape: free_shape.into(),
+            summed_shape: summed_shape.into(),
+        })
+    }
+}
 
 impl Tensor {
     /// The sum along an axis of the conjugate of this times `other`. The other axes broadcast.
     pub fn vecdot(&self, other: &Tensor, axis: isize) -> Result<Tensor> {
-        let (a, b) = (self.move_axes(&[axis], &[-1])?, other.move_axes(&[axis], &[-1])?);
-        if a.shape().last() != b.shape().last() {
+        let left = self.move_axes(&[axis], &[-1])?;
+        let right = other.move_axes(&[axis], &[-1])?;
+        if left.shape().last() != right.shape().last() {
             bail!(
                 Value,
                 "vecdot: shapes {} and {} differ along axis {axis}",
@@ -17,11 +45,11 @@ impl Tensor {
                 Tuple(other.shape())
             );
         }
-        let dtype = crate::Op::Multiply.signature(a.dtype().promote(b.dtype())).result;
+        let dtype = Op::Multiply.signature(left.dtype().promote(right.dtype())).result;
+        let wide = dtype.widened();
         fuse(|| {
-            (a.cast(dtype.widened())?.conj()? * b)?
-                .reduce(super::Reduction::Sum, Some(&[-1]), false, Some(dtype.widened()))?
-                .cast(dtype)
+            let products = (left.cast(wide)?.conj()? * right)?;
+            products.reduce(Reduction::Sum, Some(&[-1]), false, Some(wide))?.cast(dtype)
         })
     }
 
@@ -32,32 +60,17 @@ impl Tensor {
         own_axes: &[isize],
         other_axes: &[isize],
     ) -> Result<Tensor> {
-        let split = |x: &Tensor, axes: &[isize]| {
-            let summed = AxisSet::new("tensordot", Some(axes), x.ndim())?;
-            let chosen = axes
-                .iter()
-                .map(|&axis| resolve_axis("tensordot", axis, x.ndim()))
-                .collect::<Result<Dims>>()?;
-            let moved = x.with(
-                x.layout().select((0..x.ndim()).filter(|&axis| !summed.has(axis)).chain(chosen)),
-            );
-            let (free, summed) = moved.shape().split_at(x.ndim() - axes.len());
-            Ok::<_, crate::Error>((
-                moved.shaped(&[free.iter().product(), summed.iter().product()])?,
-                free.to_vec(),
-                summed.to_vec(),
-            ))
-        };
-        let ((a, left, ours), (b, right, theirs)) =
-            (split(self, own_axes)?, split(other, other_axes)?);
-        if ours != theirs {
+        let left = Flattened::new(self, own_axes)?;
+        let right = Flattened::new(other, other_axes)?;
+        if left.summed_shape != right.summed_shape {
             bail!(
                 Value,
                 "tensordot: axes of lengths {} and {} do not match",
-                Tuple(&ours),
-                Tuple(&theirs)
+                Tuple(&left.summed_shape),
+                Tuple(&right.summed_shape)
             );
         }
-        a.matmul(&b.t())?.shaped(&[left, right].concat())
+        let shape = [&left.free_shape[..], &right.free_shape[..]].concat();
+        left.matrix.matmul(&right.matrix.t())?.shaped(&shape)
     }
 }
