@@ -119,9 +119,15 @@ pub(crate) fn log_pass(pass: Pass) {
     LOG.with_borrow_mut(|log| log.as_mut().map(|log| log.push((Role::Main, pass))));
 }
 
-/// Logs an op that is a kernel of its own, and writes the last of `views`.
-pub(crate) fn log_kernel(op: &'static str, views: &[&View], isa: &'static str, threads: usize) {
-    let Some((out, inputs)) = views.split_last().filter(|_| is_logging()) else { return };
+/// Logs an op that is a kernel of its own.
+pub(crate) fn log_kernel(
+    op: &'static str,
+    inputs: &[&View],
+    outputs: &[&View],
+    isa: &'static str,
+    threads: usize,
+) {
+    let Some(out) = outputs.first().filter(|_| is_logging()) else { return };
     let class = |view: &&View| {
         if view.layout.is_compact(view.dtype.itemsize()) {
             Class::Contiguous
@@ -134,12 +140,12 @@ pub(crate) fn log_kernel(op: &'static str, views: &[&View], isa: &'static str, t
         shape: out.layout.shape.to_vec(),
         ops: vec![op],
         inputs: inputs.iter().map(class).collect(),
-        outputs: vec![class(out)],
+        outputs: outputs.iter().map(class).collect(),
         method: "kernels",
         isa,
         threads,
         bytes_read: inputs.iter().map(bytes).sum(),
-        bytes_written: bytes(out),
+        bytes_written: outputs.iter().map(bytes).sum(),
     };
     LOG.with_borrow_mut(|log| log.as_mut().map(|log| log.push((Role::Main, pass))));
 }

@@ -4,131 +4,134 @@
 //! are written as ops, which fusion turns into one pass over each row.
 
 use crate::device::Device;
-use crate::dtype::{DType, Kind};
+use crate::dtype::{DType, Kind, Scalar};
 use crate::error::{Result, Tuple};
 use crate::graph::fuse;
 use crate::layout::resolve_axis;
-use crate::ops::kernel_call::{self, parallel_for};
+use crate::ops::kernel_call::KernelCall;
 use crate::program::Op;
 use crate::random::Generator;
-use crate::storage::pointer;
 use crate::tensor::Tensor;
-use ndrs_kernels::rows::{self, RowOp};
+use ndrs_kernels::rows::{self, Norm, NormKind, Softmax};
 
-/// The dtype that `op` gives for `x`.
-fn float_of(op: &str, x: &Tensor) -> Result<DType> {
+/// Rows shorter than this do not fill a vector, and are quicker as fused ops.
+const MIN_KERNEL_ROW_LEN: usize = 16;
+/// A row kernel's arithmetic on an element costs about as much as moving this many bytes.
+const WORK_PER_ELEMENT: usize = 8;
+
+/// The floating-point dtype that `op` gives for `x`.
+fn result_dtype(op: &str, x: &Tensor) -> Result<DType> {
     if x.dtype().kind() > Kind::Float {
         bail!(Type, "{op}: not supported for {}", x.dtype());
     }
     Ok(Op::Exp.signature(x.dtype()).result)
 }
 
-fn has_row_kernel(x: &Tensor) -> bool {
+/// Whether the row kernels take `x`, along its last axis.
+fn fits_row_kernels(x: &Tensor) -> bool {
     x.dtype() == DType::F32
         && x.device() == Device::Cpu
         && x.size() > 0
-        && x.shape().last() >= Some(&16)
+        && x.shape().last().is_some_and(|&len| len >= MIN_KERNEL_ROW_LEN)
 }
 
-/// Runs a row kernel on the last axis. `kernel` is given the weight and the bias.
-fn by_rows(
-    op: &'static str,
-    x: &Tensor,
-    affine: [Option<&Tensor>; 2],
-    kernel: impl for<'a> Fn([Option<&'a [f32]>; 2]) -> RowOp<'a> + Sync,
-) -> Result<Tensor> {
-    let (x, len) = (x.to_row_major(DType::F32)?, x.shape()[x.ndim() - 1]);
-    let [weight, bias] =
-        affine.map(|given| given.map(|given| given.to_row_major(DType::F32)).transpose());
-    let (affine, out) = ([weight?, bias?], Tensor::uninit(op, x.shape(), DType::F32, Device::Cpu)?);
-    let [weight, bias] =
-        affine.each_ref().map(|given| given.as_ref().map(Tensor::address).transpose());
-    let (from, to, addresses) = (x.address()?, out.address()?, [weight?, bias?]);
-    let tensors: Vec<&Tensor> = affine.iter().flatten().chain([&x, &out]).collect();
-    // SAFETY: every tensor is claimed, dense and aligned, and each thread has its own rows of the output,
-    // which the kernel writes before it reads.
-    unsafe {
-        let floats = |address: usize, count: usize| {
-            std::slice::from_raw_parts(pointer(address).cast::<f32>(), count)
-        };
-        let cpu = |isa, work| {
-            Ok(parallel_for(x.size() / len, work, |rows| {
-                let (start, count) = (4 * rows.start * len, rows.len() * len);
-                let out = std::slice::from_raw_parts_mut(pointer(to + start).cast(), count);
-                rows::run(
-                    isa,
-                    kernel(addresses.map(|address| Some(floats(address?, len)))),
-                    out,
-                    floats(from + start, count),
-                    len,
-                );
-            }))
-        };
-        kernel_call::run(op, &tensors, 8 * x.size(), cpu, || {
-            unreachable!("the output is on the CPU")
-        })?;
-    }
-    Ok(out)
-}
-
-fn softmax_or_log(op: &'static str, x: &Tensor, axis: isize) -> Result<Tensor> {
-    let (dtype, is_last, log) =
-        (float_of(op, x)?, resolve_axis(op, axis, x.ndim())? + 1 == x.ndim(), op == "log_softmax");
+fn softmax_of_kind(kind: Softmax, x: &Tensor, axis: isize) -> Result<Tensor> {
+    let op = match kind {
+        Softmax::Plain => "softmax",
+        Softmax::Log => "log_softmax",
+    };
+    let dtype = result_dtype(op, x)?;
+    let is_last_axis = resolve_axis(op, axis, x.ndim())? + 1 == x.ndim();
     if x.size() == 0 {
         return x.astype(dtype);
     }
-    if is_last && has_row_kernel(x) {
-        return by_rows(op, x, [None; 2], |_| if log { RowOp::LogSoftmax } else { RowOp::Softmax });
+    if is_last_axis && fits_row_kernels(x) {
+        let len = x.shape()[x.ndim() - 1];
+        return KernelCall::new(op)
+            .input::<f32>(x)?
+            .output::<f32>(x.shape())?
+            .extra_work(WORK_PER_ELEMENT * x.size())
+            .par_rows(x.size() / len, |isa, source, target| {
+                rows::softmax(isa, kind, source, len, target)
+            });
     }
     fuse(|| {
-        let (x, axis) = (x.cast(dtype.widened())?, Some(&[axis][..]));
-        let shifted = (&x - x.max(axis, true)?)?;
-        let total = shifted.exp()?.sum(axis, true)?;
-        if log { shifted - total.log()? } else { shifted.exp()? / total }?.cast(dtype)
+        let x = x.cast(dtype.widened())?;
+        let shifted = (&x - x.max(Some(&[axis]), true)?)?;
+        let total = shifted.exp()?.sum(Some(&[axis]), true)?;
+        let result = match kind {
+            Softmax::Plain => (shifted.exp()? / total)?,
+            Softmax::Log => (shifted - total.log()?)?,
+        };
+        result.cast(dtype)
     })
 }
 
 /// `exp(x)` over its sum along an axis. It takes huge logits and −∞ masks; a lane that is all −∞ gives NaN.
 pub fn softmax(x: &Tensor, axis: isize) -> Result<Tensor> {
-    softmax_or_log("softmax", x, axis)
+    softmax_of_kind(Softmax::Plain, x, axis)
 }
 
 /// The logarithm of [`softmax`].
 pub fn log_softmax(x: &Tensor, axis: isize) -> Result<Tensor> {
-    softmax_or_log("log_softmax", x, axis)
+    softmax_of_kind(Softmax::Log, x, axis)
 }
 
-fn norm(op: &'static str, x: &Tensor, affine: [Option<&Tensor>; 2], eps: f64) -> Result<Tensor> {
-    let (centred, mut dtype) = (op == "layer_norm", float_of(op, x)?);
-    let last = &x.shape()[resolve_axis(op, -1, x.ndim())?..];
-    for given in affine.into_iter().flatten() {
-        if given.shape() != last {
+fn norm(
+    kind: NormKind,
+    x: &Tensor,
+    weight: Option<&Tensor>,
+    bias: Option<&Tensor>,
+    eps: f64,
+) -> Result<Tensor> {
+    let op = match kind {
+        NormKind::Layer => "layer_norm",
+        NormKind::Rms => "rms_norm",
+    };
+    let mut dtype = result_dtype(op, x)?;
+    let len = x.shape()[resolve_axis(op, -1, x.ndim())?];
+    for parameter in [weight, bias].into_iter().flatten() {
+        if parameter.shape() != [len] {
             bail!(
                 Value,
                 "{op}: a weight or bias of shape {} does not match shape {}",
-                Tuple(given.shape()),
+                Tuple(parameter.shape()),
                 Tuple(x.shape())
             );
         }
-        dtype = dtype.promote(float_of(op, given)?);
+        dtype = dtype.promote(result_dtype(op, parameter)?);
     }
-    if dtype == DType::F32 && has_row_kernel(x) {
-        return by_rows(op, x, affine, |[weight, bias]| RowOp::Norm {
-            centred,
-            eps: eps as f32,
-            weight,
-            bias,
-        });
+    if dtype == DType::F32 && fits_row_kernels(x) {
+        return KernelCall::new(op)
+            .input::<f32>(x)?
+            .optional_input::<f32>(weight)?
+            .optional_input::<f32>(bias)?
+            .output::<f32>(x.shape())?
+            .extra_work(WORK_PER_ELEMENT * x.size())
+            .run(|cpu, (source, weight, bias), target| {
+                let norm = Norm { kind, eps: eps as f32, weight, bias };
+                cpu.par_rows(source.len() / len, (source, target), |(source, target)| {
+                    rows::norm(cpu.isa, norm, source, len, target)
+                })
+            });
     }
     fuse(|| {
-        let (mut x, axis) = (x.cast(dtype.widened())?, Some(&[-1][..]));
-        // The second mean removes what rounding left of the first, which matters if that is large.
-        for _ in 0..2 * usize::from(centred) {
-            x = (&x - x.mean(axis, true)?)?;
+        let row_mean = |x: &Tensor| x.mean(Some(&[-1]), true);
+        let mut x = x.cast(dtype.widened())?;
+        if kind == NormKind::Layer {
+            x = (&x - row_mean(&x)?)?;
+            // A second mean removes what rounding left of the first, which matters if that was large.
+            x = (&x - row_mean(&x)?)?;
         }
-        x = (&x * (x.square()?.mean(axis, true)? + eps)?.sqrt()?.reciprocal()?)?;
-        x = affine[0].map_or(Ok(x.clone()), |weight| x * weight)?;
-        affine[1].map_or(Ok(x.clone()), |bias| x + bias)?.cast(dtype)
+        let scale = (row_mean(&x.square()?)? + eps)?.sqrt()?.reciprocal()?;
+        x = (x * scale)?;
+        if let Some(weight) = weight {
+            x = (x * weight)?;
+        }
+        if let Some(bias) = bias {
+            x = (x + bias)?;
+        }
+        x.cast(dtype)
     })
 }
 
@@ -139,16 +142,17 @@ pub fn layer_norm(
     bias: Option<&Tensor>,
     eps: f64,
 ) -> Result<Tensor> {
-    norm("layer_norm", x, [weight, bias], eps)
+    norm(NormKind::Layer, x, weight, bias, eps)
 }
 
 /// The last axis over its root mean square, then times `weight`.
 pub fn rms_norm(x: &Tensor, weight: Option<&Tensor>, eps: f64) -> Result<Tensor> {
-    norm("rms_norm", x, [weight, None], eps)
+    norm(NormKind::Rms, x, weight, None, eps)
 }
 
 /// `max(x, 0)`.
 pub fn relu(x: &Tensor) -> Result<Tensor> {
+    // `false` is the zero that promotes no dtype.
     x.maximum(false)
 }
 
@@ -158,32 +162,43 @@ pub fn dropout(x: &Tensor, rate: f64, rng: &Generator) -> Result<Tensor> {
         bail!(Value, "dropout: the rate must be from 0 to 1, not {rate}");
     }
     fuse(|| {
-        rng.random(x.shape(), DType::F32, x.device())?.less(rate)?.r#where(0, (x / (1.0 - rate))?)
+        let is_dropped = rng.random(x.shape(), DType::F32, x.device())?.less(rate)?;
+        is_dropped.r#where(0, (x / (1.0 - rate))?)
     })
 }
 
-/// A product plus a bias, rounded once to the dtype of the operands.
-pub(crate) fn biased(product: Tensor, bias: Option<&Tensor>, operands: DType) -> Result<Tensor> {
-    let dtype =
-        Op::Add.signature(bias.map_or(operands, |bias| operands.promote(bias.dtype()))).result;
-    match bias {
-        Some(bias) if product.dtype() == dtype => product.update(Op::Add, bias).map(|()| product),
-        Some(bias) => fuse(|| (product + bias)?.cast(dtype)),
-        None => product.cast(dtype),
+/// A new, wide product plus a bias, rounded once to the dtype that its operands and the bias promote to.
+pub(crate) fn add_bias(
+    product: Tensor,
+    bias: Option<&Tensor>,
+    operand_dtype: DType,
+) -> Result<Tensor> {
+    let Some(bias) = bias else { return product.cast(Op::Add.signature(operand_dtype).result) };
+    let dtype = Op::Add.signature(operand_dtype.promote(bias.dtype())).result;
+    if product.dtype() == dtype {
+        product.update(Op::Add, bias)?;
+        return Ok(product);
     }
+    fuse(|| (product + bias)?.cast(dtype))
+}
+
+/// Refuses an input whose last axis is not the second of a weight's two.
+pub(crate) fn check_linear_shapes(input: &[usize], weight: &[usize]) -> Result<()> {
+    if weight.len() != 2 || input.last() != weight.last() {
+        bail!(
+            Value,
+            "linear: a weight of shape {} does not take an input of shape {}",
+            Tuple(weight),
+            Tuple(input)
+        );
+    }
+    Ok(())
 }
 
 /// `x @ weight.T + bias`, for a weight of outputs by inputs.
 pub fn linear(x: &Tensor, weight: &Tensor, bias: Option<&Tensor>) -> Result<Tensor> {
-    if weight.ndim() != 2 || x.shape().last() != weight.shape().last() {
-        bail!(
-            Value,
-            "linear: a weight of shape {} does not take an input of shape {}",
-            Tuple(weight.shape()),
-            Tuple(x.shape())
-        );
-    }
-    biased(x.matmul_wide(&weight.t())?, bias, x.dtype().promote(weight.dtype()))
+    check_linear_shapes(x.shape(), weight.shape())?;
+    add_bias(x.matmul_wide(&weight.t())?, bias, x.dtype().promote(weight.dtype()))
 }
 
 /// `alpha * (a @ b) + beta * c` as a new tensor. As in BLAS, `c` is not read if `beta` is 0.
@@ -191,18 +206,21 @@ pub fn gemm(
     a: &Tensor,
     b: &Tensor,
     c: Option<&Tensor>,
-    alpha: crate::Scalar,
-    beta: crate::Scalar,
+    alpha: Scalar,
+    beta: Scalar,
 ) -> Result<Tensor> {
-    let (product, common) =
-        (a.matmul_wide(b)?, DType::promote_all([a, b].into_iter().chain(c).map(Tensor::dtype)));
+    let product = a.matmul_wide(b)?;
+    let common = DType::promote_all([a, b].into_iter().chain(c).map(Tensor::dtype));
     let dtype = Op::Add.signature(beta.promote(alpha.promote(common))).result;
+    let wide = dtype.widened();
     fuse(|| {
-        let scaled = (product.cast(dtype.widened())? * alpha)?;
-        match c.map(|c| c.broadcast_to(product.shape())).transpose()? {
-            Some(c) if beta.is_true() => scaled + (c.cast(dtype.widened())? * beta)?,
-            _ => Ok(scaled),
-        }?
-        .cast(dtype)
+        let mut result = (product.cast(wide)? * alpha)?;
+        if let Some(c) = c {
+            let c = c.broadcast_to(product.shape())?;
+            if beta.is_true() {
+                result = (result + (c.cast(wide)? * beta)?)?;
+            }
+        }
+        result.cast(dtype)
     })
 }

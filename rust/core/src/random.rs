@@ -1,16 +1,23 @@
 //! Seeded random numbers. A generator is a key and a counter, so the stream that a seed gives does not
 //! depend on the threads. Its bits, uniforms and integers are also the same on every device.
 
+use crate::backend::cuda::gpu_launch::GpuLaunch;
 use crate::device::Device;
 use crate::dtype::DType;
 use crate::error::Result;
 use crate::graph::fuse;
 use crate::layout::checked_bytes;
-use crate::ops::kernel_call::{self, GpuLaunch, parallel_for};
-use crate::storage::pointer;
+use crate::ops::AsArg;
+use crate::ops::kernel_call::KernelCall;
 use crate::tensor::Tensor;
-use ndrs_kernels::random;
+use ndrs_kernels::random::{self, Draw};
+use std::f64::consts::TAU;
+use std::ops::RangeInclusive;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+const BLOCK_BYTES: usize = 16;
+/// Making a block costs about as much as moving this many bytes.
+const WORK_PER_BLOCK: usize = 64;
 
 /// A stream of Philox 4×32-10 blocks. Threads may share one.
 #[derive(Debug)]
@@ -35,50 +42,21 @@ impl Generator {
         (self.seed, self.position.load(Relaxed))
     }
 
-    /// Draws blocks: as their bits, or each as one `u64` from 0 to `most`.
-    fn draw(&self, blocks: usize, most: Option<u64>, device: Device) -> Result<Tensor> {
-        let out = Tensor::uninit(
-            "random",
-            &[blocks, if most.is_some() { 1 } else { 2 }],
-            DType::U64,
-            device,
-        )?;
-        let (key, first, to) =
-            (self.seed, self.position.fetch_add(blocks as u64, Relaxed), out.address()?);
-        let words =
-            [to, key as usize, first as usize, most.is_some().into(), most.unwrap_or(0) as usize];
-        // SAFETY: each thread only writes its own part of the new tensor, which is aligned.
-        unsafe {
-            let cpu = |isa, work| {
-                Ok(parallel_for(blocks, work, |part| {
-                    let first = first.wrapping_add(part.start as u64);
-                    match most {
-                        None => random::fill(
-                            isa,
-                            key,
-                            first,
-                            std::slice::from_raw_parts_mut(
-                                pointer(to + 16 * part.start).cast(),
-                                part.len(),
-                            ),
-                        ),
-                        Some(most) => random::fill_up_to(
-                            key,
-                            first,
-                            most,
-                            std::slice::from_raw_parts_mut(
-                                pointer(to + 8 * part.start).cast(),
-                                part.len(),
-                            ),
-                        ),
-                    }
-                }))
-            };
-            kernel_call::run("random", &[&out], 64 * blocks, cpu, || {
-                GpuLaunch::new("philox", &[], blocks, &words)
-            })?;
+    /// The next `blocks` blocks, as a vector of uint64.
+    fn draw(&self, blocks: usize, draw: Draw, device: Device) -> Result<Tensor> {
+        let call = KernelCall::on("random", device)
+            .output::<u64>(&[blocks * draw.words_per_block()])?
+            .extra_work(blocks.saturating_mul(WORK_PER_BLOCK));
+        let first_block = self.position.fetch_add(blocks as u64, Relaxed);
+        if call.is_on_gpu() {
+            return call.launch(|(), out| GpuLaunch::philox(self.seed, first_block, draw, out));
         }
-        out.reshape(&[-1])
+        call.run(|cpu, (), out| {
+            cpu.par_rows(blocks, (0..blocks, out), |(numbers, out)| {
+                let first_block = first_block.wrapping_add(numbers.start as u64);
+                random::fill(cpu.isa, self.seed, first_block, draw, out)
+            })
+        })
     }
 
     /// Uniform in [0, 1), on a grid as fine as `dtype` has just below 1.
@@ -86,78 +64,84 @@ impl Generator {
         let Some(info) = dtype.float_info() else {
             bail!(Type, "random: {dtype} is not a floating-point dtype")
         };
-        let (word, step) =
-            (if dtype == DType::F64 { DType::U64 } else { DType::U32 }, info.eps / 2.0);
+        let word = if dtype == DType::F64 { DType::U64 } else { DType::U32 };
         let bytes = checked_bytes("random", shape, word.itemsize())?;
-        let bits = self.draw(bytes.div_ceil(16), None, device)?.view(word)?.narrow(
-            0,
-            0,
-            bytes / word.itemsize(),
-        )?;
-        let dropped = 8 * word.itemsize() as u32 - (step.recip() as u64).ilog2();
-        fuse(|| ((bits >> dropped)?.astype(dtype.widened())? * step)?.cast(dtype))?.shaped(shape)
+        let blocks = self.draw(bytes.div_ceil(BLOCK_BYTES), Draw::Bits, device)?;
+        let words = blocks.view(word)?.narrow(0, 0, bytes / word.itemsize())?;
+        // The top bits of a word number a point of the grid.
+        let spacing = info.eps / 2.0;
+        let kept_bits = (spacing.recip() as u64).ilog2();
+        let dropped_bits = 8 * word.itemsize() as u32 - kept_bits;
+        let values = fuse(|| {
+            let points = (words >> dropped_bits)?.astype(dtype.widened())?;
+            (points * spacing)?.cast(dtype)
+        })?;
+        values.shaped(shape)
     }
 
     /// Uniform from `low` to `high`.
     pub fn uniform(
         &self,
-        low: impl crate::AsArg,
-        high: impl crate::AsArg,
+        low: impl AsArg,
+        high: impl AsArg,
         shape: &[usize],
         dtype: DType,
         device: Device,
     ) -> Result<Tensor> {
         fuse(|| {
-            let unit = self.random(shape, dtype.widened(), device)?;
-            (((1.0 - &unit)? * low.as_arg())? + (unit * high.as_arg())?)?
-                .broadcast_to(shape)?
-                .astype(dtype)
+            let fraction = self.random(shape, dtype.widened(), device)?;
+            // Weighting the two ends cannot overflow, as their difference could.
+            let from_low = ((1.0 - &fraction)? * low.as_arg())?;
+            let from_high = (fraction * high.as_arg())?;
+            (from_low + from_high)?.broadcast_to(shape)?.astype(dtype)
         })
     }
 
     /// Normal, by the Box–Muller transform.
     pub fn normal(
         &self,
-        mean: impl crate::AsArg,
-        std: impl crate::AsArg,
+        mean: impl AsArg,
+        std: impl AsArg,
         shape: &[usize],
         dtype: DType,
         device: Device,
     ) -> Result<Tensor> {
         fuse(|| {
-            let [radius, angle] = [(); 2].map(|()| self.random(shape, dtype.widened(), device));
-            let unit = (((1.0 - radius?)?.log()? * -2)?.sqrt()?
-                * (angle? * std::f64::consts::TAU)?.cos()?)?;
-            ((unit * std.as_arg())? + mean.as_arg())?.broadcast_to(shape)?.astype(dtype)
+            let first = self.random(shape, dtype.widened(), device)?;
+            let second = self.random(shape, dtype.widened(), device)?;
+            let radius = ((1.0 - first)?.log()? * -2)?.sqrt()?;
+            let standard = (radius * (second * TAU)?.cos()?)?;
+            ((standard * std.as_arg())? + mean.as_arg())?.broadcast_to(shape)?.astype(dtype)
         })
     }
 
     /// Uniform integers in a range, both of whose ends `dtype` must hold.
     pub fn integers(
         &self,
-        range: std::ops::RangeInclusive<i128>,
+        range: RangeInclusive<i128>,
         shape: &[usize],
         dtype: DType,
         device: Device,
     ) -> Result<Tensor> {
-        let (low, high) = range.into_inner();
-        let Some((min, max)) = dtype.int_range().or((dtype == DType::Bool).then_some((0, 1)))
-        else {
+        let limits = if dtype == DType::Bool { Some((0, 1)) } else { dtype.int_range() };
+        let Some((min, max)) = limits else {
             bail!(Type, "integers: {dtype} is not an integer dtype");
         };
+        let (low, high) = range.into_inner();
         if low > high || low < min || high > max {
             bail!(
                 Value,
                 "integers: the range from {low} to {high} is empty, or does not fit {dtype}"
             );
         }
-        let drawn =
-            self.draw(checked_bytes("integers", shape, 8)? / 8, Some((high - low) as u64), device)?;
-        fuse(|| (drawn + low as u64)?.cast(dtype))?.shaped(shape)
+        let count = checked_bytes("integers", shape, size_of::<u64>())? / size_of::<u64>();
+        let above_low = self.draw(count, Draw::UpTo((high - low) as u64), device)?;
+        // The sum wraps to the right bits if `low` is negative.
+        fuse(|| (above_low + low as u64)?.cast(dtype))?.shaped(shape)
     }
 
     /// The numbers below `len` in a random order.
     pub fn permutation(&self, len: usize, device: Device) -> Result<Tensor> {
-        self.draw(len, Some(u64::MAX), device)?.argsort(0, false)
+        self.draw(len, Draw::UpTo(u64::MAX), device)?.argsort(0, false)
     }
 }

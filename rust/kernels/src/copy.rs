@@ -224,23 +224,3 @@ pub fn fence() {
         std::arch::x86_64::_mm_sfence()
     }
 }
-
-/// Copies `bytes` at each of the `offsets` from `origin` to a row of `packed`, or back if `scatter`.
-///
-/// # Safety
-///
-/// Each of those ranges is valid, and none of the first overlaps one of the second.
-pub unsafe fn indexed(origin: *mut u8, offsets: &[i64], packed: Rect, bytes: usize, scatter: bool) {
-    // With the size a constant, each copy is one instruction.
-    macro_rules! each {
-        ($bytes:expr) => {
-            for (row, &offset) in offsets.iter().enumerate() {
-                let (picked, packed) = (origin.wrapping_offset(offset as isize), packed.at(row, 0));
-                let (to, from) = if scatter { (picked, packed) } else { (packed, picked) };
-                // SAFETY: the caller's promise.
-                unsafe { to.copy_from_nonoverlapping(from, $bytes) };
-            }
-        };
-    }
-    by_width!(bytes, T => each!(size_of::<T>())).unwrap_or_else(|| each!(bytes));
-}

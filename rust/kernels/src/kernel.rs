@@ -48,18 +48,6 @@ pub struct Run {
     pub len: usize,
 }
 
-/// A dense block of `len` rows, `pitch` elements apart, in which each of the first `count` columns is
-/// a lane to work along. `count` and `pitch` are 1 for a single contiguous lane.
-#[derive(Clone, Copy, Debug)]
-#[allow(missing_docs)]
-pub struct Lanes {
-    pub out: *mut u8,
-    pub input: *const u8,
-    pub len: usize,
-    pub count: usize,
-    pub pitch: usize,
-}
-
 /// A loop over contiguous elements.
 ///
 /// # Safety

@@ -1,59 +1,83 @@
 //! Matrix products of integers, which wrap.
 
-use crate::Isa;
-use crate::copy::Rect;
-use crate::isa::Body;
+use crate::isa::Isa;
+use crate::plain::Plain;
+use crate::safe_kernel::SafeKernel;
+use crate::strided::Strided;
+use crate::tiles::Tiles;
 
-/// `out = a @ b`, for `a` of `m` by `k` and `b` of `k` by `n`.
-#[derive(Clone, Copy, Debug)]
-#[allow(missing_docs)]
-pub struct Product {
-    pub out: Rect,
-    pub a: Rect,
-    pub b: Rect,
-    pub m: usize,
-    pub n: usize,
-    pub k: usize,
+/// Rows of the right operand that are shorter than this do not repay a vector loop.
+const MIN_VECTOR_COLS: usize = 4;
+
+/// Fills tiles of `left @ right`, for two batches of integer matrices. The result has their type.
+///
+/// Signed and unsigned products have the same bits, so only the size of the type matters.
+pub fn integers(isa: Isa, left: Strided, right: Strided, out: Tiles<u8>) {
+    match left.itemsize() {
+        1 => isa.run(Product::<u8> { left, right, out }),
+        2 => isa.run(Product::<u16> { left, right, out: out.cast() }),
+        4 => isa.run(Product::<u32> { left, right, out: out.cast() }),
+        8 => isa.run(Product::<u64> { left, right, out: out.cast() }),
+        other => panic!("no integer has {other} bytes"),
+    }
 }
 
-macro_rules! product {
-    ($isa:expr, $T:ty) => {{
-        struct Multiply;
-        impl Body<Product> for Multiply {
+trait Integer: Plain + Default {
+    /// `self + a * b`, wrapped.
+    fn add_product(self, a: Self, b: Self) -> Self;
+}
+
+macro_rules! integers {
+    ($($T:ty),+) => {$(
+        impl Integer for $T {
             #[inline(always)]
-            unsafe fn run<const FMA: bool>(Product { out, a, b, m, n, k }: Product) {
-                // SAFETY: each position is in its matrix, and the rows of `out` are dense.
-                unsafe {
-                    let get =
-                        |matrix: Rect, row, col| matrix.at(row, col).cast::<$T>().read_unaligned();
-                    for row in 0..m {
-                        let sums = out.at(row, 0).cast::<$T>();
-                        if b.col != size_of::<$T>() as isize || n < 4 {
-                            for col in 0..n {
-                                let terms =
-                                    (0..k).map(|at| get(a, row, at).wrapping_mul(get(b, at, col)));
-                                *sums.add(col) = terms.fold(0, <$T>::wrapping_add);
-                            }
-                            continue;
-                        }
-                        sums.write_bytes(0, n);
-                        for at in 0..k {
-                            let (factor, others) = (get(a, row, at), b.at(at, 0).cast::<$T>());
-                            for col in 0..n {
-                                *sums.add(col) = (*sums.add(col)).wrapping_add(
-                                    factor.wrapping_mul(others.add(col).read_unaligned()),
-                                );
-                            }
+            fn add_product(self, a: Self, b: Self) -> Self {
+                self.wrapping_add(a.wrapping_mul(b))
+            }
+        }
+    )+};
+}
+integers!(u8, u16, u32, u64);
+
+struct Product<'a, T> {
+    left: Strided<'a>,
+    right: Strided<'a>,
+    out: Tiles<'a, T>,
+}
+
+impl<T: Integer> SafeKernel for Product<'_, T> {
+    #[inline(always)]
+    fn run<const FMA: bool>(self) {
+        let Product { left, right, mut out } = self;
+        while let Some(mut tile) = out.next_tile() {
+            let left = left.matrix::<T>(tile.matrix()).slice_rows(tile.rows());
+            let right = right.matrix::<T>(tile.matrix()).slice_cols(tile.cols());
+            assert!(left.cols() == right.rows(), "the matrices do not multiply");
+            let adds_whole_rows = right.col_stride() == 1 && right.cols() >= MIN_VECTOR_COLS;
+            for row in 0..left.rows() {
+                if adds_whole_rows {
+                    let sums = tile.write_row(|_| T::default());
+                    for (right_row, factor) in (0..right.rows()).zip(left.row(row)) {
+                        for (sum, &other) in sums.iter_mut().zip(right.dense_row(right_row)) {
+                            *sum = sum.add_product(factor, other);
                         }
                     }
+                } else {
+                    tile.write_row(
+                        #[inline(always)]
+                        |col| dot(left.row(row), right.col(col)),
+                    );
                 }
             }
         }
-        $isa.compile::<Product, Multiply>()
-    }};
+    }
 }
 
-/// The kernel for integers of `width` bytes. The rows of its output must be dense and aligned.
-pub fn integers(width: usize, isa: Isa) -> Option<unsafe fn(Product)> {
-    by_width!(@each [1 u8, 2 u16, 4 u32, 8 u64] width, T, product!(isa, T))
+#[inline(always)]
+fn dot<T: Integer>(left: impl Iterator<Item = T>, right: impl Iterator<Item = T>) -> T {
+    let mut sum = T::default();
+    for (a, b) in left.zip(right) {
+        sum = sum.add_product(a, b);
+    }
+    sum
 }

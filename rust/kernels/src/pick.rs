@@ -1,59 +1,74 @@
 //! Picking elements by position or by mask.
 
-use crate::copy::Rect;
+use crate::output::Output;
+use crate::plain::{Plain, cast};
+use crate::strided::Strided;
 
-/// Copies `bytes` from each of the rows of `source` at `positions` to `out`, end to end. A negative
-/// position counts from `rows`. It returns false on meeting one that is out of range.
+/// A position was outside its axis.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct OutOfBounds;
+
+/// Writes `source[position]` for each position. A negative one counts from the end.
 ///
-/// # Safety
+/// # Panics
 ///
-/// `source` has `rows` rows of that size, and `out`, which is apart from it, has one for each position.
-pub unsafe fn rows(
-    out: *mut u8,
-    source: Rect,
-    rows: usize,
-    positions: &[i64],
-    bytes: usize,
-) -> bool {
+/// If the axes of `source` after the first are not row-major and dense.
+pub fn rows(source: Strided, positions: &[i64], mut out: Output<u8>) -> Result<(), OutOfBounds> {
+    let row_count = source.shape()[0];
+    let row_stride = source.strides()[0];
+    let row_bytes = source.dense_bytes_from(1).expect("the rows to pick are dense");
+    let total_bytes = positions.len().checked_mul(row_bytes).expect("the rows fit in memory");
+    let target = out.spare()[..total_bytes].as_mut_ptr().cast::<u8>();
     // With the size a constant, each copy is one instruction.
-    macro_rules! each {
+    macro_rules! copy_rows {
         ($bytes:expr) => {
-            positions.iter().enumerate().all(|(at, &position)| {
-                let row = position.wrapping_add((position >> 63) & rows as i64) as usize;
-                if row < rows {
-                    // SAFETY: the row has just been checked.
-                    unsafe {
-                        out.add(at * $bytes).copy_from_nonoverlapping(source.at(row, 0), $bytes)
-                    }
+            for (index, &position) in positions.iter().enumerate() {
+                let wrap = (position >> 63) & row_count as i64;
+                let row = position.wrapping_add(wrap) as usize;
+                if row >= row_count {
+                    return Err(OutOfBounds);
                 }
-                row < rows
-            })
-        };
-    }
-    by_width!(bytes, T => each!(size_of::<T>())).unwrap_or_else(|| each!(bytes))
-}
-
-/// Copies the first `count` elements whose flags are not 0 to `out`. If there are fewer, zeros follow.
-///
-/// # Safety
-///
-/// `from` has an element of `width` bytes for each flag, and `out`, which is apart, has room for `count`.
-pub unsafe fn masked(out: *mut u8, count: usize, from: *const u8, flags: &[u8], width: usize) {
-    let mut found = 0;
-    macro_rules! each {
-        ($width:expr) => {
-            for (at, &flag) in flags.iter().enumerate() {
-                if found == count {
-                    break;
-                }
-                // SAFETY: both positions are in range. Writing before knowing whether to keep it avoids
-                // a branch that cannot be predicted.
-                unsafe { out.add(found * $width).copy_from_nonoverlapping(from.add(at * $width), $width) };
-                found += usize::from(flag != 0);
+                let from = source.origin().wrapping_offset(row as isize * row_stride);
+                // SAFETY: the row has just been checked, and the target has room for every position.
+                unsafe { target.add(index * $bytes).copy_from_nonoverlapping(from, $bytes) };
             }
         };
     }
-    by_width!(width, T => each!(size_of::<T>())).unwrap_or_else(|| each!(width));
-    // SAFETY: this is the rest of `out`.
-    unsafe { out.add(found * width).write_bytes(0, (count - found) * width) };
+    if by_width!(row_bytes, T => copy_rows!(size_of::<T>())).is_none() {
+        copy_rows!(row_bytes);
+    }
+    // SAFETY: the loop has written a row for each position.
+    unsafe { out.advance(total_bytes) };
+    Ok(())
+}
+
+/// Fills `out` with the elements whose flags are not 0. If those are too few, zeros follow.
+///
+/// `values` has an element of `itemsize` bytes for each flag, and need not be aligned.
+pub fn masked(values: &[u8], itemsize: usize, flags: &[u8], mut out: Output<u8>) {
+    match itemsize {
+        1 => masked_arrays::<1>(values, flags, out),
+        2 => masked_arrays::<2>(values, flags, out),
+        4 => masked_arrays::<4>(values, flags, out),
+        8 => masked_arrays::<8>(values, flags, out),
+        16 => masked_arrays::<16>(values, flags, out),
+        _ => {
+            for (index, &flag) in flags.iter().enumerate() {
+                if flag != 0 && out.remaining() >= itemsize {
+                    out.write_slice(&values[index * itemsize..][..itemsize]);
+                }
+            }
+            out.fill_remaining(0);
+        }
+    }
+}
+
+fn masked_arrays<const BYTES: usize>(values: &[u8], flags: &[u8], out: Output<u8>)
+where
+    [u8; BYTES]: Plain,
+{
+    let values: &[[u8; BYTES]] = &cast(values)[..flags.len()];
+    let mut out = out.cast();
+    out.write_flagged(flags, |index| values[index]);
+    out.fill_remaining([0; BYTES]);
 }

@@ -1,49 +1,81 @@
 //! The Philox 4×32-10 generator (Salmon, Moraes, Dror and Shaw, 2011). Each 128-bit block is a
 //! function of the key and its own number alone, so any thread or device can make any block.
 
-use crate::Isa;
-use crate::isa::Body;
+use crate::isa::Isa;
+use crate::output::Output;
+use crate::safe_kernel::SafeKernel;
 
-/// Block number `counter` of the stream for `key`.
-#[inline(always)]
-pub fn block(key: u64, counter: u64) -> [u32; 4] {
-    let mut x = [counter as u32, (counter >> 32) as u32, 0, 0];
-    let mut key = [key as u32, (key >> 32) as u32];
-    for _ in 0..10 {
-        let (p, q) = (u64::from(x[0]) * 0xd251_1f53, u64::from(x[2]) * 0xcd9e_8d57);
-        x = [
-            (q >> 32) as u32 ^ x[1] ^ key[0],
-            q as u32,
-            (p >> 32) as u32 ^ x[3] ^ key[1],
-            p as u32,
-        ];
-        key = [key[0].wrapping_add(0x9e37_79b9), key[1].wrapping_add(0xbb67_ae85)];
-    }
-    x
+const ROUNDS: usize = 10;
+const MULTIPLIERS: [u64; 2] = [0xd251_1f53, 0xcd9e_8d57];
+const KEY_INCREMENTS: [u32; 2] = [0x9e37_79b9, 0xbb67_ae85];
+
+/// What is made of each block.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Draw {
+    /// Its bits, as two `u64`.
+    Bits,
+    /// One `u64` from 0 to this, inclusive. The whole block is scaled, so the bias is below 2⁻⁶⁴.
+    UpTo(u64),
 }
 
-struct Fill;
-
-impl Body<(u64, u64, &mut [[u32; 4]])> for Fill {
-    #[inline(always)]
-    unsafe fn run<const FMA: bool>((key, first, out): (u64, u64, &mut [[u32; 4]])) {
-        for (at, out) in out.iter_mut().enumerate() {
-            *out = block(key, first.wrapping_add(at as u64));
+impl Draw {
+    /// The number of `u64` that a block gives.
+    pub fn words_per_block(self) -> usize {
+        match self {
+            Draw::Bits => 2,
+            Draw::UpTo(_) => 1,
         }
     }
 }
 
-/// Consecutive blocks, from number `first` on.
-pub fn fill(isa: Isa, key: u64, first: u64, out: &mut [[u32; 4]]) {
-    // SAFETY: the body is safe code, and `isa` proves that the processor can run it.
-    unsafe { isa.compile::<_, Fill>()((key, first, out)) }
+/// Block number `counter` of the stream for `key`.
+#[inline(always)]
+fn block(key: u64, counter: u64) -> [u32; 4] {
+    let mut state = [counter as u32, (counter >> 32) as u32, 0, 0];
+    let mut key = [key as u32, (key >> 32) as u32];
+    for _ in 0..ROUNDS {
+        let first = u64::from(state[0]) * MULTIPLIERS[0];
+        let second = u64::from(state[2]) * MULTIPLIERS[1];
+        state = [
+            (second >> 32) as u32 ^ state[1] ^ key[0],
+            second as u32,
+            (first >> 32) as u32 ^ state[3] ^ key[1],
+            first as u32,
+        ];
+        key = [key[0].wrapping_add(KEY_INCREMENTS[0]), key[1].wrapping_add(KEY_INCREMENTS[1])];
+    }
+    state
 }
 
-/// Integers from 0 to `most`. Each is a whole block scaled to that range, so the bias is below 2⁻⁶⁴.
-pub fn fill_up_to(key: u64, first: u64, most: u64, out: &mut [u64]) {
-    for (at, out) in out.iter_mut().enumerate() {
-        let [a, b, c, d] = block(key, first.wrapping_add(at as u64)).map(u128::from);
-        let range = u128::from(most) + 1;
-        *out = (((c | d << 32) * range + (((a | b << 32) * range) >> 64)) >> 64) as u64;
+/// Fills `out` from consecutive blocks of the stream for `key`.
+pub fn fill(isa: Isa, key: u64, first_block: u64, draw: Draw, mut out: Output<u64>) {
+    let Draw::UpTo(most) = draw else {
+        return isa.run(Blocks { key, first_block, out: out.cast() });
+    };
+    let range = u128::from(most) + 1;
+    out.write_with(out.remaining(), |index| {
+        let words = block(key, first_block.wrapping_add(index as u64)).map(u128::from);
+        let low = words[0] | words[1] << 32;
+        let high = words[2] | words[3] << 32;
+        // The top 64 bits of the 192-bit product of the block and the range.
+        ((high * range + ((low * range) >> 64)) >> 64) as u64
+    });
+}
+
+struct Blocks<'a> {
+    key: u64,
+    first_block: u64,
+    out: Output<'a, [u32; 4]>,
+}
+
+impl SafeKernel for Blocks<'_> {
+    #[inline(always)]
+    fn run<const FMA: bool>(self) {
+        let Blocks { key, first_block, mut out } = self;
+        out.write_with(
+            out.remaining(),
+            #[inline(always)]
+            |index| block(key, first_block.wrapping_add(index as u64)),
+        );
     }
 }

@@ -1,53 +1,75 @@
 //! Softmax and the norms, over contiguous float32 rows that stay in the cache between their passes.
 
-use crate::isa::Body;
+use crate::fold;
+use crate::isa::Isa;
+use crate::kernel::{Elem, Run};
 use crate::math::exp::exp32;
+use crate::output::Output;
+use crate::safe_kernel::SafeKernel;
 use crate::vector::prefetch;
-use crate::{Elem, Isa, Run, fold};
 
-/// What to do to each row.
+/// Whether softmax gives probabilities or their logarithms.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[allow(missing_docs)]
+pub enum Softmax {
+    Plain,
+    Log,
+}
+
+/// What a row is normalised by.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum NormKind {
+    /// Its mean is subtracted, and the rest is divided by its standard deviation.
+    Layer,
+    /// It is divided by its root mean square.
+    Rms,
+}
+
+/// A norm. The weight and the bias have an element for each of a row's.
 #[derive(Clone, Copy, Debug)]
 #[allow(missing_docs)]
-pub enum RowOp<'a> {
-    Softmax,
-    LogSoftmax,
-    /// Layer norm if `centred`, and otherwise RMS norm.
-    Norm {
-        centred: bool,
-        eps: f32,
-        weight: Option<&'a [f32]>,
-        bias: Option<&'a [f32]>,
-    },
+pub struct Norm<'a> {
+    pub kind: NormKind,
+    pub eps: f32,
+    pub weight: Option<&'a [f32]>,
+    pub bias: Option<&'a [f32]>,
 }
 
-/// Applies `op` to each row of `len` elements. The weight and bias have that length.
-pub fn run(isa: Isa, op: RowOp, out: &mut [f32], input: &[f32], len: usize) {
-    // SAFETY: the body is safe code, and `isa` proves that the processor can run it.
-    unsafe { isa.compile::<Job, Rows>()(Job { isa, op, out, input, len }) }
+/// Writes the softmax of each row of `len` elements.
+pub fn softmax(isa: Isa, kind: Softmax, input: &[f32], len: usize, out: Output<f32>) {
+    isa.run(SoftmaxRows { isa, kind, input, len, out })
 }
 
-struct Job<'a> {
-    isa: Isa,
-    op: RowOp<'a>,
-    out: &'a mut [f32],
-    input: &'a [f32],
-    len: usize,
+/// Writes the norm of each row of `len` elements.
+pub fn norm(isa: Isa, norm: Norm, input: &[f32], len: usize, out: Output<f32>) {
+    isa.run(NormRows { norm, input, len, out })
+}
+
+/// Prefetches the part of `upcoming` that is as far into it as `block` is into `row`.
+#[inline(always)]
+fn prefetch_alongside<const N: usize>(upcoming: *const f32, row: &[f32], block: &[f32; N]) {
+    let offset = block.as_ptr().addr() - row.as_ptr().addr();
+    let start = upcoming.cast::<u8>().wrapping_add(offset);
+    for line in 0..N / 16 {
+        prefetch::<true>(start.wrapping_add(64 * line));
+    }
 }
 
 /// The sum of `term` over a row: in lanes within a chunk, and in float64 across chunks. Meanwhile it
-/// fetches as much from `next` on.
+/// prefetches a row at `upcoming`.
 #[inline(always)]
-fn sum(row: &[f32], next: *const f32, term: impl Fn(f32) -> f32) -> f64 {
+fn sum(row: &[f32], upcoming: *const f32, term: impl Fn(f32) -> f32) -> f64 {
     let mut total = 0.0;
     for chunk in row.chunks(2048) {
-        let (mut lanes, (blocks, rest)) = ([0.0; 32], chunk.as_chunks::<32>());
+        let (blocks, rest) = chunk.as_chunks::<32>();
+        let mut lanes = [0.0; 32];
         for block in blocks {
-            fetch(next, row, block);
+            prefetch_alongside(upcoming, row, block);
             for i in 0..32 {
                 lanes[i] += term(block[i]);
             }
         }
-        // As in `fold`, this keeps the loop above in whole vectors.
+        // If LLVM saw the merges below, it would narrow the vectors of the loop above to suit them.
         let mut lanes = std::hint::black_box(lanes);
         for (lane, &x) in lanes.iter_mut().zip(rest) {
             *lane += term(x);
@@ -60,83 +82,111 @@ fn sum(row: &[f32], next: *const f32, term: impl Fn(f32) -> f32) -> f64 {
     total
 }
 
-#[inline(always)]
-fn map(out: &mut [f32], row: &[f32], f: impl Fn(f32) -> f32) {
-    for (y, &x) in out.iter_mut().zip(row) {
-        *y = f(x);
+struct SoftmaxRows<'a> {
+    isa: Isa,
+    kind: Softmax,
+    input: &'a [f32],
+    len: usize,
+    out: Output<'a, f32>,
+}
+
+impl SafeKernel for SoftmaxRows<'_> {
+    #[inline(always)]
+    fn run<const FMA: bool>(self) {
+        let SoftmaxRows { isa, kind, input, len, mut out } = self;
+        let find_max = fold::max(Elem::F32, isa).expect("float32 has a maximum").across;
+        for row in input.chunks_exact(len) {
+            let mut max = 0f32;
+            let run = Run { out: (&raw mut max).cast(), args: [row.as_ptr().cast(); 3], len };
+            // SAFETY: the row has `len` floats, `len` is not 0, and `max` takes the one result.
+            unsafe { find_max(run) };
+            let powers = write_powers::<FMA>(row, max, &mut out);
+            let total = sum(powers, powers.as_ptr(), |power| power);
+            match kind {
+                Softmax::Plain => {
+                    let scale = total.recip() as f32;
+                    for power in powers {
+                        *power *= scale;
+                    }
+                }
+                Softmax::Log => {
+                    let shift = total.ln() as f32;
+                    for (result, &x) in powers.iter_mut().zip(row) {
+                        *result = x - max - shift;
+                    }
+                }
+            }
+        }
     }
 }
 
-/// Asks for the part from `next` on that is as far in as `block` is in `row`.
+/// Writes `exp(x - max)` for each element of a row, and returns those. Meanwhile it prefetches the
+/// next rows of the input and the output.
 #[inline(always)]
-fn fetch<const N: usize>(next: *const f32, row: &[f32], block: &[f32; N]) {
-    let start = next.cast::<u8>().wrapping_add(block.as_ptr().addr() - row.as_ptr().addr());
-    (0..N / 16).for_each(|line| prefetch::<true>(start.wrapping_add(64 * line)));
+fn write_powers<'o, const FMA: bool>(
+    row: &[f32],
+    max: f32,
+    out: &'o mut Output<f32>,
+) -> &'o mut [f32] {
+    let start = out.written().len();
+    let next_row = row.as_ptr_range().end;
+    let next_out = out.spare().as_ptr().wrapping_add(row.len()).cast();
+    let (blocks, rest) = row.as_chunks::<64>();
+    for block in blocks {
+        prefetch_alongside(next_row, row, block);
+        prefetch_alongside(next_out, row, block);
+        out.write_with(
+            block.len(),
+            #[inline(always)]
+            |i| exp32::<FMA>(block[i] - max),
+        );
+    }
+    out.write_with(
+        rest.len(),
+        #[inline(always)]
+        |i| exp32::<FMA>(rest[i] - max),
+    );
+    &mut out.written()[start..]
 }
 
-struct Rows;
+struct NormRows<'a> {
+    norm: Norm<'a>,
+    input: &'a [f32],
+    len: usize,
+    out: Output<'a, f32>,
+}
 
-impl Body<Job<'_>> for Rows {
+impl SafeKernel for NormRows<'_> {
     #[inline(always)]
-    unsafe fn run<const FMA: bool>(Job { isa, op, out, input, len }: Job) {
-        let greatest = fold::max(Elem::F32, isa).expect("float32 has a maximum").across;
-        for (out, row) in out.chunks_exact_mut(len).zip(input.chunks_exact(len)) {
-            let (next, next_out) = (row.as_ptr_range().end, out.as_ptr_range().end);
-            let RowOp::Norm { centred, eps, weight, bias } = op else {
-                let mut max = 0f32;
-                // SAFETY: the row is not empty, and `max` takes the one result.
-                unsafe {
-                    greatest(Run {
-                        out: (&raw mut max).cast(),
-                        args: [row.as_ptr().cast(); 3],
-                        len,
-                    })
-                };
-                let (blocks, rest) = row.as_chunks::<64>();
-                for (out, block) in out.as_chunks_mut::<64>().0.iter_mut().zip(blocks) {
-                    fetch(next, row, block);
-                    fetch(next_out, row, block);
-                    for i in 0..64 {
-                        out[i] = exp32::<FMA>(block[i] - max);
-                    }
-                }
-                for (y, &x) in out[len - rest.len()..].iter_mut().zip(rest) {
-                    *y = exp32::<FMA>(x - max);
-                }
-                let total = sum(out, out.as_ptr(), |y| y);
-                if matches!(op, RowOp::Softmax) {
-                    let scale = total.recip() as f32;
-                    out.iter_mut().for_each(|y| *y *= scale);
-                } else {
-                    let shift = total.ln() as f32;
-                    map(out, row, |x| x - max - shift);
-                }
-                continue;
+    fn run<const FMA: bool>(self) {
+        let NormRows { norm, input, len, mut out } = self;
+        let count = len as f64;
+        for row in input.chunks_exact(len) {
+            let next_row = row.as_ptr_range().end;
+            let mean = match norm.kind {
+                NormKind::Layer => (sum(row, out.spare().as_ptr().cast(), |x| x) / count) as f32,
+                NormKind::Rms => 0.0,
             };
-            let mean =
-                if centred { (sum(row, out.as_ptr(), |x| x) / len as f64) as f32 } else { 0.0 };
-
-            let (mut rest, mut variance) =
-                (0.0, sum(row, next, |x| (x - mean) * (x - mean)) / len as f64);
-            // A float32 cannot hold a mean that is large beside the spread, so that is kept in two parts.
+            let mut variance = sum(row, next_row, |x| (x - mean) * (x - mean)) / count;
+            // A float32 cannot hold a mean that is large beside the spread, so it is kept in two parts.
+            let mut residue = 0.0;
             if f64::from(mean).powi(2) > variance {
-                rest = (sum(row, next, |x| x - mean) / len as f64) as f32;
-                variance = sum(row, next, |x| (x - mean - rest) * (x - mean - rest)) / len as f64;
+                residue = (sum(row, next_row, |x| x - mean) / count) as f32;
+                let square = |x: f32| (x - mean - residue) * (x - mean - residue);
+                variance = sum(row, next_row, square) / count;
             }
-            let deviation = |x: f32| x - mean - rest;
-            let scale = (variance + f64::from(eps)).sqrt().recip() as f32;
+            let scale = (variance + f64::from(norm.eps)).sqrt().recip() as f32;
+            let normalised = move |i: usize| (row[i] - mean - residue) * scale;
+            let weight = norm.weight.map(|weight| &weight[..row.len()]);
+            let bias = norm.bias.map(|bias| &bias[..row.len()]);
             match (weight, bias) {
                 (Some(weight), Some(bias)) => {
-                    for (((y, &x), &w), &b) in out.iter_mut().zip(row).zip(weight).zip(bias) {
-                        *y = deviation(x) * scale * w + b;
-                    }
+                    out.write_with(row.len(), |i| normalised(i) * weight[i] + bias[i])
                 }
-                _ => {
-                    map(out, row, |x| deviation(x) * scale);
-                    out.iter_mut().zip(weight.unwrap_or(&[])).for_each(|(y, w)| *y *= w);
-                    out.iter_mut().zip(bias.unwrap_or(&[])).for_each(|(y, b)| *y += b);
-                }
-            }
+                (Some(weight), None) => out.write_with(row.len(), |i| normalised(i) * weight[i]),
+                (None, Some(bias)) => out.write_with(row.len(), |i| normalised(i) + bias[i]),
+                (None, None) => out.write_with(row.len(), normalised),
+            };
         }
     }
 }

@@ -1,240 +1,335 @@
-//! The kernels that work along rows, between guard pages, against plain loops.
+//! The kernels that work along rows and lanes, between guard pages, against plain loops.
 #![cfg(unix)]
 
 mod common;
 
 use common::*;
-use ndrs_kernels::copy::Rect;
 use ndrs_kernels::narrow::{from_e4m3, from_e5m2};
-use ndrs_kernels::packed::{self, Code, Linear};
-use ndrs_kernels::rows::{self, RowOp};
-use ndrs_kernels::{Elem, Isa, Lanes, pick, scan, search, sort};
+use ndrs_kernels::packed::{self, Code, Packing, Weights};
+use ndrs_kernels::rows::{self, Norm, NormKind, Softmax};
+use ndrs_kernels::scan::{self, Scan};
+use ndrs_kernels::search::{self, Extreme};
+use ndrs_kernels::sort::{self, Direction};
+use ndrs_kernels::{Elem, Extents, Isa, Output, Plain, Strided, Tally, Tiles, Tiling};
+use ndrs_kernels::{matmul, nonzero, pick};
+use std::cmp::Ordering;
+use std::fmt::Debug;
+use std::mem::MaybeUninit;
 
-/// Runs `test` for each instruction set and length, against each guard. These kernels need alignment,
-/// which the lengths vary.
-fn each_case(mut test: impl FnMut(Isa, &mut [Arena; 4], &mut Rng, usize, Against)) {
-    let (mut arenas, mut rng) = (std::array::from_fn(|_| Arena::new()), Rng(3));
-    for (isa, len) in Isa::available()
-        .into_iter()
-        .flat_map(|isa| lengths().chain([600, 1100, 5003]).map(move |len| (isa, len)))
-    {
-        [Against::Start, Against::End(0)]
-            .into_iter()
-            .for_each(|place| test(isa, &mut arenas, &mut rng, len, place));
+/// An arena, and the guard that its buffers touch. These kernels need alignment, so there is no gap.
+struct Guarded {
+    arena: Arena,
+    place: Against,
+}
+
+impl Guarded {
+    /// A copy of `values` against the guard.
+    fn copy<T: Plain>(&mut self, values: &[T]) -> &mut [T] {
+        let start = self.arena.put(as_bytes(values), self.place);
+        // SAFETY: the arena has just put these values there, aligned since both of its ends are.
+        unsafe { std::slice::from_raw_parts_mut(start.cast(), values.len()) }
+    }
+
+    /// What `kernel` writes to an output of `len` elements, all of which it must count as written.
+    fn output<T: Plain>(&mut self, len: usize, kernel: impl FnOnce(Output<T>)) -> Vec<T> {
+        let bytes = len * size_of::<T>();
+        let start = self.arena.put(&vec![0x5a; bytes], self.place);
+        // SAFETY: the arena has just made that much room there, aligned since both of its ends are.
+        let slots = unsafe { std::slice::from_raw_parts_mut(start.cast::<MaybeUninit<T>>(), len) };
+        let tally = Tally::default();
+        kernel(Output::new(slots, &tally));
+        assert_eq!(tally.into_bytes(), bytes);
+        let written = self.arena.get(bytes, self.place);
+        // SAFETY: each chunk has the size of a `T`, and any bytes are one.
+        let read = |chunk: &[u8]| unsafe { chunk.as_ptr().cast::<T>().read_unaligned() };
+        written.chunks(size_of::<T>()).map(read).collect()
     }
 }
 
-fn words(bytes: &[u8]) -> Vec<usize> {
-    bytes.as_chunks().0.iter().map(|word| u64::from_ne_bytes(*word) as usize).collect()
+fn as_bytes<T: Plain>(values: &[T]) -> &[u8] {
+    // SAFETY: a plain type has no padding.
+    unsafe { std::slice::from_raw_parts(values.as_ptr().cast(), size_of_val(values)) }
 }
 
-macro_rules! each_real {
-    (|$T:ident, $elem:ident| $body:block) => {
-        each_real!(@ $T $elem $body u8 U8, i16 I16, u32 U32, i32 I32, i64 I64, u64 U64, f32 F32, f64 F64)
-    };
-    (@ $T:ident $elem:ident $body:block $($type:ident $variant:ident),+) => {{$({
-        type $T = $type;
-        let $elem = Elem::$variant;
-        $body
-    })+}};
+/// A view of `bytes` whose strides are not negative.
+fn strided<'a>(
+    bytes: &'a [u8],
+    shape: &'a [usize],
+    strides: &'a [isize],
+    itemsize: usize,
+) -> Strided<'a> {
+    let last: usize = shape.iter().zip(strides).map(|(n, &stride)| (n - 1) * stride as usize).sum();
+    assert!(last + itemsize <= bytes.len());
+    // SAFETY: the last element has just been checked to be within the borrowed bytes.
+    unsafe { Strided::new(bytes.as_ptr(), shape, strides, itemsize) }
+}
+
+/// Runs `test` for each instruction set and length, against each guard.
+fn each_case(mut test: impl FnMut(Isa, &mut [Guarded; 4], &mut Rng, usize)) {
+    let mut buffers =
+        std::array::from_fn(|_| Guarded { arena: Arena::new(), place: Against::Start });
+    let mut rng = Rng(3);
+    for isa in Isa::available() {
+        for len in lengths().chain([600, 1100, 5003]) {
+            for place in [Against::Start, Against::End(0)] {
+                for buffer in &mut buffers {
+                    buffer.place = place;
+                }
+                test(isa, &mut buffers, &mut rng, len);
+            }
+        }
+    }
+}
+
+/// The order in which NaN is the greatest.
+#[allow(clippy::eq_op)]
+fn compare<T: PartialOrd>(a: &T, b: &T) -> Ordering {
+    a.partial_cmp(b).unwrap_or((a != a).cmp(&(b != b)))
+}
+
+#[allow(clippy::eq_op)]
+fn check_sorts_and_searches<T: Plain + PartialOrd + Debug>(
+    isa: Isa,
+    elem: Elem,
+    [input, output, ..]: &mut [Guarded; 4],
+    values: &[T],
+) {
+    let len = values.len();
+    let cases =
+        [(Direction::Ascending, Extreme::Least), (Direction::Descending, Extreme::Greatest)];
+    for (direction, extreme) in cases {
+        let note = format!("{len} of {elem:?}, {direction:?} on {isa:?}");
+        let mut order: Vec<i64> = (0..len as i64).collect();
+        order.sort_by(|&a, &b| {
+            let ascending = compare(&values[a as usize], &values[b as usize]);
+            if direction == Direction::Ascending { ascending } else { ascending.reverse() }
+        });
+        let bytes = input.copy(as_bytes(values));
+
+        let argsort =
+            |out: Output<i64>| sort::argsort(isa, elem, direction, bytes, len, out).unwrap();
+        assert_eq!(output.output(len, argsort), order, "{note}");
+
+        let best = values.iter().position(|x| x != x).map_or(order[0], |nan| nan as i64);
+        let found = output.output(1, |mut out| {
+            search::along_rows(isa, elem, extreme, bytes, len, &mut out);
+        });
+        assert_eq!(found, [best], "{note}");
+
+        sort::sort(isa, elem, direction, bytes, len).unwrap();
+        let sorted = output.output::<T>(len, |out| out.cast().write_slice(bytes));
+        for (got, &position) in sorted.iter().zip(&order) {
+            assert!(compare(got, &values[position as usize]).is_eq(), "{note}");
+        }
+        // This checks the bytes around the sorted ones.
+        input.arena.get(size_of_val(values), input.place);
+    }
 }
 
 #[test]
-#[allow(clippy::eq_op, clippy::unnecessary_cast)]
+#[allow(clippy::unnecessary_cast)]
 fn sorts_and_searches() {
-    each_case(|isa, [input, output, ..], rng, len, place| {
-        each_real!(|T, elem| {
-            let pattern = rng.below(6);
-            let value = |at: usize| match pattern {
-                0 => rng.float() as T,
-                1 => rng.below(3) as T,
-                2 => at as T,
-                3 => [T::MAX, T::MAX, T::MIN][rng.below(3)],
-                _ => rng.next() as i64 as T,
-            };
-            let values: Vec<T> = (0..len).map(value).collect();
-            let bytes: Vec<u8> = values.iter().flat_map(|value| value.to_ne_bytes()).collect();
-            let order = |a: &T, b: &T| a.partial_cmp(b).unwrap_or((a != a).cmp(&(b != b)));
-            for descending in [false, true] {
-                let (mut want, note): (Vec<usize>, _) =
-                    ((0..len).collect(), (isa, elem, len, pattern, descending));
-                want.sort_by(|&a, &b| {
-                    if descending {
-                        order(&values[b], &values[a])
-                    } else {
-                        order(&values[a], &values[b])
-                    }
-                });
-                let (from, to) = (input.put(&bytes, place), output.put(&vec![0; 8 * len], place));
-                // SAFETY: the buffers are aligned, with `len` elements each.
-                unsafe {
-                    sort::sort(isa, elem, descending, from, Some(to), 1, len).unwrap();
-                    assert_eq!(words(&output.get(8 * len, place)), want, "{note:?}");
-                    let lanes = Lanes {
-                        out: output.put(&[0; 8], place),
-                        input: from,
-                        len,
-                        count: 1,
-                        pitch: 1,
-                    };
-                    search::extreme(elem, descending, true, isa).unwrap()(lanes);
-                    assert_eq!(
-                        words(&output.get(8, place)),
-                        [values.iter().position(|x| x != x).unwrap_or(want[0])],
-                        "{note:?}"
-                    );
-                    sort::sort(isa, elem, descending, from, None, 1, len).unwrap();
-                }
-                let sorted = input.get(bytes.len(), place);
-                let sorted = sorted.as_chunks().0.iter().map(|item| T::from_ne_bytes(*item));
-                assert!(
-                    sorted.zip(want).all(|(got, at)| order(&got, &values[at]).is_eq()),
-                    "{note:?}"
-                );
+    each_case(|isa, buffers, rng, len| {
+        macro_rules! check {
+            ($($T:ident $elem:ident),+) => {$(
+                let pattern = rng.below(6);
+                let value = |index: usize| match pattern {
+                    0 => rng.float() as $T,
+                    1 => rng.below(3) as $T,
+                    2 => index as $T,
+                    3 => [$T::MAX, $T::MAX, $T::MIN][rng.below(3)],
+                    _ => rng.next() as i64 as $T,
+                };
+                let values: Vec<$T> = (0..len).map(value).collect();
+                check_sorts_and_searches(isa, Elem::$elem, buffers, &values);
+            )+};
+        }
+        check!(u8 U8, i16 I16, u32 U32, i32 I32, i64 I64, u64 U64, f32 F32, f64 F64);
+    });
+}
+
+#[test]
+fn scans_and_searches_along_columns() {
+    each_case(|isa, [input, output, ..], rng, inner| {
+        let extents = Extents { outer: 1 + rng.below(2), len: 1 + rng.below(3), inner };
+        let values: Vec<f32> = (0..extents.size()).map(|_| rng.below(5) as f32).collect();
+        let mut sums = values.clone();
+        let mut positions = vec![];
+        for matrix in sums.chunks_mut(extents.len * inner) {
+            for col in 0..inner {
+                let first_greatest = (0..extents.len)
+                    .rev()
+                    .max_by(|a, b| compare(&matrix[a * inner + col], &matrix[b * inner + col]));
+                positions.push(first_greatest.unwrap() as i64);
             }
-        })
+            for index in inner..matrix.len() {
+                matrix[index] += matrix[index - inner];
+            }
+        }
+        let bytes = input.copy(as_bytes(&values));
+        let scanned = output.output::<f32>(values.len(), |out| {
+            let tiles = Tiles::new(out.cast(), extents.tiling().in_bytes(4));
+            scan::along_columns(isa, Elem::F32, Scan::Sum, bytes, tiles);
+        });
+        assert_eq!(scanned, sums, "{extents:?} on {isa:?}");
+        let found = output.output(positions.len(), |out| {
+            let tiles = Tiles::new(out, Extents { len: 1, ..extents }.tiling());
+            search::along_columns(isa, Elem::F32, Extreme::Greatest, bytes, extents.len, tiles);
+        });
+        assert_eq!(found, positions, "{extents:?} on {isa:?}");
+    });
+}
+
+#[test]
+fn integer_products() {
+    each_case(|isa, [left_buffer, right_buffer, output, _], rng, cols| {
+        let rows = 1 + rng.below(3);
+        let depth = 1 + rng.below(4);
+        let left: Vec<u16> = (0..rows * depth).map(|_| rng.next() as u16).collect();
+        let right: Vec<u16> = (0..depth * cols).map(|_| rng.next() as u16).collect();
+        let left_shape = [rows, depth];
+        let left_strides = [2 * depth as isize, 2];
+        let left_view = strided(left_buffer.copy(as_bytes(&left)), &left_shape, &left_strides, 2);
+        let right_shape = [depth, cols];
+        let right_bytes = right_buffer.copy(as_bytes(&right));
+        // The right operand is read as row-major, and then as column-major.
+        for [row_step, col_step] in [[cols, 1], [1, depth]] {
+            let right_strides = [2 * row_step as isize, 2 * col_step as isize];
+            let right_view = strided(right_bytes, &right_shape, &right_strides, 2);
+            let tiling = Tiling { matrices: 1, rows, cols, tile_rows: 2, tile_cols: 48 };
+            let product = output.output::<u16>(rows * cols, |out| {
+                let tiles = Tiles::new(out.cast(), tiling.in_bytes(2));
+                matmul::integers(isa, left_view, right_view, tiles);
+            });
+            for (index, got) in product.into_iter().enumerate() {
+                let term = |k: usize| {
+                    let factor = right[k * row_step + index % cols * col_step];
+                    u64::from(left[index / cols * depth + k]) * u64::from(factor)
+                };
+                assert_eq!(got, (0..depth).map(term).sum::<u64>() as u16, "{cols} on {isa:?}");
+            }
+        }
     });
 }
 
 #[test]
 fn products_with_packed_weights() {
-    each_case(|isa, [codes, scales, inputs, output], rng, k, place| {
-        let (code, m, n) = (
-            [Code::I8, Code::I4, Code::E4M3, Code::E5M2][rng.below(4)],
-            1 + rng.below(6),
-            1 + rng.below(6),
-        );
-        let (block, pitch) = (
-            [1 + rng.below(3), [16, 48, k][rng.below(3)]],
-            if code == Code::I4 { k.div_ceil(2) } else { k },
-        );
+    each_case(|isa, [code_buffer, scale_buffer, input_buffer, output], rng, cols| {
+        let code = [Code::I8, Code::I4, Code::E4M3, Code::E5M2][rng.below(4)];
+        let input_count = 1 + rng.below(6);
+        let rows = 1 + rng.below(6);
+        let block_rows = 1 + rng.below(3);
+        let block_cols = [16, 48, cols][rng.below(3)].min(cols);
+        let blocks_across = cols.div_ceil(block_cols);
+        let row_bytes = if code == Code::I4 { cols.div_ceil(2) } else { cols };
         // Clearing one bit keeps fp8 finite.
-        let bytes: Vec<u8> = (0..n * pitch)
-            .map(|_| {
-                rng.next() as u8 & if matches!(code, Code::I8 | Code::I4) { 0xff } else { 0xbf }
-            })
-            .collect();
+        let mask = if matches!(code, Code::I8 | Code::I4) { 0xff } else { 0xbf };
+        let codes: Vec<u8> = (0..rows * row_bytes).map(|_| rng.next() as u8 & mask).collect();
         let mut floats =
             |len: usize| (0..len).map(|_| rng.below(17) as f32 / 4.0 - 2.0).collect::<Vec<_>>();
-        let (x, factors) = (floats(m * k), floats(n.div_ceil(block[0]) * k.div_ceil(block[1])));
+        let inputs = floats(input_count * cols);
+        let scales = floats(rows.div_ceil(block_rows) * blocks_across);
         let weight = |row: usize, col: usize| {
-            factors[row / block[0] * k.div_ceil(block[1]) + col / block[1]]
-                * match code {
-                    Code::I8 => f32::from(bytes[row * k + col] as i8),
-                    Code::I4 => f32::from(bytes[row * pitch + col / 2] >> (col % 2 * 4) & 15) - 8.0,
-                    Code::E4M3 => from_e4m3(bytes[row * k + col]),
-                    Code::E5M2 => from_e5m2(bytes[row * k + col]),
-                }
+            let row_codes = &codes[row * row_bytes..];
+            let level = match code {
+                Code::I8 => f32::from(row_codes[col] as i8),
+                Code::I4 => f32::from(row_codes[col / 2] >> (col % 2 * 4) & 15) - 8.0,
+                Code::E4M3 => from_e4m3(row_codes[col]),
+                Code::E5M2 => from_e5m2(row_codes[col]),
+            };
+            level * scales[row / block_rows * blocks_across + col / block_cols]
         };
-        let (out, codes) =
-            (output.put(&vec![0; 4 * m * n], place).cast(), codes.put(&bytes, place));
-        let (x_at, scales) = (
-            inputs.put(&bytes_of(&x), place).cast(),
-            scales.put(&bytes_of(&factors), place).cast(),
-        );
-        // SAFETY: the buffers are aligned, and of these shapes.
-        unsafe {
-            packed::linear(code, isa)(Linear {
-                out,
-                x: x_at,
-                codes,
-                scales,
-                block,
-                m,
-                n,
-                k,
-                first: 0,
-                end: n,
-            })
+        let weights = Weights {
+            packing: Packing { code, rows, cols, block_rows, block_cols },
+            codes: code_buffer.copy(&codes),
+            scales: scale_buffer.copy(&scales),
         };
-        for (at, got) in floats_of(&output.get(4 * m * n, place)).enumerate() {
-            let terms = || (0..k).map(|col| f64::from(x[at / n * k + col] * weight(at % n, col)));
-            assert!(
-                (f64::from(got) - terms().sum::<f64>()).abs()
-                    <= 1e-6 * terms().map(f64::abs).sum::<f64>(),
-                "{code:?} {k} on {isa:?}"
-            );
+        let tiling = Tiling {
+            matrices: 1,
+            rows: input_count,
+            cols: rows,
+            tile_rows: 1 + rng.below(6),
+            tile_cols: 1 + rng.below(6),
+        };
+        let results = output.output(input_count * rows, |out| {
+            packed::linear(isa, input_buffer.copy(&inputs), weights, Tiles::new(out, tiling));
+        });
+        for (index, got) in results.into_iter().enumerate() {
+            let input = &inputs[index / rows * cols..];
+            let terms = (0..cols).map(|col| f64::from(input[col] * weight(index % rows, col)));
+            let tolerance = 1e-6 * terms.clone().map(f64::abs).sum::<f64>();
+            let error = (f64::from(got) - terms.sum::<f64>()).abs();
+            assert!(error <= tolerance, "{code:?} {cols} on {isa:?}");
         }
     });
 }
 
 #[test]
 fn softmax_norms_and_scans() {
-    each_case(|isa, [input, output, ..], rng, len, place| {
+    each_case(|isa, [input, output, ..], rng, len| {
         let values: Vec<f32> = (0..len).map(|_| rng.below(64) as f32 / 8.0).collect();
-        let (from, to) =
-            (input.put(&bytes_of(&values), place), output.put(&vec![0; 4 * len], place));
+        let row: &[f32] = input.copy(&values);
         let total = |term: &dyn Fn(f64) -> f64| values.iter().map(|&x| term(x.into())).sum::<f64>();
-        let mut check = |want: &mut dyn FnMut(f64) -> f64| {
-            let got = output.get(4 * len, place);
-            assert!(
-                floats_of(&got)
-                    .zip(&values)
-                    .all(|(got, &x)| (f64::from(got) - want(x.into())).abs() < 1e-5),
-                "{len} on {isa:?}"
-            );
+        let check = |got: Vec<f32>, want: &mut dyn FnMut(f64) -> f64| {
+            for (got, &x) in got.into_iter().zip(&values) {
+                assert!((f64::from(got) - want(x.into())).abs() < 1e-5, "{len} on {isa:?}");
+            }
         };
-        let (powers, mean, mut sum) = (total(&f64::exp), total(&|x| x) / len as f64, 0.0);
+
+        let sum_of_powers = total(&f64::exp);
+        let softmax = output.output(len, |out| rows::softmax(isa, Softmax::Plain, row, len, out));
+        check(softmax, &mut |x| x.exp() / sum_of_powers);
+
+        let mean = total(&|x| x) / len as f64;
         let deviation = (total(&|x| (x - mean).powi(2)) / len as f64 + 0.5).sqrt();
-        // SAFETY: the buffers are aligned and apart, with `len` floats each.
-        unsafe {
-            let run = |op| {
-                rows::run(
-                    isa,
-                    op,
-                    std::slice::from_raw_parts_mut(to.cast(), len),
-                    std::slice::from_raw_parts(from.cast(), len),
-                    len,
-                )
-            };
-            run(RowOp::Softmax);
-            check(&mut |x| x.exp() / powers);
-            run(RowOp::Norm { centred: true, eps: 0.5, weight: None, bias: None });
-            check(&mut |x| (x - mean) / deviation);
-            scan::scan(Elem::F32, false, isa).unwrap()(Lanes {
-                out: to,
-                input: from,
-                len,
-                count: 1,
-                pitch: 1,
-            });
-            check(&mut |x| {
-                sum += x;
-                sum
-            });
-        }
+        let norm = Norm { kind: NormKind::Layer, eps: 0.5, weight: None, bias: None };
+        let normalised = output.output(len, |out| rows::norm(isa, norm, row, len, out));
+        check(normalised, &mut |x| (x - mean) / deviation);
+
+        let sums = output.output::<f32>(len, |out| {
+            scan::along_rows(isa, Elem::F32, Scan::Sum, as_bytes(row), len, out.cast());
+        });
+        let mut sum = 0.0;
+        check(sums, &mut |x| {
+            sum += x;
+            sum
+        });
     });
 }
 
 #[test]
 fn picks() {
-    each_case(|_, [input, output, ..], rng, len, place| {
-        let width = [1, 2, 3, 4, 8, 16][rng.below(6)];
-        let (data, flags): (Vec<u8>, Vec<u8>) = (
-            (0..len * width).map(|_| rng.next() as u8).collect(),
-            (0..len).map(|_| rng.below(3) as u8).collect(),
-        );
-        let mut positions: Vec<i64> = (0..len)
-            .filter(|&at| flags[at] != 0)
-            .map(|at| at as i64 - (at % 2 * len) as i64)
-            .collect();
-        let want: Vec<u8> = (0..len)
-            .filter(|&at| flags[at] != 0)
-            .flat_map(|at| &data[at * width..][..width])
-            .copied()
-            .collect();
-        let (source, blank) = (
-            Rect { ptr: input.put(&data, place), row: width as isize, col: 0 },
-            vec![0; want.len()],
-        );
-        // SAFETY: the output has room for each position, and a bad one is refused before it is used.
-        unsafe {
-            pick::masked(output.put(&blank, place), positions.len(), source.ptr, &flags, width);
-            assert_eq!(output.get(want.len(), place), want);
-            assert!(pick::rows(output.put(&blank, place), source, len, &positions, width));
-            assert_eq!(output.get(want.len(), place), want);
-            positions.push([len as i64, -1 - len as i64, i64::MIN, i64::MAX][rng.below(4)]);
-            assert!(!pick::rows(output.put(&blank, place), source, len, &positions, width));
+    each_case(|_, [input, output, ..], rng, len| {
+        let itemsize = [1, 2, 3, 4, 8, 16][rng.below(6)];
+        let data: Vec<u8> = (0..len * itemsize).map(|_| rng.next() as u8).collect();
+        let flags: Vec<u8> = (0..len).map(|_| rng.below(3) as u8).collect();
+        let mut positions = vec![];
+        let mut picked = vec![];
+        for index in (0..len).filter(|&index| flags[index] != 0) {
+            positions.push(index as i64);
+            picked.extend_from_slice(&data[index * itemsize..][..itemsize]);
         }
+        assert_eq!(nonzero::count(&flags), positions.len());
+        let found = output.output(positions.len(), |out| nonzero::positions(&flags, 0, out));
+        assert_eq!(found, positions);
+
+        let values = input.copy(&data);
+        let masked = output.output(picked.len(), |out| pick::masked(values, itemsize, &flags, out));
+        assert_eq!(masked, picked);
+
+        for position in positions.iter_mut().step_by(2) {
+            *position -= len as i64;
+        }
+        let shape = [len];
+        let strides = [itemsize as isize];
+        let source = strided(values, &shape, &strides, itemsize);
+        let rows = output.output(picked.len(), |out| pick::rows(source, &positions, out).unwrap());
+        assert_eq!(rows, picked);
+
+        positions.push([len as i64, -1 - len as i64, i64::MIN, i64::MAX][rng.below(4)]);
+        let mut room = vec![MaybeUninit::uninit(); positions.len() * itemsize];
+        let tally = Tally::default();
+        let refused = pick::rows(source, &positions, Output::new(&mut room, &tally));
+        assert_eq!(refused, Err(pick::OutOfBounds));
     });
 }

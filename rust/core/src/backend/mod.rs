@@ -3,5 +3,13 @@
 mod cpu;
 #[cfg(feature = "cuda")]
 pub(crate) mod cuda;
+/// Without the feature, ops can still describe their GPU kernels. Running one is an error.
+#[cfg(not(feature = "cuda"))]
+#[allow(dead_code)]
+pub(crate) mod cuda {
+    pub(crate) mod gpu_launch;
+    mod params;
+}
+pub(crate) mod gemm;
 pub(crate) mod parts;
 pub(crate) mod task;

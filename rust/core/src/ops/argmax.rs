@@ -1,122 +1,138 @@
 //! The positions of the greatest and least elements.
 
-use super::kernel_call::{self, GpuLaunch, each_lane, parallel_for};
+use super::kernel_call::KernelCall;
+use crate::backend::cuda::gpu_launch::{GpuLaunch, SEARCH_PART_LEN};
 use crate::device::Device;
-use crate::dtype::DType;
+use crate::dtype::{DType, Kind};
 use crate::error::{Result, Tuple};
-use crate::layout::{Dims, Order};
-use crate::storage::pointer;
+use crate::layout::{Dims, Order, resolve_axis};
 use crate::tensor::Tensor;
-use ndrs_kernels::search;
+use ndrs_kernels::Extents;
+use ndrs_kernels::search::{self, Extreme};
 
-/// A lane longer than this is searched in parts on a GPU, or if there are few lanes to share out.
-const PART: usize = 1 << 18;
-const GPU_PART: usize = 128;
+/// On the CPU, threads share a lone lane in parts of this many elements.
+const CPU_PART_LEN: usize = 1 << 18;
+/// A lone lane of up to this many bytes is left to one thread.
+const MAX_UNSHARED_BYTES: usize = 2 << 20;
+
+fn op_name(extreme: Extreme) -> &'static str {
+    match extreme {
+        Extreme::Greatest => "argmax",
+        Extreme::Least => "argmin",
+    }
+}
+
+/// The position of the best element of each lane of `x`, as a tensor of `shape`.
+fn search_lanes(x: &Tensor, extreme: Extreme, extents: Extents, shape: &[usize]) -> Result<Tensor> {
+    let lanes = extents.outer * extents.inner;
+    let part_len = match x.device() {
+        Device::Cpu if lanes == 1 && x.nbytes() > MAX_UNSHARED_BYTES => CPU_PART_LEN,
+        Device::Cpu => extents.len,
+        _ => SEARCH_PART_LEN,
+    };
+    if extents.len <= part_len || lanes == 0 {
+        return search_parts(x, extreme, extents, part_len, shape);
+    }
+    // The best of each part is found first, and then the best of those.
+    let Extents { outer, len, inner } = extents;
+    let parts = len.div_ceil(part_len);
+    let candidates = search_parts(x, extreme, extents, part_len, &[outer, parts, inner])?;
+    let values = x.shaped(&[outer, len, inner])?.take_along_axis(&candidates, 1)?;
+    let among_parts = Extents { len: parts, ..extents };
+    let winners = search_lanes(&values, extreme, among_parts, &[outer, 1, inner])?;
+    candidates.take_along_axis(&winners, 1)?.shaped(shape)
+}
+
+/// The position in its lane of the best element of each part of each lane, as a tensor of `shape`.
+fn search_parts(
+    x: &Tensor,
+    extreme: Extreme,
+    extents: Extents,
+    part_len: usize,
+    shape: &[usize],
+) -> Result<Tensor> {
+    let call = KernelCall::new(op_name(extreme)).input_bytes(x)?.output::<i64>(shape)?;
+    if call.is_on_gpu() {
+        return call.launch(|input, out| GpuLaunch::best_positions(extreme, extents, input, out));
+    }
+    let elem = x.dtype().elem();
+    call.run(|cpu, input, out| {
+        if extents.inner > 1 {
+            let tiling = Extents { len: 1, ..extents }.tiling();
+            return cpu.par_tiles(tiling, out, |tiles| {
+                search::along_columns(cpu.isa, elem, extreme, input, extents.len, tiles)
+            });
+        }
+        if part_len == extents.len {
+            return cpu.par_rows(extents.outer, (input, out), |(input, mut out)| {
+                search::along_rows(cpu.isa, elem, extreme, input, extents.len, &mut out)
+            });
+        }
+        // Only a lone lane is cut into parts.
+        let parts = out.remaining();
+        cpu.par_rows(parts, (0..parts, out), |(numbers, mut out)| {
+            for (index, number) in numbers.enumerate() {
+                let first = number * part_len;
+                let len = part_len.min(extents.len - first);
+                let part = &input[first * elem.width()..][..len * elem.width()];
+                search::along_rows(cpu.isa, elem, extreme, part, len, &mut out);
+                out.written()[index] += first as i64;
+            }
+        })
+    })
+}
+
+fn arg_extreme(
+    x: &Tensor,
+    extreme: Extreme,
+    axis: Option<isize>,
+    keepdims: bool,
+) -> Result<Tensor> {
+    let op = op_name(extreme);
+    let axis = axis.map(|axis| resolve_axis(op, axis, x.ndim())).transpose()?;
+    let extents = match axis {
+        Some(axis) => Extents::around(x.shape(), axis),
+        None => Extents { outer: 1, len: x.size(), inner: 1 },
+    };
+    if x.dtype().kind() > Kind::Float {
+        bail!(Type, "{op}: not supported for {}", x.dtype());
+    }
+    if extents.len == 0 {
+        bail!(Value, "{op}: there are no elements to reduce in shape {}", Tuple(x.shape()));
+    }
+    // The transpose of a column-major tensor can be searched without a copy.
+    if let Some(axis) = axis
+        && !x.is_contiguous()
+        && x.is_dense(Order::ColumnMajor)
+    {
+        let mirrored_axis = -1 - axis as isize;
+        return arg_extreme(&x.t(), extreme, Some(mirrored_axis), keepdims)?.t().contiguous();
+    }
+    let mut shape = Dims::new();
+    for (index, &extent) in x.shape().iter().enumerate() {
+        let is_reduced = axis.is_none_or(|axis| axis == index);
+        if !is_reduced {
+            shape.push(extent);
+        } else if keepdims {
+            shape.push(1);
+        }
+    }
+    let dtype = if x.dtype() == DType::Bool { DType::U8 } else { x.dtype().widened() };
+    if x.dtype() == dtype && x.is_contiguous() {
+        search_lanes(x, extreme, extents, &shape)
+    } else {
+        search_lanes(&x.astype(dtype)?, extreme, extents, &shape)
+    }
+}
 
 impl Tensor {
     /// The position of the first greatest element along an axis, or in the flattened tensor. NaN wins.
     pub fn argmax(&self, axis: Option<isize>, keepdims: bool) -> Result<Tensor> {
-        self.arg_extreme("argmax", axis, keepdims)
+        arg_extreme(self, Extreme::Greatest, axis, keepdims)
     }
 
     /// As [`argmax`](Self::argmax), for the least element.
     pub fn argmin(&self, axis: Option<isize>, keepdims: bool) -> Result<Tensor> {
-        self.arg_extreme("argmin", axis, keepdims)
-    }
-
-    fn arg_extreme(&self, op: &'static str, axis: Option<isize>, keepdims: bool) -> Result<Tensor> {
-        let (extents, own) = axis.map_or(Ok(([1, self.size(), 1], None)), |axis| {
-            self.split_extents(op, axis).map(|(extents, axis)| (extents, Some(axis)))
-        })?;
-        if self.dtype().kind() > crate::Kind::Float {
-            bail!(Type, "{op}: not supported for {}", self.dtype());
-        }
-        if extents[1] == 0 {
-            bail!(Value, "{op}: there are no elements to reduce in shape {}", Tuple(self.shape()));
-        }
-        let dtype = if self.dtype() == DType::Bool { DType::U8 } else { self.dtype().widened() };
-        if let Some(own) =
-            own.filter(|_| !self.is_contiguous() && self.is_dense(Order::ColumnMajor))
-        {
-            return self.t().arg_extreme(op, Some(-1 - own as isize), keepdims)?.t().contiguous();
-        }
-        let extent = |axis: usize| {
-            if own.is_none_or(|own| own == axis) {
-                keepdims.then_some(1)
-            } else {
-                Some(self.shape()[axis])
-            }
-        };
-        let mut shape = Dims::new();
-        (0..self.ndim()).filter_map(extent).for_each(|extent| shape.push(extent));
-        if self.is_row_major(dtype)? {
-            self.best_positions(op, extents, &shape)
-        } else {
-            self.astype(dtype)?.best_positions(op, extents, &shape)
-        }
-    }
-
-    /// The best position along the middle of three extents of a dense tensor, as a tensor of `shape`.
-    fn best_positions(
-        &self,
-        op: &'static str,
-        [outer, len, inner]: [usize; 3],
-        shape: &[usize],
-    ) -> Result<Tensor> {
-        let (dtype, greatest) = (self.dtype(), op == "argmax");
-        let part = match self.device() {
-            Device::Cpu if outer * inner == 1 && self.nbytes() > 8 * PART => PART,
-            Device::Cpu => len,
-            _ => GPU_PART,
-        };
-        let parts = len.div_ceil(part);
-        let (by_parts, is_final) = ([outer, parts, inner], parts == 1 || outer * inner == 0);
-        let out = Tensor::uninit(
-            op,
-            if is_final { shape } else { &by_parts },
-            DType::I64,
-            self.device(),
-        )?;
-        let words @ [to, from, ..] =
-            [out.address()?, self.address()?, len, inner, part, greatest.into()];
-        // SAFETY: the tensors are dense and aligned, with these extents.
-        unsafe {
-            let cpu = |isa, work| {
-                // Less than a vector is quicker to compare one by one.
-                let kernel = search::extreme(
-                    dtype.elem(),
-                    greatest,
-                    inner == 1 && len * dtype.itemsize() >= 64,
-                    isa,
-                )
-                .expect("each real type has a search");
-                if parts == 1 {
-                    return each_lane(kernel, self, &out, [outer, len, inner], 1, work);
-                }
-                Ok(parallel_for(parts, work, |parts| {
-                    for at in parts {
-                        let (out, input) =
-                            (pointer(to + 8 * at), pointer(from + at * part * dtype.itemsize()));
-                        kernel(ndrs_kernels::Lanes {
-                            out,
-                            input,
-                            len: part.min(len - at * part),
-                            count: 1,
-                            pitch: 1,
-                        });
-                        *out.cast::<i64>() += (at * part) as i64;
-                    }
-                }))
-            };
-            kernel_call::run(op, &[self, &out], 0, cpu, || {
-                GpuLaunch::new("best_position", &[dtype], out.size(), &words)
-            })?;
-        }
-        if is_final {
-            return Ok(out);
-        }
-        let bests = self.shaped(&[outer, len, inner])?.take_along_axis(&out, 1)?;
-        out.take_along_axis(&bests.best_positions(op, by_parts, &[outer, 1, inner])?, 1)?
-            .shaped(shape)
+        arg_extreme(self, Extreme::Least, axis, keepdims)
     }
 }

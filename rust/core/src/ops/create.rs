@@ -1,6 +1,7 @@
-//! Making tensors.
+//! Making tensors from values.
 
 use super::builder::Builder;
+use super::kernel_call::write_tensor;
 use super::operand::Arg;
 use crate::device::Device;
 use crate::dtype::{DType, Element, Scalar};
@@ -12,6 +13,7 @@ use crate::runtime::host;
 use crate::storage::{Access, DataPtr, Storage, View};
 use crate::tensor::Tensor;
 
+/// The bytes of a tensor of `shape`, which must have `count` elements.
 fn check_count(op: &str, count: usize, shape: &[usize], dtype: DType) -> Result<usize> {
     let bytes = checked_bytes(op, shape, dtype.itemsize())?;
     if bytes / dtype.itemsize() != count {
@@ -20,24 +22,26 @@ fn check_count(op: &str, count: usize, shape: &[usize], dtype: DType) -> Result<
     Ok(bytes)
 }
 
-impl Tensor {
-    fn owning(data: DataPtr, bytes: usize, shape: &[usize], dtype: DType) -> Tensor {
-        Tensor(View::dense(Storage::new(data, bytes, Device::Cpu, Access::Writable), shape, dtype))
-    }
+/// The row-major tensor over all `bytes` of some main memory.
+fn owning(data: DataPtr, bytes: usize, shape: &[usize], dtype: DType) -> Tensor {
+    let storage = Storage::new(data, bytes, Device::Cpu, Access::Writable);
+    Tensor(View::dense(storage, shape, dtype))
+}
 
+impl Tensor {
     /// A row-major tensor that takes over `values` without copying them.
     pub fn from_vec<T: Element>(mut values: Vec<T>, shape: &[usize]) -> Result<Tensor> {
         let bytes = check_count("from_vec", values.len(), shape, T::DTYPE)?;
+        let address = values.as_mut_ptr().expose_provenance();
         // SAFETY: moving a `Vec` leaves its elements in place, and nothing reads them as `T` again.
-        let data =
-            unsafe { DataPtr::borrowed(values.as_mut_ptr().expose_provenance(), Box::new(values)) };
-        Ok(Tensor::owning(data, bytes, shape, T::DTYPE))
+        let data = unsafe { DataPtr::borrowed(address, Box::new(values)) };
+        Ok(owning(data, bytes, shape, T::DTYPE))
     }
 
     /// A row-major tensor of `values`, each cast to `dtype`. An integer must fit.
     pub fn from_scalars(values: &[Scalar], shape: &[usize], dtype: DType) -> Result<Tensor> {
         check_count("asarray", values.len(), shape, dtype)?;
-        Tensor::from_fn("asarray", shape, dtype, |at| values[at])
+        Tensor::from_fn("asarray", shape, dtype, |position| values[position])
     }
 
     /// A tensor in main memory whose elements, in row-major order, are `value(0)`, `value(1)`, ….
@@ -47,25 +51,24 @@ impl Tensor {
         dtype: DType,
         value: impl Fn(usize) -> Scalar,
     ) -> Result<Tensor> {
-        let (bytes, width) = (checked_bytes(op, shape, dtype.itemsize())?, dtype.itemsize());
         dtype.check_numeric(op)?;
-        let buffer = Buffer::uninit(op, bytes)?;
-        host::without_gil_if_heavy(bytes, || {
-            (0..bytes / width).try_for_each(|at| {
-                let item = value(at).encode(op, dtype)?;
-                // SAFETY: element `at` lies in the new buffer.
-                unsafe {
-                    buffer.ptr().add(at * width).copy_from_nonoverlapping(item.0.as_ptr(), width)
-                };
-                Ok::<_, crate::Error>(())
+        let itemsize = dtype.itemsize();
+        write_tensor(op, shape, dtype, |mut out| {
+            let bytes = out.remaining();
+            host::without_gil_if_heavy(bytes, || -> Result<()> {
+                for position in 0..bytes / itemsize {
+                    let item = value(position).encode(op, dtype)?;
+                    out.write_slice(&item.0[..itemsize]);
+                }
+                Ok(())
             })
-        })?;
-        Ok(Tensor::owning(buffer.into(), bytes, shape, dtype))
+        })
     }
 
+    /// A row-major tensor in main memory whose bytes are all 0.
     pub(crate) fn zeroed(op: &str, shape: &[usize], dtype: DType) -> Result<Tensor> {
         let bytes = checked_bytes(op, shape, dtype.itemsize())?;
-        Ok(Tensor::owning(Buffer::zeroed(op, bytes)?.into(), bytes, shape, dtype))
+        Ok(owning(Buffer::zeroed(op, bytes)?.into(), bytes, shape, dtype))
     }
 
     /// Zeros, row-major in main memory.
@@ -100,10 +103,9 @@ impl Tensor {
         if dtype.is_record() {
             return Tensor::full_of_records(shape, value, dtype, device);
         }
-        if device == Device::Cpu
-            && !graph::is_recording()
-            && value.encode("full", dtype)?.0 == [0; 16]
-        {
+        // Fresh pages are zero at no cost, but inside `fuse` a constant needs no memory at all.
+        let is_eager_on_cpu = device == Device::Cpu && !graph::is_recording();
+        if is_eager_on_cpu && value.encode("full", dtype)?.0 == [0; 16] {
             return Tensor::zeroed("zeros", shape, dtype);
         }
         let mut builder = Builder::filling("full", shape, device);

@@ -3,46 +3,51 @@
 use super::elementwise::apply_into;
 use super::index::Index;
 use super::operand::{Arg, AsArg};
-use super::selection::{Selection, is_mask};
-use crate::device::Device;
+use super::pick::try_pick;
+use super::selection::{Repeats, Selection};
 use crate::dtype::DType;
 use crate::error::{Result, Tuple};
 use crate::graph;
 use crate::layout::{Dims, Order, resolve_axis};
 use crate::program::Op;
 use crate::tensor::Tensor;
+use smallvec::smallvec;
+
+/// The indices as integers. An empty tensor may have any dtype, as an empty list does.
+fn integer_indices(op: &str, indices: &Tensor) -> Result<Tensor> {
+    if indices.dtype().is_integer() {
+        return Ok(indices.clone());
+    }
+    if indices.size() > 0 {
+        bail!(Type, "{op}: indices must be integers, not {}", indices.dtype());
+    }
+    indices.astype(DType::I64)
+}
 
 impl Tensor {
+    /// `self[index]` as a new tensor, for an index that has a tensor in it.
     pub(super) fn gather(&self, index: &[Index]) -> Result<Tensor> {
         if let [Index::Tensor(only)] = index
-            && let Some(picked) = super::pick::try_pick(self, only)?
+            && let Some(picked) = try_pick(self, only)?
         {
             return Ok(picked);
         }
-        let selection = Selection::new(self, index)?;
-        let out = Tensor::uninit("index", &selection.shape, self.dtype(), self.device())?;
-        selection.transfer(self, &out, false).map(|()| out)
+        Selection::new(self, index)?.gather()
     }
 
-    /// With `any_order`, it does not matter which value a repeated position keeps.
-    pub(super) fn scatter(&self, index: &[Index], value: &Tensor, any_order: bool) -> Result<()> {
+    /// `self[index] = value`, for an index that has a tensor in it.
+    pub(super) fn scatter(&self, index: &[Index], value: &Tensor, repeats: Repeats) -> Result<()> {
         self.check_writable("assign")?;
         let selection = Selection::new(self, index)?;
-        let stretched =
-            value.without_extra_axes(selection.shape.len()).broadcast_to(&selection.shape)?;
-        let dense =
-            if value.size() == 1 { value } else { &stretched }.to_row_major(self.dtype())?;
-        let dense = if dense.may_share_memory(self)? { dense.copy()? } else { dense };
-        graph::flush()?;
-        if self.device() != Device::Cpu
-            && selection.may_repeat
-            && !any_order
-            && value.size() > 1
-            && dense.size() > 0
-        {
-            selection.keep_last()?;
+        let shape = selection.shape();
+        let broadcast = value.without_extra_axes(shape.len()).broadcast_to(shape)?;
+        let source = if value.size() == 1 { value } else { &broadcast };
+        let mut values = source.to_row_major(self.dtype())?;
+        if values.may_share_memory(self)? {
+            values = values.copy()?;
         }
-        selection.transfer(self, &dense, true)
+        graph::flush()?;
+        selection.scatter(&values, repeats)
     }
 
     /// NumPy's `x[index] = value`. Where a position repeats, the last value stays.
@@ -56,31 +61,31 @@ impl Tensor {
             }
             Arg::Tensor(tensor) => tensor.clone(),
         };
-        match index {
-            [entry @ Index::Tensor(mask)]
-                if is_mask(entry) && mask.shape() == self.shape() && value.ndim() == 0 =>
-            {
-                self.check_writable("assign")?;
-                apply_into(
-                    Op::Where,
-                    &[mask.as_arg(), value.cast(self.dtype())?.as_arg(), self.as_arg()],
-                    self,
-                )
-            }
-            _ => self.scatter(index, &value, false),
+        // One value under a mask of the whole tensor is an elementwise op.
+        if let [Index::Tensor(mask)] = index
+            && mask.dtype() == DType::Bool
+            && mask.shape() == self.shape()
+            && value.ndim() == 0
+        {
+            self.check_writable("assign")?;
+            let value = value.cast(self.dtype())?;
+            return apply_into(Op::Where, &[mask.as_arg(), value.as_arg(), self.as_arg()], self);
         }
+        self.scatter(index, &value, Repeats::KeepLast)
     }
 
     /// The elements at `indices` along an axis.
     pub fn take(&self, indices: &Tensor, axis: isize) -> Result<Tensor> {
-        let mut index = vec![Index::from(..); resolve_axis("take", axis, self.ndim())?];
-        index.push(Index::from(indices.positions_only("take")?));
+        let axis = resolve_axis("take", axis, self.ndim())?;
+        let mut index = vec![Index::from(..); axis];
+        index.push(Index::from(integer_indices("take", indices)?));
         self.gather(&index)
     }
 
     /// The elements at `indices` along an axis, lane by lane. The other axes broadcast.
     pub fn take_along_axis(&self, indices: &Tensor, axis: isize) -> Result<Tensor> {
-        let (own, rank) = (resolve_axis("take_along_axis", axis, self.ndim())?, self.ndim());
+        let rank = self.ndim();
+        let indexed_axis = resolve_axis("take_along_axis", axis, rank)?;
         if indices.ndim() != rank {
             bail!(
                 Value,
@@ -89,24 +94,17 @@ impl Tensor {
                 Tuple(indices.shape())
             );
         }
-        let entry = |axis: usize| {
-            let shape: Dims =
-                (0..rank).map(|other| if other == axis { self.shape()[axis] } else { 1 }).collect();
-            if axis == own {
-                indices.positions_only("take_along_axis")
+        let mut index = Vec::with_capacity(rank);
+        for (axis, &extent) in self.shape().iter().enumerate() {
+            let positions = if axis == indexed_axis {
+                integer_indices("take_along_axis", indices)?
             } else {
-                Tensor::positions(shape[axis], self.device())?.shaped(&shape)
-            }
-        };
-        self.gather(
-            &(0..rank).map(|axis| entry(axis).map(Index::from)).collect::<Result<Vec<_>>>()?,
-        )
-    }
-
-    fn positions_only(&self, op: &str) -> Result<Tensor> {
-        if !self.dtype().is_integer() && self.size() > 0 {
-            bail!(Type, "{op}: indices must be integers, not {}", self.dtype());
+                let mut shape: Dims = smallvec![1; rank];
+                shape[axis] = extent;
+                Tensor::positions(extent, self.device())?.shaped(&shape)?
+            };
+            index.push(Index::from(positions));
         }
-        if self.dtype().is_integer() { Ok(self.clone()) } else { self.astype(DType::I64) }
+        self.gather(&index)
     }
 }

@@ -3,11 +3,12 @@
 use crate::device::Device;
 use crate::dtype::DType;
 use crate::error::Result;
-use crate::layout::resolve_axis;
 use crate::storage::View;
 use crate::tensor::Tensor;
 
 impl Tensor {
+    /// A row-major tensor whose elements must all be written before it is read or shown (S1). A kernel
+    /// gets its outputs from a `KernelCall` instead, which checks that.
     #[inline]
     pub(crate) fn uninit(
         op: &str,
@@ -18,6 +19,7 @@ impl Tensor {
         View::uninit(op, shape, dtype, device).map(Tensor)
     }
 
+    /// The address of element zero, computed first if it is pending.
     #[inline]
     pub(crate) fn address(&self) -> Result<usize> {
         self.0.address()
@@ -33,23 +35,12 @@ impl Tensor {
         if self.is_row_major(dtype)? { Ok(self.clone()) } else { self.astype(dtype) }
     }
 
+    /// Whether it has `dtype`, and is row-major, dense and aligned.
     #[inline]
     pub(crate) fn is_row_major(&self, dtype: DType) -> Result<bool> {
+        // An alignment is a power of two, so a mask saves a division.
         Ok(self.dtype() == dtype
             && self.is_contiguous()
             && self.address()? & (dtype.alignment() - 1) == 0)
-    }
-
-    /// The elements before, along and after an axis, and that axis.
-    pub(crate) fn split_extents(
-        &self,
-        op: &'static str,
-        axis: isize,
-    ) -> Result<([usize; 3], usize)> {
-        let (axis, shape) = (resolve_axis(op, axis, self.ndim())?, self.shape());
-        Ok((
-            [shape[..axis].iter().product(), shape[axis], shape[axis + 1..].iter().product()],
-            axis,
-        ))
     }
 }

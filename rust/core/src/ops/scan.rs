@@ -1,17 +1,106 @@
 //! Running sums and products, and differences.
 
 use super::index::Slice;
-use super::kernel_call::{self, GpuLaunch, each_lane};
+use super::kernel_call::KernelCall;
 use super::reduce::Reduction;
+use crate::backend::cuda::gpu_launch::{GpuLaunch, SCAN_CHUNK_LEN, ScanOutput};
 use crate::device::Device;
 use crate::dtype::{DType, Kind};
 use crate::error::Result;
+use crate::graph::fuse;
 use crate::layout::{Order, resolve_axis};
 use crate::tensor::Tensor;
-use ndrs_kernels::scan;
+use ndrs_kernels::Extents;
+use ndrs_kernels::scan::{self, Scan};
 
-/// On a GPU, a thread takes this many elements of a lane.
-const CHUNK: usize = 64;
+fn op_name(scan: Scan) -> &'static str {
+    match scan {
+        Scan::Sum => "cumulative_sum",
+        Scan::Product => "cumulative_prod",
+    }
+}
+
+/// The dtype in which a device scans for a result of `dtype`.
+fn compute_dtype(dtype: DType, device: Device) -> DType {
+    match dtype.kind() {
+        Kind::Complex => DType::C128,
+        // The CPU's kernel widens float32 as it reads.
+        Kind::Float if dtype == DType::F32 && device == Device::Cpu => DType::F32,
+        Kind::Float => DType::F64,
+        _ if dtype == DType::U64 => DType::U64,
+        _ => DType::I64,
+    }
+}
+
+fn scan_on_cpu(x: &Tensor, scan: Scan, extents: Extents) -> Result<Tensor> {
+    let elem = x.dtype().elem();
+    let call = KernelCall::new(op_name(scan)).input_bytes(x)?.output_bytes(x.shape(), x.dtype())?;
+    call.run(|cpu, input, out| {
+        if extents.inner == 1 {
+            return cpu.par_rows(extents.outer, (input, out), |(input, out)| {
+                scan::along_rows(cpu.isa, elem, scan, input, extents.len, out)
+            });
+        }
+        cpu.par_tiles(extents.tiling().in_bytes(elem.width()), out, |tiles| {
+            scan::along_columns(cpu.isa, elem, scan, input, tiles)
+        })
+    })
+}
+
+/// A GPU's threads each take one chunk of a lane, and start from the running total of those before it.
+fn scan_on_gpu(x: &Tensor, scan: Scan, extents: Extents) -> Result<Tensor> {
+    let op = op_name(scan);
+    let chunks = Extents { len: extents.len.div_ceil(SCAN_CHUNK_LEN), ..extents };
+    if chunks.len <= 1 {
+        return KernelCall::new(op).input_bytes(x)?.output_bytes(x.shape(), x.dtype())?.launch(
+            |input, out| GpuLaunch::scan(scan, extents, input, None, ScanOutput::Running, out),
+        );
+    }
+    let totals = KernelCall::new(op)
+        .input_bytes(x)?
+        .output_bytes(&[chunks.outer, chunks.len, chunks.inner], x.dtype())?
+        .launch(|input, out| {
+            GpuLaunch::scan(scan, extents, input, None, ScanOutput::ChunkTotals, out)
+        })?;
+    let carries = scan_on_gpu(&totals, scan, chunks)?;
+    KernelCall::new(op)
+        .input_bytes(x)?
+        .input_bytes(&carries)?
+        .output_bytes(x.shape(), x.dtype())?
+        .launch(|(input, carries), out| {
+            GpuLaunch::scan(scan, extents, input, Some(carries), ScanOutput::Running, out)
+        })
+}
+
+/// The running sum or product along an axis, which has no initial element.
+fn cumulative(x: &Tensor, scan: Scan, axis: isize, dtype: Option<DType>) -> Result<Tensor> {
+    let op = op_name(scan);
+    x.dtype().check_numeric(op)?;
+    let dtype = dtype.unwrap_or(Reduction::Sum.dtype(x.dtype()));
+    let compute = compute_dtype(dtype, x.device());
+    let extents = Extents::around(x.shape(), resolve_axis(op, axis, x.ndim())?);
+    let input = if dtype == compute {
+        x.to_row_major(compute)?
+    } else {
+        fuse(|| x.cast(dtype)?.cast(compute))?.to_row_major(compute)?
+    };
+    if extents.len == 1 {
+        return input.astype(dtype);
+    }
+    let scanned = match x.device() {
+        Device::Cpu => scan_on_cpu(&input, scan, extents)?,
+        _ => scan_on_gpu(&input, scan, extents)?,
+    };
+    if dtype == compute { Ok(scanned) } else { scanned.astype(dtype) }
+}
+
+/// `x` with `value` put before it along an axis.
+fn prepend(x: Tensor, value: i32, op: &'static str, axis: isize) -> Result<Tensor> {
+    let mut shape = x.shape().to_vec();
+    shape[resolve_axis(op, axis, x.ndim())?] = 1;
+    let first = Tensor::full_in(&shape, value, x.dtype(), Order::RowMajor, x.device())?;
+    Tensor::concat(&[first, x], axis)
+}
 
 impl Tensor {
     /// The running sum along an axis. Its dtype is that of `sum`, and floats accumulate in float64.
@@ -22,7 +111,8 @@ impl Tensor {
         dtype: Option<DType>,
         initial: bool,
     ) -> Result<Tensor> {
-        self.cumulative("cumulative_sum", false, axis, dtype, initial)
+        let sums = cumulative(self, Scan::Sum, axis, dtype)?;
+        if initial { prepend(sums, 0, op_name(Scan::Sum), axis) } else { Ok(sums) }
     }
 
     /// As [`cumulative_sum`](Self::cumulative_sum), for products.
@@ -32,97 +122,22 @@ impl Tensor {
         dtype: Option<DType>,
         initial: bool,
     ) -> Result<Tensor> {
-        self.cumulative("cumulative_prod", true, axis, dtype, initial)
-    }
-
-    fn cumulative(
-        &self,
-        op: &'static str,
-        product: bool,
-        axis: isize,
-        dtype: Option<DType>,
-        initial: bool,
-    ) -> Result<Tensor> {
-        self.dtype().check_numeric(op)?;
-        let dtype = dtype.unwrap_or(Reduction::Sum.dtype(self.dtype()));
-        let compute = match dtype.kind() {
-            Kind::Complex => DType::C128,
-            Kind::Float if dtype == DType::F32 && self.device() == Device::Cpu => dtype,
-            Kind::Float => DType::F64,
-            _ if dtype == DType::U64 => dtype,
-            _ => DType::I64,
-        };
-        let (extents, own) = self.split_extents(op, axis)?;
-        let input = if dtype == compute {
-            self.to_row_major(compute)?
-        } else {
-            crate::fuse(|| self.cast(dtype)?.cast(compute))?.to_row_major(compute)?
-        };
-        let result = if extents[1] == 1 {
-            input.astype(dtype)?
-        } else {
-            input.scan(op, product, extents)?.cast(dtype)?
-        };
-        if !initial {
-            return Ok(result);
-        }
-        let mut shape = self.shape().to_vec();
-        shape[own] = 1;
-        Tensor::concat(
-            &[Tensor::full_in(&shape, product, dtype, Order::RowMajor, self.device())?, result],
-            axis,
-        )
-    }
-
-    fn scan(
-        &self,
-        op: &'static str,
-        product: bool,
-        extents @ [outer, len, inner]: [usize; 3],
-    ) -> Result<Tensor> {
-        let (dtype, chunks) = (self.dtype(), len.div_ceil(CHUNK));
-        let run = |carries: Option<&Tensor>, shape: &[usize], totals_only: bool| {
-            let out = Tensor::uninit(op, shape, dtype, self.device())?;
-            let carried = carries.map_or(Ok(0), Tensor::address)?;
-            let words = [
-                out.address()?,
-                self.address()?,
-                carried,
-                len,
-                inner,
-                CHUNK,
-                product.into(),
-                totals_only.into(),
-            ];
-            // SAFETY: the tensors are dense and aligned, with these extents.
-            unsafe {
-                let cpu = |isa, work| {
-                    let kernel = scan::scan(dtype.elem(), product, isa)
-                        .expect("each compute type has a scan");
-                    each_lane(kernel, self, &out, extents, len, work)
-                };
-                kernel_call::run(op, &[self, carries.unwrap_or(self), &out], 0, cpu, || {
-                    GpuLaunch::new("scan", &[dtype], outer * chunks * inner, &words)
-                })?;
-            }
-            Ok(out)
-        };
-        if self.device() == Device::Cpu || chunks <= 1 {
-            return run(None, self.shape(), false);
-        }
-        // The running totals of the chunks are what each chunk starts from.
-        let carries =
-            run(None, &[outer, chunks, inner], true)?.scan(op, product, [outer, chunks, inner])?;
-        run(Some(&carries), self.shape(), false)
+        let products = cumulative(self, Scan::Product, axis, dtype)?;
+        if initial { prepend(products, 1, op_name(Scan::Product), axis) } else { Ok(products) }
     }
 
     /// The differences of neighbours along an axis, taken `n` times. For bool it is whether they differ.
     pub fn diff(&self, n: usize, axis: isize) -> Result<Tensor> {
         let axis = resolve_axis("diff", axis, self.ndim())?;
-        let part = |x: &Tensor, start, stop| x.slice_axis(axis, Slice { start, stop, step: 1 });
-        (0..n.min(self.shape()[axis])).try_fold(self.clone(), |x, _| {
-            let (later, earlier) = (part(&x, Some(1), None)?, part(&x, None, Some(-1))?);
-            if x.dtype() == DType::Bool { later.not_equal(earlier) } else { later - earlier }
-        })
+        let mut x = self.clone();
+        for _ in 0..n.min(self.shape()[axis]) {
+            let later = x.slice_axis(axis, Slice { start: Some(1), stop: None, step: 1 })?;
+            let earlier = x.slice_axis(axis, Slice { start: None, stop: Some(-1), step: 1 })?;
+            x = match x.dtype() {
+                DType::Bool => later.not_equal(earlier)?,
+                _ => (later - earlier)?,
+            };
+        }
+        Ok(x)
     }
 }

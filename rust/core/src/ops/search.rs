@@ -1,72 +1,77 @@
 //! Finding positions: of true elements, and in sorted data.
 
-use super::kernel_call::parallel_for;
-use crate::backend::task::on_cpu;
+use super::index::Index;
+use super::kernel_call::{KernelCall, write_tensor};
+use super::selection::Repeats;
 use crate::device::Device;
 use crate::dtype::DType;
 use crate::error::{Result, Tuple};
 use crate::graph::fuse;
 use crate::layout::Order;
-use crate::ops::Index;
-use crate::storage::pointer;
 use crate::tensor::Tensor;
-use ndrs_kernels::search;
+use ndrs_kernels::nonzero;
 
 /// Threads share flags in parts of this many.
-const PART: usize = 1 << 18;
+const PART_LEN: usize = 1 << 18;
+/// Finding a position costs about as much as moving this many bytes.
+const WORK_PER_FLAG: usize = 4;
+
+fn nonzero_on_cpu(flags: &Tensor) -> Result<Tensor> {
+    KernelCall::new("nonzero").input_bytes(flags)?.read(|cpu, flags| {
+        let counts: Vec<usize> = flags.chunks(PART_LEN).map(nonzero::count).collect();
+        write_tensor("nonzero", &[counts.iter().sum()], DType::I64, |out| {
+            let mut out = out.cast::<i64>();
+            let mut parts = Vec::with_capacity(counts.len());
+            for (number, flags) in flags.chunks(PART_LEN).enumerate() {
+                parts.push((number * PART_LEN, flags, out.split_off_front(counts[number])));
+            }
+            let cpu = cpu.with_work(WORK_PER_FLAG * flags.len());
+            cpu.par_each(parts, |(first, flags, out)| nonzero::positions(flags, first, out))
+        })
+    })
+}
+
+/// Each true element's position is scattered to its rank, and each false one's to a spare place in front.
+fn nonzero_on_gpu(flags: &Tensor) -> Result<Tensor> {
+    let device = flags.device();
+    let flags = flags.reshape(&[-1])?;
+    let ranks = flags.cumulative_sum(0, None, true)?;
+    let count = ranks.index(&[(-1).into()])?.item()?.to_f64() as usize;
+    let places = flags.r#where(ranks.index(&[(1..).into()])?, 0)?;
+    let positions = Tensor::positions(flags.size(), device)?;
+    let out = Tensor::uninit("nonzero", &[count + 1], DType::I64, device)?;
+    out.scatter(&[Index::from(places)], &positions, Repeats::KeepAny)?;
+    out.index(&[(1..).into()])
+}
+
+/// Whether `a` sorts strictly before `b`. NaN is the greatest.
+fn sorts_before(a: &Tensor, b: &Tensor) -> Result<Tensor> {
+    a.less(b)? | (b.isnan()? & (!a.isnan()?)?)?
+}
 
 impl Tensor {
     /// The positions of the true elements of the flattened tensor.
     pub(crate) fn flat_nonzero(&self) -> Result<Tensor> {
-        let (flags, device) = (self.to_row_major(DType::Bool)?.reshape(&[-1])?, self.device());
-        if device != Device::Cpu {
-            // Each true element goes to its rank, and each false one to a spare place at the front.
-            let ranks = flags.cumulative_sum(0, None, true)?;
-            let count = ranks.index(&[(-1).into()])?.item()?.to_f64() as usize;
-            let out = Tensor::uninit("nonzero", &[count + 1], DType::I64, device)?;
-            let places = flags.r#where(ranks.index(&[(1..).into()])?, 0)?;
-            out.scatter(&[Index::from(places)], &Tensor::positions(flags.size(), device)?, true)?;
-            return out.index(&[(1..).into()]);
-        }
-        let (from, len, parts) = (flags.address()?, flags.size(), flags.size().div_ceil(PART));
-        // SAFETY: it is used under the claim below, on a part of the flags.
-        let part = |at: usize| unsafe {
-            std::slice::from_raw_parts(pointer(from + at * PART), PART.min(len - at * PART))
-        };
-        on_cpu("nonzero", &[&flags.0], 1, len, || {
-            let mut starts = vec![0];
-            (0..parts).for_each(|at| starts.push(starts[at] + search::count(part(at))));
-            // Zeroed, in case another library changes the flags between the two passes.
-            let out = Tensor::zeroed("nonzero", &[starts[parts]], DType::I64)?;
-            let to = out.address()?;
-            parallel_for(parts, 4 * len, |parts| {
-                for at in parts {
-                    // SAFETY: each part has its own range of the new tensor.
-                    let positions = unsafe {
-                        std::slice::from_raw_parts_mut(
-                            pointer(to + 8 * starts[at]).cast(),
-                            starts[at + 1] - starts[at],
-                        )
-                    };
-                    search::nonzero(part(at), at * PART, positions);
-                }
-            });
-            Ok(out)
-        })
+        let flags = self.to_row_major(DType::Bool)?;
+        if self.device() == Device::Cpu { nonzero_on_cpu(&flags) } else { nonzero_on_gpu(&flags) }
     }
 
     /// For each axis, the positions along it of the elements that are not zero, in row-major order.
     pub fn nonzero(&self) -> Result<Vec<Tensor>> {
-        let Some((_, inner)) = self.shape().split_first() else {
+        let Some((_, inner_shape)) = self.shape().split_first() else {
             bail!(Value, "nonzero: the tensor has no axes")
         };
-        let (mut rest, mut axes) = (self.flat_nonzero()?, vec![]);
-        for &extent in inner.iter().rev() {
-            let outer = rest.floor_divide(extent)?;
-            axes.push(fuse(|| &rest - (&outer * extent)?)?);
-            rest = outer;
+        // The flat positions are divided down from the last axis to the first.
+        let mut flat = self.flat_nonzero()?;
+        let mut per_axis = vec![];
+        for &extent in inner_shape.iter().rev() {
+            let quotient = flat.floor_divide(extent)?;
+            per_axis.push(fuse(|| &flat - (&quotient * extent)?)?);
+            flat = quotient;
         }
-        Ok([rest].into_iter().chain(axes.into_iter().rev()).collect())
+        per_axis.push(flat);
+        per_axis.reverse();
+        Ok(per_axis)
     }
 
     /// Where each of `values` would go in this ascending vector: before its equals, or after them if
@@ -75,18 +80,22 @@ impl Tensor {
         let &[len] = self.shape() else {
             bail!(Value, "searchsorted: shape {} is not a vector's", Tuple(self.shape()))
         };
-        let mut found =
+        // A binary search for all the values at once. `passed` elements are known to come before each.
+        let mut passed =
             Tensor::full_in(values.shape(), 0, DType::I64, Order::RowMajor, values.device())?;
-        // A binary search for all the values at once. `found` elements are known to come before each.
-        for step in (0..usize::BITS - len.leading_zeros()).rev().map(|bit| 1usize << bit) {
-            let probe = self.take(&fuse(|| (&found + (step - 1))?.minimum(len - 1))?, 0)?;
-            found = fuse(|| {
-                let before = |a: &Tensor, b: &Tensor| a.less(b)? | (b.isnan()? & (!a.isnan()?)?)?;
-                let passes =
-                    if right { (!before(values, &probe)?)? } else { before(&probe, values)? };
-                passes.r#where((&found + step)?.minimum(len)?, &found)
+        for bit in (0..usize::BITS - len.leading_zeros()).rev() {
+            let step = 1usize << bit;
+            let probe_positions = fuse(|| (&passed + (step - 1))?.minimum(len - 1))?;
+            let probes = self.take(&probe_positions, 0)?;
+            passed = fuse(|| {
+                let passes_probe = if right {
+                    (!sorts_before(values, &probes)?)?
+                } else {
+                    sorts_before(&probes, values)?
+                };
+                passes_probe.r#where((&passed + step)?.minimum(len)?, &passed)
             })?;
         }
-        Ok(found)
+        Ok(passed)
     }
 }

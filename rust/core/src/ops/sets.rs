@@ -1,8 +1,10 @@
 //! The set functions, which are built on sorting.
 
 use super::index::Index;
+use super::selection::Repeats;
 use crate::dtype::DType;
 use crate::error::Result;
+use crate::layout::Order;
 use crate::tensor::Tensor;
 
 /// The distinct values of a tensor, in ascending order. Each NaN is distinct.
@@ -18,53 +20,55 @@ pub struct Unique {
     pub counts: Tensor,
 }
 
+/// The positions that sort a vector. Complex numbers go by their real parts, then their imaginary ones.
+fn sorting_order(vector: &Tensor) -> Result<Tensor> {
+    if !vector.dtype().is_complex() {
+        return vector.argsort(0, false);
+    }
+    // The second sort is stable, so it keeps the order of the first among its ties.
+    let by_imaginary = vector.imag()?.argsort(0, false)?;
+    let by_real = vector.real()?.take(&by_imaginary, 0)?.argsort(0, false)?;
+    by_imaginary.take(&by_real, 0)
+}
+
+/// Whether each element of a vector starts a run of equal ones.
+fn run_starts(vector: &Tensor) -> Result<Tensor> {
+    let starts =
+        Tensor::full_in(vector.shape(), true, DType::Bool, Order::RowMajor, vector.device())?;
+    let later = vector.index(&[(1..).into()])?;
+    let earlier = vector.index(&[(..-1).into()])?;
+    starts.index(&[(1..).into()])?.assign(later.not_equal(earlier)?)?;
+    Ok(starts)
+}
+
 impl Tensor {
-    /// The order of a vector. Complex numbers go by their real parts, and then their imaginary ones.
-    fn order(&self) -> Result<Tensor> {
-        if !self.dtype().is_complex() {
-            return self.argsort(0, false);
-        }
-        let by_imaginary = self.imag()?.argsort(0, false)?;
-        by_imaginary.take(&self.real()?.take(&by_imaginary, 0)?.argsort(0, false)?, 0)
-    }
-
-    /// Whether each element of a vector differs from the one before.
-    fn starts(&self) -> Result<Tensor> {
-        let starts =
-            Tensor::full_in(self.shape(), true, DType::Bool, Default::default(), self.device())?;
-        starts
-            .index(&[(1..).into()])?
-            .assign(self.index(&[(1..).into()])?.not_equal(self.index(&[(..-1).into()])?)?)?;
-        Ok(starts)
-    }
-
     /// The distinct values in ascending order.
     pub fn unique_values(&self) -> Result<Tensor> {
         let flat = self.reshape(&[-1])?;
         let sorted = if self.dtype().is_complex() {
-            flat.take(&flat.order()?, 0)?
+            flat.take(&sorting_order(&flat)?, 0)?
         } else {
             flat.sort(0, false)?
         };
-        sorted.index(&[Index::from(sorted.starts()?)])
+        sorted.index(&[Index::from(run_starts(&sorted)?)])
     }
 
     /// The distinct values, with where and how often they occur.
     pub fn unique(&self) -> Result<Unique> {
+        let device = self.device();
         let flat = self.reshape(&[-1])?;
-        let order = flat.order()?;
-        let starts = flat.take(&order, 0)?.starts()?;
-        let firsts = starts.flat_nonzero()?;
-        let inverse = Tensor::uninit("unique", flat.shape(), DType::I64, self.device())?;
-        inverse.scatter(
-            &[Index::from(order.clone())],
-            &(starts.cumulative_sum(0, None, false)? - 1)?,
-            true,
-        )?;
-        let end =
-            Tensor::full_in(&[1], flat.size(), DType::I64, Default::default(), self.device())?;
-        let (indices, counts) =
-            (order.take(&firsts, 0)?, Tensor::concat(&[firsts, end], 0)?.diff(1, 0)?);
+        let order = sorting_order(&flat)?;
+        let is_run_start = run_starts(&flat.take(&order, 0)?)?;
+        let starts = is_run_start.flat_nonzero()?;
+
+        // The order is a permutation, so scattering by it writes every element.
+        let run_numbers = (is_run_start.cumulative_sum(0, None, false)? - 1)?;
+        let inverse = Tensor::uninit("unique", flat.shape(), DType::I64, device)?;
+        inverse.scatter(&[Index::from(order.clone())], &run_numbers, Repeats::KeepAny)?;
+
+        let indices = order.take(&starts, 0)?;
+        let end = Tensor::full_in(&[1], flat.size(), DType::I64, Order::RowMajor, device)?;
+        let counts = Tensor::concat(&[starts, end], 0)?.diff(1, 0)?;
         Ok(Unique {
             values: flat.take(&indices, 0)?,
             indices,
@@ -81,19 +85,20 @@ impl Tensor {
                 self.shape(),
                 false,
                 DType::Bool,
-                Default::default(),
+                Order::RowMajor,
                 self.device(),
             );
         }
         if self.dtype().promote(others.dtype()).is_complex() {
-            let labels =
-                Tensor::concat(&[self.reshape(&[-1])?, others], 0)?.unique()?.inverse_indices;
-            return labels
-                .index(&[(..self.size()).into()])?
-                .isin(&labels.index(&[(self.size()..).into()])?)?
-                .shaped(self.shape());
+            // Complex numbers cannot be searched, so equal ones are given equal integer labels.
+            let all = Tensor::concat(&[self.reshape(&[-1])?, others], 0)?;
+            let labels = all.unique()?.inverse_indices;
+            let own_labels = labels.index(&[(..self.size()).into()])?;
+            let other_labels = labels.index(&[(self.size()..).into()])?;
+            return own_labels.isin(&other_labels)?.shaped(self.shape());
         }
         let sorted = others.sort(0, false)?;
-        sorted.take(&sorted.searchsorted(self, false)?.minimum(sorted.size() - 1)?, 0)?.equal(self)
+        let nearest = sorted.searchsorted(self, false)?.minimum(sorted.size() - 1)?;
+        sorted.take(&nearest, 0)?.equal(self)
     }
 }

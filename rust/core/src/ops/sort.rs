@@ -1,88 +1,97 @@
-//! Sorting. A GPU's tensors are sorted on the host.
+//! Sorting. A GPU's tensors are copied to main memory for it, and back.
 
-use super::kernel_call::parallel_for;
-use crate::backend::task::on_cpu;
+use super::kernel_call::{Cpu, KernelCall};
 use crate::device::Device;
 use crate::dtype::{DType, Kind};
-use crate::error::Result;
-use crate::explain;
+use crate::error::{Error, Result};
 use crate::layout::resolve_axis;
-use crate::runtime::pool;
-use crate::storage::pointer;
 use crate::tensor::Tensor;
-use ndrs_kernels::sort as kernels;
-use smallvec::{SmallVec, smallvec};
-use std::ops::Range;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use ndrs_kernels::Elem;
+use ndrs_kernels::sort::{self, Direction};
+
+/// Sorting an element costs about as much as moving this many bytes.
+const WORK_PER_ELEMENT: usize = 24;
+
+fn direction(descending: bool) -> Direction {
+    if descending { Direction::Descending } else { Direction::Ascending }
+}
+
+fn out_of_memory(op: &str, len: usize) -> Error {
+    error!(Memory, "{op}: cannot allocate room to sort {len} elements")
+}
+
+/// `x` in main memory, with the axis to sort last.
+fn rows_to_sort(op: &'static str, x: &Tensor, axis: isize) -> Result<Tensor> {
+    resolve_axis(op, axis, x.ndim())?;
+    if x.dtype().kind() > Kind::Float {
+        bail!(Type, "{op}: not supported for {}", x.dtype());
+    }
+    x.to(Device::Cpu)?.swap_axes(axis, -1)
+}
+
+/// A new tensor of the same bools as 0 and 1. Any byte but 0 is true, and those must tie.
+fn canonical_bools(x: &Tensor) -> Result<Tensor> {
+    x.not_equal(false)?.contiguous()
+}
+
+/// Partitions the longest part of a row until each thread has a part to sort, or that stops helping.
+fn partition_for_threads<'a>(
+    cpu: &Cpu,
+    elem: Elem,
+    direction: Direction,
+    row: &'a mut [u8],
+) -> Vec<&'a mut [u8]> {
+    let threads = cpu.threads_for(row.len() / elem.width());
+    let mut parts = vec![row];
+    while parts.len() < threads {
+        let longest = parts.iter_mut().max_by_key(|part| part.len()).expect("there is a part");
+        let Some(in_front) = sort::partition(cpu.isa, elem, direction, longest) else { break };
+        let (front, back) = std::mem::take(longest).split_at_mut(in_front * elem.width());
+        *longest = front;
+        parts.push(back);
+    }
+    parts
+}
 
 impl Tensor {
     /// The elements in order along an axis. NaN is the greatest, and −0 is below 0.
     pub fn sort(&self, axis: isize, descending: bool) -> Result<Tensor> {
-        self.sorted("sort", axis, descending)
+        let rows = rows_to_sort("sort", self, axis)?;
+        let sorted =
+            if rows.dtype() == DType::Bool { canonical_bools(&rows)? } else { rows.copy()? };
+        let elem = rows.dtype().elem();
+        let direction = direction(descending);
+        let row_len = rows.shape()[rows.ndim() - 1];
+        let size = rows.size();
+        let call = KernelCall::new("sort").in_place_bytes(&sorted)?;
+        call.total_work(WORK_PER_ELEMENT * size).run(|cpu, (), values| {
+            let sort_rows = |values: &mut [u8], len: usize| {
+                sort::sort(cpu.isa, elem, direction, values, len)
+                    .map_err(|_| out_of_memory("sort", row_len))
+            };
+            if size == row_len && cpu.threads_for(size) > 1 {
+                let parts = partition_for_threads(cpu, elem, direction, values);
+                return cpu.par_each(parts, |part| sort_rows(part, part.len() / elem.width()));
+            }
+            cpu.par_rows(size / row_len, values, |values| sort_rows(values, row_len))
+        })?;
+        sorted.swap_axes(axis, -1)?.contiguous()?.to(self.device())
     }
 
     /// The positions that would sort an axis. Equal elements keep their order.
     pub fn argsort(&self, axis: isize, descending: bool) -> Result<Tensor> {
-        self.sorted("argsort", axis, descending)
-    }
-
-    fn sorted(&self, op: &'static str, axis: isize, descending: bool) -> Result<Tensor> {
-        let (len, dtype) = (self.shape()[resolve_axis(op, axis, self.ndim())?], self.dtype());
-        if dtype.kind() > Kind::Float {
-            bail!(Type, "{op}: not supported for {dtype}");
-        }
-        let rows = self.to(Device::Cpu)?.swap_axes(axis, -1)?;
-        let values = if dtype == DType::Bool {
-            rows.not_equal(false)?
-        } else if op == "sort" {
-            rows.copy()?
-        } else {
-            rows.to_row_major(dtype)?
-        };
-        let out = if op == "sort" {
-            values.clone()
-        } else {
-            Tensor::zeroed(op, values.shape(), DType::I64)?
-        };
-        let (from, to, failed) = (values.address()?, out.address()?, AtomicBool::new(false));
-        let isa = crate::runtime::isa()?;
-        let (count, work) = (self.size() / len.max(1), 24 * self.size());
-        let at = |element: usize| pointer(from + element * dtype.itemsize());
-        let sort = |first: usize, rows: usize, len: usize| {
-            let positions = (op != "sort").then_some(pointer(to + first * 8));
-            // SAFETY: it is called under the claim below, on rows that are aligned and this thread's alone.
-            let sort = || unsafe {
-                kernels::sort(isa, dtype.elem(), descending, at(first), positions, rows, len)
-            };
-            failed.fetch_or(rows > 0 && sort().is_err(), Relaxed);
-        };
-        let threads = on_cpu(op, &[&values.0, &out.0], 1, work, || {
-            if count != 1 || op != "sort" {
-                return Ok(parallel_for(count, work, |rows| {
-                    sort(rows.start * len, rows.len(), len)
-                }));
-            }
-            // One row is shared out by splitting its longest part until each thread has one.
-            let mut parts: SmallVec<[Range<usize>; 2]> = smallvec![0..len; 1];
-            while parts.len() < pool::threads_for(len, work) {
-                let longest =
-                    parts.iter_mut().max_by_key(|part| part.len()).expect("there is a part");
-                // SAFETY: the part is claimed and aligned.
-                let below = unsafe {
-                    kernels::split(isa, dtype.elem(), descending, at(longest.start), longest.len())
-                };
-                let Some(middle) = below.map(|below| longest.start + below) else { break };
-                let upper = middle..std::mem::replace(&mut longest.end, middle);
-                parts.push(upper);
-            }
-            Ok(parallel_for(parts.len(), work, |some| {
-                parts[some].iter().for_each(|part| sort(part.start, 1, part.len()))
-            }))
-        })?;
-        if failed.into_inner() {
-            bail!(Memory, "{op}: cannot allocate room to sort {len} elements");
-        }
-        explain::log_kernel(op, &[&values.0, &out.0], isa.name(), threads);
-        out.swap_axes(axis, -1)?.contiguous()?.to(self.device())
+        let rows = rows_to_sort("argsort", self, axis)?;
+        let rows = if rows.dtype() == DType::Bool { canonical_bools(&rows)? } else { rows };
+        let elem = rows.dtype().elem();
+        let row_len = rows.shape()[rows.ndim() - 1];
+        let positions = KernelCall::new("argsort")
+            .input_bytes(&rows)?
+            .output::<i64>(rows.shape())?
+            .total_work(WORK_PER_ELEMENT * rows.size())
+            .par_rows(rows.size() / row_len.max(1), |isa, values, out| {
+                sort::argsort(isa, elem, direction(descending), values, row_len, out)
+                    .map_err(|_| out_of_memory("argsort", row_len))
+            })?;
+        positions.swap_axes(axis, -1)?.contiguous()?.to(self.device())
     }
 }

@@ -1,19 +1,21 @@
 //! Multiplying by quantised weights without decoding them all.
 
-use super::{Format, QuantizedTensor, WHOLE, by_row, decode, matrix};
+use super::{Format, QuantizedTensor, by_row, decode, matrix};
+use crate::backend::cuda::gpu_launch::GpuLaunch;
 use crate::dtype::{DType, Kind};
-use crate::error::{Result, Tuple};
-use crate::ops::kernel_call::{self, GpuLaunch, parallel_for};
-use crate::storage::pointer;
+use crate::error::Result;
+use crate::nn::{add_bias, check_linear_shapes};
+use crate::ops::kernel_call::KernelCall;
 use crate::tensor::Tensor;
-use ndrs_kernels::packed::{self, Code, GROUP, Linear};
+use ndrs_kernels::Tiling;
+use ndrs_kernels::packed::{self, Code, GROUP, Packing, Weights};
 
 /// Up to this many inputs, weights are decoded in registers. Past it a matrix product is quicker.
-const FEW_INPUTS: usize = 32;
-/// The weights that are decoded at a time for a matrix product.
-const PANEL: usize = 1 << 21;
-/// On a GPU, this many threads share one result.
-const TEAM: usize = 32;
+const MAX_INPUTS_IN_REGISTERS: usize = 32;
+/// About this many weights are decoded at a time for a matrix product.
+const PANEL_SIZE: usize = 1 << 21;
+/// Threads share the results in tiles of this many columns, which is a cache line.
+const TILE_COLS: usize = 16;
 
 impl QuantizedTensor {
     /// `x @ self.T + bias`, for weights of outputs by inputs.
@@ -21,112 +23,93 @@ impl QuantizedTensor {
     /// It is the product with the dequantised weights, accumulated in float32. A floating-point `x`
     /// keeps its dtype, as it would beside weights of that dtype.
     pub fn linear(&self, x: &Tensor, bias: Option<&Tensor>) -> Result<Tensor> {
-        let (&[n, k], Some(last)) = (self.shape(), x.shape().last()) else {
-            return Err(self.mismatch(x));
-        };
-        if *last != k {
-            return Err(self.mismatch(x));
-        }
+        check_linear_shapes(x.shape(), self.shape())?;
         if x.dtype().kind() > Kind::Float {
             bail!(Type, "linear: quantised weights do not take {}", x.dtype());
         }
         if x.device() != self.device() {
-            bail!(
-                Value,
-                "linear: the tensors are on {} and {}; move one with to()",
-                x.device(),
-                self.device()
-            );
+            let devices = format!("{} and {}", x.device(), self.device());
+            bail!(Value, "linear: the tensors are on {devices}; move one with to()");
         }
         let dtype = if x.dtype().is_float() { x.dtype() } else { DType::F32 };
-        let (m, wide) = (matrix(x.shape())[0], dtype.widened());
-        let inputs = x.to_row_major(wide)?.shaped(&[m, k])?;
-        let out = Tensor::uninit("linear", &[m, n], wide, x.device())?;
-        let width = if self.block[1] >= k { WHOLE } else { self.block[1] };
-        if m <= FEW_INPUTS
-            && wide == DType::F32
-            && k > 0
-            && (width == WHOLE || width.is_multiple_of(GROUP))
-        {
-            self.in_registers(&inputs, &out)?;
+        let inputs = x.to_row_major(dtype.widened())?.shaped(&matrix(x.shape()))?;
+        let product = if self.decodes_in_registers(&inputs) {
+            self.multiply_in_registers(&inputs)?
         } else {
-            self.by_panels(&inputs, &out)?;
-        }
-        crate::nn::biased(out.shaped(&[&x.shape()[..x.ndim() - 1], &[n]].concat())?, bias, dtype)
-    }
-
-    fn mismatch(&self, x: &Tensor) -> crate::Error {
-        error!(
-            Value,
-            "linear: a weight of shape {} does not take an input of shape {}",
-            Tuple(self.shape()),
-            Tuple(x.shape())
-        )
-    }
-
-    fn by_panels(&self, x: &Tensor, out: &Tensor) -> Result<()> {
-        let [n, k] = matrix(self.shape());
-        let step = PANEL.div_ceil(k.max(1)).next_multiple_of(64);
-        for rows in (0..n)
-            .step_by(step)
-            .map(|first| first..n.min(first + step))
-            .take_while(|_| out.size() > 0)
-        {
-            let (codes, part) = (
-                self.codes.narrow(0, rows.start, rows.len())?,
-                out.narrow(1, rows.start, rows.len())?,
-            );
-            let scales = by_row(&self.scales, self.block[0], rows)?;
-            let panel = decode(self.format, &codes, &scales, k, self.block[1], x.dtype())?;
-            part.assign(x.matmul_wide(&panel.t())?)?;
-        }
-        Ok(())
-    }
-
-    fn in_registers(&self, x: &Tensor, out: &Tensor) -> Result<()> {
-        let ([n, k], m) = (matrix(self.shape()), x.shape()[0]);
-        let (codes, scales) = (self.codes.contiguous()?, self.scales.to_row_major(DType::F32)?);
-        let block = [self.block[0].min(n.max(1)), self.block[1].min(k)];
-        let code = match self.format {
-            Format::Int8 => Code::I8,
-            Format::Int4 => Code::I4,
-            Format::Fp8 => Code::E4M3,
-            Format::Fp8E5M2 => Code::E5M2,
+            self.multiply_by_panels(&inputs)?
         };
-        let words = [
-            out.address()?,
-            x.address()?,
-            codes.address()?,
-            scales.address()?,
-            block[0],
-            block[1],
-            n,
-            k,
-            code as usize,
-        ];
-        let cpu = |isa, work| {
-            Ok(parallel_for(n.div_ceil(16), work, |part| {
-                let [out, x, codes, scales] = [0, 1, 2, 3].map(|at| pointer(words[at]));
-                let (first, end) = (16 * part.start, n.min(16 * part.end));
-                let job = Linear {
-                    out: out.cast(),
-                    x: x.cast(),
-                    codes,
-                    scales: scales.cast(),
-                    block,
-                    m,
-                    n,
-                    k,
-                    first,
-                    end,
-                };
-                // SAFETY: the tensors are claimed, dense, aligned and of these shapes, and each thread
-                // has its own columns of the output.
-                unsafe { packed::linear(code, isa)(job) }
-            }))
+        let mut shape = x.shape().to_vec();
+        shape[x.ndim() - 1] = self.shape()[0];
+        add_bias(product.shaped(&shape)?, bias, dtype)
+    }
+
+    fn decodes_in_registers(&self, inputs: &Tensor) -> bool {
+        let [input_count, cols] = matrix(inputs.shape());
+        let [_, block_cols] = self.block();
+        input_count <= MAX_INPUTS_IN_REGISTERS
+            && inputs.dtype() == DType::F32
+            && cols > 0
+            && (block_cols >= cols || block_cols.is_multiple_of(GROUP))
+    }
+
+    /// Decodes some rows of weights at a time, and multiplies by those as by any matrix.
+    fn multiply_by_panels(&self, inputs: &Tensor) -> Result<Tensor> {
+        let [rows, cols] = matrix(self.shape());
+        let [block_rows, block_cols] = self.block();
+        let dtype = inputs.dtype();
+        // Each panel writes its own columns, and together they cover the result.
+        let out = Tensor::uninit("linear", &[inputs.shape()[0], rows], dtype, inputs.device())?;
+        if out.size() == 0 {
+            return Ok(out);
+        }
+        let panel_rows = PANEL_SIZE.div_ceil(cols.max(1)).next_multiple_of(64);
+        for first in (0..rows).step_by(panel_rows) {
+            let count = panel_rows.min(rows - first);
+            let codes = self.codes().narrow(0, first, count)?;
+            let scales = by_row(self.scales(), block_rows, first..first + count)?;
+            let panel = decode(self.format(), &codes, &scales, cols, block_cols, dtype)?;
+            out.narrow(1, first, count)?.assign(inputs.matmul_wide(&panel.t())?)?;
+        }
+        Ok(out)
+    }
+
+    fn multiply_in_registers(&self, inputs: &Tensor) -> Result<Tensor> {
+        let [rows, cols] = matrix(self.shape());
+        let [block_rows, block_cols] = self.block();
+        let packing = Packing {
+            code: match self.format() {
+                Format::Int8 => Code::I8,
+                Format::Int4 => Code::I4,
+                Format::Fp8 => Code::E4M3,
+                Format::Fp8E5M2 => Code::E5M2,
+            },
+            rows,
+            cols,
+            block_rows: block_rows.min(rows),
+            block_cols: block_cols.min(cols),
         };
-        let gpu = || GpuLaunch::new("packed_linear", &[], TEAM * m * n, &words);
-        // SAFETY: as above.
-        unsafe { kernel_call::run("linear", &[x, &codes, &scales, out], m * n * k, cpu, gpu) }
+        let input_count = inputs.shape()[0];
+        let call = KernelCall::new("linear")
+            .input::<f32>(inputs)?
+            .input_bytes(self.codes())?
+            .input::<f32>(self.scales())?
+            .output::<f32>(&[input_count, rows])?
+            .extra_work(input_count * rows * cols);
+        if call.is_on_gpu() {
+            return call.launch(|(inputs, codes, scales), out| {
+                GpuLaunch::packed_linear(packing, inputs, codes, scales, out)
+            });
+        }
+        let tiling = Tiling {
+            matrices: 1,
+            rows: input_count,
+            cols: rows,
+            tile_rows: input_count,
+            tile_cols: TILE_COLS,
+        };
+        call.run(|cpu, (inputs, codes, scales), out| {
+            let weights = Weights { packing, codes, scales };
+            cpu.par_tiles(tiling, out, |tiles| packed::linear(cpu.isa, inputs, weights, tiles))
+        })
     }
 }

@@ -49,13 +49,18 @@ pub(crate) fn is_small(bytes: usize) -> bool {
     bytes < 2 * BYTES_PER_THREAD
 }
 
+/// The number of ranges into which [`for_each`] cuts `items`, which are no fewer than `threads`.
+pub(crate) fn task_count(threads: usize, items: usize) -> usize {
+    threads * TASKS_PER_THREAD.min(items / threads)
+}
+
 /// Calls `work` on ranges that tile `0..items`, from up to `threads` threads.
 pub(crate) fn for_each(threads: usize, items: usize, work: &Work<'_>) {
     let threads = threads.min(items);
     if threads <= 1 || IN_JOB.get() {
         return work(0..items);
     }
-    let tasks = threads * TASKS_PER_THREAD.min(items / threads);
+    let tasks = task_count(threads, items);
     let job = Arc::new(Job {
         // SAFETY: only the lifetime changes. `work` is called only for an unfinished task, and this
         // function does not return until there is none.

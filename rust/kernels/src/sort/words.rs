@@ -1,17 +1,19 @@
 //! The x86 vectors in which keys are sorted.
 
-use super::Key;
+use super::keys::Key;
 use std::arch::x86_64::*;
 
 /// A vector of 32-bit words, in which a key takes one or two. Every method needs its instruction set.
 pub(super) trait Words: Copy {
+    /// The words in a vector.
     const COUNT: usize;
-    /// The first `words` from memory, and then all ones.
+    /// The first `words` from memory, which must have that many, and then all ones.
     unsafe fn load(from: *const u32, words: usize) -> Self;
+    /// Writes the first `words` to memory, which must have room for that many.
     unsafe fn store(self, to: *mut u32, words: usize);
     unsafe fn splat<K: Key>(key: K) -> Self;
     /// The lesser and the greater of each pair of keys.
-    unsafe fn order<K>(self, other: Self) -> (Self, Self);
+    unsafe fn min_max<K>(self, other: Self) -> (Self, Self);
     /// Word `i` of the result is word `i ^ pattern`.
     unsafe fn exchange(self, pattern: usize) -> Self;
     /// `other` in the words whose number has `bit` set.
@@ -20,10 +22,10 @@ pub(super) trait Words: Copy {
     unsafe fn zip<K>(self, other: Self) -> (Self, Self);
     /// Writes the keys below `pivot` from `left` on, and the rest to end at `right`. It may write a whole
     /// vector at each, and returns the words that went left.
-    unsafe fn split<K>(self, pivot: Self, left: *mut u32, right: *mut u32) -> usize;
+    unsafe fn partition<K>(self, pivot: Self, left: *mut u32, right: *mut u32) -> usize;
 }
 
-// The trait's contract is the safety argument of every body.
+// Each body needs only AVX-512 and the memory that the trait's method demands.
 #[allow(unsafe_op_in_unsafe_fn)]
 impl Words for __m512i {
     const COUNT: usize = 16;
@@ -48,10 +50,10 @@ impl Words for __m512i {
     }
 
     #[inline(always)]
-    unsafe fn order<K>(self, b: Self) -> (Self, Self) {
+    unsafe fn min_max<K>(self, b: Self) -> (Self, Self) {
         let low =
             if size_of::<K>() == 4 { _mm512_min_epu32(self, b) } else { _mm512_min_epu64(self, b) };
-        // More ports can take an exclusive or of three than a maximum.
+        // `a ^ b ^ min` is the maximum, and more ports can run that one instruction than can run `max`.
         (low, _mm512_ternarylogic_epi32::<0x96>(self, b, low))
     }
 
@@ -63,7 +65,8 @@ impl Words for __m512i {
 
     #[inline(always)]
     unsafe fn blend(self, other: Self, bit: usize) -> Self {
-        _mm512_mask_blend_epi32([0xaaaa, 0xcccc, 0xf0f0, 0xff00][bit.ilog2() as usize], self, other)
+        const WORDS_WITH_BIT: [u16; 4] = [0xaaaa, 0xcccc, 0xf0f0, 0xff00];
+        _mm512_mask_blend_epi32(WORDS_WITH_BIT[bit.ilog2() as usize], self, other)
     }
 
     #[inline(always)]
@@ -72,65 +75,67 @@ impl Words for __m512i {
     }
 
     #[inline(always)]
-    unsafe fn split<K>(self, pivot: Self, left: *mut u32, right: *mut u32) -> usize {
-        let (below, above, words) = if size_of::<K>() == 4 {
-            let less = _mm512_cmplt_epu32_mask(self, pivot);
-            (
-                _mm512_maskz_compress_epi32(less, self),
-                _mm512_maskz_compress_epi32(!less, self),
-                less.count_ones(),
-            )
+    unsafe fn partition<K>(self, pivot: Self, left: *mut u32, right: *mut u32) -> usize {
+        let below;
+        let above;
+        let words_below;
+        if size_of::<K>() == 4 {
+            let is_below = _mm512_cmplt_epu32_mask(self, pivot);
+            below = _mm512_maskz_compress_epi32(is_below, self);
+            above = _mm512_maskz_compress_epi32(!is_below, self);
+            words_below = is_below.count_ones() as usize;
         } else {
-            let less = _mm512_cmplt_epu64_mask(self, pivot);
-            (
-                _mm512_maskz_compress_epi64(less, self),
-                _mm512_maskz_compress_epi64(!less, self),
-                2 * less.count_ones(),
-            )
-        };
+            let is_below = _mm512_cmplt_epu64_mask(self, pivot);
+            below = _mm512_maskz_compress_epi64(is_below, self);
+            above = _mm512_maskz_compress_epi64(!is_below, self);
+            words_below = 2 * is_below.count_ones() as usize;
+        }
         _mm512_storeu_si512(left.cast(), below);
-        _mm512_mask_storeu_epi32(
-            right.sub(16 - words as usize).cast(),
-            (0xffff_u32 >> words) as u16,
-            above,
-        );
-        words as usize
+        let above_mask = (0xffff_u32 >> words_below) as u16;
+        _mm512_mask_storeu_epi32(right.sub(16 - words_below).cast(), above_mask, above);
+        words_below
     }
 }
 
-/// For each set of eight words, an order that puts them first.
-static FIRST: [[u8; 8]; 256] = {
-    let (mut table, mut at) = ([[0; 8]; 256], 0);
-    while at < 256 * 8 {
-        let (set, word) = (at / 8, at % 8);
-        let before = (set as u32 & ((1 << word) - 1)).count_ones() as usize;
+/// For each set of the eight words, as a bit mask, the permutation that puts those words first.
+static SET_FIRST: [[u8; 8]; 256] = {
+    let mut table = [[0; 8]; 256];
+    let mut entry = 0;
+    while entry < 256 * 8 {
+        let set = entry / 8;
+        let word = entry % 8;
+        let members_before = (set as u32 & ((1 << word) - 1)).count_ones() as usize;
         let place = if set >> word & 1 == 1 {
-            before
+            members_before
         } else {
-            (set as u32).count_ones() as usize + word - before
+            (set as u32).count_ones() as usize + word - members_before
         };
         table[set][place] = word as u8;
-        at += 1;
+        entry += 1;
     }
     table
 };
 
+/// All ones in each key of `a` that is greater than that of `b`. It needs AVX2, which compares only
+/// signed integers.
 #[inline(always)]
-unsafe fn above<K>(a: __m256i, b: __m256i) -> __m256i {
-    // SAFETY: the caller has AVX2.
+unsafe fn is_greater<K>(a: __m256i, b: __m256i) -> __m256i {
+    // SAFETY: these intrinsics touch no memory, and the caller has AVX2.
     unsafe {
         let sign = if size_of::<K>() == 4 {
             _mm256_set1_epi32(i32::MIN)
         } else {
             _mm256_set1_epi64x(i64::MIN)
         };
-        let (a, b) = (_mm256_xor_si256(a, sign), _mm256_xor_si256(b, sign));
+        let a = _mm256_xor_si256(a, sign);
+        let b = _mm256_xor_si256(b, sign);
         if size_of::<K>() == 4 { _mm256_cmpgt_epi32(a, b) } else { _mm256_cmpgt_epi64(a, b) }
     }
 }
 
-const NUMBERS: [i32; 8] = [0, 1, 2, 3, 4, 5, 6, 7];
+const WORD_NUMBERS: [i32; 8] = [0, 1, 2, 3, 4, 5, 6, 7];
 
+// Each body needs only AVX2 and the memory that the trait's method demands.
 #[allow(unsafe_op_in_unsafe_fn)]
 impl Words for __m256i {
     const COUNT: usize = 8;
@@ -164,23 +169,19 @@ impl Words for __m256i {
     }
 
     #[inline(always)]
-    unsafe fn order<K>(self, b: Self) -> (Self, Self) {
+    unsafe fn min_max<K>(self, b: Self) -> (Self, Self) {
         if size_of::<K>() == 4 {
             return (_mm256_min_epu32(self, b), _mm256_max_epu32(self, b));
         }
-        let swap = _mm256_and_si256(_mm256_xor_si256(self, b), above::<K>(self, b));
+        let swap = _mm256_and_si256(_mm256_xor_si256(self, b), is_greater::<K>(self, b));
         (_mm256_xor_si256(self, swap), _mm256_xor_si256(b, swap))
     }
 
     #[inline(always)]
     unsafe fn exchange(self, pattern: usize) -> Self {
-        _mm256_permutevar8x32_epi32(
-            self,
-            _mm256_xor_si256(
-                Self::load(NUMBERS.as_ptr().cast(), 8),
-                _mm256_set1_epi32(pattern as i32),
-            ),
-        )
+        let numbers = Self::load(WORD_NUMBERS.as_ptr().cast(), 8);
+        let sources = _mm256_xor_si256(numbers, _mm256_set1_epi32(pattern as i32));
+        _mm256_permutevar8x32_epi32(self, sources)
     }
 
     #[inline(always)]
@@ -202,14 +203,14 @@ impl Words for __m256i {
     }
 
     #[inline(always)]
-    unsafe fn split<K>(self, pivot: Self, left: *mut u32, right: *mut u32) -> usize {
-        let less = _mm256_movemask_ps(_mm256_castsi256_ps(above::<K>(pivot, self))) as u8;
-        let both = _mm256_permutevar8x32_epi32(
-            self,
-            _mm256_cvtepu8_epi32(_mm_loadu_si64(FIRST[usize::from(less)].as_ptr())),
-        );
-        _mm256_storeu_si256(left.cast(), both);
-        _mm256_storeu_si256(right.sub(8).cast(), both);
-        less.count_ones() as usize
+    unsafe fn partition<K>(self, pivot: Self, left: *mut u32, right: *mut u32) -> usize {
+        let is_below = _mm256_movemask_ps(_mm256_castsi256_ps(is_greater::<K>(pivot, self))) as u8;
+        let sources =
+            _mm256_cvtepu8_epi32(_mm_loadu_si64(SET_FIRST[usize::from(is_below)].as_ptr()));
+        // The same vector goes to both sides, and each keeps only its own end of it.
+        let partitioned = _mm256_permutevar8x32_epi32(self, sources);
+        _mm256_storeu_si256(left.cast(), partitioned);
+        _mm256_storeu_si256(right.sub(8).cast(), partitioned);
+        is_below.count_ones() as usize
     }
 }

@@ -5,6 +5,7 @@ use crate::dtype::{DType, Scalar};
 use crate::error::{Result, Tuple};
 use crate::explain;
 use crate::runtime::cuda::libraries::{self, bindings};
+use crate::runtime::cuda::stream::Queue;
 use crate::runtime::fork::lock;
 use crate::runtime::host;
 use crate::storage::View;
@@ -29,17 +30,19 @@ const DEFAULT_ALGORITHM: c_int = -1;
 const ALLOCATION_FAILED: c_int = 3;
 
 static FUNCTIONS: OnceLock<Functions> = OnceLock::new();
-/// One for each device. It is locked from setting its stream until its call is queued.
+/// A cuBLAS handle for each device. The map is locked from setting a handle's stream until its call is queued.
 static HANDLES: Mutex<BTreeMap<u32, usize>> = Mutex::new(BTreeMap::new());
 
+/// cuBLAS's number for a dtype.
 fn data_type(dtype: DType) -> c_int {
     match dtype {
+        DType::F32 => 0,
         DType::F64 => 1,
         DType::F16 => 2,
         DType::C64 => 4,
         DType::C128 => 5,
         DType::BF16 => 14,
-        _ => 0,
+        _ => unreachable!("cuBLAS does not multiply {dtype}"),
     }
 }
 
@@ -51,96 +54,119 @@ fn check(status: c_int) -> Result<()> {
     }
 }
 
-/// Fills the dense `out` with the products of two batches, each of three axes, whose matrices are
-/// row-major or column-major.
-pub(crate) fn products(out: &View, a: &View, b: &View) -> Result<()> {
-    let int = |number: usize| {
+/// The library's functions, which are loaded on first use.
+fn functions() -> Result<&'static Functions> {
+    if let Some(functions) = FUNCTIONS.get() {
+        return Ok(functions);
+    }
+    let found = libraries::find("cublas", "cublas", "cublasLt")?;
+    let functions = Functions::bind(found.library)?;
+    Ok(FUNCTIONS.get_or_init(|| functions))
+}
+
+/// How cuBLAS, which is column-major, reads the transposes of a batch of matrices.
+struct Transposes {
+    /// 1 if it must transpose what lies in memory, and otherwise 0.
+    operation: c_int,
+    address: usize,
+    leading_dimension: usize,
+    batch_stride: i64,
+}
+
+impl Transposes {
+    fn of(batch: &View) -> Result<Transposes> {
+        let &[_, rows, cols] = &batch.layout.shape[..] else {
+            unreachable!("a batch has three axes")
+        };
+        let stride = |axis: usize| batch.layout.strides[axis] as usize / batch.dtype.itemsize();
+        let is_row_major = (cols == 1 || stride(2) == 1) && (rows == 1 || stride(1) >= cols);
+        // The stride of an axis of length 1 means nothing, but cuBLAS checks it all the same.
+        let leading_dimension = if is_row_major {
+            if rows == 1 { cols } else { stride(1) }
+        } else if cols == 1 {
+            rows
+        } else {
+            stride(2)
+        };
+        Ok(Transposes {
+            operation: c_int::from(!is_row_major),
+            address: batch.address()?,
+            leading_dimension,
+            batch_stride: stride(0) as i64,
+        })
+    }
+}
+
+/// The products of two batches, each of three axes, whose matrices are row-major or column-major. They
+/// are given as a new row-major view of `shape` and `dtype`.
+pub(crate) fn products(left: &View, right: &View, shape: &[usize], dtype: DType) -> Result<View> {
+    let to_int = |number: usize| {
         c_int::try_from(number).map_err(|_| {
             error!(
                 Value,
                 "matmul: shapes {} and {} are past cuBLAS's limit of 2^31",
-                Tuple(&a.layout.shape),
-                Tuple(&b.layout.shape)
+                Tuple(&left.layout.shape),
+                Tuple(&right.layout.shape)
             )
         })
     };
-    // cuBLAS is column-major, so it is asked for the transpose, Bᵀ Aᵀ.
-    let describe = |view: &View| {
-        let (&[_, rows, cols], width) = (&view.layout.shape[..], view.dtype.itemsize()) else {
-            unreachable!("a batch has three axes")
-        };
-        let [batch, row, col] = [0, 1, 2].map(|axis| view.layout.strides[axis] as usize / width);
-        let row_major = (cols == 1 || col == 1) && (rows == 1 || row >= cols);
-        let (major, pitch, minor) = if row_major { (rows, row, cols) } else { (cols, col, rows) };
-        Ok::<_, crate::Error>((
-            c_int::from(!row_major),
-            view.address()?,
-            int(if major == 1 { minor } else { pitch })?,
-            batch as i64,
-        ))
+    let matrices = to_int(left.layout.shape[0])?;
+    let rows = to_int(left.layout.shape[1])?;
+    let depth = to_int(left.layout.shape[2])?;
+    let cols = to_int(right.layout.shape[2])?;
+    // A row-major product is the column-major product of the transposes, in the other order.
+    let first = Transposes::of(right)?;
+    let second = Transposes::of(left)?;
+    let first_leading = to_int(first.leading_dimension)?;
+    let second_leading = to_int(second.leading_dimension)?;
+    let operand_type = data_type(left.dtype);
+    let compute_type = if dtype.real() == DType::F64 { COMPUTE_64F } else { COMPUTE_32F };
+    let alpha = Scalar::Int(1).encode("matmul", dtype)?;
+    let beta = [0u128];
+    let out = View::uninit("matmul", shape, dtype, left.storage.device)?;
+    let out_address = out.address()?;
+
+    let multiply = |queue: &Queue| {
+        let mut handles = lock(&HANDLES);
+        let cublas = functions()?;
+        let handle = handles.entry(queue.gpu.ordinal).or_insert(0);
+        // SAFETY: the device is entered, and the pitches and strides describe the claimed views. Since
+        // `beta` is 0, the output is written whole and not read.
+        unsafe {
+            if *handle == 0 {
+                check((cublas.cublasCreate_v2)(handle))?;
+                check((cublas.cublasSetMathMode)(*handle, NO_REDUCED_PRECISION_REDUCTION))?;
+            }
+            let stream = queue.stream.cu_stream().expose_provenance();
+            check((cublas.cublasSetStream_v2)(*handle, stream))?;
+            check((cublas.cublasGemmStridedBatchedEx)(
+                *handle,
+                first.operation,
+                second.operation,
+                cols,
+                rows,
+                depth,
+                alpha.0.as_ptr(),
+                first.address,
+                operand_type,
+                first_leading,
+                first.batch_stride,
+                second.address,
+                operand_type,
+                second_leading,
+                second.batch_stride,
+                beta.as_ptr().cast(),
+                out_address,
+                data_type(dtype),
+                cols,
+                i64::from(rows) * i64::from(cols),
+                matrices,
+                compute_type,
+                DEFAULT_ALGORITHM,
+            ))
+        }
     };
-    let (left, right, to) = (describe(b)?, describe(a)?, out.address()?);
-    let (count, m, k, n) = (
-        int(a.layout.shape[0])?,
-        int(a.layout.shape[1])?,
-        int(a.layout.shape[2])?,
-        int(b.layout.shape[2])?,
-    );
-    let (one, zero) = (Scalar::Int(1).encode("matmul", out.dtype)?, [0u128]);
-    let (given, compute) = (
-        data_type(a.dtype),
-        if out.dtype.real() == DType::F64 { COMPUTE_64F } else { COMPUTE_32F },
-    );
-    host::without_gil(|| {
-        on_views("matmul", &[a, b, out], 2, |queue| {
-            let mut handles = lock(&HANDLES);
-            if FUNCTIONS.get().is_none() {
-                let _ = FUNCTIONS.set(Functions::bind(
-                    libraries::find("cublas", "cublas", "cublasLt")?.library,
-                )?);
-            }
-            let (f, handle) = (
-                FUNCTIONS.get().expect("it was just set"),
-                handles.entry(queue.gpu.ordinal).or_insert(0),
-            );
-            // SAFETY: the device is entered, and the pitches and strides describe the claimed views.
-            unsafe {
-                if *handle == 0 {
-                    check((f.cublasCreate_v2)(handle))?;
-                    check((f.cublasSetMathMode)(*handle, NO_REDUCED_PRECISION_REDUCTION))?;
-                }
-                check((f.cublasSetStream_v2)(
-                    *handle,
-                    queue.stream.cu_stream().expose_provenance(),
-                ))?;
-                check((f.cublasGemmStridedBatchedEx)(
-                    *handle,
-                    left.0,
-                    right.0,
-                    n,
-                    m,
-                    k,
-                    one.0.as_ptr(),
-                    left.1,
-                    given,
-                    left.2,
-                    left.3,
-                    right.1,
-                    given,
-                    right.2,
-                    right.3,
-                    zero.as_ptr().cast(),
-                    to,
-                    data_type(out.dtype),
-                    n,
-                    i64::from(m) * i64::from(n),
-                    count,
-                    compute,
-                    DEFAULT_ALGORITHM,
-                ))
-            }
-        })
-    })?;
-    explain::log_kernel("matmul", &[a, b, out], "cuda", 1);
-    Ok(())
+    host::without_gil(|| on_views("matmul", &[left, right, &out], 2, multiply))?;
+    explain::log_kernel("matmul", &[left, right], &[&out], "cuda", 1);
+    Ok(out)
 }

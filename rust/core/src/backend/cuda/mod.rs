@@ -4,11 +4,13 @@ pub(crate) mod blas;
 pub(crate) mod cache;
 pub(crate) mod execute;
 pub(crate) mod expr;
+pub(crate) mod gpu_launch;
 pub(crate) mod launch;
 pub(crate) mod nvrtc;
+mod params;
 pub(crate) mod source;
 pub(crate) mod stage;
-pub(crate) mod static_kernels;
+mod static_kernels;
 #[cfg(test)]
 mod tests;
 pub(crate) mod transfer;

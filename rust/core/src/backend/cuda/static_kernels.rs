@@ -1,44 +1,44 @@
-//! Launches the kernels of `device/static_kernels.cuh`.
+//! Compiles and launches the kernels of `device/static_kernels.cuh`.
 
 use super::expr::c_type;
 use super::launch::{BLOCK, Kernels, on_views};
 use super::nvrtc::Unit;
+use super::params::Params;
 use super::source::PRELUDE;
 use crate::dtype::DType;
 use crate::error::Result;
-use crate::ops::kernel_call::GpuLaunch;
 use crate::storage::View;
-use smallvec::SmallVec;
 
-/// The size of each kernel's parameter, which it may fill only in part.
-const WORDS: usize = 16;
+const SOURCE: &str = include_str!("device/static_kernels.cuh");
 
-static KERNELS: Kernels<(&str, SmallVec<[DType; 2]>)> = Kernels::new();
+static KERNELS: Kernels<(&str, Option<DType>)> = Kernels::new();
 
-pub(crate) fn unit(kernel: &str, types: &[DType]) -> Unit {
-    let types: Vec<String> = types.iter().map(|&dtype| c_type(dtype)).collect();
-    let name =
-        if types.is_empty() { kernel.into() } else { format!("{kernel}<{}>", types.join(", ")) };
-    Unit::own([PRELUDE, include_str!("device/static_kernels.cuh")].concat(), &name)
+/// The source of a kernel, given its template argument if it has one.
+pub(super) fn unit(kernel: &str, dtype: Option<DType>) -> Unit {
+    let name = match dtype {
+        Some(dtype) => format!("{kernel}<{}>", c_type(dtype)),
+        None => kernel.into(),
+    };
+    Unit::own([PRELUDE, SOURCE].concat(), &name)
 }
 
-/// Queues a kernel that writes the last of `views`, and returns its number of threads.
+/// Queues the kernel that takes `params`.
 ///
 /// # Safety
 ///
-/// With these params, the kernel touches only the elements of the views.
-pub(crate) unsafe fn run(
+/// With this parameter and template argument, the kernel touches only the elements of the views, and
+/// writes only those of the last.
+pub(super) unsafe fn launch(
     op: &str,
+    params: &Params,
+    dtype: Option<DType>,
     views: &[&View],
-    GpuLaunch { kernel, types, threads, params }: GpuLaunch,
-) -> Result<usize> {
-    let mut block = [0; WORDS];
-    block[0] = threads;
-    block[1..=params.len()].copy_from_slice(&params);
+) -> Result<()> {
     on_views(op, views, views.len() - 1, |queue| {
-        let function =
-            KERNELS.get(queue.gpu, (kernel, types), |(kernel, types)| unit(kernel, types))?;
-        // SAFETY: the caller's promise.
-        unsafe { queue.launch(function, threads.div_ceil(BLOCK), &block) }.map(|()| threads)
+        let key = (params.kernel(), dtype);
+        let function = KERNELS.get(queue.gpu, key, |&(kernel, dtype)| unit(kernel, dtype))?;
+        let blocks = params.threads().div_ceil(BLOCK);
+        // SAFETY: the struct mirrors the kernel's own, and the views that it touches are ready on this queue.
+        unsafe { queue.launch(function, blocks, params.as_struct()) }
     })
 }

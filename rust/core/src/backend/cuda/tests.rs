@@ -3,6 +3,7 @@
 use super::cache::compile_in;
 use super::execute::Launch;
 use super::nvrtc::{Nvrtc, Unit};
+use super::params::{self, StructLayout};
 use super::stage::{Bound, Form};
 use super::{source, static_kernels};
 use crate::dtype::DType;
@@ -99,22 +100,68 @@ fn units(dtype: DType, case: &Case, axes: &[u64]) -> Vec<Unit> {
     launches.iter().map(|launch| source::unit(&launch.spec)).collect()
 }
 
-#[test]
-fn the_fixed_kernels_compile() {
+/// Some template arguments that a static kernel is launched with.
+fn template_arguments(kernel: &str) -> Vec<Option<DType>> {
     use DType::*;
-    let typed = [
-        ("scan", &[I64, U64, F64, C128][..]),
-        ("best_position", &[U8, I64, F32]),
-        ("transfer", &[U8, U64]),
-        ("integer_matmul", &[I8, U64]),
+    let dtypes: &[DType] = match kernel {
+        "scan" => &[I64, U64, F64, C128],
+        "best_position" => &[U8, I64, F32],
+        "transfer" => &[U8, U64],
+        "integer_matmul" => &[I8, U64],
+        _ => return vec![None],
+    };
+    dtypes.iter().copied().map(Some).collect()
+}
+
+/// A static kernel that compiles only if its parameter has `layout`.
+fn unit_asserting(layout: &StructLayout, dtype: Option<DType>) -> Unit {
+    let mut unit = static_kernels::unit(layout.kernel, dtype);
+    unit.source += "template <class P> __device__ P parameter_of(void (*)(P));\n";
+    unit.source += &format!("typedef decltype(parameter_of(&{})) Params;\n", unit.name);
+    let mut assert_equal = |expression: String, value: usize| {
+        let message = format!("Rust has {expression} as {value}");
+        unit.source += &format!("static_assert({expression} == {value}, {message:?});\n");
+    };
+    assert_equal("sizeof(Params)".into(), layout.size);
+    for field in &layout.fields {
+        assert_equal(format!("OFFSET_OF({})", field.name), field.offset);
+        assert_equal(format!("sizeof(Params::{})", field.name), field.size);
+    }
+    // NVRTC has no `offsetof` without a header.
+    unit.source.insert_str(0, "#define OFFSET_OF(field) __INTADDR__(&((Params*)0)->field)\n");
+    unit
+}
+
+#[test]
+fn the_static_kernels_compile_and_take_the_structs_that_rust_passes() {
+    let mut jobs = vec![];
+    for layout in params::layouts() {
+        for dtype in template_arguments(layout.kernel) {
+            jobs.push((unit_asserting(&layout, dtype), ARCHS[jobs.len() % 2]));
+        }
+    }
+    compile_all(&jobs);
+}
+
+#[test]
+fn a_struct_that_differs_from_the_kernels_is_noticed() {
+    let Some(nvrtc) = nvrtc() else { return };
+    let right = params::layouts().into_iter().find(|layout| layout.kernel == "philox").unwrap();
+    let mut swapped = right.clone();
+    swapped.fields[2].offset = right.fields[3].offset;
+    swapped.fields[3].offset = right.fields[2].offset;
+    let mut narrowed = right.clone();
+    narrowed.fields[2].size = 4;
+    let shortened = StructLayout { size: right.size - 8, ..right };
+    let cases = [
+        (swapped, "Rust has OFFSET_OF(key) as 24"),
+        (narrowed, "Rust has sizeof(Params::key) as 4"),
+        (shortened, "Rust has sizeof(Params) as 40"),
     ];
-    let typed = typed.into_iter().flat_map(|(kernel, dtypes)| {
-        dtypes.iter().map(move |&dtype| static_kernels::unit(kernel, &[dtype]))
-    });
-    let units = typed.chain(
-        ["keep_last", "philox", "packed_linear"].map(|kernel| static_kernels::unit(kernel, &[])),
-    );
-    compile_all(&units.zip(ARCHS.into_iter().cycle()).collect::<Vec<_>>());
+    for (layout, complaint) in cases {
+        let error = nvrtc.compile(&unit_asserting(&layout, None), 90).unwrap_err().to_string();
+        assert!(error.contains(&format!("failed with \"{complaint}\"")), "{error}");
+    }
 }
 
 fn nvrtc() -> Option<&'static Nvrtc> {

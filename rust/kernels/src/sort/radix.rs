@@ -1,0 +1,44 @@
+//! A stable radix sort, least significant byte first.
+
+/// Sorts by `bytes` bytes of each item, at most 4, from `first_byte` up. There must be an item.
+pub(super) fn sort<T: Copy + Into<u64>>(
+    items: &mut [T],
+    scratch: &mut Vec<T>,
+    first_byte: usize,
+    bytes: usize,
+) {
+    let digit =
+        |item: T, byte: usize| usize::from((item.into() >> (8 * (first_byte + byte))) as u8);
+    let mut counts = [[0usize; 256]; 4];
+    for &item in &*items {
+        for (byte, counts) in counts[..bytes].iter_mut().enumerate() {
+            counts[digit(item, byte)] += 1;
+        }
+    }
+    scratch.clear();
+    scratch.extend_from_slice(items);
+    let mut source = items;
+    let mut target = &mut scratch[..];
+    let mut source_is_scratch = false;
+    for (byte, slots) in counts[..bytes].iter_mut().enumerate() {
+        let all_share_the_digit = slots[digit(source[0], byte)] == source.len();
+        if all_share_the_digit {
+            continue;
+        }
+        // Each count becomes the slot for the next item with that digit.
+        let mut start = 0;
+        for slot in slots.iter_mut() {
+            start += std::mem::replace(slot, start);
+        }
+        for &item in &*source {
+            let slot = &mut slots[digit(item, byte)];
+            target[*slot] = item;
+            *slot += 1;
+        }
+        std::mem::swap(&mut source, &mut target);
+        source_is_scratch = !source_is_scratch;
+    }
+    if source_is_scratch {
+        target.copy_from_slice(source);
+    }
+}
