@@ -1,5 +1,6 @@
 """Random arrays, moving them into ndrs, and comparing what comes back."""
 
+import contextlib
 import subprocess
 import sys
 import textwrap
@@ -131,6 +132,17 @@ def ulps(got, exact):
     agree = (wide == exact.astype(F64).astype(got.dtype).astype(F64)) & ~np.isfinite(wide)
     error = np.where(agree | np.isnan(wide) & np.isnan(exact), 0, error)
     return np.where(np.isnan(error), np.inf, error)
+
+
+@contextlib.contextmanager
+def no_forced_switches():
+    """Inside this, a thread keeps the GIL until it blocks or an op releases it."""
+    interval = sys.getswitchinterval()
+    sys.setswitchinterval(1000)
+    try:
+        yield
+    finally:
+        sys.setswitchinterval(interval)
 
 
 def run_python(code, env=None, timeout=120):

@@ -1,5 +1,3 @@
-import contextlib
-import sys
 import threading
 import time
 import weakref
@@ -10,7 +8,7 @@ import numpy as np
 import pytest
 from ndrs import Pipeline
 
-from .support import get, run_python
+from .support import get, no_forced_switches, run_python
 from .test_pipeline import chain, graph, node
 
 PASS = chain(("PassThrough", {}))
@@ -129,17 +127,6 @@ def test_inputs_meet_by_timestamp_and_other_branches_do_not_wait():
             stream.wait(timeout=20)
 
 
-@contextlib.contextmanager
-def no_forced_switches():
-    """Inside this, a thread keeps the GIL until it blocks or an op releases it."""
-    interval = sys.getswitchinterval()
-    sys.setswitchinterval(1000)
-    try:
-        yield
-    finally:
-        sys.setswitchinterval(interval)
-
-
 def spin_until(condition):
     """Whether a condition came true, asked without ever releasing the GIL."""
     give_up = time.monotonic() + 20
@@ -151,28 +138,39 @@ def spin_until(condition):
 @pytest.mark.parametrize("share", [ndrs.asarray, lambda a: ndrs.from_dlpack(a.__dlpack__())])
 def test_the_worker_finishes_a_frame_while_another_thread_holds_the_gil(share):
     called = threading.Event()
-    freed = threading.Event()
+    freed = threading.Semaphore(0)
 
     def kernel(_):
-        array = np.ones(200_000, np.float32)
-        weakref.finalize(array, freed.set)
+        array = np.ones(1_000_000, np.float32)
+        weakref.finalize(array, freed.release)
         tensor = share(array)
         called.set()
         return tensor
 
-    # After the kernel the worker runs a large op, and then lets go of NumPy's array.
+    # After the kernel the worker runs a large op, and lets go of NumPy's array. Its last step is to
+    # return its copy of the frame to the buffer cache.
     text = graph([node("Own", "in", "ones"), node("Affine", "ones", "out", shift=2)])
-    stream = Pipeline.from_yaml(text, {"OwnKernel": kernel}).stream()
-    frame = ndrs.ones(8 << 20, "uint8")
-    ndrs.empty_cache()
-    with no_forced_switches():
-        stream.send("in", frame)
-        assert called.wait(20)
-        # The worker's last step is to return its copy of the frame to the buffer cache.
-        assert spin_until(lambda: ndrs.cached_bytes() >= frame.nbytes)
-    assert stream.poll("out")[1].sum().item() == 600_000
-    stream.close()
-    assert freed.wait(20)
+    pipeline = Pipeline.from_yaml(text, {"OwnKernel": kernel})
+    frame = ndrs.ones(16 << 20, "uint8")
+
+    def has_finished():
+        return ndrs.cached_bytes() >= frame.nbytes
+
+    def run_frame():
+        """Whether the worker was still busy when this thread took the GIL."""
+        called.clear()
+        ndrs.empty_cache()
+        with no_forced_switches(), pipeline.stream() as stream:
+            stream.send("in", frame)
+            assert called.wait(20)
+            was_busy = not has_finished()
+            assert spin_until(has_finished)
+        assert stream.poll("out")[1].sum().item() == 3_000_000
+        assert freed.acquire(timeout=20)
+        return was_busy
+
+    # A frame that is done before this thread wakes up shows nothing, so another is tried.
+    assert any(run_frame() for _ in range(500))
 
 
 def test_an_op_in_a_python_kernel_releases_the_gil():
