@@ -1,4 +1,7 @@
 //! Elementwise arithmetic. Integers wrap, and dividing one by zero gives 0, as in NumPy.
+//!
+//! Each row gives an op's expression for the families of types that `by_type!` names. `bits` is one
+//! kernel for both signed and unsigned integers. A `bool` is a byte, of which any value but 0 is true.
 
 use crate::{Elem, Isa, Kernel};
 
@@ -59,6 +62,7 @@ elementwise! {
     floor_divide(a, b) {
         signed => match a.checked_rem(b) {
             Some(rest) => a / b - T::from(rest != 0 && (rest < 0) != (b < 0)),
+            // `b` is 0, which gives 0; or this is `MIN / -1`, which wraps to `MIN`.
             None => a.wrapping_mul(b),
         },
         unsigned => a.checked_div(b).unwrap_or(0),
@@ -109,11 +113,14 @@ elementwise! {
     }
 }
 
+/// Exponentiation by squaring. It wraps, so its low bits are right for every integer type.
 #[inline(always)]
 fn power(mut base: u64, mut exponent: u64) -> u64 {
     let mut product = 1u64;
     while exponent != 0 {
-        product = if exponent & 1 == 1 { product.wrapping_mul(base) } else { product };
+        if exponent & 1 == 1 {
+            product = product.wrapping_mul(base);
+        }
         base = base.wrapping_mul(base);
         exponent >>= 1;
     }

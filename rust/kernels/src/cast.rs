@@ -34,12 +34,12 @@ pub fn cast(from: Elem, to: Elem, isa: Isa) -> Option<Kernel> {
                 float => kernel!(isa, |a: A| -> B { a as B }),
                 // The same values as `a as B`, which LLVM does not vectorise.
                 int => kernel!(isa, |a: A| -> B {
-                    const LOW: A = B::MIN as A;
-                    const PAST: A = (B::MAX as u128 + 1) as A;
-                    let inside = if a < LOW { LOW } else if a < PAST { a } else { 0.0 };
+                    const MIN: A = B::MIN as A;
+                    const PAST_MAX: A = (B::MAX as u128 + 1) as A;
+                    let inside = if a < MIN { MIN } else if a < PAST_MAX { a } else { 0.0 };
                     // SAFETY: `inside` is not NaN, and truncates into the range of `B`.
                     let truncated = unsafe { inside.to_int_unchecked::<B>() };
-                    if a >= PAST { B::MAX } else { truncated }
+                    if a >= PAST_MAX { B::MAX } else { truncated }
                 }),
             ),
         )
@@ -73,15 +73,20 @@ pub fn bits(from: Elem, isa: Isa) -> Option<Kernel> {
     by_width!(from.width(), T => kernel!(isa, |a: T| -> T { a }))
 }
 
-/// The real part of a complex number, or the imaginary one.
-pub fn part(from: Elem, imaginary: bool, isa: Isa) -> Option<Kernel> {
-    let part = match from {
-        Elem::C64 => Elem::F32,
-        Elem::C128 => Elem::F64,
-        _ => return None,
-    };
-    by_type!(part, T: float => match imaginary {
-        false => kernel!(isa, |a: [T; 2]| -> T { a[0] }),
-        true => kernel!(isa, |a: [T; 2]| -> T { a[1] }),
-    })
+/// The real part of a complex number.
+pub fn real(from: Elem, isa: Isa) -> Option<Kernel> {
+    by_type!(part_type(from)?, T: float => kernel!(isa, |a: [T; 2]| -> T { a[0] }))
+}
+
+/// The imaginary part of a complex number.
+pub fn imag(from: Elem, isa: Isa) -> Option<Kernel> {
+    by_type!(part_type(from)?, T: float => kernel!(isa, |a: [T; 2]| -> T { a[1] }))
+}
+
+fn part_type(complex: Elem) -> Option<Elem> {
+    match complex {
+        Elem::C64 => Some(Elem::F32),
+        Elem::C128 => Some(Elem::F64),
+        _ => None,
+    }
 }

@@ -7,8 +7,8 @@
 use crate::vector::{Vector, VectorBody, prefetch};
 use crate::{Elem, Isa};
 
-/// How many bytes past the block `Fetch` asks for.
-const AHEAD: usize = 32 << 10;
+/// How many bytes past the block `Fetch` prefetches.
+const PREFETCH_DISTANCE: usize = 32 << 10;
 
 /// What an instruction does to the accumulator `x`, with `y` from its slot.
 ///
@@ -23,7 +23,8 @@ pub enum Code {
     StoreF32, StoreF16, StoreBf16, StoreU8, StoreI8, StoreE4M3, StreamF32, StreamF16, StreamBf16,
     Add, Sub, SubR, Mul, Div, DivR, Min, MinR, Max, MaxR,
     AddK, SubK, SubRK, MulK, DivK, DivRK, MinK, MaxK,
-    Square, Neg, Abs, Sqrt, Round, Fetch, }
+    Square, Neg, Abs, Sqrt, Round, Fetch,
+}
 
 impl Code {
     /// The instruction that loads an element type, if there is one.
@@ -112,7 +113,9 @@ pub struct Instr {
 /// float32 for the `K` forms), writable for a store. Slots that overlap must be equal and of one
 /// width. Call [`crate::copy::fence`] before the target of a `Stream` is touched again.
 pub unsafe fn run(isa: Isa, chain: &[Instr], slots: &[*mut u8], len: usize) {
-    // SAFETY: the caller's promise; and `isa` proves that the processor has these vectors.
+    debug_assert!(chain.iter().all(|instr| (instr.slot as usize) < slots.len()));
+    // SAFETY: the machine touches only `len` elements of each instruction's slot, and `isa` proves
+    // that the processor has these vectors.
     unsafe { isa.vectorise::<Job, Machine>()(Job { chain, slots, len }) }
 }
 
@@ -123,7 +126,7 @@ struct Job<'a> {
     len: usize,
 }
 
-/// The machine. Its accumulator takes half the registers.
+/// Walks a run in blocks: as many vectors as half the registers hold, then pairs, then single vectors.
 struct Machine;
 
 impl VectorBody<Job<'_>> for Machine {
@@ -148,11 +151,15 @@ impl VectorBody<Job<'_>> for Machine {
     }
 }
 
-/// Runs the chain over `N` `WHOLE` vectors from element `at`, or over `part` lanes of one.
+/// Runs the chain from element `at`: over `N` vectors if `WHOLE`, or else over `part` lanes of one.
+///
+/// # Safety
+///
+/// `job` meets the contract of [`run`], and those elements lie within its `len`.
 #[inline(always)]
 unsafe fn block<V: Vector, const N: usize, const WHOLE: bool>(job: Job, at: usize, part: usize) {
     // SAFETY: `run`'s contract covers each slot from `at` to the end of the block. A partial vector
-    // goes through `spare`, and a stream is used only where it is aligned.
+    // goes through `padded`, and a stream is used only where it is aligned.
     unsafe {
         let mut x = [V::splat(0.0); N];
         for &Instr { code, slot } in job.chain {
@@ -169,15 +176,16 @@ unsafe fn block<V: Vector, const N: usize, const WHOLE: bool>(job: Job, at: usiz
                     })+
                 }};
             }
+            // Vector `$i` of the block in the slot.
             macro_rules! read {
                 ($load:ident, $width:literal, $i:expr) => {{
                     let from = slot.add(at * $width).add($i * V::LANES * $width);
                     if WHOLE {
                         V::$load(from)
                     } else {
-                        let mut spare = [0u8; 64];
-                        from.copy_to_nonoverlapping(spare.as_mut_ptr(), part * $width);
-                        V::$load(spare.as_ptr())
+                        let mut padded = [0u8; 64];
+                        from.copy_to_nonoverlapping(padded.as_mut_ptr(), part * $width);
+                        V::$load(padded.as_ptr())
                     }
                 }};
             }
@@ -187,9 +195,9 @@ unsafe fn block<V: Vector, const N: usize, const WHOLE: bool>(job: Job, at: usiz
                     if WHOLE {
                         each!(|i| x[i].$store::<false>(to.add(i * V::LANES * $width)))
                     } else {
-                        let mut spare = [0u8; 64];
-                        x[0].$store::<false>(spare.as_mut_ptr());
-                        to.copy_from_nonoverlapping(spare.as_ptr(), part * $width);
+                        let mut padded = [0u8; 64];
+                        x[0].$store::<false>(padded.as_mut_ptr());
+                        to.copy_from_nonoverlapping(padded.as_ptr(), part * $width);
                     }
                 }};
             }
@@ -203,15 +211,18 @@ unsafe fn block<V: Vector, const N: usize, const WHOLE: bool>(job: Job, at: usiz
                     }
                 }};
             }
-            macro_rules! with {
+            // A binary op with the slot's vectors as `y`.
+            macro_rules! binary {
                 (|$x:ident, $y:ident| $body:expr) => {
                     each!(|i| {
-                        let ($x, $y) = (x[i], read!(load_f32, 4, i));
+                        let $x = x[i];
+                        let $y = read!(load_f32, 4, i);
                         x[i] = $body
                     })
                 };
             }
-            macro_rules! with_k {
+            // A binary op with the slot's one float32 in every lane of `y`.
+            macro_rules! binary_k {
                 (|$x:ident, $y:ident| $body:expr) => {{
                     let $y = V::splat(slot.cast::<f32>().read_unaligned());
                     each!(|i| {
@@ -236,35 +247,41 @@ unsafe fn block<V: Vector, const N: usize, const WHOLE: bool>(job: Job, at: usiz
                 Code::StoreU8 => store!(store_u8, 1),
                 Code::StoreI8 => store!(store_i8, 1),
                 Code::StoreE4M3 => store!(store_e4m3, 1),
-                Code::Fetch => (0..N * V::LANES / 16).for_each(|line| {
-                    prefetch::<false>(slot.wrapping_add(4 * at + 64 * line + AHEAD))
-                }),
+                Code::Fetch => {
+                    // A cache line holds 16 float32.
+                    for line in 0..N * V::LANES / 16 {
+                        prefetch::<false>(
+                            slot.wrapping_add(4 * at + 64 * line + PREFETCH_DISTANCE),
+                        );
+                    }
+                }
                 Code::StreamF32 => stream!(store_f32, 4),
                 Code::StreamF16 => stream!(store_f16, 2),
                 Code::StreamBf16 => stream!(store_bf16, 2),
-                Code::Add => with!(|x, y| x.add(y)),
-                Code::Sub => with!(|x, y| x.sub(y)),
-                Code::SubR => with!(|x, y| y.sub(x)),
-                Code::Mul => with!(|x, y| x.mul(y)),
-                Code::Div => with!(|x, y| x.div(y)),
-                Code::DivR => with!(|x, y| y.div(x)),
-                Code::Min => with!(|x, y| x.at_most(y).or_nan(y)),
-                Code::MinR => with!(|x, y| y.at_most(x).or_nan(x)),
-                Code::Max => with!(|x, y| x.at_least(y).or_nan(y)),
-                Code::MaxR => with!(|x, y| y.at_least(x).or_nan(x)),
-                Code::AddK => with_k!(|x, y| x.add(y)),
-                Code::SubK => with_k!(|x, y| x.sub(y)),
-                Code::SubRK => with_k!(|x, y| y.sub(x)),
-                Code::MulK => with_k!(|x, y| x.mul(y)),
-                Code::DivK => with_k!(|x, y| x.div(y)),
-                Code::DivRK => with_k!(|x, y| y.div(x)),
+                Code::Add => binary!(|x, y| x.add(y)),
+                Code::Sub => binary!(|x, y| x.sub(y)),
+                Code::SubR => binary!(|x, y| y.sub(x)),
+                Code::Mul => binary!(|x, y| x.mul(y)),
+                Code::Div => binary!(|x, y| x.div(y)),
+                Code::DivR => binary!(|x, y| y.div(x)),
+                Code::Min => binary!(|x, y| x.at_most(y).or_nan(y)),
+                Code::MinR => binary!(|x, y| y.at_most(x).or_nan(x)),
+                Code::Max => binary!(|x, y| x.at_least(y).or_nan(y)),
+                Code::MaxR => binary!(|x, y| y.at_least(x).or_nan(x)),
+                Code::AddK => binary_k!(|x, y| x.add(y)),
+                Code::SubK => binary_k!(|x, y| x.sub(y)),
+                Code::SubRK => binary_k!(|x, y| y.sub(x)),
+                Code::MulK => binary_k!(|x, y| x.mul(y)),
+                Code::DivK => binary_k!(|x, y| x.div(y)),
+                Code::DivRK => binary_k!(|x, y| y.div(x)),
                 Code::MinK if !slot.cast::<f32>().read_unaligned().is_nan() => {
-                    with_k!(|x, y| x.at_most(y))
+                    binary_k!(|x, y| x.at_most(y))
                 }
                 Code::MaxK if !slot.cast::<f32>().read_unaligned().is_nan() => {
-                    with_k!(|x, y| x.at_least(y))
+                    binary_k!(|x, y| x.at_least(y))
                 }
-                Code::LoadK | Code::MinK | Code::MaxK => with_k!(|_x, y| y),
+                // The least or greatest of anything and NaN is that NaN.
+                Code::LoadK | Code::MinK | Code::MaxK => binary_k!(|_x, y| y),
                 Code::Square => each!(|i| x[i] = x[i].mul(x[i])),
                 Code::Neg => each!(|i| x[i] = x[i].neg()),
                 Code::Abs => each!(|i| x[i] = x[i].abs()),

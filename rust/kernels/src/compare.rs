@@ -2,6 +2,7 @@
 
 use crate::{Elem, Isa, Kernel};
 
+/// Each row is a name, an operator, and the family of integers: `bits` if the sign does not matter.
 macro_rules! comparisons {
     ($($(#[$doc:meta])* $name:ident $op:tt $int:ident;)+) => {$(
         $(#[$doc])*
@@ -30,25 +31,26 @@ comparisons! {
     greater_equal >= int;
 }
 
-macro_rules! tests {
-    ($($(#[$doc:meta])* $name:ident $test:ident, |$int:ident| $exact:expr;)+) => {$(
+/// Each row is a name, the method for floats, and the answer for integers.
+macro_rules! predicates {
+    ($($(#[$doc:meta])* $name:ident $method:ident, |$int:ident| $for_int:expr;)+) => {$(
         $(#[$doc])*
         pub fn $name(elem: Elem, isa: Isa) -> Option<Kernel> {
             by_type!(elem, T:
-                float => kernel!(isa, |a: T| -> bool { a.$test() }),
-                bool => kernel!(Isa::BASELINE, |$int: T| -> bool { $exact }),
-                int => kernel!(Isa::BASELINE, |$int: T| -> bool { $exact }),
+                float => kernel!(isa, |a: T| -> bool { a.$method() }),
+                bool => kernel!(Isa::BASELINE, |$int: T| -> bool { $for_int }),
+                int => kernel!(Isa::BASELINE, |$int: T| -> bool { $for_int }),
             )
         }
     )+};
 }
 
-tests! {
+predicates! {
     /// Whether `a` is NaN.
     isnan is_nan, |_a| false;
     /// Whether `a` is infinite.
     isinf is_infinite, |_a| false;
-    /// Whether `a` is neither.
+    /// Whether `a` is neither NaN nor infinite.
     isfinite is_finite, |_a| true;
     /// Whether the sign bit of `a` is set.
     signbit is_sign_negative, |a| i128::from(a) < 0;

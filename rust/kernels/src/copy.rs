@@ -4,6 +4,8 @@ use crate::Isa;
 use crate::isa::Body;
 pub use crate::rect::Rect;
 use crate::transpose::transpose;
+use crate::vector::prefetch;
+use std::mem::MaybeUninit;
 
 #[derive(Clone, Copy)]
 struct Job {
@@ -11,8 +13,7 @@ struct Job {
     src: Rect,
     rows: usize,
     cols: usize,
-    /// Whether AVX-512 may be used.
-    wide: bool,
+    isa: Isa,
 }
 
 impl Job {
@@ -34,22 +35,27 @@ impl Job {
 ///
 /// Every element of `src` must be readable and of `dst` writable, and the two must not overlap.
 pub unsafe fn copy(isa: Isa, dst: Rect, src: Rect, rows: usize, cols: usize, width: usize) {
-    let mut job = Job { dst, src, rows, cols, wide: isa.lanes() == 16 };
-    if rows > 1 && (cols == 1 || dst.col != width as isize && dst.row == width as isize) {
+    let mut job = Job { dst, src, rows, cols, isa };
+    // The loops run along rows, so the side that is dense in `dst` is made the row.
+    let has_dense_columns = dst.col != width as isize && dst.row == width as isize;
+    if rows > 1 && (cols == 1 || has_dense_columns) {
         job = job.flipped();
     }
     match by_width!(width, T => isa.compile::<Job, Typed<T>>()) {
-        // SAFETY: the caller's promise, for the same elements.
+        // SAFETY: flipped or not, the job covers exactly the elements that the caller made valid.
         Some(typed) => unsafe { typed(job) },
         None => {
-            for (row, col) in (0..rows).flat_map(|row| (0..cols).map(move |col| (row, col))) {
-                // SAFETY: one element of each rectangle.
-                unsafe { dst.at(row, col).copy_from_nonoverlapping(src.at(row, col), width) };
+            for row in 0..rows {
+                for col in 0..cols {
+                    // SAFETY: (`row`, `col`) is inside both rectangles, which do not overlap.
+                    unsafe { dst.at(row, col).copy_from_nonoverlapping(src.at(row, col), width) };
+                }
             }
         }
     }
 }
 
+/// Chooses the loop for elements of the size of `T`.
 struct Typed<T>(T);
 
 impl<T: Copy> Body<Job> for Typed<T> {
@@ -57,20 +63,24 @@ impl<T: Copy> Body<Job> for Typed<T> {
     unsafe fn run<const FMA: bool>(job: Job) {
         let Job { dst, src, rows, cols, .. } = job;
         let width = size_of::<T>() as isize;
-        let crossed = dst.col == width && src.row == width && src.col != width && src.col != 0;
-        let packed_src = crossed && src.col == rows as isize * width;
-        let packed_dst = crossed && dst.row == cols as isize * width;
+        let is_transposed =
+            dst.col == width && src.row == width && src.col != width && src.col != 0;
+        let src_is_interleaved = is_transposed && src.col == rows as isize * width;
+        let dst_is_interleaved = is_transposed && dst.row == cols as isize * width;
         // SAFETY: each loop touches only the job's elements, given the strides tested for it.
         unsafe {
             match (rows, cols) {
-                (2, _) if packed_src => deinterleave::<T, 2>(job),
-                (3, _) if packed_src => deinterleave::<T, 3>(job),
-                (4, _) if packed_src => deinterleave::<T, 4>(job),
-                (_, 2) if packed_dst => interleave::<T, 2>(job),
-                (_, 3) if packed_dst => interleave::<T, 3>(job),
-                (_, 4) if packed_dst => interleave::<T, 4>(job),
-                _ if crossed && rows.min(cols) * size_of::<T>() >= 16 && size_of::<T>() < 16 => {
-                    transpose::<T>(dst, src, rows, cols, job.wide)
+                (2, _) if src_is_interleaved => deinterleave::<T, 2>(job),
+                (3, _) if src_is_interleaved => deinterleave::<T, 3>(job),
+                (4, _) if src_is_interleaved => deinterleave::<T, 4>(job),
+                (_, 2) if dst_is_interleaved => interleave::<T, 2>(job),
+                (_, 3) if dst_is_interleaved => interleave::<T, 3>(job),
+                (_, 4) if dst_is_interleaved => interleave::<T, 4>(job),
+                _ if is_transposed
+                    && rows.min(cols) * size_of::<T>() >= 16
+                    && size_of::<T>() < 16 =>
+                {
+                    transpose::<T>(job.isa, dst, src, rows, cols)
                 }
                 _ if cols < 8 && rows > cols => strided::<T>(job.flipped()),
                 _ if dst.col != width => strided::<T>(job),
@@ -90,12 +100,14 @@ impl<T: Copy> Body<Job> for Typed<T> {
     }
 }
 
+/// Any strides, one element at a time.
 #[inline(never)]
 unsafe fn strided<T>(Job { dst, src, rows, cols, .. }: Job) {
     for row in 0..rows {
-        let (mut to, mut from) = (dst.at(row, 0), src.at(row, 0));
+        let mut to = dst.at(row, 0);
+        let mut from = src.at(row, 0);
         for _ in 0..cols {
-            // SAFETY: one element of each rectangle.
+            // SAFETY: `to` and `from` have taken fewer than `cols` steps along a row of each rectangle.
             unsafe { to.cast::<T>().write_unaligned(from.cast::<T>().read_unaligned()) };
             to = to.wrapping_offset(dst.col);
             from = from.wrapping_offset(src.col);
@@ -107,9 +119,10 @@ unsafe fn strided<T>(Job { dst, src, rows, cols, .. }: Job) {
 #[inline(always)]
 unsafe fn stepped<T, const STEP: isize>(Job { dst, src, rows, cols, .. }: Job) {
     for row in 0..rows {
-        let (to, from) = (dst.at(row, 0).cast::<T>(), src.at(row, 0).cast::<T>());
+        let to = dst.at(row, 0).cast::<T>();
+        let from = src.at(row, 0).cast::<T>();
         for col in 0..cols {
-            // SAFETY: one element of each rectangle.
+            // SAFETY: (`row`, `col`) is inside both rectangles, which do not overlap.
             unsafe {
                 to.add(col).write_unaligned(from.offset(col as isize * STEP).read_unaligned())
             };
@@ -122,7 +135,7 @@ unsafe fn stepped<T, const STEP: isize>(Job { dst, src, rows, cols, .. }: Job) {
 unsafe fn deinterleave<T, const N: usize>(Job { dst, src, cols, .. }: Job) {
     for col in 0..cols {
         for row in 0..N {
-            // SAFETY: one element of each rectangle.
+            // SAFETY: (`row`, `col`) is inside both rectangles, which do not overlap.
             unsafe {
                 let value = src.ptr.cast::<T>().add(col * N + row).read_unaligned();
                 dst.at(row, 0).cast::<T>().add(col).write_unaligned(value);
@@ -136,7 +149,7 @@ unsafe fn deinterleave<T, const N: usize>(Job { dst, src, cols, .. }: Job) {
 unsafe fn interleave<T, const N: usize>(Job { dst, src, rows, .. }: Job) {
     for row in 0..rows {
         for col in 0..N {
-            // SAFETY: one element of each rectangle.
+            // SAFETY: (`row`, `col`) is inside both rectangles, which do not overlap.
             unsafe {
                 let value = src.at(0, col).cast::<T>().add(row).read_unaligned();
                 dst.ptr.cast::<T>().add(row * N + col).write_unaligned(value);
@@ -175,10 +188,12 @@ pub unsafe fn stream(dst: *mut u8, src: *const u8, bytes: usize) {
 /// The bytes of each row that [`stream_rect`] is quickest for.
 pub const BAND: usize = 256;
 
-/// Asks for some bytes at any address, so that they are in the cache when they are read.
+/// Prefetches some bytes into the cache. The address need not be valid.
 #[inline]
 pub fn fetch(from: *const u8, bytes: usize) {
-    (0..bytes).step_by(64).for_each(|at| crate::vector::prefetch::<false>(from.wrapping_add(at)));
+    for at in (0..bytes).step_by(64) {
+        prefetch::<false>(from.wrapping_add(at));
+    }
 }
 
 /// As [`copy`], for a transposed source and dense rows of `dst` that start on cache lines. They are
@@ -186,30 +201,41 @@ pub fn fetch(from: *const u8, bytes: usize) {
 ///
 /// # Safety
 ///
-/// As there, with a `width` of at most 16. Call [`fence`] before `dst` is touched again.
+/// As [`copy`], with a `width` of at most 16. Call [`fence`] before `dst` is touched again.
 pub unsafe fn stream_rect(isa: Isa, dst: Rect, src: Rect, rows: usize, cols: usize, width: usize) {
+    debug_assert!(width <= 16);
     #[cfg(target_arch = "x86_64")]
-    if isa.lanes() == 16
-        && src.row == width as isize
-        && (rows | cols).is_multiple_of(16)
-        && let Some(squares) = by_width!(@each [4 u32, 8 u64] width, T, crate::transpose::wide_squares::<T, true> as unsafe fn(_, _, _, _))
-    {
-        // SAFETY: the caller's promise, and the squares are whole.
-        return unsafe { squares(dst, src, rows, cols) };
+    if isa.is_avx512() && src.row == width as isize && (rows | cols).is_multiple_of(16) {
+        use crate::transpose::avx512_squares;
+        // SAFETY: the processor has AVX-512, both sides are whole numbers of squares, and the caller
+        // made the rectangles valid, with each row of `dst` on a cache line.
+        unsafe {
+            match width {
+                4 => return avx512_squares::<u32, true>(dst, src, rows, cols),
+                8 => return avx512_squares::<u64, true>(dst, src, rows, cols),
+                _ => {}
+            }
+        }
     }
+    const TILE_ROWS: usize = 16;
     #[repr(align(64))]
-    struct Block(std::mem::MaybeUninit<[[u8; BAND]; 16]>);
-    let mut block = Block(std::mem::MaybeUninit::uninit());
-    let buffer = Rect { ptr: block.0.as_mut_ptr().cast(), row: BAND as isize, col: width as isize };
-    // A few lines of the source are followed to their ends, which memory can foresee.
-    for col in (0..cols).step_by(BAND / width) {
-        for row in (0..rows).step_by(16) {
-            let (tall, wide) = (16.min(rows - row), (BAND / width).min(cols - col));
-            // SAFETY: this part is in both rectangles, and fits the buffer.
+    struct Tile(MaybeUninit<[[u8; BAND]; TILE_ROWS]>);
+    let mut tile = Tile(MaybeUninit::uninit());
+    let buffer = Rect { ptr: tile.0.as_mut_ptr().cast(), row: BAND as isize, col: width as isize };
+    let band_cols = BAND / width;
+    // One band of the source's columns is read to its end before the next, so the hardware
+    // prefetcher has only a few sequential streams to follow.
+    for col in (0..cols).step_by(band_cols) {
+        for row in (0..rows).step_by(TILE_ROWS) {
+            let tile_rows = TILE_ROWS.min(rows - row);
+            let tile_cols = band_cols.min(cols - col);
+            // SAFETY: the tile is inside both rectangles and fits the buffer, where `copy` writes
+            // every byte that `stream` reads.
             unsafe {
-                copy(isa, buffer, src.from(row, col), tall, wide, width);
-                (0..tall)
-                    .for_each(|at| stream(dst.at(row + at, col), buffer.at(at, 0), wide * width));
+                copy(isa, buffer, src.from(row, col), tile_rows, tile_cols, width);
+                for line in 0..tile_rows {
+                    stream(dst.at(row + line, col), buffer.at(line, 0), tile_cols * width);
+                }
             }
         }
     }

@@ -1,4 +1,6 @@
-//! Reductions.
+//! Reductions over contiguous runs.
+//!
+//! Long runs are read as eight parts side by side, since memory serves several streams faster than one.
 
 use crate::extreme::{Float, Real, Unaligned};
 use crate::isa::Body;
@@ -43,12 +45,14 @@ macro_rules! fold {
         impl Body<Run> for Merge {
             #[inline(always)]
             unsafe fn run<const FMA: bool>(run: Run) {
-                let (into, from) = (run.out.cast::<$T>(), run.args[0].cast::<$T>());
+                let totals = run.out.cast::<$T>();
+                let values = run.args[0].cast::<$T>();
                 for i in 0..run.len {
                     // SAFETY: both runs hold `len` elements.
                     unsafe {
-                        let (a, b) = (into.add(i).read_unaligned(), from.add(i).read_unaligned());
-                        into.add(i).write_unaligned($merge(a, b));
+                        let total = totals.add(i).read_unaligned();
+                        let value = values.add(i).read_unaligned();
+                        totals.add(i).write_unaligned($merge(total, value));
                     }
                 }
             }
@@ -59,13 +63,13 @@ macro_rules! fold {
             unsafe fn run<const FMA: bool>((out, rect, rows, len): (*mut u8, Rect, usize, usize)) {
                 // SAFETY: the totals and each row hold `len` elements.
                 unsafe {
-                    // Memory serves several streams faster than one.
+                    // Eight rows at a time, merged pairwise.
                     for row in (0..rows / 8 * 8).step_by(8) {
                         for i in 0..len {
                             let get = |below: usize| {
                                 rect.at(row + below, 0).cast::<$T>().add(i).read_unaligned()
                             };
-                            let four = |first: usize| {
+                            let merge_four = |first: usize| {
                                 $merge(
                                     $merge(get(first), get(first + 1)),
                                     $merge(get(first + 2), get(first + 3)),
@@ -74,7 +78,7 @@ macro_rules! fold {
                             let total = out.cast::<$T>().add(i);
                             total.write_unaligned($merge(
                                 total.read_unaligned(),
-                                $merge(four(0), four(4)),
+                                $merge(merge_four(0), merge_four(4)),
                             ));
                         }
                     }
@@ -99,6 +103,7 @@ macro_rules! fold {
     }};
 }
 
+/// Folds the values from first to last.
 #[inline(always)]
 fn in_order<T: Copy, S>(values: &[Unaligned<T>], mut state: S, step: impl Fn(S, T) -> S) -> S {
     for value in values {
@@ -107,17 +112,19 @@ fn in_order<T: Copy, S>(values: &[Unaligned<T>], mut state: S, step: impl Fn(S, 
     state
 }
 
+/// The greatest of booleans, as 0 or 1.
 #[inline(always)]
 fn any_true(values: &[Unaligned<u8>], _: u8, _: impl Sized) -> u8 {
     u8::best::<true>(values).min(1)
 }
 
-/// For an integer fold: reads eight parts side by side, since memory serves several streams faster than one.
+/// Folds eight parts side by side. Only for integers, whose result does not depend on the order.
 #[inline(always)]
 fn in_streams<T: Copy>(values: &[Unaligned<T>], mut total: T, merge: impl Fn(T, T) -> T) -> T {
+    // An eighth of the values, rounded down to a multiple of 64.
     let part = values.len() / 512 * 64;
     for at in 0..part {
-        // SAFETY: each of the parts lies within the values.
+        // SAFETY: `k` is under 8, `at` is under `part`, and eight parts fit within the values.
         let get = |k: usize| unsafe { values.get_unchecked(k * part + at).0 };
         total = merge(
             total,
@@ -148,10 +155,9 @@ fn lanewise<T: Copy, const N: usize>(
 fn by_lanes<T: Copy>(values: &[Unaligned<T>], identity: T, merge: impl Fn(T, T) -> T + Copy) -> T {
     let mut lanes = [identity; LANES];
     let (blocks, rest) = values.as_chunks::<LANES>();
-    // SAFETY: each block that is asked for below is one of these.
+    // SAFETY: every `at` below is under `blocks.len()`, and `Unaligned<T>` has the size of `T`.
     let block =
         |at: usize| unsafe { blocks.as_ptr().add(at).cast::<[T; LANES]>().read_unaligned() };
-    // Eight parts are read side by side, since memory serves several streams faster than one.
     let part = blocks.len() / 8;
     for at in 0..part {
         let get = |k: usize| block(k * part + at);
@@ -163,7 +169,8 @@ fn by_lanes<T: Copy>(values: &[Unaligned<T>], identity: T, merge: impl Fn(T, T) 
     for at in 8 * part..blocks.len() {
         lanes = lanewise(lanes, block(at), merge);
     }
-    // Seeing the merge below, LLVM would shape the loop above around it, in narrow vectors.
+    // `black_box` hides the pairwise merge from LLVM, which would otherwise use its narrow vectors
+    // for the loop above too.
     let mut lanes = std::hint::black_box(lanes);
     for (lane, value) in lanes.iter_mut().zip(rest) {
         *lane = merge(*lane, value.0);
@@ -212,15 +219,18 @@ pub fn max(elem: Elem, isa: Isa) -> Option<Fold> {
     )
 }
 
-/// The greatest absolute value of floats. Without their signs, their bits are in order, with NaN last.
+/// The greatest absolute value of floats. With the sign cleared, their bits compare as unsigned
+/// integers in the order of their values, with NaN greatest.
 pub fn max_abs(elem: Elem, isa: Isa) -> Option<Fold> {
-    let floats = matches!(elem, Elem::F32 | Elem::F64);
+    if !matches!(elem, Elem::F32 | Elem::F64) {
+        return None;
+    }
     by_width!(@each [4 u32, 8 u64] elem.width(), T, {
         #[inline(always)]
         fn greater(a: T, b: T) -> T {
-            (a << 1 >> 1).max(b << 1 >> 1)
+            const MAGNITUDE: T = T::MAX >> 1;
+            (a & MAGNITUDE).max(b & MAGNITUDE)
         }
         fold!(isa, T, 0, greater, in_streams)
     })
-    .filter(|_| floats)
 }

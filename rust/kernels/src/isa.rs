@@ -1,6 +1,7 @@
 //! Instruction sets, and compiling one body for each of them.
 
-/// An instruction set that this processor has. Holding one is the proof.
+/// An instruction set that this processor has. Only detection makes one, so code compiled for it is
+/// safe to run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Isa(pub(crate) Level);
 
@@ -61,6 +62,12 @@ impl Isa {
         }
     }
 
+    /// Whether this is AVX-512.
+    #[cfg(target_arch = "x86_64")]
+    pub(crate) fn is_avx512(self) -> bool {
+        self.0 == Level::Avx512
+    }
+
     /// `B`, compiled for this instruction set.
     pub(crate) fn compile<A, B: Body<A>>(self) -> unsafe fn(A) {
         match self.0 {
@@ -77,19 +84,23 @@ impl Isa {
 /// it calls, or it is compiled for the baseline alone.
 pub(crate) trait Body<A> {
     /// `FMA` says whether `mul_add` is one instruction.
+    ///
+    /// # Safety
+    ///
+    /// `args` must meet the contract of the public function or type that hands this body out.
     unsafe fn run<const FMA: bool>(args: A);
 }
 
 #[cfg(target_arch = "x86_64")]
 #[target_feature(enable = "avx2,fma,f16c,popcnt")]
 pub(crate) unsafe fn avx2<A, B: Body<A>>(args: A) {
-    // SAFETY: the caller upholds `B`'s contract.
+    // SAFETY: this wrapper only enables the features, so it has `B`'s own contract for `args`.
     unsafe { B::run::<true>(args) }
 }
 
 #[cfg(target_arch = "x86_64")]
 #[target_feature(enable = "avx512f,avx512bw,avx512dq,avx512vl,popcnt")]
 pub(crate) unsafe fn avx512<A, B: Body<A>>(args: A) {
-    // SAFETY: the caller upholds `B`'s contract.
+    // SAFETY: this wrapper only enables the features, so it has `B`'s own contract for `args`.
     unsafe { B::run::<true>(args) }
 }

@@ -63,21 +63,21 @@ macro_rules! kernel {
         kernel!($isa, [_FMA] |$($arg: $ty),+| -> $out $body)
     };
     ($isa:expr, [$fma:ident] |$($arg:ident: $ty:ty),+| -> $out:ty $body:block) => {{
-        struct Each;
-        impl $crate::isa::Body<$crate::Run> for Each {
+        struct Loop;
+        impl $crate::isa::Body<$crate::Run> for Loop {
             #[inline(always)]
             unsafe fn run<const $fma: bool>(run: $crate::Run) {
                 let [$($arg),+, ..] = run.args;
                 for i in 0..run.len {
-                    // SAFETY: `Kernel`'s contract covers element `i` of every input.
+                    // SAFETY: `Kernel`'s contract makes element `i` of every input readable.
                     let ($($arg,)+) = unsafe { ($($arg.cast::<$ty>().add(i).read_unaligned(),)+) };
                     let value: $out = $body;
-                    // SAFETY: and of the output.
+                    // SAFETY: `Kernel`'s contract makes element `i` of the output writable.
                     unsafe { run.out.cast::<$out>().add(i).write_unaligned(value) };
                 }
             }
         }
-        $isa.compile::<$crate::Run, Each>()
+        $isa.compile::<$crate::Run, Loop>()
     }};
 }
 
@@ -144,10 +144,14 @@ macro_rules! elementwise {
 /// The product of two complex numbers. Multiplying by exactly 1 changes nothing, not even an infinity.
 macro_rules! complex_product {
     ($T:ty) => {
-        |a: $T, b: $T| match () {
-            _ if a == [1.0, 0.0] => b,
-            _ if b == [1.0, 0.0] => a,
-            _ => [a[0] * b[0] - a[1] * b[1], a[0] * b[1] + a[1] * b[0]],
+        |a: $T, b: $T| {
+            if a == [1.0, 0.0] {
+                b
+            } else if b == [1.0, 0.0] {
+                a
+            } else {
+                [a[0] * b[0] - a[1] * b[1], a[0] * b[1] + a[1] * b[0]]
+            }
         }
     };
 }

@@ -5,7 +5,7 @@ const INFINITY: u32 = 0x7f80_0000;
 
 /// The code of `|x|` in a format with `M` mantissa bits and no largest exponent.
 #[inline(always)]
-fn magnitude<const M: u32, const BIAS: u32>(x: f32) -> u32 {
+fn encode_magnitude<const M: u32, const BIAS: u32>(x: f32) -> u32 {
     let bits = x.abs().to_bits();
     let dropped = 23 - M;
     let half_to_even = (1 << (dropped - 1)) - 1 + ((bits >> dropped) & 1);
@@ -16,9 +16,9 @@ fn magnitude<const M: u32, const BIAS: u32>(x: f32) -> u32 {
     if (bits as i32) < ((128 - BIAS) << 23) as i32 { subnormal } else { normal }
 }
 
-/// The value of a finite code with no sign bit.
+/// The float32 bits of a finite code with no sign bit, in a format with `M` mantissa bits.
 #[inline(always)]
-fn value<const M: u32, const BIAS: u32>(code: u32) -> u32 {
+fn decode_magnitude<const M: u32, const BIAS: u32>(code: u32) -> u32 {
     let normal = (code << (23 - M)) + ((127 - BIAS) << 23);
     let subnormal = code as i32 as f32 * f32::from_bits((128 - BIAS - M) << 23);
     if code < 1 << M { subnormal.to_bits() } else { normal }
@@ -28,7 +28,7 @@ fn value<const M: u32, const BIAS: u32>(code: u32) -> u32 {
 #[inline(always)]
 pub fn to_f16(x: f32) -> u16 {
     let nan = 0x7e00 | (x.to_bits() >> 13) & 0x3ff;
-    let code = if x.is_nan() { nan } else { magnitude::<10, 15>(x).min(0x7c00) };
+    let code = if x.is_nan() { nan } else { encode_magnitude::<10, 15>(x).min(0x7c00) };
     (code | (x.to_bits() >> 16) & 0x8000) as u16
 }
 
@@ -36,8 +36,9 @@ pub fn to_f16(x: f32) -> u16 {
 #[inline(always)]
 pub fn from_f16(bits: u16) -> f32 {
     let code = u32::from(bits & 0x7fff);
+    // An infinity, or a NaN with its quiet bit set.
     let special = INFINITY | code << 13 | u32::from(code > 0x7c00) << 22;
-    let wide = if code >= 0x7c00 { special } else { value::<10, 15>(code) };
+    let wide = if code >= 0x7c00 { special } else { decode_magnitude::<10, 15>(code) };
     f32::from_bits(wide | u32::from(bits & 0x8000) << 16)
 }
 
@@ -46,7 +47,9 @@ pub fn from_f16(bits: u16) -> f32 {
 pub fn to_bf16(x: f32) -> u16 {
     let bits = x.to_bits();
     let rounded = bits.wrapping_add(0x7fff + ((bits >> 16) & 1));
-    (if x.is_nan() { bits | 0x0040_0000 } else { rounded } >> 16) as u16
+    let quiet_nan = bits | 0x0040_0000;
+    let wide = if x.is_nan() { quiet_nan } else { rounded };
+    (wide >> 16) as u16
 }
 
 /// Widens a bfloat16.
@@ -58,7 +61,7 @@ pub fn from_bf16(bits: u16) -> f32 {
 /// Rounds to float8_e5m2.
 #[inline(always)]
 pub fn to_e5m2(x: f32) -> u8 {
-    let code = if x.is_nan() { 0x7e } else { magnitude::<2, 15>(x).min(0x7c) };
+    let code = if x.is_nan() { 0x7e } else { encode_magnitude::<2, 15>(x).min(0x7c) };
     (code | (x.to_bits() >> 24) & 0x80) as u8
 }
 
@@ -72,14 +75,14 @@ pub fn from_e5m2(bits: u8) -> f32 {
 #[inline(always)]
 pub fn to_e4m3<const SATURATE: bool>(x: f32) -> u8 {
     let limit = if SATURATE && !x.is_nan() { 0x7e } else { 0x7f };
-    (magnitude::<3, 7>(x).min(limit) | (x.to_bits() >> 24) & 0x80) as u8
+    (encode_magnitude::<3, 7>(x).min(limit) | (x.to_bits() >> 24) & 0x80) as u8
 }
 
 /// Widens a float8_e4m3fn.
 #[inline(always)]
 pub fn from_e4m3(bits: u8) -> f32 {
     let code = u32::from(bits & 0x7f);
-    let wide = if code == 0x7f { INFINITY | code << 20 } else { value::<3, 7>(code) };
+    let wide = if code == 0x7f { INFINITY | code << 20 } else { decode_magnitude::<3, 7>(code) };
     f32::from_bits(wide | u32::from(bits & 0x80) << 24)
 }
 
@@ -96,6 +99,8 @@ pub fn to_odd(x: f64) -> f32 {
 /// [`to_odd`] for an integer that float64 may not hold.
 #[inline(always)]
 pub fn u64_to_odd(x: u64) -> f32 {
+    // Float64 may drop the low 11 bits, so if any is set, the bit above them is set in their place.
     let sticky = (x | ((x & 0x7ff) + 0x7ff)) & !0x7ff;
-    to_odd(if x >> 53 == 0 { x } else { sticky } as f64)
+    let exact_in_f64 = if x >> 53 == 0 { x } else { sticky };
+    to_odd(exact_in_f64 as f64)
 }

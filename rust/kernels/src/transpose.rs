@@ -1,31 +1,33 @@
 //! Transposes in registers, by squares of 16 bytes a side, or of 64 with AVX-512.
 
+use crate::isa::Isa;
 use crate::rect::Rect;
 #[cfg(target_arch = "x86_64")]
 use std::arch::x86_64::*;
 
-/// Copies from dense columns to dense rows, each of 16 bytes or more. The last squares overlap those
-/// before.
+/// Copies from dense columns to dense rows. Where a side is not a whole number of squares, the last
+/// squares overlap those before.
 ///
 /// # Safety
 ///
-/// As [`crate::copy::copy`], with `src.row` and `dst.col` the width of `T`, which is under 16. `wide`
-/// needs AVX-512.
+/// As [`crate::copy::copy`]. `src.row` and `dst.col` are the width of `T`, which is under 16, and
+/// each side is 16 bytes or more.
 #[inline(always)]
 #[cfg_attr(not(target_arch = "x86_64"), allow(unused_variables))]
-pub(crate) unsafe fn transpose<T>(dst: Rect, src: Rect, rows: usize, cols: usize, wide: bool) {
-    // SAFETY: the caller's promise.
+pub(crate) unsafe fn transpose<T>(isa: Isa, dst: Rect, src: Rect, rows: usize, cols: usize) {
+    // SAFETY: the rectangles are valid and dense as the squares need, each side holds at least one
+    // square of the size chosen, and `isa` proves that the processor has AVX-512.
     unsafe {
         #[cfg(target_arch = "x86_64")]
-        if wide && rows.min(cols) * size_of::<T>() >= 64 && size_of::<T>() >= 4 {
-            return wide_squares::<T, false>(dst, src, rows, cols);
+        if isa.is_avx512() && rows.min(cols) * size_of::<T>() >= 64 && size_of::<T>() >= 4 {
+            return avx512_squares::<T, false>(dst, src, rows, cols);
         }
-        let put = |to: *mut Line, line| to.write_unaligned(line);
+        let store = |to: *mut Line, line| to.write_unaligned(line);
         match size_of::<T>() {
-            1 => squares::<_, 16>(dst, src, (rows, cols), zip::<16>, put),
-            2 => squares::<_, 8>(dst, src, (rows, cols), zip::<8>, put),
-            4 => squares::<_, 4>(dst, src, (rows, cols), zip::<4>, put),
-            _ => squares::<_, 2>(dst, src, (rows, cols), zip::<2>, put),
+            1 => squares::<_, 16>(dst, src, rows, cols, zip::<16>, store),
+            2 => squares::<_, 8>(dst, src, rows, cols, zip::<8>, store),
+            4 => squares::<_, 4>(dst, src, rows, cols, zip::<4>, store),
+            _ => squares::<_, 2>(dst, src, rows, cols, zip::<2>, store),
         }
     }
 }
@@ -43,38 +45,52 @@ pub(crate) fn zip_wide<T>(a: __m512i, b: __m512i) -> (__m512i, __m512i) {
     (_mm512_permutex2var_epi32(a, low, b), _mm512_permutex2var_epi32(a, high, b))
 }
 
-/// If `STREAM`, the squares are whole and each row of `dst` starts a cache line.
+/// As [`transpose`], by squares of 64 bytes a side. If `STREAM`, `dst` is written past the cache.
+///
+/// # Safety
+///
+/// As [`transpose`], with `T` of 4 or 8 bytes and each side 64 bytes or more. If `STREAM`, each side
+/// is a whole number of squares, and each row of `dst` starts a cache line.
 #[cfg(target_arch = "x86_64")]
 #[target_feature(enable = "avx512f")]
-pub(crate) unsafe fn wide_squares<T, const STREAM: bool>(
+pub(crate) unsafe fn avx512_squares<T, const STREAM: bool>(
     dst: Rect,
     src: Rect,
     rows: usize,
     cols: usize,
 ) {
-    // SAFETY: the caller's promise.
+    // SAFETY: each side holds a square of 64 bytes. If `STREAM`, no square overlaps another, so every
+    // line that is stored is as aligned as its row.
     unsafe {
-        let put = |to: *mut __m512i, line| {
+        let store = |to: *mut __m512i, line| {
             if STREAM { _mm512_stream_si512(to, line) } else { to.write_unaligned(line) }
         };
         let zip = |a, b| zip_wide::<T>(a, b);
         match size_of::<T>() {
-            4 => squares::<_, 16>(dst, src, (rows, cols), zip, put),
-            _ => squares::<_, 8>(dst, src, (rows, cols), zip, put),
+            4 => squares::<_, 16>(dst, src, rows, cols, zip, store),
+            _ => squares::<_, 8>(dst, src, rows, cols, zip, store),
         }
     }
 }
 
-/// `zip` interleaves two lines, which are vectors of `N` elements.
+/// Transposes by squares of `N` lines, which are vectors of `N` elements. `zip` interleaves two
+/// lines, and `store` stores one.
+///
+/// # Safety
+///
+/// As [`transpose`], with at least `N` rows and columns, and `L` a vector for which zero is valid.
 #[inline(always)]
 unsafe fn squares<L: Copy, const N: usize>(
     dst: Rect,
     src: Rect,
-    (rows, cols): (usize, usize),
+    rows: usize,
+    cols: usize,
     zip: impl Fn(L, L) -> (L, L),
-    put: impl Fn(*mut L, L),
+    store: impl Fn(*mut L, L),
 ) {
-    // The side whose lines are further apart is the one outside the cache, and is followed in order.
+    debug_assert!(rows >= N && cols >= N);
+    // The rectangle whose lines are further apart is the one outside the cache, so the inner loop
+    // follows its lines.
     let along_dst = dst.row.unsigned_abs() >= src.col.unsigned_abs();
     let (outer, inner) = if along_dst { (rows, cols) } else { (cols, rows) };
     for major in (0..outer).step_by(N).map(|at| at.min(outer - N)) {
@@ -97,7 +113,7 @@ unsafe fn squares<L: Copy, const N: usize>(
                 }
                 shuffle!(0 1 2 3);
                 for (i, line) in lines.iter().enumerate() {
-                    put(dst.at(row + i, col).cast(), *line);
+                    store(dst.at(row + i, col).cast(), *line);
                 }
             }
         }

@@ -33,7 +33,8 @@ impl Cast {
             Cast::Odd => cast::odd(from.elem(), isa),
             Cast::OrNan => cast::e4m3_or_nan(from.elem(), isa),
             Cast::Bits => cast::bits(from.elem(), isa),
-            Cast::Real | Cast::Imag => cast::part(from.elem(), self == Cast::Imag, isa),
+            Cast::Real => cast::real(from.elem(), isa),
+            Cast::Imag => cast::imag(from.elem(), isa),
         }
     }
 }

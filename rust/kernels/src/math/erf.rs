@@ -2,7 +2,7 @@
 //! error of the result. From 4 on it rounds to 1.
 
 use super::exp::exp32;
-use super::{horner32, mad32};
+use super::polynomial::{horner32, mad32};
 
 #[inline(always)]
 pub(super) fn erf32<const FMA: bool>(x: f32) -> f32 {
@@ -27,5 +27,6 @@ pub(super) fn erf32<const FMA: bool>(x: f32) -> f32 {
     let a = if x.abs() > 4.0 { 4.0 } else { x.abs() };
     let near = mad32::<FMA>(a, horner32::<FMA, _>(a * a, P), a);
     let far = 1.0 - exp32::<FMA>(horner32::<FMA, _>(a - 1.0, Q));
-    if a < 1.0 { near } else { far }.copysign(x)
+    let magnitude = if a < 1.0 { near } else { far };
+    magnitude.copysign(x)
 }

@@ -5,17 +5,23 @@
 //! minimax polynomial for relative error. 2ⁿ is applied in two halves, so that results that are
 //! subnormal or near overflow round once.
 
-use super::{horner32, horner64, mad32, mad64};
+use super::polynomial::{horner32, horner64, mad32, mad64};
+
+/// The factors of eˣ: eʳ, and two powers of two whose product is 2ⁿ.
+pub(super) struct ExpParts<T> {
+    pub near_one: T,
+    pub first: T,
+    pub second: T,
+}
 
 #[inline(always)]
 pub(crate) fn exp32<const FMA: bool>(x: f32) -> f32 {
-    let (near_one, first, second) = exp32_parts::<FMA>(x);
+    let ExpParts { near_one, first, second } = exp32_parts::<FMA>(x);
     near_one * first * second
 }
 
-/// eʳ and the two halves of 2ⁿ.
 #[inline(always)]
-pub(super) fn exp32_parts<const FMA: bool>(x: f32) -> (f32, f32, f32) {
+pub(super) fn exp32_parts<const FMA: bool>(x: f32) -> ExpParts<f32> {
     // Adding this leaves the nearest integer in the low bits.
     const ROUNDER: f32 = 12_582_912.0;
     const Q: [f32; 5] = [0.499_999_94, 0.166_665_21, 0.041_668_38, 0.008_368_71, 0.001_381_483_5];
@@ -27,18 +33,21 @@ pub(super) fn exp32_parts<const FMA: bool>(x: f32) -> (f32, f32, f32) {
     let near_one = mad32::<FMA>(r * r, horner32::<FMA, _>(r, Q), r) + 1.0;
     let biased = shifted.to_bits().wrapping_sub(ROUNDER.to_bits() - 254);
     let half = biased >> 1;
-    (near_one, f32::from_bits(half << 23), f32::from_bits((biased - half) << 23))
+    ExpParts {
+        near_one,
+        first: f32::from_bits(half << 23),
+        second: f32::from_bits((biased - half) << 23),
+    }
 }
 
 #[inline(always)]
 pub(crate) fn exp64<const FMA: bool>(x: f64) -> f64 {
-    let (near_one, first, second) = exp64_parts::<FMA>(x);
+    let ExpParts { near_one, first, second } = exp64_parts::<FMA>(x);
     near_one * first * second
 }
 
-/// eʳ and the two halves of 2ⁿ.
 #[inline(always)]
-pub(super) fn exp64_parts<const FMA: bool>(x: f64) -> (f64, f64, f64) {
+pub(super) fn exp64_parts<const FMA: bool>(x: f64) -> ExpParts<f64> {
     const ROUNDER: f64 = 6_755_399_441_055_744.0;
     const Q: [f64; 10] = [
         0.500000000000001,
@@ -60,5 +69,9 @@ pub(super) fn exp64_parts<const FMA: bool>(x: f64) -> (f64, f64, f64) {
     let near_one = mad64::<FMA>(r * r, horner64::<FMA, _>(r, Q), r) + 1.0;
     let biased = shifted.to_bits().wrapping_sub(ROUNDER.to_bits() - 2046);
     let half = biased >> 1;
-    (near_one, f64::from_bits(half << 52), f64::from_bits((biased - half) << 52))
+    ExpParts {
+        near_one,
+        first: f64::from_bits(half << 52),
+        second: f64::from_bits((biased - half) << 52),
+    }
 }

@@ -3,7 +3,7 @@
 //! x = 2ⁿ · (1 + f), with 1 + f between √½ and √2. Then ln x = n ln 2 + f − f²/2 + f³ p(f), where p
 //! is a minimax polynomial for relative error, and the small terms are added first.
 
-use super::{horner32, mad32};
+use super::polynomial::{horner32, mad32};
 
 #[inline(always)]
 pub(super) fn log32<const FMA: bool>(x: f32) -> f32 {
@@ -19,6 +19,7 @@ pub(super) fn log32<const FMA: bool>(x: f32) -> f32 {
         0.067_472_58,
     ];
     const ROOT_HALF: u32 = std::f32::consts::FRAC_1_SQRT_2.to_bits();
+    // A subnormal is first scaled by 2²³.
     let (normal, bias) = if x < f32::MIN_POSITIVE { (x * 8_388_608.0, 23.0) } else { (x, 0.0) };
     let above = normal.to_bits().wrapping_sub(ROOT_HALF);
     let n = (above.cast_signed() >> 23) as f32 - bias;

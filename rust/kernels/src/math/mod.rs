@@ -6,33 +6,14 @@ mod activation;
 mod erf;
 pub(crate) mod exp;
 mod log;
+mod polynomial;
 mod tanh;
 mod trig;
 
 use crate::{Elem, Isa, Kernel};
 pub use trig::{cos, sin};
 
-/// `a * b + c`: fused where that is one instruction. The error bounds hold either way.
-macro_rules! polynomials {
-    ($($T:ty: $mad:ident $horner:ident),+) => {$(
-        #[inline(always)]
-        fn $mad<const FMA: bool>(a: $T, b: $T, c: $T) -> $T {
-            if FMA { a.mul_add(b, c) } else { a * b + c }
-        }
-
-        /// The polynomial with these coefficients, lowest power first.
-        #[inline(always)]
-        fn $horner<const FMA: bool, const N: usize>(x: $T, coefficients: [$T; N]) -> $T {
-            let mut sum = coefficients[N - 1];
-            for i in 1..N {
-                sum = $mad::<FMA>(sum, x, coefficients[N - 1 - i]);
-            }
-            sum
-        }
-    )+};
-}
-polynomials!(f32: mad32 horner32, f64: mad64 horner64);
-
+/// Each row is a name, and its functions for float32 and for float64.
 macro_rules! vectorised {
     ($($(#[$doc:meta])* $name:ident: $single:expr, $double:expr;)+) => {$(
         $(#[$doc])*
@@ -64,12 +45,15 @@ vectorised! {
     gelu_tanh: activation::gelu_tanh32::<FMA>, activation::gelu_tanh64::<FMA>;
 }
 
+/// Each row is a name with its arguments, and a scalar function on float64.
 macro_rules! in_float64 {
     ($($name:ident($($arg:ident),+) $function:expr;)+) => {$(
         #[doc = concat!("`", stringify!($name), "`, computed in float64.")]
         #[allow(clippy::useless_conversion, clippy::unnecessary_cast)]
         pub fn $name(elem: Elem, _: Isa) -> Option<Kernel> {
-            by_type!(elem, T: float => kernel!(Isa::BASELINE, |$($arg: T),+| -> T { $function($($arg.into()),+) as T }))
+            by_type!(elem, T: float => kernel!(Isa::BASELINE, |$($arg: T),+| -> T {
+                $function($($arg.into()),+) as T
+            }))
         }
     )+};
 }
@@ -86,9 +70,21 @@ in_float64! {
     sinh(a) f64::sinh;
     cosh(a) f64::cosh;
     asinh(a) libm::asinh;
-    acosh(a) |a: f64| if a < 1.0 { f64::NAN } else { libm::acosh(a) };
+    acosh(a) acosh64;
     atanh(a) libm::atanh;
     atan2(a, b) f64::atan2;
     hypot(a, b) f64::hypot;
-    logaddexp(a, b) |a: f64, b: f64| if a == b { a + std::f64::consts::LN_2 } else { a.max(b) + (-(a - b).abs()).exp().ln_1p() };
+    logaddexp(a, b) logaddexp64;
+}
+
+fn acosh64(a: f64) -> f64 {
+    if a < 1.0 { f64::NAN } else { libm::acosh(a) }
+}
+
+fn logaddexp64(a: f64, b: f64) -> f64 {
+    // Equal infinities would otherwise give NaN.
+    if a == b {
+        return a + std::f64::consts::LN_2;
+    }
+    a.max(b) + (-(a - b).abs()).exp().ln_1p()
 }

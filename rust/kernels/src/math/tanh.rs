@@ -2,7 +2,7 @@
 //! 1 − 2 / (e²ˣ + 1) above, where that no longer cancels.
 
 use super::exp::exp32;
-use super::{horner32, mad32};
+use super::polynomial::{horner32, mad32};
 
 #[inline(always)]
 pub(super) fn tanh32<const FMA: bool>(x: f32) -> f32 {
@@ -14,8 +14,10 @@ pub(super) fn tanh32<const FMA: bool>(x: f32) -> f32 {
         -0.007_428_303,
         0.001_594_591_5,
     ];
-    let (a, z) = (x.abs(), x * x);
-    let near = mad32::<FMA>(a, z * horner32::<FMA, _>(z, P), a);
+    let a = x.abs();
+    let square = x * x;
+    let near = mad32::<FMA>(a, square * horner32::<FMA, _>(square, P), a);
     let far = 1.0 - 2.0 / (exp32::<FMA>(a + a) + 1.0);
-    if a < 0.8 { near } else { far }.copysign(x)
+    let magnitude = if a < 0.8 { near } else { far };
+    magnitude.copysign(x)
 }
