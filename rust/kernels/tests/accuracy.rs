@@ -3,82 +3,105 @@
 
 use ndrs_kernels::{Elem, Isa, Kernel, Run, math};
 
-type Function = (&'static str, fn(Elem, Isa) -> Option<Kernel>, fn(f64) -> f64, f64);
+/// A vectorised function, its oracle, and the most that they may differ.
+struct Function {
+    name: &'static str,
+    kernel: fn(Elem, Isa) -> Option<Kernel>,
+    oracle: fn(f64) -> f64,
+    max_ulps: f64,
+}
 
+const FUNCTIONS: [Function; 10] = [
+    Function { name: "exp", kernel: math::exp, oracle: f64::exp, max_ulps: 2.0 },
+    Function { name: "log", kernel: math::log, oracle: f64::ln, max_ulps: 2.0 },
+    Function { name: "tanh", kernel: math::tanh, oracle: f64::tanh, max_ulps: 2.0 },
+    Function { name: "erf", kernel: math::erf, oracle: libm::erf, max_ulps: 2.0 },
+    Function { name: "sin", kernel: math::sin, oracle: f64::sin, max_ulps: 2.0 },
+    Function { name: "cos", kernel: math::cos, oracle: f64::cos, max_ulps: 2.0 },
+    Function { name: "sigmoid", kernel: math::sigmoid, oracle: sigmoid, max_ulps: 4.0 },
+    Function { name: "silu", kernel: math::silu, oracle: silu, max_ulps: 4.0 },
+    Function { name: "gelu", kernel: math::gelu, oracle: gelu, max_ulps: 4.0 },
+    Function { name: "gelu_tanh", kernel: math::gelu_tanh, oracle: gelu_tanh, max_ulps: 4.0 },
+];
+
+fn sigmoid(x: f64) -> f64 {
+    1.0 / (1.0 + (-x).exp())
+}
+
+/// `x * sigmoid(u)`.
 fn gated(x: f64, u: f64) -> f64 {
     if u < -700.0 { -0.0 } else { x / (1.0 + (-u).exp()) }
 }
 
-/// Each function, its oracle, and its bound in ULP.
-const FUNCTIONS: [Function; 10] = [
-    ("exp", math::exp, f64::exp, 2.0),
-    ("log", math::log, f64::ln, 2.0),
-    ("tanh", math::tanh, f64::tanh, 2.0),
-    ("erf", math::erf, libm::erf, 2.0),
-    ("sin", math::sin, f64::sin, 2.0),
-    ("cos", math::cos, f64::cos, 2.0),
-    ("sigmoid", math::sigmoid, |x| 1.0 / (1.0 + (-x).exp()), 4.0),
-    ("silu", math::silu, |x| gated(x, x), 4.0),
-    (
-        "gelu",
-        math::gelu,
-        |x| if x < -40.0 { -0.0 } else { x * libm::erfc(-x / 2f64.sqrt()) / 2.0 },
-        4.0,
-    ),
-    (
-        "gelu_tanh",
-        math::gelu_tanh,
-        |x| gated(x, (8.0 / std::f64::consts::PI).sqrt() * (x + 0.044715 * x * x * x)),
-        4.0,
-    ),
-];
+fn silu(x: f64) -> f64 {
+    gated(x, x)
+}
 
+fn gelu(x: f64) -> f64 {
+    if x < -40.0 { -0.0 } else { x * libm::erfc(-x / 2f64.sqrt()) / 2.0 }
+}
+
+fn gelu_tanh(x: f64) -> f64 {
+    gated(x, (8.0 / std::f64::consts::PI).sqrt() * (x + 0.044715 * x * x * x))
+}
+
+/// The error of `got` in units of float32's last place. Zeros, infinities and NaN must be exact.
 fn ulps(got: f32, exact: f64) -> f64 {
     if exact.is_nan() || got.is_nan() || exact == 0.0 || got.is_infinite() {
         let same = got.to_bits() == (exact as f32).to_bits() || got.is_nan() && exact.is_nan();
         return if same { 0.0 } else { f64::INFINITY };
     }
     let exponent = (exact.abs().to_bits() >> 52).clamp(1023 - 126, 1023 + 127);
-    (f64::from(got) - exact).abs() * f64::from_bits((2 * 1023 + 23 - exponent) << 52)
+    let ulps_per_unit = f64::from_bits((2 * 1023 + 23 - exponent) << 52);
+    (f64::from(got) - exact).abs() * ulps_per_unit
 }
 
-fn measure(step: usize, chosen: impl Fn(&str) -> bool) {
-    let (isas, mut failed) = (Isa::available(), vec![]);
-    let special =
-        [0.0, f32::INFINITY, f32::NAN, f32::MAX, 1.0, f32::MIN_POSITIVE].map(f32::to_bits);
-    for (name, find, oracle, bound) in FUNCTIONS.into_iter().filter(|function| chosen(function.0)) {
-        let mut worst = vec![(0.0, 0.0); isas.len()];
-        let mut all = special
-            .into_iter()
-            .chain(special.map(|bits| bits | 1 << 31))
-            .chain((0..=u32::MAX).step_by(step));
-        let (mut inputs, mut exact, mut outputs) = (vec![], vec![], [0f32; 4096]);
-        loop {
-            inputs.splice(.., all.by_ref().take(outputs.len()).map(f32::from_bits));
-            exact.splice(.., inputs.iter().map(|&x| oracle(x.into())));
-            for (&isa, worst) in isas.iter().zip(&mut worst) {
-                let run = Run {
-                    out: outputs.as_mut_ptr().cast(),
-                    args: [inputs.as_ptr().cast(); 3],
-                    len: inputs.len(),
-                };
-                // SAFETY: both buffers hold `len` floats.
-                unsafe { find(Elem::F32, isa).unwrap()(run) };
-                for ((&x, &got), &exact) in inputs.iter().zip(&outputs).zip(&exact) {
-                    let error = ulps(got, exact);
-                    *worst = if error > worst.0 { (error, x) } else { *worst };
+#[derive(Clone, Default)]
+struct Worst {
+    ulps: f64,
+    input: f32,
+}
+
+/// The worst error on each instruction set, over the special values and every `step`th float32.
+fn worst_errors(function: &Function, isas: &[Isa], step: usize) -> Vec<Worst> {
+    let special = [0.0, f32::INFINITY, f32::NAN, f32::MAX, 1.0, f32::MIN_POSITIVE];
+    let sampled = (0..=u32::MAX).step_by(step).map(f32::from_bits);
+    let mut remaining = special.into_iter().chain(special.map(|x| -x)).chain(sampled);
+    let mut worst = vec![Worst::default(); isas.len()];
+    let mut outputs = [0f32; 4096];
+    loop {
+        let inputs: Vec<f32> = remaining.by_ref().take(outputs.len()).collect();
+        if inputs.is_empty() {
+            return worst;
+        }
+        let exact: Vec<f64> = inputs.iter().map(|&x| (function.oracle)(x.into())).collect();
+        for (&isa, worst) in isas.iter().zip(&mut worst) {
+            let kernel = (function.kernel)(Elem::F32, isa).unwrap();
+            let out = outputs.as_mut_ptr().cast();
+            // SAFETY: both buffers hold `len` floats.
+            unsafe { kernel(Run { out, args: [inputs.as_ptr().cast(); 3], len: inputs.len() }) };
+            for (i, &input) in inputs.iter().enumerate() {
+                let ulps = ulps(outputs[i], exact[i]);
+                if ulps > worst.ulps {
+                    *worst = Worst { ulps, input };
                 }
             }
-            if inputs.is_empty() {
-                break;
-            }
-        }
-        for (isa, (error, x)) in isas.iter().zip(worst) {
-            println!("{name} on {}: {error:.2} ULP at {x:e}", isa.name());
-            failed.extend((error > bound).then_some(name));
         }
     }
-    assert!(failed.is_empty(), "{failed:?} passed their bounds");
+}
+
+fn measure(step: usize, is_chosen: impl Fn(&str) -> bool) {
+    let isas = Isa::available();
+    let mut failed = vec![];
+    for function in FUNCTIONS.iter().filter(|function| is_chosen(function.name)) {
+        for (isa, Worst { ulps, input }) in isas.iter().zip(worst_errors(function, &isas, step)) {
+            println!("{} on {}: {ulps:.2} ULP at {input:e}", function.name, isa.name());
+            if ulps > function.max_ulps {
+                failed.push(function.name);
+            }
+        }
+    }
+    assert!(failed.is_empty(), "{failed:?} are less accurate than their bounds");
 }
 
 #[test]

@@ -29,10 +29,13 @@ fn run(
 }
 
 fn each_case(mut test: impl FnMut(Isa, &mut [Arena; 3], &mut Rng, usize)) {
-    let (mut arenas, mut rng) = ([Arena::new(), Arena::new(), Arena::new()], Rng(1));
+    let mut arenas = [Arena::new(), Arena::new(), Arena::new()];
+    let mut rng = Rng(1);
     for isa in Isa::available() {
         println!("testing {}", isa.name());
-        lengths().for_each(|len| test(isa, &mut arenas, &mut rng, len));
+        for len in lengths() {
+            test(isa, &mut arenas, &mut rng, len);
+        }
     }
 }
 
@@ -53,15 +56,18 @@ fn arithmetic() {
         (Code::Round, |x, _| x.round_ties_even()),
     ];
     each_case(|isa, arenas, rng, len| {
-        let [x, y] = [(); 2].map(|()| (0..len).map(|_| rng.float()).collect::<Vec<_>>());
+        let x: Vec<f32> = (0..len).map(|_| rng.float()).collect();
+        let y: Vec<f32> = (0..len).map(|_| rng.float()).collect();
         for (plain, op) in ops {
             for (uniform, swapped) in [(false, false), (false, true), (true, false), (true, true)] {
-                let code = if uniform { plain.uniform() } else { Some(plain) };
-                let Some(code) =
-                    code.and_then(|code| if swapped { code.swapped() } else { Some(code) })
-                else {
-                    continue;
-                };
+                let mut code = Some(plain);
+                if uniform {
+                    code = code.and_then(Code::uniform);
+                }
+                if swapped {
+                    code = code.and_then(Code::swapped);
+                }
+                let Some(code) = code else { continue };
                 let y = if uniform { &y[..1] } else { &y };
                 let codes = [(Code::LoadF32, 0), (code, 1), (Code::StoreF32, 2)];
                 let got =
@@ -92,26 +98,13 @@ fn loads() {
     each_case(|isa, arenas, rng, len| {
         for (code, width, load) in loads {
             let bytes: Vec<u8> = (0..len * width).map(|_| rng.next() as u8).collect();
-            let got = run(
-                isa,
-                arenas,
-                &[(code, 0), (Code::StoreF32, 2)],
-                [&bytes, &[], &vec![0; 4 * len]],
-                len,
-            );
-            assert_eq!(
-                got,
-                bytes_of(&bytes.chunks(width).map(load).collect::<Vec<_>>()),
-                "{code:?} on {isa:?}"
-            );
+            let codes = [(code, 0), (Code::StoreF32, 2)];
+            let got = run(isa, arenas, &codes, [&bytes, &[], &vec![0; 4 * len]], len);
+            let want: Vec<f32> = bytes.chunks(width).map(load).collect();
+            assert_eq!(got, bytes_of(&want), "{code:?} on {isa:?}");
         }
-        let got = run(
-            isa,
-            arenas,
-            &[(Code::LoadK, 0), (Code::StoreF32, 2)],
-            [&bytes_of(&[1.5]), &[], &vec![0; 4 * len]],
-            len,
-        );
+        let codes = [(Code::LoadK, 0), (Code::StoreF32, 2)];
+        let got = run(isa, arenas, &codes, [&bytes_of(&[1.5]), &[], &vec![0; 4 * len]], len);
         assert_eq!(got, bytes_of(&vec![1.5; len]));
     });
 }
@@ -132,13 +125,8 @@ fn stores() {
         for (plain, store) in stores {
             let want: Vec<u8> = x.iter().copied().flat_map(store).collect();
             for code in [Some(plain), plain.streamed()].into_iter().flatten() {
-                let got = run(
-                    isa,
-                    arenas,
-                    &[(Code::LoadF32, 0), (code, 2)],
-                    [&bytes_of(&x), &[], &vec![0; want.len()]],
-                    len,
-                );
+                let codes = [(Code::LoadF32, 0), (code, 2)];
+                let got = run(isa, arenas, &codes, [&bytes_of(&x), &[], &vec![0; want.len()]], len);
                 assert_eq!(got, want, "{code:?} on {isa:?}");
             }
         }

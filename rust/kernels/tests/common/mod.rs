@@ -1,6 +1,7 @@
 //! Random bytes, and buffers that end at a page which faults when touched.
 #![allow(dead_code)]
 
+/// A small seeded generator.
 pub struct Rng(pub u64);
 
 impl Rng {
@@ -52,7 +53,9 @@ const CANARY: u8 = 0xa5;
 
 impl Arena {
     pub fn new() -> Arena {
-        let (page, size) = (1 << 16, 1 << 17);
+        // A multiple of every platform's page size.
+        let page = 1 << 16;
+        let size = 2 * page;
         let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS;
         // SAFETY: a new mapping, of which the middle is made accessible. It is never unmapped.
         unsafe {
@@ -64,7 +67,7 @@ impl Arena {
     }
 
     fn all(&mut self) -> &mut [u8] {
-        // SAFETY: these are the accessible pages.
+        // SAFETY: `new` mapped these pages for reading and writing, and they are never unmapped.
         unsafe { std::slice::from_raw_parts_mut(self.start, self.size) }
     }
 
@@ -79,16 +82,17 @@ impl Arena {
         [at.saturating_sub(64)..at, at + len..self.size.min(at + len + 64)]
     }
 
+    /// Copies bytes to a place, with canaries on both sides, and returns their address.
     pub fn put(&mut self, bytes: &[u8], place: Against) -> *mut u8 {
         let at = self.offset(bytes.len(), place);
-        self.margins(at, bytes.len())
-            .into_iter()
-            .for_each(|margin| self.all()[margin].fill(CANARY));
+        for margin in self.margins(at, bytes.len()) {
+            self.all()[margin].fill(CANARY);
+        }
         self.all()[at..][..bytes.len()].copy_from_slice(bytes);
         self.start.wrapping_add(at)
     }
 
-    /// What is where `put` put that many bytes. Nothing around them may have changed.
+    /// Reads back the `len` bytes at a place, and checks that the canaries around them are intact.
     pub fn get(&mut self, len: usize, place: Against) -> Vec<u8> {
         let at = self.offset(len, place);
         for margin in self.margins(at, len) {
