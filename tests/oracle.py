@@ -104,11 +104,10 @@ def elementwise(name, *operands):
     if name in ("copysign", "nextafter") and dtype not in FLOATS:
         dtype = np.result_type(dtype, F16)
     if name == "nextafter" and dtype in (F16, BF16):
-        start, toward = cast(operands[0], dtype), cast(operands[1], F32)
-        tied, end = (
-            start.astype(F32) == toward,
-            np.where(toward > start.astype(F32), np.inf, -np.inf),
-        )
+        start = cast(operands[0], dtype)
+        toward = cast(operands[1], F32)
+        tied = start.astype(F32) == toward
+        end = np.where(toward > start.astype(F32), np.inf, -np.inf)
         stepped = np.nextafter(start, end.astype(dtype))
         return np.where(tied | np.isnan(toward), cast(toward, dtype), stepped)
     if dtype in FP8 and name not in KEEP_FP8:

@@ -30,13 +30,20 @@ from .test_views import random_index
 BINARY = ["add", "subtract", "multiply", "divide", "maximum", "minimum", "less", "equal"]
 UNARY = ["abs", "negative", "round", "sqrt", "floor", "square", "isnan"]
 COMMON = [F32] * 6 + [F16, BF16, np.dtype("uint8")] * 2 + REALS
+# The kinds of step, repeated by how often each is drawn.
+STEP_KINDS = [
+    *["binary"] * 5,
+    *["scalar"] * 3,
+    *["unary", "cast", "cast", "where", "index", "permute", "reshape", "broadcast", "bits"],
+    *["reduce", "reduce", "write", "peek", "pick", "put", "concat", "order"],
+]
 
 
-def on(device, key):
+def index_on(device, key):
     return tuple(put(part, device) if isinstance(part, np.ndarray) else part for part in key)
 
 
-def step(rng, arrays):
+def random_step(rng, arrays):
     """A random op as (run it in ndrs, run it in NumPy), each given the list of values so far."""
     i = len(arrays) - 1 - min(int(rng.geometric(0.5)) - 1, len(arrays) - 1)
     a = arrays[i]
@@ -47,9 +54,9 @@ def step(rng, arrays):
 
     def broadcasts(b):
         pairs = list(zip(a.shape[::-1], b.shape[::-1], strict=False))
-        return all(m == n or 1 in (m, n) for m, n in pairs) and np.broadcast(a, b).size <= max(
-            a.size, b.size, 2000
-        )
+        if not all(m == n or 1 in (m, n) for m, n in pairs):
+            return False
+        return np.broadcast(a, b).size <= max(a.size, b.size, 2000)
 
     def fits_into(b):
         return broadcasts(b) and np.broadcast_shapes(a.shape, b.shape) == a.shape
@@ -58,34 +65,12 @@ def step(rng, arrays):
         return function, function
 
     def op(name, operands):
-        return lambda v: getattr(ndrs, name)(*operands(v)), lambda v: oracle.elementwise(
-            name, *operands(v)
+        return (
+            lambda v: getattr(ndrs, name)(*operands(v)),
+            lambda v: oracle.elementwise(name, *operands(v)),
         )
 
-    match pick(
-        rng,
-        ["binary"] * 5
-        + ["scalar"] * 3
-        + [
-            "unary",
-            "cast",
-            "cast",
-            "where",
-            "index",
-            "permute",
-            "reshape",
-            "broadcast",
-            "bits",
-            "reduce",
-            "reduce",
-            "write",
-            "peek",
-            "pick",
-            "put",
-            "concat",
-            "order",
-        ],
-    ):
+    match pick(rng, STEP_KINDS):
         case "binary":
             j = partner(broadcasts)
             return op(
@@ -97,7 +82,8 @@ def step(rng, arrays):
         case "unary":
             return op(pick(rng, UNARY), lambda v: (v[i],))
         case "where":
-            j, k = partner(fits_into), partner(fits_into)
+            j = partner(fits_into)
+            k = partner(fits_into)
             return op("where", lambda v: (v[j], v[i], v[k]))
         case "cast":
             dtype = pick(rng, COMMON)
@@ -126,19 +112,15 @@ def step(rng, arrays):
                 lambda v: np.broadcast_to(v[i].view(dtype), a.shape),
             )
         case "reduce":
-            axis = pick(
-                rng,
-                [
-                    None,
-                    tuple(n for n in range(a.ndim) if rng.random() < 0.5),
-                    *[-1] * 3 * (a.ndim > 0),
-                ],
-            )
+            some_axes = tuple(n for n in range(a.ndim) if rng.random() < 0.5)
+            last_axis = [-1] * 3 if a.ndim else []
+            axis = pick(rng, [None, some_axes, *last_axis])
             options = {"axis": axis, "keepdims": rng.random() < 0.7}
             if a.dtype not in FLOATS:
                 name = pick(rng, ["sum", "min", "max"])
-                return lambda v: getattr(v[i], name)(**options), lambda v: np.asarray(
-                    getattr(v[i], name)(**options)
+                return (
+                    lambda v: getattr(v[i], name)(**options),
+                    lambda v: np.asarray(getattr(v[i], name)(**options)),
                 )
             # NumPy does not order the zeros, so their signs are cleared.
             name = pick(rng, ["min", "max"])
@@ -149,16 +131,17 @@ def step(rng, arrays):
                 ),
             )
         case "write" if a.flags.writeable:
-            j, update = partner(fits_into), rng.random() < 0.5
+            j = partner(fits_into)
+            update = rng.random() < 0.5
 
-            def mine(v):
+            def in_ndrs(v):
                 if update and v[j].dtype == v[i].dtype:
                     v[i] *= v[j]
                 else:
                     v[i][...] = v[j]
                 return v[i]
 
-            def theirs(v):
+            def in_numpy(v):
                 source = (
                     oracle.elementwise("multiply", v[i], v[j])
                     if update and v[j].dtype == v[i].dtype
@@ -167,14 +150,14 @@ def step(rng, arrays):
                 v[i][...] = oracle.cast(source, a.dtype)
                 return v[i]
 
-            return mine, theirs
+            return in_ndrs, in_numpy
         case "pick" if a.ndim:
             axis = int(rng.integers(a.ndim))
             rows = rng.integers(-a.shape[axis], a.shape[axis], pick(rng, [1, 3, a.shape[axis]]))
             mask = rng.random(a.shape[: axis + 1]) < 0.6
             mask.flat[0] = True
             key = pick(rng, [(*[slice(None)] * axis, rows), (mask,)])
-            return lambda v: v[i][on(v[i].device, key)], lambda v: v[i][key]
+            return lambda v: v[i][index_on(v[i].device, key)], lambda v: v[i][key]
         case "put" if a.ndim and a.flags.writeable:
             key = (rng.permutation(len(a)),)
 
@@ -182,23 +165,22 @@ def step(rng, arrays):
                 v[i][key] = v[i] if isinstance(v[i], ndrs.Tensor) else v[i].copy()
                 return v[i]
 
-            return lambda v: shuffle(v, on(v[i].device, key)), lambda v: shuffle(v, key)
+            return lambda v: shuffle(v, index_on(v[i].device, key)), lambda v: shuffle(v, key)
         case "concat" if a.ndim and a.size < 50_000:
-            j, axis = (
-                partner(lambda b: (b.shape, b.dtype) == (a.shape, a.dtype)),
-                int(rng.integers(a.ndim)),
-            )
-            return lambda v: ndrs.concat([v[i], v[j]], axis), lambda v: np.concatenate(
-                [v[i], v[j]], axis
+            j = partner(lambda b: (b.shape, b.dtype) == (a.shape, a.dtype))
+            axis = int(rng.integers(a.ndim))
+            return (
+                lambda v: ndrs.concat([v[i], v[j]], axis),
+                lambda v: np.concatenate([v[i], v[j]], axis),
             )
         case "order" if a.ndim:
-            name, axis = pick(rng, ["argmax", "argmin", "argsort"]), int(rng.integers(a.ndim))
-            wide, options = (
-                F64 if a.dtype in FLOATS else a.dtype,
-                {"stable": True} if name == "argsort" else {},
-            )
-            return lambda v: getattr(v[i], name)(axis), lambda v: getattr(np, name)(
-                v[i].astype(wide), axis, **options
+            name = pick(rng, ["argmax", "argmin", "argsort"])
+            axis = int(rng.integers(a.ndim))
+            wide = F64 if a.dtype in FLOATS else a.dtype
+            options = {"stable": True} if name == "argsort" else {}
+            return (
+                lambda v: getattr(v[i], name)(axis),
+                lambda v: getattr(np, name)(v[i].astype(wide), axis, **options),
             )
         case "peek":
             return lambda v: (repr(v[i][(slice(1),) * a.ndim]), v[i])[1], lambda v: v[i]
@@ -207,24 +189,22 @@ def step(rng, arrays):
 
 def check(seed, device="cpu"):
     rng = np.random.default_rng(seed)
-    shape = tuple(
-        n or 1
-        for n in random_shape(rng, pick(rng, [60] * 20 + [2000] * 10 + [20_000] * 2 + [200_000]))
-    )
+    most = pick(rng, [60] * 20 + [2000] * 10 + [20_000] * 2 + [200_000])
+    shape = tuple(n or 1 for n in random_shape(rng, most))
     shapes = [shrink(rng, shape), shrink(rng, shape), shape]
     arrays = [scatter(rng, np.asarray(values(rng, s, pick(rng, COMMON)))) for s in shapes]
     inputs = [[put(a, device) for a in arrays] for _ in range(2)]
     steps = []
     for _ in range(rng.integers(1, 14)):
-        mine, theirs = step(rng, arrays)
+        in_ndrs, in_numpy = random_step(rng, arrays)
         try:
-            result = np.asarray(theirs(arrays))
+            result = np.asarray(in_numpy(arrays))
         except TypeError:
             continue
         # A new result is row-major in ndrs, which decides whether a later reshape is a view.
         is_view = any(np.may_share_memory(result, a) for a in arrays)
         arrays.append(result if is_view else result.copy(order="C"))
-        steps.append(mine)
+        steps.append(in_ndrs)
     kept = [0, 1, 2, *(n for n in range(3, len(arrays) - 1) if rng.random() < 0.2), len(arrays) - 1]
 
     def program(*tensors):

@@ -107,12 +107,15 @@ def get(tensor):
 
 def same(got, want, note="", zeros=True):
     """Equal dtype, shape and bits. Any NaN equals any other, and so do 0 and -0 unless `zeros`."""
-    got, want = get(got), np.asarray(get(want) if isinstance(want, ndrs.Tensor) else want)
+    got = get(got)
+    want = np.asarray(get(want) if isinstance(want, ndrs.Tensor) else want)
     assert (got.dtype, got.shape) == (want.dtype, want.shape), note
     if got.dtype in COMPLEX:
-        got, want = np.stack([got.real, got.imag]), np.stack([want.real, want.imag])
+        got = np.stack([got.real, got.imag])
+        want = np.stack([want.real, want.imag])
     if got.dtype in FLOATS:
-        got, want = got.astype(F64), want.astype(F64)
+        got = got.astype(F64)
+        want = want.astype(F64)
         signs = (np.signbit(got) == np.signbit(want)) | (not zeros)
         right = (got == want) & signs | np.isnan(got) & np.isnan(want)
     else:
@@ -124,7 +127,8 @@ def same(got, want, note="", zeros=True):
 
 def ulps(got, exact):
     """The error of `got` in units of its last place, against values of a higher precision."""
-    got, info = get(got), ml_dtypes.finfo(got.dtype.dtype)
+    got = get(got)
+    info = ml_dtypes.finfo(got.dtype)
     exact = np.asarray(exact, np.longdouble)
     wide = got.astype(F64).astype(np.longdouble)
     exponent = np.maximum(np.frexp(exact)[1] - 1, info.minexp)

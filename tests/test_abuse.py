@@ -19,10 +19,12 @@ def test_many_threads_on_shared_tensors():
     spread = ndrs.fuse(lambda x: (x * 2).copy())
 
     def work(seed):
-        rng, added = np.random.default_rng(seed), 0
+        rng = np.random.default_rng(seed)
+        added = 0
         for _ in range(400):
             at = rng.integers(4)
-            x, other = pick(rng, [tensors, aliases])[at], tensors[at ^ 1]
+            x = pick(rng, [tensors, aliases])[at]
+            other = tensors[at ^ 1]
             match rng.integers(5):
                 case 0:
                     x += 1
@@ -86,7 +88,8 @@ def test_exit_while_daemon_threads_work():
 
 
 def test_deleters_on_other_threads_during_work():
-    x, stop = ndrs.ones(400_000), threading.Event()
+    x = ndrs.ones(400_000)
+    stop = threading.Event()
 
     def work():
         while not stop.is_set():

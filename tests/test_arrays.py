@@ -107,7 +107,8 @@ def test_variance_is_centred(backend, rng):
 
 def test_sorting(device, rng):
     for a, axis in arrays(rng, [*PLAIN, BF16, *FP8], most=20_000):
-        x, wide = put(a, device), a.astype(F32) if a.dtype in NARROW else a
+        x = put(a, device)
+        wide = a.astype(F32) if a.dtype in NARROW else a
         order = np.argsort(wide, axis, stable=True)
         same(ndrs.argsort(x, axis=axis), order)
         same(ndrs.sort(x, axis=axis), np.take_along_axis(a, order, axis), zeros=False)
@@ -136,7 +137,8 @@ def test_threads_share_the_sort_of_one_long_row(threads, backend, rng):
 
 def test_searching_and_sets(device, rng):
     for a, _ in arrays(rng, [BOOL, INTS[0], INTS[7], F32], most=500):
-        x, others = put(a, device), np.sort(values(rng, (rng.integers(20),), a.dtype))
+        x = put(a, device)
+        others = np.sort(values(rng, (rng.integers(20),), a.dtype))
         for got, want in zip(ndrs.nonzero(x), np.nonzero(a), strict=True):
             same(got, want)
         for side in ["left", "right"]:
@@ -161,7 +163,8 @@ def test_searching_and_sets(device, rng):
 
 def test_manipulation(device, rng):
     for a, axis in arrays(rng, [BOOL, INTS[1], F32, C128], most=400):
-        x, counts = put(a, device), rng.integers(0, 3, a.shape[axis])
+        x = put(a, device)
+        counts = rng.integers(0, 3, a.shape[axis])
         same(ndrs.concat([x, x.astype(C64)], axis=axis), np.concat([a, a.astype(C64)], axis))
         same(ndrs.stack([x, x], axis=axis), np.stack([a, a], axis))
         same(ndrs.flip(x, axis=axis), np.flip(a, axis))
@@ -209,7 +212,8 @@ def test_pickling(protocol, device, rng):
 
 
 def test_pickling_out_of_band():
-    x, buffers = ndrs.ones((100, 100), BF16), []
+    x = ndrs.ones((100, 100), BF16)
+    buffers = []
     stream = pickle.dumps(x, 5, buffer_callback=buffers.append)
     assert len(stream) < 200 and ndrs.may_share_memory(pickle.loads(stream, buffers=buffers), x)
 

@@ -141,7 +141,8 @@ def test_dtype_objects():
         assert np.dtype(own) == dtype and own == dtype and hash(own) == hash(dtype)
         assert (own.itemsize, str(own)) == (dtype.itemsize, dtype.name)
     for dtype in FLOATS:
-        own, theirs = ndrs.finfo(dtype), ml_dtypes.finfo(dtype)
+        own = ndrs.finfo(dtype)
+        theirs = ml_dtypes.finfo(dtype)
         for field in ["bits", "eps", "max", "min", "smallest_normal"]:
             assert getattr(own, field) == float(getattr(theirs, field))
     for dtype in INTS:

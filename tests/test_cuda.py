@@ -81,7 +81,9 @@ def test_freeing_leaves_the_current_context(last):
     """PyTorch takes its current device from the thread's context."""
     if cuda.device_count() < 2:
         pytest.skip("there is one GPU")
-    driver, before, after = ctypes.CDLL("libcuda.so.1"), ctypes.c_void_p(), ctypes.c_void_p()
+    driver = ctypes.CDLL("libcuda.so.1")
+    before = ctypes.c_void_p()
+    after = ctypes.c_void_p()
     zeros()
     driver.cuCtxGetCurrent(ctypes.byref(before))
     held = {"stream": cuda.Stream(1)}
@@ -101,7 +103,10 @@ def test_out_of_memory_is_survived():
 
 
 def test_streams_and_events():
-    stream, start, end, x = cuda.Stream(), cuda.Event(), cuda.Event(), zeros()
+    stream = cuda.Stream()
+    start = cuda.Event()
+    end = cuda.Event()
+    x = zeros()
     assert end.query() and stream.query() and cuda.current_stream().ptr == 0
     with pytest.raises(ValueError, match="recorded"):
         start.elapsed_time(end)
@@ -122,7 +127,9 @@ def test_streams_and_events():
 
 
 def test_uses_on_different_streams_are_ordered():
-    first, second, x = cuda.Stream(), cuda.Stream(), zeros()
+    first = cuda.Stream()
+    second = cuda.Stream()
+    x = zeros()
     with first:
         slowly_fill(x, 1)
     with second:
@@ -133,7 +140,8 @@ def test_uses_on_different_streams_are_ordered():
 
 
 def test_memory_is_not_reused_under_another_stream():
-    x, spare = zeros() + 5, zeros()
+    x = zeros() + 5
+    spare = zeros()
     with cuda.Stream():
         slowly_fill(spare, 0)
         read = x + 0
@@ -151,7 +159,9 @@ class Foreign:
     """Hides that a producer is ndrs, so that the protocols are really used."""
 
     def __init__(self, tensor, stream, names):
-        self.tensor, self.stream, self.names = tensor, stream, names
+        self.tensor = tensor
+        self.stream = stream
+        self.names = names
 
     def __getattr__(self, name):
         if name not in self.names:
@@ -168,7 +178,8 @@ class Foreign:
 
 @pytest.mark.parametrize("protocol", ["dlpack", "interface"])
 def test_a_hand_off_waits_for_the_producer(protocol):
-    producer, x = cuda.Stream(), zeros()
+    producer = cuda.Stream()
+    x = zeros()
     with producer:
         slowly_fill(x, 2)
     with cuda.Stream():
@@ -206,7 +217,8 @@ def torch():
 
 
 def test_a_slow_producer_hands_off_to_pytorch(torch):
-    x, theirs = zeros(), torch.cuda.Stream()
+    x = zeros()
+    theirs = torch.cuda.Stream()
     with cuda.Stream():
         for value in range(10):
             slowly_fill(x, value)
@@ -232,7 +244,8 @@ def test_pytorch_hands_off_to_ndrs(torch):
 
 
 def test_cupy():
-    cupy, x = pytest.importorskip("cupy"), zeros()
+    cupy = pytest.importorskip("cupy")
+    x = zeros()
     slowly_fill(x, 1)
     for shared in [cupy.from_dlpack(x), cupy.asarray(x)]:
         assert shared.sum() == 1000 and ndrs.may_share_memory(ndrs.asarray(shared), x)
@@ -271,7 +284,8 @@ def test_raw_kernel():
         }""",
         "scale<float>",
     )
-    x, y = ndrs.arange(100, dtype=F32, device="cuda"), zeros()
+    x = ndrs.arange(100, dtype=F32, device="cuda")
+    y = zeros()
     scale((2, 2), (32,), (x[1:], y, 0.5, np.int32(99)))
     same(y[:100], np.append(np.arange(1, 100) / 2, 0).astype(F32))
     with pytest.raises(TypeError, match=r"\[8, 8, 8, 4\].*\[8, 8, 8, 8\]"):
@@ -322,7 +336,8 @@ def test_elementwise_kernel_conventions():
         preamble="template <class T> __device__ T twice(T x) { return 2 * x; }",
     )
     table = ndrs.arange(4.0, device="cuda")
-    picked, total = ndrs.zeros((2, 2), device="cuda"), ndrs.ones((2, 2), "int64", device="cuda")
+    picked = ndrs.zeros((2, 2), device="cuda")
+    total = ndrs.ones((2, 2), "int64", device="cuda")
     kernel(table, 10, [[True, True], [True, False]], picked.T, total)
     assert (picked.T.tolist(), total.tolist()) == ([[6, 4], [2, 0]], [[11, 11], [11, 1]])
 

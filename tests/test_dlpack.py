@@ -72,7 +72,8 @@ def test_export_flags():
         capsule = x.__dlpack__(max_version=(1, 3), **options)
         return capsules.read(capsule).flags
 
-    x, frozen = ndrs.arange(6), ndrs.asarray(b"abc")
+    x = ndrs.arange(6)
+    frozen = ndrs.asarray(b"abc")
     assert [flags(x), flags(x[::2]), flags(x, copy=True), flags(x[::-1])] == [0, 0, 2, 2]
     assert [flags(frozen), flags(frozen, copy=False)] == [2, 1]
     assert (
@@ -89,7 +90,8 @@ def test_export_flags():
 @pytest.mark.parametrize("version", [None, (1, 0)])
 def test_an_abandoned_capsule_frees_its_tensor(version):
     a = np.ones(3)
-    alive, capsule = weakref.ref(a), ndrs.asarray(a).__dlpack__(max_version=version)
+    alive = weakref.ref(a)
+    capsule = ndrs.asarray(a).__dlpack__(max_version=version)
     del a
     assert alive() is not None
     del capsule
@@ -98,9 +100,11 @@ def test_an_abandoned_capsule_frees_its_tensor(version):
 
 def test_the_deleter_needs_no_gil():
     a = np.ones(3)
-    alive, capsule = weakref.ref(a), ndrs.asarray(a).__dlpack__(max_version=(1, 0))
+    alive = weakref.ref(a)
+    capsule = ndrs.asarray(a).__dlpack__(max_version=(1, 0))
     del a
-    managed, used = capsules.read(capsule), b"used_dltensor_versioned"
+    managed = capsules.read(capsule)
+    used = b"used_dltensor_versioned"
     ctypes.pythonapi.PyCapsule_SetName(ctypes.py_object(capsule), used)
     # A ctypes call releases the GIL.
     thread = threading.Thread(target=managed.deleter, args=[ctypes.addressof(managed)])

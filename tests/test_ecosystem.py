@@ -72,7 +72,8 @@ def test_numpy_functions_return_tensors(call, device):
 
 
 def test_numpy_writes_to_tensors_and_keeps_what_ndrs_cannot_hold():
-    x, a = ndrs.zeros(3), np.ones(3)
+    x = ndrs.zeros(3)
+    a = np.ones(3)
     assert np.add(a, 1, out=x) is x and np.cumsum(x, out=x) is x
     a += x
     np.copyto(x[:1], 9)
@@ -161,7 +162,8 @@ def test_pillow_and_matplotlib(rng):
     from matplotlib.figure import Figure
 
     pixels = rng.integers(0, 256, (5, 7, 3), np.uint8)
-    x, axes = ndrs.asarray(Image.fromarray(pixels)), Figure().subplots()
+    x = ndrs.asarray(Image.fromarray(pixels))
+    axes = Figure().subplots()
     same(x, pixels)
     [line] = axes.plot(x[:, 0, 0], x[:, 1, 1])
     assert (line.get_xydata() == pixels[:, [0, 1], [0, 1]]).all() and (

@@ -67,7 +67,8 @@ def test_every_op_matches_numpy(name, arity, backend, rng):
 
 def test_integer_powers(backend, rng):
     for dtype in INTS:
-        a, b = values(rng, (300,), dtype), rng.integers(0, 70, 300).astype(dtype)
+        a = values(rng, (300,), dtype)
+        b = rng.integers(0, 70, 300).astype(dtype)
         same(put(a, backend) ** put(b, backend), a**b)
         same(put(a, backend) ** 2, a**2)
     with pytest.raises(ValueError, match="negative power"):
@@ -104,8 +105,10 @@ def test_integer_powers(backend, rng):
 )
 def test_operators(symbol, device):
     apply = getattr(operator, f"__{symbol}__")
-    a, b = np.arange(1, 7).reshape(2, 3), np.array([3, 1, 2])
-    x, y = put(a, device), put(b, device)
+    a = np.arange(1, 7).reshape(2, 3)
+    b = np.array([3, 1, 2])
+    x = put(a, device)
+    y = put(b, device)
     same(apply(x, y), apply(a, b))
     same(apply(x, 2), apply(a, 2))
     same(apply(2, x), apply(2, a))
@@ -117,7 +120,8 @@ def test_operators(symbol, device):
 
 
 def test_operators_take_arrays_and_leave_other_objects_alone():
-    x, a = ndrs.arange(3, dtype="float32"), np.arange(3, dtype=F32)
+    x = ndrs.arange(3, dtype="float32")
+    a = np.arange(3, dtype=F32)
     for result in [x + a, a + x, x + a.tolist(), np.float32(2) * x]:
         assert isinstance(result, ndrs.Tensor) and result.tolist() == [0, 2, 4]
     assert (x * np.float64(2)).dtype == ndrs.float64
@@ -151,8 +155,10 @@ def test_python_scalars_are_weak(device):
 
 
 def test_signed_and_unsigned_compare_exactly(device):
-    signed, unsigned = [-1, 2**63 - 1, 2**53 + 1], [2**64 - 1, 2**63, 2**53]
-    a, b = put(np.array(signed), device), put(np.array(unsigned, np.uint64), device)
+    signed = [-1, 2**63 - 1, 2**53 + 1]
+    unsigned = [2**64 - 1, 2**63, 2**53]
+    a = put(np.array(signed), device)
+    b = put(np.array(unsigned, np.uint64), device)
     for test in [operator.lt, operator.eq, operator.ne, operator.ge]:
         assert test(a, b).tolist() == list(map(test, signed, unsigned))
         assert test(b, a).tolist() == list(map(test, unsigned, signed))
@@ -188,7 +194,8 @@ def test_nan_propagates_at_every_length_and_position(backend):
     for dtype in [F16, F32, F64]:
         for length in [*range(1, 35), 63, 64, 65, 255, 257, 600]:
             x = np.where(np.eye(length), np.nan, 0.5).astype(dtype)
-            t, half = put(x, backend), put(np.full_like(x, 0.5), backend)
+            t = put(x, backend)
+            half = put(np.full_like(x, 0.5), backend)
             for got in [
                 t.clip(0, 1),
                 ndrs.maximum(half, t),
@@ -203,7 +210,8 @@ def test_nan_propagates_at_every_length_and_position(backend):
 
 def test_out_in_any_layout(backend, rng):
     for _ in range(150):
-        shape, dtype = random_shape(rng), pick(rng, [np.dtype("int16"), F16, F32, F64])
+        shape = random_shape(rng)
+        dtype = pick(rng, [np.dtype("int16"), F16, F32, F64])
         a, b = (scatter(rng, values(rng, shrink(rng, shape), dtype)) for _ in range(2))
         out = put(scatter(rng, np.zeros(shape, pick(rng, [dtype, F32, BF16]))), backend)
         assert ndrs.multiply(put(a, backend), put(b, backend), out=out) is out
@@ -245,7 +253,8 @@ def test_overlap_is_judged_by_address():
 
 
 def test_bad_destinations_are_refused(device):
-    ints, floats = put(np.arange(3), device), put(np.zeros(3), device)
+    ints = put(np.arange(3), device)
+    floats = put(np.zeros(3), device)
     with pytest.raises(TypeError, match=r"float64.*int64"):
         ints += 0.5
     with pytest.raises(ValueError, match=r"\(2, 3\).*\(3,\)"):

@@ -10,12 +10,11 @@ from .support import DTYPES, F32, INTS, pick, put, same, scatter, shrink, values
 def random_index(rng, shape):
     """Integer arrays, masks, integers, slices, None and an ellipsis, which NumPy may yet refuse."""
     common = tuple(rng.integers(1, 5, rng.integers(1, 3)))
-    entries, axis = [], 0
+    entries = []
+    axis = 0
     while axis < len(shape) and rng.random() < 0.9:
-        extent, kind = (
-            shape[axis],
-            pick(rng, ["array"] * 4 + ["slice"] * 4 + ["int", "mask", "none", "flag"]),
-        )
+        extent = shape[axis]
+        kind = pick(rng, ["array"] * 4 + ["slice"] * 4 + ["int", "mask", "none", "flag"])
         if kind == "array":
             dtype = pick(rng, INTS)
             entries.append(
@@ -74,7 +73,8 @@ def test_writing_matches_numpy(device, rng):
         except IndexError:
             continue
         # The last of a repeated position wins, in row-major order.
-        places, want = np.arange(a.size).reshape(a.shape)[index], a.copy(order="C")
+        places = np.arange(a.size).reshape(a.shape)[index]
+        want = a.copy(order="C")
         want.reshape(-1)[np.ravel(places)] = np.broadcast_to(value, places.shape).ravel()
         x = put(a, device)
         x[own] = put(value, device)
@@ -83,7 +83,8 @@ def test_writing_matches_numpy(device, rng):
 
 def test_large_selections(device, rng):
     a = rng.standard_normal((900, 700), dtype=F32)
-    rows, mask = rng.integers(0, 700, 800), rng.random(a.shape) < 0.3
+    rows = rng.integers(0, 700, 800)
+    mask = rng.random(a.shape) < 0.3
     x = put(a, device)
     same(x[put(rows, device)], a[rows])
     same(x[:, put(rows, device)], a[:, rows])
@@ -110,7 +111,8 @@ def test_lists_and_overlap(device):
     "bad", [[3], [-4], [0, 2**62], np.array([2**64 - 1], "u8"), [-(2**63)]], ids=str
 )
 def test_an_index_out_of_range_touches_nothing(bad, device):
-    x, index = ndrs.zeros((3, 3), device=device), put(bad, device)
+    x = ndrs.zeros((3, 3), device=device)
+    index = put(bad, device)
     for action in [
         lambda: x[index],
         lambda: x[1, index],

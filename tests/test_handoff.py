@@ -27,7 +27,8 @@ def from_torch(tensor):
 def test_every_dtype_is_shared(dtype, rng):
     a = values(rng, (4, 6), dtype)
     x = ndrs.asarray(a, copy=True)
-    array, tensor = np.asarray(x), torch.from_dlpack(x)
+    array = np.asarray(x)
+    tensor = torch.from_dlpack(x)
     assert (array.dtype, tensor.dtype) == (dtype, getattr(torch, dtype.name))
     assert array.tobytes() == from_torch(tensor) == a.tobytes()
     assert tensor.data_ptr() == array.ctypes.data

@@ -62,7 +62,8 @@ def precisely(function, x):
 @pytest.mark.parametrize("name", ANALYTIC)
 def test_real_functions(name, dtype, backend, rng):
     x = sample(rng, dtype)
-    got, exact = getattr(ndrs, name)(put(x, backend)), getattr(np, name)(x.astype(np.longdouble))
+    got = getattr(ndrs, name)(put(x, backend))
+    exact = getattr(np, name)(x.astype(np.longdouble))
     assert ulps(got, exact).max() <= (2 if dtype == F32 else 3)
     assert (np.signbit(get(got)) == np.signbit(exact))[exact == 0].all()
 
@@ -76,7 +77,8 @@ def test_erf(dtype, backend, rng):
 @pytest.mark.parametrize("dtype", [F32, F64], ids=str)
 @pytest.mark.parametrize("name", ARITY_2)
 def test_functions_of_two(name, dtype, backend, rng):
-    a, b = values(rng, (5000,), dtype), values(rng, (5000,), dtype)
+    a = values(rng, (5000,), dtype)
+    b = values(rng, (5000,), dtype)
     exact = getattr(np, name)(a.astype(np.longdouble), b)
     errors = ulps(getattr(ndrs, name)(put(a, backend), put(b, backend)), exact)
     # Where logaddexp is near 0 it cancels, and only its absolute error is small.
@@ -147,7 +149,9 @@ def test_complex_branch_cuts_and_extremes(device):
 @pytest.mark.parametrize("dtype", COMPLEX, ids=str)
 def test_complex_arithmetic_and_casts(dtype, backend, rng):
     a, b = (scatter(rng, values(rng, (30, 70), dtype, special=False)) for _ in range(2))
-    x, y, wide = put(a, backend), put(b, backend), a.astype(np.clongdouble)
+    x = put(a, backend)
+    y = put(b, backend)
+    wide = a.astype(np.clongdouble)
     for got, want in [
         (x + y, a + b),
         (x - 2j, a - 2j),

@@ -36,7 +36,8 @@ def test_norms(dtype, backend, rng):
         mean = 100 if dtype == F16 else 1e5
         a, w, b = (rng.standard_normal(s).astype(dtype) for s in (shape, shape[-1], shape[-1]))
         a = scatter(rng, a + dtype.type(mean))
-        x, wide = put(a, backend), a.astype(np.longdouble)
+        x = put(a, backend)
+        wide = a.astype(np.longdouble)
         centred = (wide - mean) - (wide - mean).mean(-1, keepdims=True)
         normal = centred / np.sqrt((centred**2).mean(-1, keepdims=True) + 1e-5)
         near(nn.layer_norm(x), normal, dtype, atol=1)

@@ -36,14 +36,10 @@ def graph(nodes, inputs="in", outputs="out", **more):
 
 def chain(*steps):
     ports = ["in", *(f"p{n}" for n in range(len(steps) - 1)), "out"]
-    return Pipeline.from_yaml(
-        graph(
-            [
-                node(kernel, ports[n], ports[n + 1], **options)
-                for n, (kernel, options) in enumerate(steps)
-            ]
-        )
-    )
+    nodes = [
+        node(kernel, ports[n], ports[n + 1], **options) for n, (kernel, options) in enumerate(steps)
+    ]
+    return Pipeline.from_yaml(graph(nodes))
 
 
 def halves(*bits):
@@ -51,12 +47,10 @@ def halves(*bits):
 
 
 U8 = np.uint8
-TO_F32, TO_F16, SCALE, MEAN = (
-    ("Cast", {}),
-    ("Cast", {"dtype": "f16"}),
-    ("Affine", {"scale": 1 / 255}),
-    ("Reduce", {}),
-)
+TO_F32 = ("Cast", {})
+TO_F16 = ("Cast", {"dtype": "f16"})
+SCALE = ("Affine", {"scale": 1 / 255})
+MEAN = ("Reduce", {})
 ACCEPTANCE = [
     (U8([0, 128, 255]), [TO_F32], lambda x: x.astype(F32), np.float32([0, 128, 255])),
     (
@@ -121,42 +115,35 @@ def random_graph(rng, dtype):
     """Nodes, and each port's dtype. It keeps away from what lmflow leaves undefined."""
     # On Arm, lmflow's compiler fuses the multiplication and the addition, so products must be
     # exact.
-    scales = [1, 0.5, -2, 0, 2**-140] + [1 / 255, 0.1, -3.7, 1e-3] * (
-        platform.machine() == "x86_64"
-    )
-    nodes, ports = [], {"in": dtype}
+    scales = [1, 0.5, -2, 0, 2**-140]
+    if platform.machine() == "x86_64":
+        scales += [1 / 255, 0.1, -3.7, 1e-3]
+    kernels = ["Cast", "Affine", "Affine", "Clamp", "Reduce", "PassThrough", "Split", "Invert"]
+    nodes = []
+    ports = {"in": dtype}
     for n in range(rng.integers(1, 7)):
-        source, port = pick(rng, [port for port, name in ports.items() if name]), f"p{n}"
-        kernel, options, own = (
-            pick(
-                rng,
-                ["Cast", "Affine", "Affine", "Clamp", "Reduce", "PassThrough", "Split", "Invert"],
-            ),
-            {},
-            ports[source],
-        )
+        source = pick(rng, [port for port, name in ports.items() if name])
+        kernel = pick(rng, kernels)
+        options = {}
+        result_dtype = ports[source]
         if kernel == "Cast" or (kernel == "Affine" and rng.random() < 0.5):
-            own = options["dtype"] = pick(rng, [*NAMES, "f32", "f32"])
+            result_dtype = options["dtype"] = pick(rng, [*NAMES, "f32", "f32"])
         if kernel == "Affine":
-            options |= {"scale": pick(rng, scales), "shift": pick(rng, [0, 0, 0.5, -1.5, 0.1, 100])}
+            options["scale"] = pick(rng, scales)
+            options["shift"] = pick(rng, [0, 0, 0.5, -1.5, 0.1, 100])
         if kernel == "Clamp":
-            options = {
-                "min": pick(rng, [-1000, -2.5, 0, 1e-50, 0.1, 2.5]),
-                "max": pick(rng, [2.5, 3.5, 7, 300.7, 1e9]),
-            }
+            options["min"] = pick(rng, [-1000, -2.5, 0, 1e-50, 0.1, 2.5])
+            options["max"] = pick(rng, [2.5, 3.5, 7, 300.7, 1e9])
         if kernel == "Reduce":
-            options, own = {"op": pick(rng, ["sum", "mean", "min", "max"])}, None
-        if kernel == "Invert" and own != "u8":
+            options["op"] = pick(rng, ["sum", "mean", "min", "max"])
+            # In lmflow the result is a number, which no other kernel can read.
+            result_dtype = None
+        if kernel == "Invert" and result_dtype != "u8":
             kernel = "PassThrough"
-        nodes.append(
-            node(
-                kernel,
-                pick(rng, ["", "TAG:", "TAG:0:"]) + source,
-                port + f" {port}b" * (kernel == "Split"),
-                **options,
-            )
-        )
-        ports |= dict.fromkeys(nodes[-1]["output_ports"], own)
+        tag = pick(rng, ["", "TAG:", "TAG:0:"])
+        targets = f"p{n} p{n}b" if kernel == "Split" else f"p{n}"
+        nodes.append(node(kernel, tag + source, targets, **options))
+        ports |= dict.fromkeys(targets.split(), result_dtype)
     return [nodes[at] for at in rng.permutation(len(nodes))], ports
 
 
@@ -166,11 +153,10 @@ def test_random_graphs_match_lmflow(backend, rng):
         dtype = pick(rng, list(NAMES))
         nodes, ports = random_graph(rng, dtype)
         x = values(rng, pick(rng, [(3, 5), (70, 90)]), np.dtype(NAMES[dtype]))
-        x = (
-            x.clip(-(2**40), 2**40)
-            if dtype == "i64"
-            else np.where(np.isfinite(x), x, x.dtype.type(0))
-        )
+        if dtype == "i64":
+            x = x.clip(-(2**40), 2**40)
+        else:
+            x = np.where(np.isfinite(x), x, x.dtype.type(0))
         text = graph(nodes, outputs=" ".join(list(ports)[1:]))
         got = Pipeline.from_yaml(text)(put(scatter(rng, x), backend))
         got = list(got.values()) if isinstance(got, dict) else [got]
@@ -181,11 +167,11 @@ def test_random_graphs_match_lmflow(backend, rng):
         ):
             continue
         compared += 1
-        for own, want in zip(got, in_lmflow(text, x, list(ports)[1:]), strict=True):
+        for ours, want in zip(got, in_lmflow(text, x, list(ports)[1:]), strict=True):
             if want.ndim:
-                same(own, want, text)
+                same(ours, want, text)
             elif np.isfinite(scale := max(np.abs(a.astype(F64)).sum() for a in arrays)):
-                assert own.dtype == F64 and abs(own.item() - want) <= 1e-12 * scale, text
+                assert ours.dtype == F64 and abs(ours.item() - want) <= 1e-12 * scale, text
     assert compared > (100 if backend == "cpu" else 5)
 
 
@@ -208,11 +194,9 @@ def test_where_lmflow_is_unsafe(device):
 
 
 def test_channels_axes_and_transposes_make_one_pass(backend, rng):
-    x, scale, shift = (
-        rng.integers(0, 256, (2, 90, 80, 3), U8),
-        [0.017, 0.018, 0.019],
-        [-2.1, -2.0, -1.8],
-    )
+    x = rng.integers(0, 256, (2, 90, 80, 3), U8)
+    scale = [0.017, 0.018, 0.019]
+    shift = [-2.1, -2.0, -1.8]
     pipeline = chain(
         ("Affine", {"scale": scale, "shift": shift, "dtype": "F16"}),
         ("Transpose", {"axes": [0, 3, 1, 2]}),
@@ -245,11 +229,9 @@ def test_users_kernels_ports_and_pickles():
         "a b",
         "SUM:sum gap a",
     )
-    pipeline, a, b = (
-        pickle.loads(pickle.dumps(Pipeline.from_yaml(text, {"unused": lambda x: x}))),
-        ndrs.asarray([1]),
-        np.array([2]),
-    )
+    pipeline = pickle.loads(pickle.dumps(Pipeline.from_yaml(text, {"unused": lambda x: x})))
+    a = ndrs.asarray([1])
+    b = np.array([2])
     for result in [
         pipeline(a, b),
         pipeline(b=b, a=a),

@@ -24,7 +24,8 @@ def levels(q):
 
 def spread(q):
     """The scale of each element."""
-    rows, cols = int(np.prod(q.shape[:-1])), q.shape[-1]
+    rows = int(np.prod(q.shape[:-1]))
+    cols = q.shape[-1]
     height, width = (n if n > 0 else 1 << 40 for n in q.block)
     return get(q.scales)[np.arange(rows)[:, None] // height, np.arange(cols) // width].reshape(
         q.shape
@@ -46,7 +47,8 @@ def test_codes_are_the_nearest_and_decode_exactly(format, backend, rng):
         )
         a = values(rng, shape, pick(rng, [F32, F32, BF16, F16, F64, INTS[0]]), special=False)
         q = ndrs.quantize(put(scatter(rng, a), backend), format, random_block(rng))
-        scales, x = spread(q), a.astype(F32)
+        scales = spread(q)
+        x = a.astype(F32)
         assert (q.shape, q.device[:3], q.nbytes) == (
             shape,
             backend[:3],
@@ -103,7 +105,8 @@ def test_zero_tiny_and_huge_blocks(format, scale_dtype, device):
     largest = float(ndrs.finfo(scale_dtype).max)
     a = np.array([[0] * 16, [1e-44] * 16, [1e-7, -3e-8] * 8, [largest, -largest] * 8], F32)
     q = ndrs.quantize(put(a, device), format, (1, -1), scale_dtype=scale_dtype)
-    scales, decoded = get(q.scales), get(q.dequantize(scale_dtype)).astype(F64)
+    scales = get(q.scales)
+    decoded = get(q.dequantize(scale_dtype)).astype(F64)
     assert (scales > 0).all() and (scales.astype(scale_dtype).astype(F32) == scales).all()
     assert (decoded[0] == 0).all() and np.abs(decoded[3] / a[3] - 1).max() < 0.14
 
@@ -131,10 +134,12 @@ def test_refusals(format, device):
 @each_format
 def test_linear_equals_the_product_with_decoded_weights(format, backend, rng):
     for _ in range(14):
-        n, k = pick(rng, [0, 1, 3, 4, 17, 70]), pick(rng, [0, 1, 15, 16, 33, 128, 301])
+        n = pick(rng, [0, 1, 3, 4, 17, 70])
+        k = pick(rng, [0, 1, 15, 16, 33, 128, 301])
         q = ndrs.quantize(put(rng.standard_normal((n, k), F32), backend), format, random_block(rng))
         x = rng.standard_normal((*pick(rng, [(), (1,), (2,), (7,), (2, 3), (0,), (40,)]), k), F32)
-        bias, weight = rng.standard_normal(n, F32), get(q.dequantize()).astype(F64)
+        bias = rng.standard_normal(n, F32)
+        weight = get(q.dequantize()).astype(F64)
         got = get(ndrs.nn.linear(put(scatter(rng, x), backend), q, put(bias, backend)))
         want = x @ weight.T + bias
         assert (got.dtype, got.shape) == (F32, want.shape)
@@ -166,7 +171,8 @@ def test_linear_keeps_the_dtype_and_never_expands_the_matrix(rng):
         assert max(
             step.bytes_written for step in ndrs.explain(ndrs.nn.linear, x, q)
         ) <= 4096 * 512 * max(4, dtype.itemsize)
-        got, want = ndrs.nn.linear(x, q), q.dequantize().numpy().astype(F64).sum(1)
+        got = ndrs.nn.linear(x, q)
+        want = q.dequantize().numpy().astype(F64).sum(1)
         assert got.dtype == dtype
         np.testing.assert_allclose(got[-1].astype(F64).numpy(), want, rtol=2**-8, atol=1e-3)
 

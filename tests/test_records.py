@@ -38,16 +38,14 @@ def equal(tensor, a):
 
 def test_the_layout_is_numpys():
     for align in (False, True):
-        dtype, want = (
-            ndrs.dtype(
-                [
-                    ("a", ndrs.uint8),
-                    ("b", ndrs.dtype([("c", ndrs.bfloat16), ("d", "int64")], align)),
-                ],
-                align,
-            ),
-            np.dtype([("a", "u1"), ("b", [("c", BF16), ("d", "i8")])], align),
+        dtype = ndrs.dtype(
+            [
+                ("a", ndrs.uint8),
+                ("b", ndrs.dtype([("c", ndrs.bfloat16), ("d", "int64")], align)),
+            ],
+            align,
         )
+        want = np.dtype([("a", "u1"), ("b", [("c", BF16), ("d", "i8")])], align)
         assert (
             dtype == want
             and hash(dtype.dtype) == hash(dtype)
@@ -67,7 +65,8 @@ def test_the_layout_is_numpys():
 @each_record
 def test_moving_records(dtype, device, rng):
     a = records(rng, (6, 5), dtype)
-    x, mask = ndrs.asarray(a, device=device, copy=True), rng.random((6, 5)) < 0.5
+    x = ndrs.asarray(a, device=device, copy=True)
+    mask = rng.random((6, 5)) < 0.5
     for key in [(slice(None, None, -2), 1), (2, 3), ([4, 0],), (mask,)]:
         own = tuple(put(part, device) if isinstance(part, np.ndarray) else part for part in key)
         equal(x[own].copy(), np.asarray(a[key]))
@@ -78,15 +77,18 @@ def test_moving_records(dtype, device, rng):
     same(x == x[1], a == a[1])
     equal(ndrs.ones((2, 1), dtype, device=device), np.ones((2, 1), dtype))
     equal(ndrs.zeros(0, dtype, device=device), np.zeros(0, dtype))
-    x[1:], a[1:] = x[:-1], a[:-1].copy()
-    x[[0, 5]], a[[0, 5]] = x[3], a[3]
+    x[1:] = x[:-1]
+    a[1:] = a[:-1].copy()
+    x[[0, 5]] = x[3]
+    a[[0, 5]] = a[3]
     equal(x, a)
 
 
 @each_record
 def test_fields_are_views_on_which_ops_work(dtype, backend, rng):
     a = records(rng, (300,), dtype)
-    x, name = ndrs.asarray(a, device=backend, copy=True), dtype.names[2 if len(dtype) > 2 else 1]
+    x = ndrs.asarray(a, device=backend, copy=True)
+    name = dtype.names[2 if len(dtype) > 2 else 1]
     same(ndrs.fuse(lambda x: x[name] * 2 - x[name][::-1])(x), a[name] * 2 - a[name][::-1])
     same(ndrs.sort(x[name]), np.sort(a[name]))
     same(x[name].max(), a[name].max())
@@ -145,8 +147,10 @@ def test_registered_ops(device):
 
 
 def test_no_function_panics_on_a_record():
-    x, plain = ndrs.zeros((2, 2), POINT), ndrs.ones((2, 2))
-    rng, weight = ndrs.random.default_rng(0), ndrs.quantize(plain, "int8")
+    x = ndrs.zeros((2, 2), POINT)
+    plain = ndrs.ones((2, 2))
+    rng = ndrs.random.default_rng(0)
+    weight = ndrs.quantize(plain, "int8")
     skipped = {"save", "load", "set_num_threads", "register_op", "register_kernel"}
     functions = [
         one

@@ -57,9 +57,11 @@ def test_extremes(name, backend, rng):
 def test_many_long_rows(backend, rng):
     for dtype in [F32, F64, *map(np.dtype, ["bool", "uint8", "int16", "int64"])]:
         row_bytes = int(rng.integers(4200, 40_000))
-        rows, cols = 17_000_000 // row_bytes | 1, row_bytes // dtype.itemsize
+        rows = 17_000_000 // row_bytes | 1
+        cols = row_bytes // dtype.itemsize
         a = np.resize(values(rng, (99_991,), dtype, special=False), (rows, cols + 1))[:, 1:]
-        a[5], a[6] = 0, 1
+        a[5] = 0
+        a[6] = 1
         a[rng.integers(len(a), size=9), rng.integers(cols, size=9)] = (
             np.nan if dtype.kind == "f" else 1
         )
@@ -89,7 +91,8 @@ def test_float_sums_are_accurate(name, backend, rng):
         got = getattr(ndrs, name)(put(x, backend), **options)
         dtype = F32 if x.dtype in FP8 else F64 if x.dtype in INTS else x.dtype
         exact = x.astype(F64).astype(np.longdouble)
-        want, scale = getattr(exact, name)(**options), getattr(np.abs(exact), name)(**options)
+        want = getattr(exact, name)(**options)
+        scale = getattr(np.abs(exact), name)(**options)
         assert (got.dtype, got.shape) == (dtype, want.shape)
         bound = 4 * np.finfo(F64 if dtype == F64 else F32).eps * scale
         bound += ndrs.finfo(dtype).eps * (np.abs(want) + ndrs.finfo(dtype).smallest_normal)

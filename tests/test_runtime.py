@@ -1,17 +1,15 @@
 import os
-import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import ndrs
 import pytest
 
-from .support import run_python
+from .support import no_forced_switches, run_python
 
 
 def test_threads_survive_fork():
-    assert (
-        run_python("""
+    printed = run_python("""
         import os, ndrs
         ndrs.set_num_threads(3)
         x = ndrs.ones(4_000_000)
@@ -21,26 +19,27 @@ def test_threads_survive_fork():
             os._exit(0 if right and len(os.listdir("/proc/self/task")) == 3 else 1)
         print(os.waitpid(child, 0)[1])
     """)
-        == "0"
-    )
+    assert printed == "0"
 
 
 def test_large_work_releases_the_gil():
-    x, seen, go = ndrs.ones(20_000_000), [], threading.Event()
-    thread = threading.Thread(target=lambda: (go.wait(), seen.append(True)))
-    interval = sys.getswitchinterval()
-    # With no forced switches, the thread can run only if an op lets go of the GIL.
-    sys.setswitchinterval(1000)
-    try:
+    x = ndrs.ones(20_000_000)
+    go = threading.Event()
+    other_thread_ran = []
+
+    def other_thread():
+        go.wait()
+        other_thread_ran.append(True)
+
+    thread = threading.Thread(target=other_thread)
+    with no_forced_switches():
         thread.start()
         go.set()
         for _ in range(200):
-            if seen or ndrs.exp(x) is None:
-                break
-        assert seen
-    finally:
-        sys.setswitchinterval(interval)
-        thread.join()
+            if not other_thread_ran:
+                ndrs.exp(x)
+        assert other_thread_ran
+    thread.join()
 
 
 def test_each_op_is_atomic_between_threads():

@@ -29,7 +29,8 @@ def random_index(rng, shape):
 def test_indexing_matches_numpy(device, rng):
     for _ in range(1500):
         a = scatter(rng, values(rng, random_shape(rng, 500), pick(rng, DTYPES)))
-        x, index = put(a, device), random_index(rng, a.shape)
+        x = put(a, device)
+        index = random_index(rng, a.shape)
         same(x[index], a[index], f"{a.shape}{index}")
         assert x[index].is_contiguous() == np.asarray(a[index]).flags.c_contiguous
         assert x[index].is_contiguous("F") == np.asarray(a[index]).flags.f_contiguous
@@ -39,7 +40,8 @@ def test_indexing_matches_numpy(device, rng):
 def test_assignment_matches_numpy(backend, rng):
     for _ in range(500):
         a = scatter(rng, values(rng, random_shape(rng), pick(rng, DTYPES)))
-        x, index = put(a, backend), random_index(rng, a.shape)
+        x = put(a, backend)
+        index = random_index(rng, a.shape)
         value = scatter(rng, values(rng, shrink(rng, a[index].shape), a.dtype))
         x[index] = put(value, backend)
         a[index] = value
@@ -84,7 +86,8 @@ def test_reshape_copies_only_when_numpy_does(device, rng):
             cuts = sorted(rng.integers(6, size=rng.integers(4)))
             return tuple(int(np.prod(part)) for part in np.split(factors, cuts))
 
-        a, shape = scatter(rng, values(rng, regroup(), F32)), regroup()
+        a = scatter(rng, values(rng, regroup(), F32))
+        shape = regroup()
         x = put(a, device)
         same(x.reshape(shape), a.reshape(shape))
         shares = np.shares_memory(a, a.reshape(shape))
