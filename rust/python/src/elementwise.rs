@@ -9,6 +9,7 @@ use pyo3::prelude::*;
 
 type Returned<'py> = Result<Bound<'py, PyTensor>>;
 
+/// Runs an op of the table, and returns its result, which is `out` if that is given.
 pub fn call<'py>(py: Python<'py>, op: Op, args: &[Arg], out: Out<'py>) -> Returned<'py> {
     with_out(py, out, |out| match out {
         Some(out) => ndrs::apply_into(op, args, out).map(|()| out.clone()),
@@ -28,7 +29,8 @@ macro_rules! functions {
 
         pub fn register(module: &Bound<PyModule>) -> PyResult<()> {
             add_functions!(module, clip, $($name),+);
-            module.setattr("_OPS", Op::ALL.iter().map(|op| (op.name(), op.arity())).collect::<Vec<_>>())
+            let arities: Vec<_> = Op::ALL.iter().map(|op| (op.name(), op.arity())).collect();
+            module.setattr("_OPS", arities)
         }
     };
 }
@@ -44,7 +46,9 @@ fn clip<'py>(
     mut max: Option<Operand<'py>>,
     out: Out<'py>,
 ) -> Returned<'py> {
-    min.iter_mut().chain(&mut max).try_for_each(|bound| bound.move_literal_to(x.device()))?;
+    for bound in [&mut min, &mut max].into_iter().flatten() {
+        bound.move_literal_to(x.device())?;
+    }
     with_out(py, out, |out| {
         ndrs::clip(&x, min.as_ref().map(Operand::arg), max.as_ref().map(Operand::arg), out)
     })

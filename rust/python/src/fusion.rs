@@ -21,10 +21,8 @@ fn _call_explained<'py>(
     args: Bound<'py, PyTuple>,
     kwargs: Bound<'py, PyDict>,
 ) -> Result<Vec<PyPass>> {
-    Ok(ndrs::explain(|| function.call(args, Some(&kwargs)).map_err(Raised))?
-        .into_iter()
-        .map(PyPass)
-        .collect())
+    let passes = ndrs::explain(|| function.call(args, Some(&kwargs)).map_err(Raised))?;
+    Ok(passes.into_iter().map(PyPass).collect())
 }
 
 /// One pass over memory, as `explain` reports it.

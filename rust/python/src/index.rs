@@ -3,6 +3,7 @@
 use crate::args::{Object, scalar_object, type_name, weak_scalar};
 use crate::error::{Raised, Result, raise};
 use crate::interop::{is_array_like, is_host_literal, to_tensor, to_tensor_on};
+use crate::operand::Operand;
 use crate::tensor::{PyTensor, wrap};
 use ndrs::{DType, Device, Index, Slice};
 use pyo3::exceptions::PyOverflowError;
@@ -13,11 +14,13 @@ use smallvec::SmallVec;
 
 /// The slice that `key` is, if it is one.
 #[inline(always)]
-fn slice(key: &Object) -> Result<Option<Slice>> {
+fn as_slice(key: &Object) -> Result<Option<Slice>> {
     if !key.is_exact_instance_of::<PySlice>() {
         return Ok(None);
     }
-    let (mut start, mut stop, mut step) = (0, 0, 0);
+    let mut start = 0;
+    let mut stop = 0;
+    let mut step = 0;
     // SAFETY: `key` is a live slice. Missing ends come back as extremes, which clamp alike.
     if unsafe { ffi::PySlice_Unpack(key.as_ptr(), &mut start, &mut stop, &mut step) } < 0 {
         return Err(PyErr::fetch(key.py()).into());
@@ -25,6 +28,7 @@ fn slice(key: &Object) -> Result<Option<Slice>> {
     Ok(Some(Slice { start: Some(start), stop: Some(stop), step }))
 }
 
+/// An entry that is not a slice, of an index into a tensor on `device`.
 fn other_entry(key: &Object, device: Device) -> Result<Index> {
     if let Ok(tensor) = key.cast_exact::<PyTensor>()
         && tensor.get().0.ndim() > 0
@@ -37,20 +41,9 @@ fn other_entry(key: &Object, device: Device) -> Result<Index> {
     if key.is_exact_instance_of::<PyEllipsis>() {
         return Ok(Index::Ellipsis);
     }
-    if key.is_exact_instance_of::<PyInt>()
-        || !key.is_exact_instance_of::<PyBool>() && !is_array_like(key)?
-    {
-        return match key.extract::<isize>() {
-            Ok(at) => Ok(Index::At(at)),
-            Err(error) if error.is_instance_of::<PyOverflowError>(key.py()) => {
-                raise!(PyIndexError, "index: {key} is out of bounds")
-            }
-            _ => raise!(
-                PyIndexError,
-                "index: expected an integer, a slice, None, an ellipsis or an array, not {}",
-                type_name(key)
-            ),
-        };
+    let is_bool = key.is_exact_instance_of::<PyBool>();
+    if key.is_exact_instance_of::<PyInt>() || !(is_bool || is_array_like(key)?) {
+        return integer_entry(key);
     }
     let array = match to_tensor(key, None) {
         Ok(array) => array,
@@ -60,11 +53,30 @@ fn other_entry(key: &Object, device: Device) -> Result<Index> {
     if array.ndim() == 0 && array.dtype().is_integer() && array.device() == Device::Cpu {
         return other_entry(&scalar_object(key.py(), array.item()?)?, device);
     }
-    let own = key.is_exact_instance_of::<PyBool>() || is_host_literal(key)?;
-    let array = if own && array.size() == 0 { array.astype(DType::I64)? } else { array };
-    Ok(Index::from(if own { array.to(device)? } else { array }))
+    if !is_bool && !is_host_literal(key)? {
+        return Ok(array.into());
+    }
+    // An empty list would be float64, but is meant as positions.
+    let array = if array.size() == 0 { array.astype(DType::I64)? } else { array };
+    Ok(array.to(device)?.into())
 }
 
+#[inline]
+fn integer_entry(key: &Object) -> Result<Index> {
+    match key.extract::<isize>() {
+        Ok(at) => Ok(Index::At(at)),
+        Err(error) if error.is_instance_of::<PyOverflowError>(key.py()) => {
+            raise!(PyIndexError, "index: {key} is out of bounds")
+        }
+        Err(_) => raise!(
+            PyIndexError,
+            "index: expected an integer, a slice, None, an ellipsis or an array, not {}",
+            type_name(key)
+        ),
+    }
+}
+
+/// Calls `body` with the entries of `key`, which is a tuple of them or a single one.
 #[inline]
 fn with_entries<T>(
     key: &Object,
@@ -72,11 +84,15 @@ fn with_entries<T>(
     body: impl FnOnce(&[Index]) -> Result<T>,
 ) -> Result<T> {
     let mut entries: SmallVec<[Index; 4]> = SmallVec::new();
-    let keys = key.cast::<PyTuple>().ok();
-    for at in 0..keys.map_or(1, |keys| keys.len()) {
-        let key = keys.map_or(Ok(key.as_borrowed()), |keys| keys.get_borrowed_item(at))?;
-        // A slice is pushed from registers. Returned as an `Index`, it would stall on its way through memory.
-        match slice(&key)? {
+    let tuple = key.cast::<PyTuple>().ok();
+    for at in 0..tuple.map_or(1, |tuple| tuple.len()) {
+        let key = match tuple {
+            Some(tuple) => tuple.get_borrowed_item(at)?,
+            None => key.as_borrowed(),
+        };
+        // Slices are handled here so that they stay in registers. Returning one as an `Index` would
+        // send it through memory, and stall on the load that follows.
+        match as_slice(&key)? {
             Some(slice) => entries.push(slice.into()),
             None => entries.push(other_entry(&key, device)?),
         }
@@ -102,12 +118,11 @@ impl PyTensor {
             return PyTensor(self.0.field(name)?).fill(value);
         }
         with_entries(key, self.0.device(), |index| {
-            Ok(match weak_scalar(value)? {
-                Some(scalar) => self.0.assign_at(index, scalar),
-                None => self
-                    .0
-                    .assign_at(index, to_tensor_on(value, Some(self.0.dtype()), self.0.device())?),
-            }?)
+            if let Some(scalar) = weak_scalar(value)? {
+                return Ok(self.0.assign_at(index, scalar)?);
+            }
+            let tensor = to_tensor_on(value, Some(self.0.dtype()), self.0.device())?;
+            Ok(self.0.assign_at(index, tensor)?)
         })
     }
 
@@ -119,12 +134,13 @@ impl PyTensor {
     }
 
     fn __iter__<'py>(this: &Bound<'py, Self>) -> Result<Object<'py>> {
+        // A tensor with no axes raises here, and not at its first element.
         this.get().__len__()?;
         // SAFETY: the object is a live sequence, and the call returns a new reference or raises.
         Ok(unsafe { Bound::from_owned_ptr_or_err(this.py(), ffi::PySeqIter_New(this.as_ptr())) }?)
     }
 
-    fn __contains__(&self, value: crate::operand::Operand) -> Result<bool> {
+    fn __contains__(&self, value: Operand) -> Result<bool> {
         Ok(self.0.equal(value.arg())?.any(None, false)?.item()?.is_true())
     }
 

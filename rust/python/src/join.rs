@@ -4,7 +4,7 @@ use crate::args::{Ints, Object, Shape, axes, count, tuple_of};
 use crate::error::{Result, raise};
 use crate::operand::{Input, Number, Operand, Tensors};
 use crate::tensor::{PyTensor, wrap};
-use ndrs::{DType, Padding, Scalar, Tensor};
+use ndrs::{DType, Order, Padding, Scalar, Tensor};
 use pyo3::prelude::*;
 use pyo3::types::PyTuple;
 
@@ -12,9 +12,14 @@ use pyo3::types::PyTuple;
 #[pyfunction]
 #[pyo3(signature = (arrays, /, axis=Some(0)), text_signature = "(arrays, /, axis=0)")]
 fn concat(arrays: Tensors, axis: Option<isize>) -> Result<PyTensor> {
-    let flat =
-        || arrays.0.iter().map(|tensor| tensor.reshape(&[-1])).collect::<ndrs::Result<Vec<_>>>();
-    wrap(axis.map_or_else(|| Tensor::concat(&flat()?, 0), |axis| Tensor::concat(&arrays.0, axis)))
+    if let Some(axis) = axis {
+        return wrap(Tensor::concat(&arrays.0, axis));
+    }
+    let mut flattened = Vec::with_capacity(arrays.0.len());
+    for tensor in &arrays.0 {
+        flattened.push(tensor.reshape(&[-1])?);
+    }
+    wrap(Tensor::concat(&flattened, 0))
 }
 
 /// Tensors of one shape, side by side along a new axis.
@@ -35,20 +40,24 @@ fn unstack<'py>(py: Python<'py>, x: Input, axis: isize) -> Result<Bound<'py, PyT
 #[pyfunction]
 #[pyo3(signature = (x, indices_or_sections, /, axis=0))]
 fn split(x: Input, indices_or_sections: &Object, axis: isize) -> Result<Vec<PyTensor>> {
-    let parts = match indices_or_sections.try_iter() {
-        Ok(cuts) => {
-            x.split_at(&cuts.map(|cut| cut?.extract()).collect::<PyResult<Vec<_>>>()?, axis)
+    let parts = if let Ok(items) = indices_or_sections.try_iter() {
+        let mut cuts = vec![];
+        for item in items {
+            cuts.push(item?.extract()?);
         }
-        Err(_) => x.split(count("split", indices_or_sections.extract()?)?, axis),
+        x.split_at(&cuts, axis)?
+    } else {
+        x.split(count("split", indices_or_sections.extract()?)?, axis)?
     };
-    Ok(parts?.into_iter().map(PyTensor).collect())
+    Ok(parts.into_iter().map(PyTensor).collect())
 }
 
 /// The shape to which all the shapes broadcast.
 #[pyfunction]
 #[pyo3(signature = (*shapes))]
 fn broadcast_shapes(py: Python<'_>, shapes: Vec<Shape>) -> Result<Bound<'_, PyTuple>> {
-    Ok(PyTuple::new(py, ndrs::broadcast_shapes(shapes.iter().map(|shape| &shape.0[..]))?)?)
+    let shape = ndrs::broadcast_shapes(shapes.iter().map(|shape| &shape.0[..]))?;
+    Ok(PyTuple::new(py, shape)?)
 }
 
 /// Views of the tensors in the shape to which they all broadcast.
@@ -56,10 +65,11 @@ fn broadcast_shapes(py: Python<'_>, shapes: Vec<Shape>) -> Result<Bound<'_, PyTu
 #[pyo3(signature = (*arrays))]
 fn broadcast_arrays(py: Python<'_>, arrays: Tensors) -> Result<Bound<'_, PyTuple>> {
     let shape = ndrs::broadcast_shapes(arrays.0.iter().map(Tensor::shape))?;
-    tuple_of(
-        py,
-        arrays.0.iter().map(|tensor| tensor.broadcast_to(&shape)).collect::<ndrs::Result<_>>()?,
-    )
+    let mut views = Vec::with_capacity(arrays.0.len());
+    for tensor in &arrays.0 {
+        views.push(tensor.broadcast_to(&shape)?);
+    }
+    tuple_of(py, views)
 }
 
 /// A view with the axes `source` at the positions `destination`.
@@ -80,11 +90,11 @@ fn flip(x: Input, axis: Option<Ints>) -> Result<PyTensor> {
 #[pyfunction]
 #[pyo3(signature = (x, /, shift, axis=None))]
 fn roll(x: Input, shift: Ints, axis: Option<Ints>) -> Result<PyTensor> {
+    if let Some(axis) = axis {
+        return wrap(x.roll(&shift.0, &axis.0));
+    }
     let shape: Vec<isize> = x.shape().iter().map(|&extent| extent as isize).collect();
-    wrap(axis.map_or_else(
-        || x.reshape(&[-1])?.roll(&shift.0, &[0])?.reshape(&shape),
-        |axis| x.roll(&shift.0, &axis.0),
-    ))
+    wrap(x.reshape(&[-1])?.roll(&shift.0, &[0])?.reshape(&shape))
 }
 
 /// The whole tensor repeated along each axis.
@@ -98,16 +108,13 @@ fn tile(x: Input, repetitions: Shape) -> Result<PyTensor> {
 #[pyfunction]
 #[pyo3(signature = (x, repeats, /, axis=None))]
 fn repeat(x: Input, repeats: Operand, axis: Option<isize>) -> Result<PyTensor> {
-    let repeats = repeats.to_tensor_like(&Tensor::full_in(
-        &[0],
-        0,
-        DType::I64,
-        Default::default(),
-        x.device(),
-    )?)?;
-    wrap(
-        axis.map_or_else(|| x.reshape(&[-1])?.repeat(&repeats, 0), |axis| x.repeat(&repeats, axis)),
-    )
+    // A Python number becomes an int64 tensor on the device of `x`.
+    let like = Tensor::full_in(&[0], 0, DType::I64, Order::RowMajor, x.device())?;
+    let repeats = repeats.to_tensor_like(&like)?;
+    match axis {
+        Some(axis) => wrap(x.repeat(&repeats, axis)),
+        None => wrap(x.reshape(&[-1])?.repeat(&repeats, 0)),
+    }
 }
 
 /// The tensor with elements added at the ends of its axes, as by `numpy.pad`.
@@ -129,10 +136,12 @@ fn pad(x: Input, pad_width: Input, mode: &str, constant_values: Number) -> Resul
     if !pad_width.dtype().is_integer() {
         raise!(PyTypeError, "pad: widths must be integers, not {}", pad_width.dtype());
     }
-    let widths = pad_width.astype(DType::I64)?.broadcast_to(&[x.ndim(), 2])?.to_vec::<i64>()?;
-    let widths: Vec<usize> =
-        widths.into_iter().map(|width| count("pad", width as isize)).collect::<Result<_>>()?;
-    wrap(x.pad(widths.as_chunks().0, padding))
+    let pairs = pad_width.astype(DType::I64)?.broadcast_to(&[x.ndim(), 2])?;
+    let mut widths = Vec::with_capacity(x.ndim());
+    for &[before, after] in pairs.to_vec::<i64>()?.as_chunks().0 {
+        widths.push([count("pad", before as isize)?, count("pad", after as isize)?]);
+    }
+    wrap(x.pad(&widths, padding))
 }
 
 #[pymethods]

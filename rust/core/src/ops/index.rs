@@ -18,19 +18,32 @@ impl Slice {
     /// The first position and the number of positions, on an axis of length `extent`.
     #[inline]
     fn resolve(self, extent: usize) -> Result<(isize, usize)> {
-        let (extent, step) = (extent as isize, self.step);
-        let (first, end) = if step > 0 { (0, extent) } else { (extent - 1, -1) };
-        let clamp =
-            |at: isize| if at < 0 { at + extent } else { at }.clamp(first.min(end), first.max(end));
-        let (start, stop) = (self.start.map_or(first, clamp), self.stop.map_or(end, clamp));
+        let extent = extent as isize;
+        let step = self.step;
+        // Where a slice with no bounds starts and stops.
+        let first = if step > 0 { 0 } else { extent - 1 };
+        let end = if step > 0 { extent } else { -1 };
+        let clamp = |at: isize| {
+            let from_front = if at < 0 { at + extent } else { at };
+            from_front.clamp(first.min(end), first.max(end))
+        };
+        let start = self.start.map_or(first, clamp);
+        let stop = self.stop.map_or(end, clamp);
         let distance = ((stop - start) * step.signum()).max(0) as usize;
-        match step.unsigned_abs() {
+        let count = match step.unsigned_abs() {
             0 => bail!(Value, "index: a slice's step cannot be zero"),
-            step if step.is_power_of_two() => {
-                Ok((start, (distance + (step - 1)) >> step.trailing_zeros()))
-            }
-            step => Ok((start, distance.div_ceil(step))),
-        }
+            // A division would be a noticeable part of making a view.
+            step if step.is_power_of_two() => (distance + (step - 1)) >> step.trailing_zeros(),
+            step => distance.div_ceil(step),
+        };
+        Ok((start, count))
+    }
+
+    /// The stride of `count` of its positions, on an axis of `stride`. The step may be huge if there
+    /// is only one.
+    #[inline]
+    fn stride(self, count: usize, stride: isize) -> isize {
+        if count > 1 { stride.wrapping_mul(self.step) } else { stride }
     }
 }
 
@@ -82,6 +95,7 @@ macro_rules! indices_from {
         indices_from!(@ RangeFrom<$int>, |range| between(Some(position(range.start)), None));
         indices_from!(@ RangeTo<$int>, |range| between(None, Some(position(range.end))));
         indices_from!(@ RangeInclusive<$int>, |range| {
+            // A range that ends with -1 runs to the end of the axis.
             let stop = position(*range.end()).saturating_add(1);
             between(Some(position(*range.start())), (stop != 0).then_some(stop))
         });
@@ -96,6 +110,7 @@ macro_rules! indices_from {
 }
 indices_from!(i32, i64, isize, u32, usize);
 
+/// An integer as a position. One that does not fit is beyond every axis anyway.
 fn position(at: impl TryInto<isize>) -> isize {
     at.try_into().unwrap_or(isize::MAX)
 }
@@ -105,88 +120,103 @@ fn between(start: Option<isize>, stop: Option<isize>) -> Index {
 }
 
 impl Tensor {
+    /// A view with one axis sliced.
     pub(crate) fn slice_axis(&self, axis: usize, slice: Slice) -> Result<Tensor> {
-        let index: smallvec::SmallVec<[Index; 4]> =
-            (0..=axis).map(|at| if at == axis { slice.into() } else { (..).into() }).collect();
-        self.index(&index)
+        let mut layout = self.layout().clone();
+        let stride = layout.strides[axis];
+        let (start, count) = slice.resolve(layout.shape[axis])?;
+        layout.shape[axis] = count;
+        layout.strides[axis] = slice.stride(count, stride);
+        if !layout.shape.contains(&0) {
+            layout.offset = layout.offset.wrapping_add_signed(start.wrapping_mul(stride));
+        }
+        Ok(self.with(layout))
     }
 
     /// NumPy's `x[...]`. It is a view unless the index has a tensor.
     #[inline]
     pub fn index(&self, index: &[Index]) -> Result<Tensor> {
-        let (mut consumed, mut rank) = (0, self.ndim() as isize);
+        let shape = self.shape();
+        let strides = self.strides();
+        let mut indexed_axes = 0;
+        let mut rank = shape.len() as isize;
         for entry in index {
             match entry {
-                Index::At(_) => (consumed, rank) = (consumed + 1, rank - 1),
-                Index::Slice(_) => consumed += 1,
+                Index::At(_) => {
+                    indexed_axes += 1;
+                    rank -= 1;
+                }
+                Index::Slice(_) => indexed_axes += 1,
                 Index::NewAxis => rank += 1,
                 Index::Ellipsis => {}
                 Index::Tensor(_) => return self.gather(index),
             }
         }
-        let Some(spare) = self.ndim().checked_sub(consumed) else {
-            bail!(
-                Index,
-                "index: {consumed} indices are too many for shape {}",
-                Tuple(self.shape())
-            );
+        let Some(ellipsis_axes) = shape.len().checked_sub(indexed_axes) else {
+            bail!(Index, "index: {indexed_axes} indices are too many for shape {}", Tuple(shape));
         };
-        let (shape, strides) = (self.shape(), self.strides());
-        if rank as usize > MAX_RANK {
+        let rank = rank as usize;
+        if rank > MAX_RANK {
             bail!(Index, "index: the result would have more than {MAX_RANK} axes");
         }
+
+        // Filling a layout of the right rank is quicker than growing one.
         let mut layout = Layout {
             offset: self.offset(),
-            shape: inline_zeros(rank as usize),
-            strides: inline_zeros(rank as usize),
+            shape: inline_zeros(rank),
+            strides: inline_zeros(rank),
         };
-        let (mut places, mut empty) =
-            (layout.shape.iter_mut().zip(layout.strides.iter_mut()), false);
-        let (mut axis, mut moved, mut elided) = (0, 0isize, false);
-        let mut keep = |extent, stride| {
-            if let Some(place) = places.next() {
-                (*place.0, *place.1, empty) = (extent, stride, empty || extent == 0);
+        let mut unfilled = layout.shape.iter_mut().zip(layout.strides.iter_mut());
+        let mut is_empty = false;
+        let mut push_axis = |extent: usize, stride: isize| {
+            if let Some((own_extent, own_stride)) = unfilled.next() {
+                *own_extent = extent;
+                *own_stride = stride;
+                is_empty |= extent == 0;
             }
         };
+        let mut axis = 0;
+        let mut shift: isize = 0;
+        let mut has_ellipsis = false;
         for entry in index {
             match *entry {
                 Index::At(at) => {
                     let position = if at < 0 { at + shape[axis] as isize } else { at };
                     if position as usize >= shape[axis] {
+                        let shape = Tuple(shape);
                         bail!(
                             Index,
-                            "index: {at} is out of bounds for axis {axis} of shape {}",
-                            Tuple(shape)
+                            "index: {at} is out of bounds for axis {axis} of shape {shape}"
                         );
                     }
-                    moved = moved.wrapping_add(position.wrapping_mul(strides[axis]));
+                    shift = shift.wrapping_add(position.wrapping_mul(strides[axis]));
                     axis += 1;
                 }
                 Index::Slice(slice) => {
                     let (start, count) = slice.resolve(shape[axis])?;
-                    moved = moved.wrapping_add(start.wrapping_mul(strides[axis]));
-                    keep(
-                        count,
-                        if count > 1 {
-                            strides[axis].wrapping_mul(slice.step)
-                        } else {
-                            strides[axis]
-                        },
-                    );
+                    shift = shift.wrapping_add(start.wrapping_mul(strides[axis]));
+                    push_axis(count, slice.stride(count, strides[axis]));
                     axis += 1;
                 }
-                Index::NewAxis => keep(1, 0),
-                Index::Tensor(_) => unreachable!("tensors were sent to `gather`"),
-                Index::Ellipsis if elided => bail!(Index, "index: there can be only one ellipsis"),
-                Index::Ellipsis => {
-                    (axis..axis + spare).for_each(|axis| keep(shape[axis], strides[axis]));
-                    (axis, elided) = (axis + spare, true);
+                Index::NewAxis => push_axis(1, 0),
+                Index::Ellipsis if has_ellipsis => {
+                    bail!(Index, "index: there can be only one ellipsis")
                 }
+                Index::Ellipsis => {
+                    has_ellipsis = true;
+                    for _ in 0..ellipsis_axes {
+                        push_axis(shape[axis], strides[axis]);
+                        axis += 1;
+                    }
+                }
+                Index::Tensor(_) => unreachable!("tensors were sent to `gather`"),
             }
         }
-        (axis..shape.len()).for_each(|axis| keep(shape[axis], strides[axis]));
-        if !empty {
-            layout.offset = layout.offset.wrapping_add_signed(moved);
+        for axis in axis..shape.len() {
+            push_axis(shape[axis], strides[axis]);
+        }
+        if !is_empty {
+            layout.offset = layout.offset.wrapping_add_signed(shift);
         }
         Ok(self.with(layout))
     }

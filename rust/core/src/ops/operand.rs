@@ -5,9 +5,10 @@ use crate::tensor::Tensor;
 
 /// An operand of an elementwise op.
 #[derive(Clone, Copy, Debug)]
-#[allow(missing_docs)]
 pub enum Arg<'a> {
+    /// A tensor.
     Tensor(&'a Tensor),
+    /// A number, which takes the dtype of the tensors beside it if they are of its kind.
     Scalar(Scalar),
 }
 
@@ -25,12 +26,17 @@ impl<'a> Arg<'a> {
     /// The dtype that some operands promote to.
     #[inline]
     pub fn promote(args: &[Arg]) -> DType {
-        let mut dtypes = args.iter().filter_map(Arg::tensor).map(Tensor::dtype);
-        let strong = match args.len() {
-            ..=2 => dtypes.by_ref().reduce(DType::promote).unwrap_or(DType::Bool),
-            _ => DType::promote_all(dtypes),
+        let tensor_dtypes = args.iter().filter_map(Arg::tensor).map(Tensor::dtype);
+        let mut dtype = if args.len() <= 2 {
+            // Order cannot matter between two dtypes, and this is quicker.
+            tensor_dtypes.reduce(DType::promote).unwrap_or(DType::Bool)
+        } else {
+            DType::promote_all(tensor_dtypes)
         };
-        args.iter().filter_map(Arg::scalar).fold(strong, |dtype, scalar| scalar.promote(dtype))
+        for scalar in args.iter().filter_map(Arg::scalar) {
+            dtype = scalar.promote(dtype);
+        }
+        dtype
     }
 }
 
