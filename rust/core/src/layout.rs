@@ -74,6 +74,12 @@ pub(crate) fn inline_zeros<T: Copy + Default>(len: usize) -> SmallVec<[T; 4]> {
     }
 }
 
+/// `a == b`, without the call to `memcmp` that costs more than comparing a few extents.
+#[inline]
+pub(crate) fn is_same_shape(a: &[usize], b: &[usize]) -> bool {
+    a.iter().eq(b)
+}
+
 /// The bytes of a dense tensor of this shape, if the shape keeps L1.
 #[inline]
 pub(crate) fn checked_bytes(op: &str, shape: &[usize], itemsize: usize) -> Result<usize> {

@@ -7,7 +7,7 @@ use crate::dtype::DType;
 use crate::error::{Result, Tuple};
 use crate::explain::Role;
 use crate::graph::{self, Node};
-use crate::layout::{Dims, broadcast_with, checked_bytes, inline_copy};
+use crate::layout::{Dims, broadcast_with, checked_bytes, inline_copy, is_same_shape};
 use crate::program::{Expr, Program, Reduce, Value};
 use crate::runtime::locks::intersect;
 use crate::storage::View;
@@ -196,12 +196,6 @@ impl Builder {
             reduce,
         }
     }
-}
-
-/// `a == b`, without the call to `memcmp` that costs more than comparing a few extents.
-#[inline]
-pub(super) fn is_same_shape(a: &[usize], b: &[usize]) -> bool {
-    a.iter().eq(b)
 }
 
 /// Checks that `out=` may take a result of this dtype.

@@ -1,15 +1,19 @@
 //! Casts, copies and assignment.
 
-use super::builder::{Builder, coincide};
-use super::fast_path;
+use super::builder::{Builder, check_kind, coincide};
+use super::fast_path::{self, KernelOp};
 use super::operand::{Arg, AsArg};
 use crate::device::Device;
 use crate::dtype::DType;
 use crate::error::{Result, Tuple};
 use crate::graph;
-use crate::layout::{Dims, Order, checked_bytes};
+use crate::layout::{Order, is_same_shape};
 use crate::program::Cast;
 use crate::tensor::Tensor;
+
+/// Only the general path uses the processor's float16 conversions, which repay its planning for more
+/// elements than this.
+const MAX_SMALL_F16_CAST: usize = 512;
 
 impl Tensor {
     /// A new row-major tensor of another dtype.
@@ -18,28 +22,30 @@ impl Tensor {
     /// float8_e4m3fn, which has none. From float to integer it truncates and saturates, with 0 for
     /// NaN. Between integers it wraps.
     pub fn astype(&self, dtype: DType) -> Result<Tensor> {
-        let from = self.dtype();
-        from.check_cast("astype", dtype)?;
+        self.dtype().check_cast("astype", dtype)?;
         if dtype.is_record() {
             return self.copy_records();
         }
-        // Only the register machine uses the float16 instructions, which repays planning.
-        let quick = match from == dtype {
-            true => fast_path::try_copy(self),
-            false => {
-                fast_path::try_run("astype", &[Arg::Tensor(self)], (&[from], dtype), 2, |isa| {
-                    Cast::Plain
-                        .kernel(from, dtype, isa)
-                        .filter(|_| self.size() <= 512 || ![from, dtype].contains(&DType::F16))
-                })
-            }
-        };
-        if let Some(result) = quick? {
+        if let Some(result) = self.try_small_cast(dtype)? {
             return Ok(result);
         }
         let (mut builder, value) = Builder::over("astype", self);
-        let value = builder.program.cast(value, dtype);
+        let value = builder.cast(value, dtype);
         builder.finish(value, None)
+    }
+
+    #[inline]
+    fn try_small_cast(&self, to: DType) -> Result<Option<Tensor>> {
+        let from = self.dtype();
+        if from == to {
+            return fast_path::try_copy(self);
+        }
+        if (from == DType::F16 || to == DType::F16) && self.size() > MAX_SMALL_F16_CAST {
+            return Ok(None);
+        }
+        let args = &[Arg::Tensor(self)];
+        let op = KernelOp { name: "astype", args, from: [from; 3], to, cost: 2 };
+        fast_path::try_run(op, |isa| Cast::Plain.kernel(from, to, isa))
     }
 
     /// As [`astype`](Self::astype) to a float, with a choice on overflow: the largest finite value if
@@ -61,7 +67,10 @@ impl Tensor {
 
     /// A new tensor with the same values, dense in the given order.
     pub fn copy_in(&self, order: Order) -> Result<Tensor> {
-        if order == Order::RowMajor { self.copy() } else { Ok(self.t().copy()?.t()) }
+        match order {
+            Order::RowMajor => self.copy(),
+            Order::ColumnMajor => Ok(self.t().copy()?.t()),
+        }
     }
 
     /// This tensor if it is row-major and dense, and otherwise a copy that is.
@@ -88,75 +97,13 @@ impl Tensor {
     #[cfg(feature = "cuda")]
     pub(crate) fn apart_from(&self, outputs: &[Tensor], elementwise: bool) -> Result<Tensor> {
         for out in outputs {
-            if self.may_share_memory(out)?
-                && !(elementwise && self.shape() == out.shape() && coincide(&self.0, &out.0)?)
-            {
+            let is_harmless =
+                elementwise && self.shape() == out.shape() && coincide(&self.0, &out.0)?;
+            if !is_harmless && self.may_share_memory(out)? {
                 return self.copy();
             }
         }
         Ok(self.clone())
-    }
-
-    /// The same elements in another shape, of which one length may be −1. It is a view if the strides
-    /// allow, and otherwise a copy.
-    pub fn reshape(&self, shape: &[isize]) -> Result<Tensor> {
-        self.shaped(&self.resolve_shape(shape)?)
-    }
-
-    /// As [`reshape`](Self::reshape), but an error where that would copy.
-    pub fn reshape_no_copy(&self, shape: &[isize]) -> Result<Tensor> {
-        self.reshape_view(&self.resolve_shape(shape)?)
-    }
-
-    /// [`reshape`](Self::reshape) to a shape that is known to have as many elements.
-    pub(crate) fn shaped(&self, shape: &[usize]) -> Result<Tensor> {
-        checked_bytes("reshape", shape, self.dtype().itemsize())?;
-        self.reshaped(shape).map_or_else(|| self.copy()?.reshape_view(shape), Ok)
-    }
-
-    /// This without leading axes of length 1 beyond `rank`, which NumPy allows in what is assigned.
-    pub(super) fn without_extra_axes(&self, rank: usize) -> Tensor {
-        let extra = self.shape()[..self.ndim().saturating_sub(rank)]
-            .iter()
-            .take_while(|&&extent| extent == 1);
-        self.with(self.layout().select(extra.count()..self.ndim()))
-    }
-
-    fn reshaped(&self, shape: &[usize]) -> Option<Tensor> {
-        self.layout().reshaped(shape, self.dtype().itemsize()).map(|layout| self.with(layout))
-    }
-
-    fn reshape_view(&self, shape: &[usize]) -> Result<Tensor> {
-        self.reshaped(shape).ok_or_else(|| {
-            let (from, strides) = (Tuple(self.shape()), Tuple(self.strides()));
-            error!(
-                Value,
-                "reshape: shape {from} with strides {strides} needs a copy to become {}",
-                Tuple(shape)
-            )
-        })
-    }
-
-    fn resolve_shape(&self, asked: &[isize]) -> Result<Dims> {
-        let mut shape: Dims = asked.iter().map(|extent| extent.unsigned_abs()).collect();
-        let known =
-            checked_bytes("reshape", &shape, self.dtype().itemsize())? / self.dtype().itemsize();
-        let mut unknown = (0..asked.len()).filter(|&axis| asked[axis] < 0);
-        match (unknown.next(), unknown.next()) {
-            (None, _) if known == self.size() => {}
-            (Some(axis), None)
-                if asked[axis] == -1 && known != 0 && self.size().is_multiple_of(known) =>
-            {
-                shape[axis] = self.size() / known
-            }
-            _ => bail!(
-                Value,
-                "reshape: shape {} cannot become {}",
-                Tuple(self.shape()),
-                Tuple(asked)
-            ),
-        }
-        Ok(shape)
     }
 
     /// Sets every element from `value`, which is broadcast, and cast as `astype` does. It may overlap
@@ -181,12 +128,33 @@ impl Tensor {
         builder.write(value, self)
     }
 
+    /// Writes this tensor to `out`, as an op's `out=` does: the shapes must be equal, and the cast
+    /// must stay within its kind.
+    pub fn copy_into(&self, op: &str, out: &Tensor) -> Result<()> {
+        check_kind(op, self.dtype(), out)?;
+        if self.shape() != out.shape() {
+            let shape = Tuple(self.shape());
+            bail!(Value, "{op}: the result has shape {shape}, but out has {}", Tuple(out.shape()));
+        }
+        out.check_writable(op)?;
+        out.assign(self)
+    }
+
+    /// This without leading axes of length 1 beyond `rank`, which NumPy allows in what is assigned.
+    pub(super) fn without_extra_axes(&self, rank: usize) -> Tensor {
+        let extra = &self.shape()[..self.ndim().saturating_sub(rank)];
+        match extra.iter().take_while(|&&extent| extent == 1).count() {
+            0 => self.clone(),
+            dropped => self.with(self.layout().select(dropped..self.ndim())),
+        }
+    }
+
     /// Whether two tensors are known to have the same elements, without computing either.
     fn is_same_view(&self, other: &Tensor) -> Result<bool> {
         Ok(!graph::is_pending(&self.0)
             && !graph::is_pending(&other.0)
             && self.dtype() == other.dtype()
-            && self.shape() == other.shape()
+            && is_same_shape(self.shape(), other.shape())
             && coincide(&self.0, &other.0)?)
     }
 }

@@ -1,11 +1,12 @@
 //! The ops of the op table, with broadcasting and promotion.
 
 use super::builder::Builder;
-use super::fast_path;
+use super::fast_path::{self, KernelOp};
 use super::operand::{Arg, AsArg};
+use super::record;
 use crate::dtype::{DType, Kind, Scalar};
 use crate::error::Result;
-use crate::program::{Cast, Expr, Op, Rule, Signature, Value};
+use crate::program::{Cast, Expr, Op, Program, Rule, Signature, Value};
 use crate::tensor::Tensor;
 use smallvec::SmallVec;
 
@@ -21,39 +22,32 @@ pub fn apply_into(op: Op, args: &[Arg], out: &Tensor) -> Result<()> {
 }
 
 fn run(op: Op, args: &[Arg], out: Option<&Tensor>) -> Result<Tensor> {
+    let name = op.name();
     if args.len() != op.arity() {
-        bail!(Type, "{}: expected {} operands, not {}", op.name(), op.arity(), args.len());
+        bail!(Type, "{name}: expected {} operands, not {}", op.arity(), args.len());
     }
-    let common = Arg::promote(&args[usize::from(op.rule() == Rule::Select)..]);
+    // A condition takes no part in promotion.
+    let common = Arg::promote(if op.rule() == Rule::Select { &args[1..] } else { args });
     if common.is_record() {
-        let result = super::record::apply(op, args, common)?;
-        return out.map_or(Ok(result.clone()), |out| {
-            result.broadcast_to(out.shape())?.copy_into(op.name(), out).map(|()| out.clone())
-        });
+        return run_on_records(op, args, common, out);
     }
-    let signature @ Signature { compute, raw, result } = op.signature(common);
-    let from = [if op == Op::Where { DType::Bool } else { compute }, compute, compute];
-    let special = op == Op::Pow
-        || op == Op::Where && args[0].tensor().is_none()
-        || op.rule() == Rule::Compare
-            && args.iter().filter_map(Arg::scalar).any(|scalar| scalar.overflows(common));
-    if out.is_none()
-        && raw == result
-        && !special
-        && let Some(result) =
-            fast_path::try_run(op.name(), args, (&from[..args.len()], raw), op.cost(), |isa| {
-                op.kernel(compute, isa)
-            })?
-    {
-        return Ok(result);
+    let Signature { compute, raw, result } = op.signature(common);
+    if out.is_none() && raw == result && is_plain_kernel(op, args, common) {
+        let first = if op == Op::Where { DType::Bool } else { compute };
+        let from = [first, compute, compute];
+        let kernel_op = KernelOp { name, args, from, to: raw, cost: op.cost() };
+        if let Some(result) = fast_path::try_run(kernel_op, |isa| op.kernel(compute, isa))? {
+            return Ok(result);
+        }
     }
     if !op.supports(compute) {
-        bail!(Type, "{}: not supported for {common}", op.name());
+        bail!(Type, "{name}: not supported for {common}");
     }
-    let mut builder = Builder::new(op.name());
-    let value = match (op.rule(), args) {
-        (Rule::Compare, &[a, b]) => compare(&mut builder, op, [a, b], common)?,
-        (Rule::Select, &[condition, a, b]) => {
+
+    let mut builder = Builder::new(name);
+    let value = match *args {
+        [a, b] if op.rule() == Rule::Compare => compare(&mut builder, op, [a, b], common)?,
+        [condition, a, b] if op.rule() == Rule::Select => {
             let condition = match condition {
                 Arg::Scalar(scalar) => Arg::Scalar(scalar.is_true().into()),
                 tensor => tensor,
@@ -65,28 +59,46 @@ fn run(op: Op, args: &[Arg], out: Option<&Tensor>) -> Result<Tensor> {
             ];
             builder.program.apply(op, &values)
         }
-        (_, &[base, Arg::Scalar(exponent)]) if op == Op::Pow => {
-            power(&mut builder, base, exponent, signature)?
+        [base, Arg::Scalar(exponent)] if op == Op::Pow => {
+            power(&mut builder, base, exponent, compute)?
         }
-        (_, &[from, toward]) if op == Op::NextAfter && result.is_narrow() => {
-            next_narrow(&mut builder, from, toward, result)?
+        [from, toward] if op == Op::NextAfter && result.is_narrow() => {
+            next_after_narrow(&mut builder, from, toward, result)?
         }
         _ => {
-            let values: Result<SmallVec<[Value; 3]>> =
-                args.iter().map(|&arg| builder.operand(arg, compute)).collect();
-            builder.program.apply(op, &values?)
+            let mut values = [0; 3];
+            for (value, &arg) in values.iter_mut().zip(args) {
+                *value = builder.operand(arg, compute)?;
+            }
+            builder.program.apply(op, &values[..args.len()])
         }
     };
-    let value = builder.program.cast(value, result);
+    let value = builder.cast(value, result);
     builder.finish(value, out)
 }
 
-fn power(
-    builder: &mut Builder,
-    base: Arg,
-    exponent: Scalar,
-    Signature { compute, .. }: Signature,
-) -> Result<Value> {
+/// Whether the op's kernel takes these operands as they are, with no special case for a number.
+#[inline]
+fn is_plain_kernel(op: Op, args: &[Arg], common: DType) -> bool {
+    match op.rule() {
+        Rule::Select => args[0].tensor().is_some(),
+        Rule::Compare => {
+            !args.iter().filter_map(Arg::scalar).any(|scalar| scalar.overflows(common))
+        }
+        _ => op != Op::Pow,
+    }
+}
+
+#[cold]
+fn run_on_records(op: Op, args: &[Arg], dtype: DType, out: Option<&Tensor>) -> Result<Tensor> {
+    let result = record::apply(op, args, dtype)?;
+    let Some(out) = out else { return Ok(result) };
+    result.broadcast_to(out.shape())?.copy_into(op.name(), out)?;
+    Ok(out.clone())
+}
+
+/// `base` to the power of a number.
+fn power(builder: &mut Builder, base: Arg, exponent: Scalar, compute: DType) -> Result<Value> {
     if compute.is_integer() && exponent.to_f64() < 0.0 {
         bail!(Value, "pow: {compute} cannot be raised to the negative power {exponent}");
     }
@@ -99,64 +111,54 @@ fn power(
 }
 
 /// `nextafter` in a 16-bit float, which is a step in its own bits and not in those of float32.
-fn next_narrow(builder: &mut Builder, from: Arg, toward: Arg, dtype: DType) -> Result<Value> {
-    let (own, toward) = (builder.operand(from, dtype)?, builder.operand(toward, DType::F32)?);
+fn next_after_narrow(builder: &mut Builder, from: Arg, toward: Arg, dtype: DType) -> Result<Value> {
+    let from = builder.operand(from, dtype)?;
+    let toward = builder.operand(toward, DType::F32)?;
     let program = &mut builder.program;
-    let from = program.cast(own, DType::F32);
+
+    // The step in float32 gives the direction and the sign.
+    let from = program.cast(from, DType::F32);
     let next = program.apply(Op::NextAfter, &[from, toward]);
-    // The float32 step gives the direction and the sign.
-    let sizes = [from, next].map(|value| program.apply(Op::Abs, &[value]));
-    let (grows, shrinks) = (program.apply(Op::Less, &sizes), program.apply(Op::Greater, &sizes));
-    let (size, moves) =
-        (program.cast(sizes[0], dtype), program.apply(Op::BitwiseOr, &[grows, shrinks]));
-    let [bits, up, down] = [
-        program.push(DType::U16, Expr::Cast(Cast::Bits, size)),
-        program.cast(grows, DType::U16),
-        program.cast(shrinks, DType::U16),
-    ];
-    let raised = program.apply(Op::Add, &[bits, up]);
-    let bits = program.apply(Op::Subtract, &[raised, down]);
-    let size = program.push(dtype, Expr::Cast(Cast::Bits, bits));
-    let size = program.cast(size, DType::F32);
-    let stepped = program.apply(Op::CopySign, &[size, next]);
+    let magnitude = program.apply(Op::Abs, &[from]);
+    let next_magnitude = program.apply(Op::Abs, &[next]);
+    let grows = program.apply(Op::Less, &[magnitude, next_magnitude]);
+    let shrinks = program.apply(Op::Greater, &[magnitude, next_magnitude]);
+    let moves = program.apply(Op::BitwiseOr, &[grows, shrinks]);
+
+    // Consecutive magnitudes have consecutive bits.
+    let magnitude = program.cast(magnitude, dtype);
+    let bits = program.push(DType::U16, Expr::Cast(Cast::Bits, magnitude));
+    let up = program.cast(grows, DType::U16);
+    let down = program.cast(shrinks, DType::U16);
+    let bits = program.apply(Op::Add, &[bits, up]);
+    let bits = program.apply(Op::Subtract, &[bits, down]);
+    let magnitude = program.push(dtype, Expr::Cast(Cast::Bits, bits));
+    let magnitude = program.cast(magnitude, DType::F32);
+    let stepped = program.apply(Op::CopySign, &[magnitude, next]);
     Ok(program.apply(Op::Where, &[moves, stepped, next]))
 }
 
 /// A comparison that is exact between any integers, even where no dtype holds both.
 fn compare(builder: &mut Builder, op: Op, mut args: [Arg; 2], common: DType) -> Result<Value> {
-    // The answer when the operand at `low` is known to be the lesser.
-    let given_less = |low: usize| match op {
-        Op::Less | Op::LessEqual => low == 0,
-        Op::Greater | Op::GreaterEqual => low == 1,
-        _ => op == Op::NotEqual,
-    };
     for at in 0..2 {
         match (args[at], args[1 - at]) {
             (Arg::Scalar(scalar), Arg::Tensor(other)) if scalar.overflows(common) => {
+                // The tensor still gives the result its shape and device.
                 builder.input(other)?;
-                let low = if scalar.to_f64() < 0.0 { at } else { 1 - at };
-                return Ok(builder.program.constant(given_less(low), DType::Bool));
+                let lesser = if scalar.to_f64() < 0.0 { at } else { 1 - at };
+                return Ok(builder.program.constant(answer_if_lesser(op, lesser), DType::Bool));
             }
             // An element set to 0.1 should equal 0.1, as in NumPy and PyTorch.
             (Arg::Scalar(scalar), _) if common.is_narrow() && !common.is_fp8() => {
                 let rounded = scalar.rounded(op.name(), common)?;
                 args[at] = Arg::Scalar(if rounded.to_f64().is_finite() { rounded } else { scalar });
             }
-            (Arg::Tensor(signed), Arg::Tensor(other))
-                if signed.dtype().kind() == Kind::Signed && other.dtype() == DType::U64 =>
+            (Arg::Tensor(signed), Arg::Tensor(unsigned))
+                if signed.dtype().kind() == Kind::Signed && unsigned.dtype() == DType::U64 =>
             {
-                let mut values = [builder.input(signed)?, builder.input(other)?];
-                values.rotate_left(at);
-                let program = &mut builder.program;
-                let zero = program.constant(0, signed.dtype());
-                let negative = program.apply(Op::Less, &[values[at], zero]);
-                let unsigned = values.map(|value| program.cast(value, DType::U64));
-                let answers = [
-                    negative,
-                    program.constant(given_less(at), DType::Bool),
-                    program.apply(op, &unsigned),
-                ];
-                return Ok(program.apply(Op::Where, &answers));
+                let mut values = [builder.input(signed)?, builder.input(unsigned)?];
+                values.swap(0, at);
+                return Ok(compare_with_u64(&mut builder.program, op, values, at));
             }
             _ => {}
         }
@@ -166,6 +168,25 @@ fn compare(builder: &mut Builder, op: Op, mut args: [Arg; 2], common: DType) -> 
     Ok(builder.program.apply(op, &values))
 }
 
+/// A comparison of two `values`, of which the one at `signed` is signed and the other is uint64.
+fn compare_with_u64(program: &mut Program, op: Op, values: [Value; 2], signed: usize) -> Value {
+    let zero = program.constant(0, program.dtype(values[signed]));
+    let is_negative = program.apply(Op::Less, &[values[signed], zero]);
+    let as_unsigned = values.map(|value| program.cast(value, DType::U64));
+    let if_negative = program.constant(answer_if_lesser(op, signed), DType::Bool);
+    let otherwise = program.apply(op, &as_unsigned);
+    program.apply(Op::Where, &[is_negative, if_negative, otherwise])
+}
+
+/// The answer to a comparison whose operand at position `lesser` is less than the other.
+fn answer_if_lesser(op: Op, lesser: usize) -> bool {
+    match op {
+        Op::Less | Op::LessEqual => lesser == 0,
+        Op::Greater | Op::GreaterEqual => lesser == 1,
+        _ => op == Op::NotEqual,
+    }
+}
+
 /// `x` raised to `min` and then lowered to `max`. NaN propagates from all three.
 pub fn clip(
     x: &Tensor,
@@ -173,25 +194,26 @@ pub fn clip(
     max: Option<Arg>,
     out: Option<&Tensor>,
 ) -> Result<Tensor> {
-    let all: SmallVec<[Arg; 3]> = [Some(Arg::Tensor(x)), min, max].into_iter().flatten().collect();
-    let (dtype, mut builder) = (Arg::promote(&all), Builder::new("clip"));
+    let x = Arg::Tensor(x);
+    let args: SmallVec<[Arg; 3]> = [Some(x), min, max].into_iter().flatten().collect();
+    let dtype = Arg::promote(&args);
     if dtype.kind() > Kind::Float {
         bail!(Type, "clip: not supported for {dtype}");
     }
-    let mut value = builder.operand(all[0], dtype.widened())?;
-    for (bound, op, side) in [(min, Op::Maximum, -1.0), (max, Op::Minimum, 1.0)] {
-        // A bound beyond the dtype's range on its own side clips nothing.
-        let idle = |bound: &Arg| {
-            bound
-                .scalar()
-                .is_some_and(|scalar| scalar.overflows(dtype) && scalar.to_f64() * side > 0.0)
-        };
-        if let Some(bound) = bound.filter(|bound| !idle(bound)) {
+    // A bound beyond the dtype's range on its own side clips nothing.
+    let out_of_range = |bound: &Arg| bound.scalar().filter(|scalar| scalar.overflows(dtype));
+    let min = min.filter(|min| !out_of_range(min).is_some_and(|min| min.to_f64() < 0.0));
+    let max = max.filter(|max| !out_of_range(max).is_some_and(|max| max.to_f64() > 0.0));
+
+    let mut builder = Builder::new("clip");
+    let mut value = builder.operand(x, dtype.widened())?;
+    for (bound, op) in [(min, Op::Maximum), (max, Op::Minimum)] {
+        if let Some(bound) = bound {
             let bound = builder.operand(bound, dtype.widened())?;
             value = builder.program.apply(op, &[value, bound]);
         }
     }
-    let value = builder.program.cast(value, dtype);
+    let value = builder.cast(value, dtype);
     builder.finish(value, out)
 }
 
@@ -219,7 +241,8 @@ impl Tensor {
     /// would overflow, there are no such places to lose.
     pub fn round_to(&self, decimals: i32) -> Result<Tensor> {
         let dtype = self.dtype();
-        if decimals == 0 || decimals > 0 && dtype.kind() < Kind::Float {
+        let has_no_decimals = dtype.kind() < Kind::Float;
+        if decimals == 0 || (decimals > 0 && has_no_decimals) {
             return self.round();
         }
         if !dtype.is_float() {
@@ -228,11 +251,12 @@ impl Tensor {
         let scale = 10f64.powf(decimals.unsigned_abs().into());
         crate::fuse(|| {
             let x = self.cast(dtype.widened())?;
-            let whole = if decimals > 0 { &x * scale } else { &x / scale }?.round()?;
-            let back = if decimals > 0 { &whole / scale } else { &whole * scale }?;
+            let scaled = if decimals > 0 { &x * scale } else { &x / scale };
+            let whole = scaled?.round()?;
+            let rounded = if decimals > 0 { &whole / scale } else { &whole * scale };
             // A scale that is itself infinite would turn zero into NaN.
-            let back = whole.equal(0)?.r#where(&whole, back)?;
-            whole.isfinite()?.r#where(back, x)?.cast(dtype)
+            let rounded = whole.equal(0)?.r#where(&whole, rounded?)?;
+            whole.isfinite()?.r#where(rounded, x)?.cast(dtype)
         })
     }
 

@@ -1,7 +1,7 @@
 //! Matrix products: on the gemm crate, on cuBLAS, and for integers on kernels of ndrs's own.
 
-use super::join::broadcast_shapes;
 use super::kernel_call::{Cpu, KernelCall};
+use super::rearrange::broadcast_shapes;
 use crate::backend::cuda::gpu_launch::GpuLaunch;
 use crate::backend::gemm;
 use crate::device::Device;

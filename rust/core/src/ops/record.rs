@@ -1,6 +1,7 @@
 //! Tensors of records: their fields, moving them as bytes, and the ops that users give them.
 
-use super::operand::{Arg, AsArg};
+use super::operand::Arg;
+use crate::device::Device;
 use crate::dtype::{DType, Kind, Scalar};
 use crate::error::Result;
 use crate::layout::{Layout, Order, checked_bytes};
@@ -12,7 +13,20 @@ use std::sync::{Arc, Mutex};
 
 type Function = Arc<dyn Fn(&[Arg]) -> Result<Tensor> + Send + Sync>;
 
-static REGISTERED: Mutex<Vec<((DType, Op), Function)>> = Mutex::new(Vec::new());
+/// A function that a user has given an op on a record dtype.
+struct Registration {
+    dtype: DType,
+    op: Op,
+    function: Function,
+}
+
+static REGISTERED: Mutex<Vec<Registration>> = Mutex::new(Vec::new());
+
+fn find_registered(dtype: DType, op: Op) -> Option<Function> {
+    let registered = lock(&REGISTERED);
+    let found = registered.iter().find(|known| known.dtype == dtype && known.op == op)?;
+    Some(found.function.clone())
+}
 
 /// Has `function` compute `op`, and its operator, whenever an operand is of a record dtype.
 ///
@@ -35,46 +49,56 @@ pub fn register_op(
     if !dtype.is_record() {
         bail!(Type, "register_op: {dtype} is not a record dtype");
     }
-    let mut all = lock(&REGISTERED);
-    let _replaced = all.iter().position(|known| known.0 == (dtype, op)).map(|at| all.remove(at));
-    all.push(((dtype, op), Arc::new(function)));
-    drop(all);
+    let mut registered = lock(&REGISTERED);
+    let position = registered.iter().position(|known| known.dtype == dtype && known.op == op);
+    let replaced = position.map(|at| registered.remove(at));
+    registered.push(Registration { dtype, op, function: Arc::new(function) });
+    // Dropping a user's function may run any code, so the lock goes first.
+    drop(registered);
+    drop(replaced);
     Ok(())
 }
 
 /// An op on operands of which one is a record. Without a registered function, only selecting and
 /// testing for equality work.
 pub(super) fn apply(op: Op, args: &[Arg], dtype: DType) -> Result<Tensor> {
-    let dtypes = || args.iter().filter_map(Arg::tensor).map(Tensor::dtype);
-    let find = |dtype| {
-        lock(&REGISTERED).iter().find(|known| known.0 == (dtype, op)).map(|known| known.1.clone())
-    };
-    if let Some(function) = dtypes().find_map(find) {
-        return function(args);
+    for tensor in args.iter().filter_map(Arg::tensor) {
+        if let Some(function) = find_registered(tensor.dtype(), op) {
+            return function(args);
+        }
     }
     match (op, args) {
         (Op::Where, [Arg::Tensor(condition), Arg::Tensor(a), Arg::Tensor(b)])
             if a.dtype() == b.dtype() && !condition.dtype().is_record() =>
         {
-            let words = condition.expand_dims(&[-1])?.r#where(a.words()?, b.words()?)?;
-            words.view(dtype)?.squeeze(Some(&[-1]))
+            let words = condition.expand_dims(&[-1])?.r#where(a.as_words()?, b.as_words()?)?;
+            words.as_records(dtype)
         }
         (Op::NotEqual, [Arg::Tensor(a), Arg::Tensor(b)]) if a.dtype() == b.dtype() => {
             a.equal(*b)?.bitwise_invert()
         }
-        (Op::Equal, [Arg::Tensor(a), Arg::Tensor(b)]) if a.dtype() == b.dtype() => {
-            let each = dtype.fields().unwrap_or_default().iter().map(|field| {
-                let own: Vec<isize> = (-(field.shape.len() as isize)..0).collect();
-                a.field(&field.name)?.equal(b.field(&field.name)?)?.all(Some(&own), false)
-            });
-            each.reduce(|all, next| all? & next?).expect("a record has a field")
-        }
+        (Op::Equal, [Arg::Tensor(a), Arg::Tensor(b)]) if a.dtype() == b.dtype() => equal(a, b),
         _ => bail!(
             Type,
             "{}: not supported for the record dtype {dtype}; take a field, or call register_op",
             op.name()
         ),
     }
+}
+
+/// Whether records of one dtype are equal in every field.
+fn equal(a: &Tensor, b: &Tensor) -> Result<Tensor> {
+    let mut all_equal: Option<Tensor> = None;
+    for field in a.dtype().fields().unwrap_or_default() {
+        let field_axes: Vec<isize> = (-(field.shape.len() as isize)..0).collect();
+        let elements_equal = a.field(&field.name)?.equal(b.field(&field.name)?)?;
+        let field_equal = elements_equal.all(Some(&field_axes), false)?;
+        all_equal = Some(match all_equal {
+            Some(so_far) => (so_far & field_equal)?,
+            None => field_equal,
+        });
+    }
+    Ok(all_equal.expect("a record has a field"))
 }
 
 impl Tensor {
@@ -86,67 +110,66 @@ impl Tensor {
         let Some(field) = fields.iter().find(|field| field.name == name) else {
             bail!(Value, "index: there is no field {name:?} in {}", self.dtype());
         };
-        self.inside(field.dtype, &field.shape, field.offset)
+        self.subarray(field.dtype, &field.shape, field.offset)
     }
 
     /// A view of a dense array that lies `offset` bytes into each element.
-    fn inside(&self, dtype: DType, shape: &[usize], offset: usize) -> Result<Tensor> {
-        let (inner, mut layout) =
-            (Layout::dense(shape, dtype.itemsize(), Order::RowMajor), self.layout().clone());
+    fn subarray(&self, dtype: DType, shape: &[usize], offset: usize) -> Result<Tensor> {
+        let inner = Layout::dense(shape, dtype.itemsize(), Order::RowMajor);
+        let mut layout = self.layout().clone();
         layout.shape.extend(inner.shape);
         layout.strides.extend(inner.strides);
-        layout.offset +=
-            if checked_bytes("index", &layout.shape, dtype.itemsize())? > 0 { offset } else { 0 };
+        if checked_bytes("index", &layout.shape, dtype.itemsize())? > 0 {
+            layout.offset += offset;
+        }
         Ok(Tensor(View { storage: self.0.storage.clone(), layout, dtype }))
     }
 
     /// Each record as a last axis of unsigned integers, padding included.
-    pub(super) fn words(&self) -> Result<Tensor> {
-        let width = 1 << (self.dtype().itemsize() | 8).trailing_zeros();
-        self.inside(
-            DType::of(Kind::Unsigned, width).unwrap_or(DType::U8),
-            &[self.dtype().itemsize() / width],
-            0,
-        )
+    pub(super) fn as_words(&self) -> Result<Tensor> {
+        let itemsize = self.dtype().itemsize();
+        // The greatest power of two, up to 8, that divides the size.
+        let width = 1 << itemsize.trailing_zeros().min(3);
+        let word = DType::of(Kind::Unsigned, width).unwrap_or(DType::U8);
+        self.subarray(word, &[itemsize / width], 0)
+    }
+
+    /// The inverse of [`as_words`](Self::as_words), for a tensor whose last axis is dense.
+    fn as_records(&self, dtype: DType) -> Result<Tensor> {
+        self.view(dtype)?.squeeze(Some(&[-1]))
     }
 
     pub(super) fn copy_records(&self) -> Result<Tensor> {
-        self.words()?.copy()?.view(self.dtype())?.squeeze(Some(&[-1]))
+        self.as_words()?.copy()?.as_records(self.dtype())
     }
 
     /// Copies records, or gives every field a number.
     pub(super) fn assign_records(&self, value: Arg) -> Result<()> {
         self.check_writable("assign")?;
-        match value {
-            Arg::Tensor(source) => {
-                source.dtype().check_cast("assign", self.dtype())?;
-                self.words()?.assign(
-                    source.without_extra_axes(self.ndim()).broadcast_to(self.shape())?.words()?,
-                )
+        let Arg::Tensor(source) = value else {
+            for field in self.dtype().fields().unwrap_or_default() {
+                self.field(&field.name)?.assign(value)?;
             }
-            number => self
-                .dtype()
-                .fields()
-                .unwrap_or_default()
-                .iter()
-                .try_for_each(|field| self.field(&field.name)?.assign(number.as_arg())),
-        }
+            return Ok(());
+        };
+        source.dtype().check_cast("assign", self.dtype())?;
+        let source = source.without_extra_axes(self.ndim()).broadcast_to(self.shape())?;
+        self.as_words()?.assign(source.as_words()?)
     }
 
+    /// Records with `value` in every field, and zeros for padding.
     pub(super) fn full_of_records(
         shape: &[usize],
         value: Scalar,
         dtype: DType,
-        device: crate::Device,
+        device: Device,
     ) -> Result<Tensor> {
-        let bytes = Tensor::full_in(
-            &[checked_bytes("full", shape, dtype.itemsize())?],
-            0,
-            DType::U8,
-            Order::RowMajor,
-            device,
-        )?;
-        let records = bytes.view(dtype)?.shaped(shape)?;
-        if value.is_true() { records.assign(value).map(|()| records) } else { Ok(records) }
+        let bytes = checked_bytes("full", shape, dtype.itemsize())?;
+        let zeros = Tensor::full_in(&[bytes], 0, DType::U8, Order::RowMajor, device)?;
+        let records = zeros.view(dtype)?.shaped(shape)?;
+        if value.is_true() {
+            records.assign(value)?;
+        }
+        Ok(records)
     }
 }

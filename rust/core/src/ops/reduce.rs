@@ -1,9 +1,10 @@
 //! Reductions over any axes.
 
-use super::builder::{Builder, check_kind};
-use crate::dtype::{DType, Kind};
+use super::builder::Builder;
+use super::fast_path;
+use crate::dtype::{DType, Kind, Scalar};
 use crate::error::{Result, Tuple};
-use crate::layout::{AxisSet, Dims, Order};
+use crate::layout::{AxisSet, Dims, Layout, Order};
 use crate::program::{Expr, Fold, Op, Program, Reduce};
 use crate::runtime::Isa;
 use crate::tensor::Tensor;
@@ -47,6 +48,30 @@ impl Reduction {
         }
     }
 
+    /// The fold for elements of `dtype`. A sum of bools is a logical or, and their product an and.
+    fn fold_for(self, dtype: DType) -> Fold {
+        match (self.fold(), dtype) {
+            (Fold::Sum, DType::Bool) => Fold::Max,
+            (Fold::Prod, DType::Bool) => Fold::Min,
+            (fold, _) => fold,
+        }
+    }
+
+    /// The program that turns the total of `count` elements into a result of `dtype`.
+    fn finish(self, dtype: DType, count: usize) -> Program {
+        let mut program = Program::default();
+        let mut total = program.push(dtype.widened(), Expr::Input(0));
+        if self == Reduction::Mean {
+            // Float32 cannot hold every count.
+            let wide = dtype.promote(DType::F64);
+            let operands = [program.cast(total, wide), program.constant(count, wide)];
+            total = program.apply(Op::Divide, &operands);
+        }
+        program.cast(total, dtype);
+        program
+    }
+
+    /// The dtype of the result, unless one is asked for.
     pub(super) fn dtype(self, input: DType) -> DType {
         match (self, input.kind()) {
             (Reduction::Min | Reduction::Max, _) => input,
@@ -69,91 +94,80 @@ impl Tensor {
         keepdims: bool,
         dtype: Option<DType>,
     ) -> Result<Tensor> {
-        let (op, shape) = (reduction.name(), self.shape());
-        let axes = AxisSet::new(op, axes, shape.len())?;
+        let op = reduction.name();
+        let axes = AxisSet::new(op, axes, self.ndim())?;
         let dtype = dtype.unwrap_or_else(|| reduction.dtype(self.dtype()));
-        let fold = match (reduction.fold(), dtype) {
-            (Fold::Sum, DType::Bool) => Fold::Max,
-            (Fold::Prod, DType::Bool) => Fold::Min,
-            (fold, _) => fold,
-        };
+        let fold = reduction.fold_for(dtype);
         self.dtype().check_numeric(op)?;
         self.dtype().check_cast(op, dtype)?;
-        if reduction == Reduction::Mean && dtype.kind() < Kind::Float
-            || fold.kernels(dtype.widened(), Isa::BASELINE).is_none()
-        {
+        let is_integer_mean = reduction == Reduction::Mean && dtype.kind() < Kind::Float;
+        if is_integer_mean || fold.kernels(dtype.widened(), Isa::BASELINE).is_none() {
             bail!(Type, "{op}: not supported for {dtype}");
         }
-        let count: usize =
-            (0..shape.len()).filter(|&axis| axes.has(axis)).map(|axis| shape[axis]).product();
-        if reduction != Reduction::Mean {
-            let extent = |axis: usize| {
-                if axes.has(axis) { keepdims.then_some(1) } else { Some(shape[axis]) }
-            };
-            let result: Dims = (0..shape.len()).filter_map(extent).collect();
-            if let Some(result) =
-                super::fast_path::try_fold(op, self, (fold, dtype), axes, &result)?
-            {
-                return Ok(result);
-            }
-            if count == 1 && matches!(fold, Fold::Min | Fold::Max) && dtype != DType::Bool {
-                return self.astype(dtype)?.shaped(&result);
+
+        let mut shape = Dims::new();
+        for (axis, &extent) in self.shape().iter().enumerate() {
+            if !axes.has(axis) {
+                shape.push(extent);
+            } else if keepdims {
+                shape.push(1);
             }
         }
-        let kept = if self.size() == 0 {
-            let value: f64 = match reduction {
-                Reduction::Min | Reduction::Max if count == 0 => {
-                    bail!(Value, "{op}: there are no elements to reduce in shape {}", Tuple(shape))
-                }
-                Reduction::Mean => f64::NAN,
-                Reduction::Prod | Reduction::All => 1.0,
-                _ => 0.0,
-            };
-            let kept: Dims =
-                (0..shape.len()).map(|axis| if axes.has(axis) { 1 } else { shape[axis] }).collect();
-            let value = if value.is_nan() && dtype.is_complex() {
-                crate::Scalar::Complex(value, value)
-            } else {
-                value.into()
-            };
-            Tensor::full_in(&kept, value, dtype, Order::RowMajor, self.device())?
-        } else {
-            let (mut builder, value) = Builder::over(op, self);
-            let value = builder.program.cast(value, dtype);
-            let value = builder.program.cast(value, dtype.widened());
-            let mut finish = Program::default();
-            let mut total = finish.push(dtype.widened(), Expr::Input(0));
-            if reduction == Reduction::Mean {
-                // Float32 cannot hold every count.
-                let wide = dtype.promote(DType::F64);
-                let operands = [finish.cast(total, wide), finish.constant(count, wide)];
-                total = finish.apply(Op::Divide, &operands);
-            }
-            finish.cast(total, dtype);
+        if self.size() == 0 {
+            return self.reduce_empty(reduction, axes, dtype, &shape);
+        }
+        if reduction != Reduction::Mean
+            && let Some(result) = fast_path::try_fold(op, self, fold, dtype, axes, &shape)?
+        {
+            return Ok(result);
+        }
+        let count = self.reduced_count(axes);
+        if count == 1 && matches!(fold, Fold::Min | Fold::Max) && dtype != DType::Bool {
+            return self.astype(dtype)?.shaped(&shape);
+        }
 
-            builder.result(value, Some(Box::new(Reduce { fold, value, axes, finish })))?
-        };
-        Ok(if keepdims {
-            kept
-        } else {
-            kept.with(kept.layout().select((0..shape.len()).filter(|&axis| !axes.has(axis))))
-        })
+        let (mut builder, value) = Builder::over(op, self);
+        let value = builder.cast(value, dtype);
+        let value = builder.cast(value, dtype.widened());
+        let finish = reduction.finish(dtype, count);
+        let mut result =
+            builder.result(value, Some(Box::new(Reduce { fold, value, axes, finish })))?;
+        if !keepdims {
+            result.0.layout = Layout::dense(&shape, dtype.itemsize(), Order::RowMajor);
+        }
+        Ok(result)
     }
 
-    /// Writes this tensor to `out`, as an op's `out=` does: the shapes must be equal, and the cast
-    /// must stay within its kind.
-    pub fn copy_into(&self, op: &str, out: &Tensor) -> Result<()> {
-        check_kind(op, self.dtype(), out)?;
-        if self.shape() != out.shape() {
-            bail!(
-                Value,
-                "{op}: the result has shape {}, but out has {}",
-                Tuple(self.shape()),
-                Tuple(out.shape())
-            );
-        }
-        out.check_writable(op)?;
-        out.assign(self)
+    /// The number of elements that go into each result of a reduction over `axes`.
+    pub(super) fn reduced_count(&self, axes: AxisSet) -> usize {
+        let shape = self.shape();
+        (0..shape.len()).filter(|&axis| axes.has(axis)).map(|axis| shape[axis]).product()
+    }
+
+    /// The reduction of a tensor with no elements, which has `shape`.
+    #[cold]
+    fn reduce_empty(
+        &self,
+        reduction: Reduction,
+        axes: AxisSet,
+        dtype: DType,
+        shape: &[usize],
+    ) -> Result<Tensor> {
+        let value = match reduction {
+            Reduction::Min | Reduction::Max if self.reduced_count(axes) == 0 => {
+                let op = reduction.name();
+                bail!(
+                    Value,
+                    "{op}: there are no elements to reduce in shape {}",
+                    Tuple(self.shape())
+                )
+            }
+            Reduction::Mean if dtype.is_complex() => Scalar::Complex(f64::NAN, f64::NAN),
+            Reduction::Mean => Scalar::Float(f64::NAN),
+            Reduction::Prod | Reduction::All => Scalar::Float(1.0),
+            _ => Scalar::Float(0.0),
+        };
+        Tensor::full_in(shape, value, dtype, Order::RowMajor, self.device())
     }
 }
 

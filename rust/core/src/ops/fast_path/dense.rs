@@ -1,0 +1,73 @@
+//! One kernel call over operands that are dense and of one shape.
+
+use super::broadcast;
+use super::kernel_op::{KernelOp, MAX_ARGS, NO_CLAIM};
+use crate::device::Device;
+use crate::error::Result;
+use crate::graph;
+use crate::layout::is_same_shape;
+use crate::ops::operand::Arg;
+use crate::runtime::{self, Isa, locks, pool};
+use crate::storage::pointer;
+use crate::tensor::Tensor;
+use ndrs_kernels::{Kernel, Run};
+
+/// Runs a small op whose tensors have the dtypes that its kernel takes, if `find_kernel` has one.
+#[inline]
+pub(in crate::ops) fn try_run(
+    op: KernelOp,
+    find_kernel: impl FnOnce(Isa) -> Option<Kernel>,
+) -> Result<Option<Tensor>> {
+    let mut largest: Option<&Tensor> = None;
+    let mut len = 0;
+    let mut is_dense = true;
+    let mut work_per_element = op.to.itemsize() + op.cost;
+    for (arg, dtype) in op.args.iter().zip(op.from) {
+        work_per_element += dtype.itemsize();
+        let Arg::Tensor(tensor) = *arg else {
+            is_dense = false;
+            continue;
+        };
+        if tensor.dtype() != dtype || tensor.device() != Device::Cpu {
+            return Ok(None);
+        }
+        is_dense = is_dense && tensor.is_contiguous();
+        if let Some(other) = largest {
+            if is_same_shape(other.shape(), tensor.shape()) {
+                continue;
+            }
+            is_dense = false;
+            if (tensor.size(), tensor.ndim()) <= (len, other.ndim()) {
+                continue;
+            }
+        }
+        largest = Some(tensor);
+        len = tensor.size();
+    }
+
+    let Some(largest) = largest else { return Ok(None) };
+    let work = len.saturating_mul(work_per_element);
+    if len == 0 || !pool::is_small(work) || graph::is_recording() {
+        return Ok(None);
+    }
+    let Some(kernel) = find_kernel(runtime::isa()?) else { return Ok(None) };
+    if !is_dense {
+        return broadcast::try_run(&op, kernel, largest.shape(), work);
+    }
+
+    let mut args = [std::ptr::null(); MAX_ARGS];
+    let mut claims = [NO_CLAIM; MAX_ARGS];
+    for (at, tensor) in op.args.iter().filter_map(Arg::tensor).enumerate() {
+        let address = tensor.address()?;
+        args[at] = pointer(address).cast_const();
+        claims[at].range = address..address + len * op.from[at].itemsize();
+    }
+    let result = Tensor::uninit(op.name, largest.shape(), op.to, Device::Cpu)?;
+    let run = Run { out: pointer(result.address()?), args, len };
+    locks::with_nonblocking(op.name, &claims[..op.args.len()], work, || {
+        // SAFETY: each input is a claimed run of `len` elements, and the result is new.
+        unsafe { kernel(run) };
+        Ok(())
+    })?;
+    Ok(Some(result))
+}

@@ -1,0 +1,36 @@
+//! When a short cut may be taken, and the claims that it needs.
+
+use crate::device::Device;
+use crate::error::Result;
+use crate::graph;
+use crate::runtime::locks::{self, Claim};
+use crate::runtime::{self, Isa, pool};
+use crate::tensor::Tensor;
+use smallvec::SmallVec;
+
+/// A short cut copies an operand of up to this many bytes to make it dense, or to convert it.
+pub(super) const MAX_COPIED_BYTES: usize = 32 << 10;
+
+/// Whether work of `cost` times a tensor's bytes is small, and can be done now.
+#[inline]
+pub(in crate::ops) fn is_eligible(tensor: &Tensor, cost: usize) -> bool {
+    tensor.device() == Device::Cpu
+        && pool::is_small(tensor.nbytes().saturating_mul(cost))
+        && !graph::is_recording()
+}
+
+/// Runs `body` with the tensors claimed for reading.
+#[inline]
+pub(in crate::ops) fn claimed<T>(
+    op: &str,
+    tensors: &[&Tensor],
+    body: impl FnOnce(Isa) -> Result<T>,
+) -> Result<T> {
+    let mut claims: SmallVec<[Claim; 3]> = SmallVec::new();
+    let mut bytes = 0;
+    for tensor in tensors {
+        claims.push(tensor.0.read_claim()?);
+        bytes += tensor.nbytes();
+    }
+    locks::with_nonblocking(op, &claims, bytes, || body(runtime::isa()?))
+}

@@ -1,0 +1,23 @@
+//! An elementwise op that is one kernel call.
+
+use crate::dtype::DType;
+use crate::ops::operand::Arg;
+use crate::runtime::locks::Claim;
+
+/// The most operands that a kernel has.
+pub(super) const MAX_ARGS: usize = 3;
+
+/// A claim on nothing, for an operand that is missing or is not in a tensor.
+pub(super) const NO_CLAIM: Claim = Claim { range: 0..0, write: false };
+
+#[derive(Clone, Copy)]
+pub(in crate::ops) struct KernelOp<'a> {
+    pub name: &'a str,
+    pub args: &'a [Arg<'a>],
+    /// The dtype that the kernel takes for each operand.
+    pub from: [DType; MAX_ARGS],
+    /// The dtype that it gives.
+    pub to: DType,
+    /// The rough cost of one element, where a float32 addition is 1.
+    pub cost: usize,
+}

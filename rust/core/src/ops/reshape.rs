@@ -1,0 +1,61 @@
+//! Reshaping, which gives a view where strides allow and otherwise a copy.
+
+use crate::error::{Result, Tuple};
+use crate::layout::{Dims, checked_bytes};
+use crate::tensor::Tensor;
+
+impl Tensor {
+    /// The same elements in another shape, of which one length may be −1. It is a view if the strides
+    /// allow, and otherwise a copy.
+    pub fn reshape(&self, shape: &[isize]) -> Result<Tensor> {
+        self.shaped(&self.resolve_shape(shape)?)
+    }
+
+    /// As [`reshape`](Self::reshape), but an error where that would copy.
+    pub fn reshape_no_copy(&self, shape: &[isize]) -> Result<Tensor> {
+        self.reshape_view(&self.resolve_shape(shape)?)
+    }
+
+    /// [`reshape`](Self::reshape) to a shape that is known to have as many elements.
+    pub(crate) fn shaped(&self, shape: &[usize]) -> Result<Tensor> {
+        checked_bytes("reshape", shape, self.dtype().itemsize())?;
+        match self.layout().reshaped(shape, self.dtype().itemsize()) {
+            Some(layout) => Ok(self.with(layout)),
+            None => self.copy()?.reshape_view(shape),
+        }
+    }
+
+    fn reshape_view(&self, shape: &[usize]) -> Result<Tensor> {
+        let Some(layout) = self.layout().reshaped(shape, self.dtype().itemsize()) else {
+            bail!(
+                Value,
+                "reshape: shape {} with strides {} needs a copy to become {}",
+                Tuple(self.shape()),
+                Tuple(self.strides()),
+                Tuple(shape)
+            );
+        };
+        Ok(self.with(layout))
+    }
+
+    /// The shape that was asked for, with any −1 worked out.
+    fn resolve_shape(&self, asked: &[isize]) -> Result<Dims> {
+        // Here a −1 counts as 1.
+        let mut shape: Dims = asked.iter().map(|extent| extent.unsigned_abs()).collect();
+        let width = self.dtype().itemsize();
+        let known = checked_bytes("reshape", &shape, width)? / width;
+        let size = self.size();
+        let mut negative = (0..asked.len()).filter(|&axis| asked[axis] < 0);
+        match (negative.next(), negative.next()) {
+            (None, _) if known == size => {}
+            (Some(axis), None) if asked[axis] == -1 && known != 0 && size.is_multiple_of(known) => {
+                shape[axis] = size / known;
+            }
+            _ => {
+                let own = Tuple(self.shape());
+                bail!(Value, "reshape: shape {own} cannot become {}", Tuple(asked))
+            }
+        }
+        Ok(shape)
+    }
+}
