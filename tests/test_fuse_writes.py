@@ -254,6 +254,18 @@ def test_joins_of_mixed_parts(fused, threads, rng):
             same(got, function(np, arrays))
 
 
+def test_an_eager_stack_of_small_parts_starts_the_pool():
+    helpers = run_python("""
+        import os, ndrs
+        ndrs.set_num_threads(4)
+        images = [ndrs.zeros((64, 64, 3), "uint8") for _ in range(512)]
+        before = len(os.listdir("/proc/self/task"))
+        ndrs.stack(images)
+        print(len(os.listdir("/proc/self/task")) - before)
+    """)
+    assert int(helpers) == 3
+
+
 def test_pending_results_do_not_hoard_their_inputs():
     grown = run_python("""
         import os

@@ -4,8 +4,8 @@ use super::eligibility::{claimed, is_eligible};
 use crate::device::Device;
 use crate::error::Result;
 use crate::plan::is_one_axis;
-use crate::runtime::Isa;
 use crate::runtime::locks::{self, Claim};
+use crate::runtime::{self, Isa, pool};
 use crate::storage::pointer;
 use crate::tensor::Tensor;
 use ndrs_kernels::copy::{Rect, copy};
@@ -48,7 +48,8 @@ struct Placed<'a> {
     to: usize,
 }
 
-/// Small tensors of one dtype, end to end along `axis`, in a new tensor of `shape`.
+/// Small tensors of one dtype, end to end along `axis`, in a new tensor of `shape`. Any number of
+/// them may be given, and many are shared among threads.
 pub(in crate::ops) fn try_concat(
     parts: &[Tensor],
     axis: usize,
@@ -69,7 +70,7 @@ pub(in crate::ops) fn try_concat(
         to += part.shape()[axis] * strides[axis] as usize;
     }
 
-    let isa = crate::runtime::isa()?;
+    let isa = runtime::isa()?;
     // SAFETY: this is called with the parts claimed, and once for each. Each has a place of its own
     // in the new tensor, which along axis 0 is dense.
     let copy_part = |&Placed { part, from, to }: &Placed| unsafe {
@@ -81,7 +82,13 @@ pub(in crate::ops) fn try_concat(
     };
     let bytes = out.nbytes();
     locks::with_nonblocking("concat", &claims, bytes, || {
-        placed.iter().for_each(copy_part);
+        if pool::is_small(bytes.saturating_mul(COST)) {
+            placed.iter().for_each(copy_part);
+        } else {
+            let work: Vec<usize> = placed.iter().map(|one| one.part.nbytes() * COST).collect();
+            let output_spread = placed[placed.len() - 1].to - placed[0].to;
+            pool::for_each_part(&work, output_spread, &|at| copy_part(&placed[at]));
+        }
         Ok(())
     })?;
     Ok(Some(out))
