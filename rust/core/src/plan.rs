@@ -372,3 +372,6 @@ impl Loop<'_> {
         self.plan.size().saturating_mul(widths + self.program.cost())
     }
 }
+
+#[cfg(test)]
+mod tests;

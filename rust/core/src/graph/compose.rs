@@ -91,3 +91,6 @@ fn unravel(offset: usize, width: usize, shape: &[usize]) -> Result<Index, Obstac
 fn byte_distance(index: &Index, layout: &Layout) -> isize {
     index.iter().zip(&layout.strides).map(|(at, stride)| at * stride).sum()
 }
+
+#[cfg(test)]
+mod tests;

@@ -272,3 +272,6 @@ impl Job {
         first_item(task)..first_item(task + 1)
     }
 }
+
+#[cfg(test)]
+mod tests;

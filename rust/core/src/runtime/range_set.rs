@@ -34,3 +34,6 @@ impl RangeSet {
         self.ends.iter().map(|(&start, &end)| start..end)
     }
 }
+
+#[cfg(test)]
+mod tests;
