@@ -21,7 +21,7 @@ pub(in crate::ops) fn is_eligible(tensor: &Tensor, cost: usize) -> bool {
 
 /// Runs `body` with the tensors claimed for reading.
 #[inline]
-pub(in crate::ops) fn claimed<T>(
+pub(super) fn claimed<T>(
     op: &str,
     tensors: &[&Tensor],
     body: impl FnOnce(Isa) -> Result<T>,

@@ -13,6 +13,6 @@ mod kernel_op;
 
 pub(super) use copy::{try_concat, try_copy};
 pub(super) use dense::try_run;
-pub(super) use eligibility::{claimed, is_eligible};
+pub(super) use eligibility::is_eligible;
 pub(super) use fold::try_fold;
 pub(super) use kernel_op::KernelOp;
