@@ -13,6 +13,10 @@ use std::ptr::NonNull;
 use std::sync::{LazyLock, Mutex};
 use std::time::{Duration, Instant};
 
+/// Whether this build runs under AddressSanitizer. That sees neither inside a mapping nor into padding,
+/// so each buffer is then an allocation of exactly its size, and none is cached.
+pub(crate) const SANITIZED: bool = cfg!(ndrs_sanitize);
+
 const ALIGN: usize = 64;
 const HUGE_PAGE: usize = 2 << 20;
 /// Buffers from this size on are mapped and cached. The system allocator serves smaller ones well.
@@ -174,7 +178,7 @@ impl Buffer {
     }
 
     fn new(op: &str, bytes: usize, contents: Contents) -> Result<Buffer> {
-        let allocate = if bytes < LARGE { Buffer::heap } else { Buffer::pages };
+        let allocate = if bytes < LARGE || SANITIZED { Buffer::heap } else { Buffer::pages };
         if let Some(buffer) = allocate(bytes, contents) {
             return Ok(buffer);
         }
@@ -185,8 +189,12 @@ impl Buffer {
 
     #[inline]
     fn heap(bytes: usize, contents: Contents) -> Option<Buffer> {
-        // The allocator's aligned path is several times slower, so ask for extra bytes and align here.
-        let layout = Layout::from_size_align(bytes + ALIGN, 1).ok()?;
+        let layout = if SANITIZED {
+            Layout::from_size_align(bytes.max(1), ALIGN).ok()?
+        } else {
+            // The allocator's aligned path is several times slower, so ask for more and align here.
+            Layout::from_size_align(bytes + ALIGN, 1).ok()?
+        };
         // SAFETY: the layout's size is not zero.
         let base = NonNull::new(unsafe {
             match contents {
