@@ -2,6 +2,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(abspath $(VENV))/bin
+QUICK := $(VENV)/quick
 SOURCES := Cargo.toml Cargo.lock pyproject.toml $(shell find rust/kernels rust/core rust/python python -type f -not -path '*/__pycache__/*')
 # The crates that are outside the workspace.
 APART := benches/rust rust/fuzz
@@ -10,7 +11,7 @@ export PYO3_PYTHON := $(BIN)/python
 # Where the test group's NVRTC is, for the Rust tests that compile kernels.
 NVRTC = $(addprefix CUDA_PATH=,$(shell ls -d $(BIN)/../lib/python*/site-packages/nvidia/cu13 2>/dev/null))
 
-.PHONY: demo test test-large test-gpu test-emulated test-arm test-old-x86 test-programs test-packaging
+.PHONY: demo test test-quick test-sanitized test-large test-gpu test-emulated test-arm test-old-x86 test-programs test-packaging
 .PHONY: fuzz accuracy cuda-compile lint format bench bench-sweep bench-scaling bench-rust wheel clean
 
 demo: wheel $(VENV)/.demo
@@ -19,6 +20,19 @@ demo: wheel $(VENV)/.demo
 test: wheel $(VENV)/.test
 	$(NVRTC) cargo test --workspace --exclude ndrs-python --all-features
 	$(BIN)/python -m pytest
+
+# It runs in an environment of its own that has only the quick group, so no test can import more.
+test-quick: $(QUICK)/.installed
+	cargo test --workspace --exclude ndrs-python --all-features --tests -- --skip backend::cuda
+	$(QUICK)/bin/python -m pytest --quick
+
+# The Rust tests under AddressSanitizer, which RUSTC_BOOTSTRAP lets a stable compiler use. Naming the
+# target keeps it out of build scripts. The cfg gives each buffer an allocation of exactly its size.
+test-sanitized:
+	RUSTC_BOOTSTRAP=1 RUSTFLAGS="-Zsanitizer=address --cfg ndrs_sanitize" \
+	ASAN_OPTIONS=allocator_may_return_null=1 \
+	cargo test --target $$(rustc --print host-tuple) --target-dir target/sanitized \
+	  -p ndrs-kernels -p ndrs --tests
 
 test-large: wheel $(VENV)/.test
 	$(BIN)/python -m pytest -m large
@@ -103,6 +117,12 @@ $(VENV)/.installed: $(SOURCES) $(VENV)/.build
 	$(BIN)/maturin build --release --out dist
 	$(BIN)/pip install -q dist/*.whl
 	$(BIN)/pip install -q --force-reinstall --no-deps dist/*.whl
+	touch $@
+
+$(QUICK)/.installed: $(VENV)/.installed
+	test -d $(QUICK) || $(PYTHON) -m venv --without-pip $(QUICK)
+	$(BIN)/pip --python $(QUICK) install -q --group quick dist/*.whl
+	$(BIN)/pip --python $(QUICK) install -q --force-reinstall --no-deps dist/*.whl
 	touch $@
 
 # One stamp for each dependency group of pyproject.toml.

@@ -229,6 +229,7 @@ def test_a_conversion_that_is_cut_short_leaves_nothing(how, tmp_path):
 
 @pytest.mark.parametrize("gigabytes", [0.7, pytest.param(4, marks=pytest.mark.large)])
 @pytest.mark.parametrize("goal", ["--dtype=bfloat16", "--quantize=int4"])
+@pytest.mark.heavy
 def test_memory_stays_small_and_pytorch_is_not_imported(gigabytes, goal, tmp_path, rng):
     weight = ndrs.broadcast_to(rng.standard_normal(8192, F32), (int(gigabytes * 1e9 / 32768), 8192))
     ndrs.save(f"{tmp_path}/in/", {"layers.0.mlp.up_proj.weight": weight})

@@ -15,7 +15,14 @@ PAGES = [
 ]
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def page_case(page):
+    is_heavy = re.search(
+        r"(import|from) (torch|jax|dask|transformers|PIL)\b|ndrs\.dask", page.read_text()
+    )
+    return pytest.param(page, id=page.name, marks=[pytest.mark.heavy] if is_heavy else [])
+
+
+@pytest.mark.parametrize("page", [page_case(page) for page in PAGES])
 def test_page(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     np.save("photos.npy", np.zeros((2, 8, 8, 3), np.uint8))
@@ -36,6 +43,7 @@ def test_links_lead_somewhere():
             assert (page.parent / target).exists(), f"{page.name}: {target}"
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize("with_torch", [True, False])
 def test_the_demo(with_torch):
     printed = run_python(f"""

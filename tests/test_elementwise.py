@@ -273,6 +273,7 @@ def test_bad_destinations_are_refused(device):
 
 
 @pytest.mark.parametrize("shape", [(3000, 3001), (1500, 2000, 3)], ids=str)
+@pytest.mark.heavy
 def test_outputs_larger_than_the_cache(shape, backend, rng):
     a = rng.standard_normal(shape, dtype=F32)
     x = put(a, backend)

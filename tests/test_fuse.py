@@ -25,7 +25,9 @@ def passes(function, *args):
     return ndrs.explain(function, *args)
 
 
-@pytest.mark.parametrize("first", range(0, 3000, 500))
+@pytest.mark.parametrize(
+    "first", [0, *(pytest.param(seed, marks=pytest.mark.heavy) for seed in range(500, 3000, 500))]
+)
 def test_random_programs(first, device):
     isa = ndrs.get_isa()
     try:

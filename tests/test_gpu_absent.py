@@ -23,6 +23,7 @@ def test_asking_for_the_device_says_what_is_missing():
             action()
 
 
+@pytest.mark.heavy
 def test_users_kernels_compile_with_nvrtc(tmp_path, monkeypatch):
     monkeypatch.setenv("NDRS_KERNEL_CACHE", str(tmp_path))
     kernel = cuda.ElementwiseKernel(
@@ -59,6 +60,7 @@ def test_bad_signatures(inputs, outputs):
 @pytest.mark.skipif(
     sys.platform != "linux" or cuda.device_count() > 0, reason="needs Linux and no GPU"
 )
+@pytest.mark.heavy
 def test_a_sample_passes_on_the_emulator(tmp_path):
     tests = [str(emulator.HERE.parent / name) for name in ["test_cuda.py", "test_fuse.py"]]
     chosen = "cuda and (test_cuda.py or one_pass or preprocessing)"

@@ -5,8 +5,6 @@ import struct
 import ndrs
 import numpy as np
 import pytest
-import safetensors.torch
-import torch
 
 from .support import (
     BOOL,
@@ -43,8 +41,12 @@ def test_a_large_file_is_read_by_several_threads(tmp_path):
     same(ndrs.load(str(tmp_path / "a.npy")), a.astype("=i4"))
 
 
+@pytest.mark.heavy
 @both_ways
 def test_safetensors(mmap, device, tmp_path, rng):
+    import safetensors.torch
+    import torch
+
     arrays = {f"é/{d}": values(rng, random_shape(rng), d) for d in [*REALS, C64]}
     tensors = {name: torch.from_dlpack(ndrs.asarray(a)) for name, a in arrays.items()}
     safetensors.torch.save_file(tensors, tmp_path / "w.safetensors", {"format": "pt"})
@@ -89,7 +91,10 @@ def test_unusual_but_valid_files(mmap, tmp_path):
     ).tolist() == [97, 98]
 
 
+@pytest.mark.heavy
 def test_writes_to_a_mapping_never_reach_the_file(tmp_path):
+    import torch
+
     np.save(tmp_path / "a.npy", np.zeros(3))
     x = ndrs.load(tmp_path / "a.npy", mmap=True)
     torch.from_dlpack(x)[0] = 1

@@ -3,7 +3,6 @@ import pickle
 import ndrs
 import numpy as np
 import pytest
-import torch
 from ndrs import nn
 
 from .support import BF16, F16, F32, F64, NARROW, get, pick, put, same, scatter
@@ -19,8 +18,11 @@ def near(got, want, dtype, atol=0):
     )
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize("dtype", [BF16, F32, F64], ids=str)
 def test_softmax(dtype, backend, rng):
+    import torch
+
     for shape in SHAPES:
         a = scatter(rng, (rng.standard_normal(shape) + pick(rng, [0, 1e4, -1e30])).astype(dtype))
         a[..., 1::3] = -np.inf
@@ -91,6 +93,7 @@ def test_the_stream_depends_on_the_seed_alone(backend):
     )
 
 
+@pytest.mark.heavy
 def test_distributions(device):
     from scipy import stats
 
@@ -117,7 +120,9 @@ def test_distributions(device):
         rng.integers(300, dtype="uint8")
 
 
+@pytest.mark.heavy
 def test_the_encoder_example_matches_transformers(device):
+    import torch
     from transformers import AutoModel, AutoTokenizer
 
     from examples.encoder import MODEL, Encoder

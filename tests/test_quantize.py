@@ -3,8 +3,6 @@ import pickle
 import ndrs
 import numpy as np
 import pytest
-import torch
-from compressed_tensors.compressors.pack_quantized.helpers import unpack_from_int32
 
 from .support import BF16, F16, F32, F64, INTS, get, pick, put, same, scatter, values
 
@@ -92,7 +90,11 @@ def test_int4_beats_the_absmax_scale_in_every_group(rng):
     assert (own <= plain * 1.0001).all() and own.sum() < 0.88 * plain.sum()
 
 
+@pytest.mark.heavy
 def test_int4_is_packed_as_compressed_tensors_packs_it(rng):
+    import torch
+    from compressed_tensors.compressors.pack_quantized.helpers import unpack_from_int32
+
     q = ndrs.quantize(rng.standard_normal((4, 64), F32), "int4")
     words = torch.from_dlpack(q.codes.view(ndrs.int32))
     assert (unpack_from_int32(words, 4, torch.Size(q.shape)).numpy() == levels(q)).all()

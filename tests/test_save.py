@@ -12,8 +12,6 @@ import ndrs
 import numpy as np
 import pytest
 import safetensors
-import safetensors.torch
-import torch
 
 from .support import (
     BOOL,
@@ -72,6 +70,7 @@ def test_npz_from_numpy(write, mmap, tmp_path, rng):
         same(loaded[f"arr_{n}"], a)
 
 
+@pytest.mark.heavy
 def test_safetensors_reads_what_is_saved_from_any_view(device, tmp_path, rng):
     arrays = {f'"\n{dtype}': values(rng, random_shape(rng), dtype) for dtype in [*REALS, C64]}
     path = tmp_path / "w.SafeTensors"
@@ -189,7 +188,11 @@ def test_a_kill_leaves_the_old_file(tmp_path):
     assert child.returncode == -signal.SIGKILL and np.load(tmp_path / "a.npy").tolist() == [7]
 
 
+@pytest.mark.heavy
 def test_shards_replace_each_other_and_a_single_file(tmp_path):
+    import safetensors.torch
+    import torch
+
     folder = tmp_path / "model"
     for n, (shard_bytes, files) in enumerate([(170, 4), (170, 4), (10**6, 1), (1, 7)]):
         tensors = {f"t{i}": np.full(10, i + n) for i in range(6)}
@@ -247,7 +250,10 @@ def test_folders_that_cannot_be_loaded(tmp_path):
         ndrs.load(tmp_path)
 
 
+@pytest.mark.heavy
 def test_bad_archives(tmp_path):
+    import torch
+
     path = tmp_path / "a.npz"
 
     def refused(words):
@@ -287,7 +293,11 @@ def test_a_mapped_file_larger_than_memory_opens_at_once(tmp_path):
     assert printed == "0 True"
 
 
+@pytest.mark.heavy
 def test_the_first_version_of_the_quantised_layout_loads(tmp_path):
+    import safetensors.torch
+    import torch
+
     def load(version):
         about = {
             "version": version,
