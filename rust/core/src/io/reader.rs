@@ -109,7 +109,7 @@ impl OpenFiles {
         let scale_rows = rows.start / block_rows..rows.end.div_ceil(block_rows);
         let scales = self.read_rows(&coding.scales, scale_rows, coding.scales.entry.shape[1])?;
         let skipped = rows.start % block_rows;
-        let scales = quant::by_row(&scales, block_rows, skipped..skipped + rows.len())?;
+        let scales = quant::scales_for_rows(&scales, block_rows, skipped..skipped + rows.len())?;
         Ok(coding.assemble(codes, scales, &[rows.len(), cols], [1, block_cols])?.into())
     }
 

@@ -1,85 +1,149 @@
 //! Choosing scales and codes. It is all fused ops, so every device has kernels for it.
 
-use super::{Format, QuantizedTensor, by_groups, by_row, matrix};
-use crate::dtype::DType;
-use crate::error::Result;
+use super::blocks::{map_groups, matrix, scales_for_rows};
+use super::{Format, QuantizedTensor};
+use crate::dtype::{DType, FloatInfo};
+use crate::error::{Result, Tuple};
 use crate::graph::fuse;
-use crate::ops::Reduction;
+use crate::ops::{Padding, Reduction};
 use crate::tensor::Tensor;
 
 /// The levels that int4 tries for a block's largest magnitude. Those past 7 clip it, which makes the
 /// grid finer for the rest.
-const INT4_TOPS: [f64; 10] = [6.5, 7.0, 7.25, 7.5, 7.75, 8.0, 8.4, 8.9, 9.5, 10.3];
+const INT4_TOP_LEVELS: [f64; 10] = [6.5, 7.0, 7.25, 7.5, 7.75, 8.0, 8.4, 8.9, 9.5, 10.3];
 
-/// A matrix of finite float32 values, cut into blocks.
+/// A matrix of float32 values, cut into blocks.
 struct Blocks {
-    x: Tensor,
-    block: [usize; 2],
+    values: Tensor,
+    block_rows: usize,
+    block_cols: usize,
+}
+
+/// The best scale so far for each block, and its squared error relative to the largest magnitude.
+struct BestScales {
+    scales: Tensor,
+    errors: Tensor,
 }
 
 impl Blocks {
-    /// `each` of the values and of their block's entry in `scales`.
-    fn map(
+    /// `each` of the values over their blocks' scales. Those come as rows by groups by columns.
+    fn map_scaled(
         &self,
-        scales: Option<&Tensor>,
-        each: impl Fn(&Tensor, Option<Tensor>) -> Result<Tensor>,
+        scales: &Tensor,
+        each: impl Fn(Tensor) -> Result<Tensor>,
     ) -> Result<Tensor> {
-        let scales = scales.map(|scales| by_row(scales, self.block[0], 0..self.x.shape()[0]));
-        let scales = scales.transpose()?;
-        fuse(|| by_groups(&self.x, scales.as_ref(), self.block[1], each))
+        let scales = scales_for_rows(scales, self.block_rows, 0..self.values.shape()[0])?;
+        fuse(|| {
+            map_groups(&self.values, self.block_cols, |groups| {
+                each((&groups.values / groups.select_scales(&scales)?)?)
+            })
+        })
     }
 
-    /// As `map`, reduced over each block.
-    fn reduce(
-        &self,
-        how: Reduction,
-        scales: Option<&Tensor>,
-        each: impl Fn(&Tensor, Option<Tensor>) -> Result<Tensor>,
-    ) -> Result<Tensor> {
-        let last = |x: &Tensor| x.reduce(how, Some(&[2]), false, None);
-        let by_row = self.map(scales, |x, scales| last(&each(x, scales)?))?;
-        if self.block[0] == 1 {
-            return Ok(by_row);
+    /// Reduces a value for each group of each row to one for each block.
+    fn reduce_rows(&self, reduction: Reduction, per_row: Tensor) -> Result<Tensor> {
+        if self.block_rows == 1 {
+            return Ok(per_row);
         }
-        by_groups(&by_row.t(), None, self.block[0], |x, _| last(x))?.t().contiguous()
+        let transposed = map_groups(&per_row.t(), self.block_rows, |groups| {
+            reduce_groups(reduction, &groups.values)
+        })?;
+        transposed.t().contiguous()
     }
 
-    /// The sum over each block of `term` of the levels that `unit` gives, and of the values over it.
-    fn sum(
+    /// The largest magnitude in each block.
+    fn absmax(&self) -> Result<Tensor> {
+        let per_row = fuse(|| {
+            map_groups(&self.values, self.block_cols, |groups| {
+                reduce_groups(Reduction::Max, &groups.values.abs()?)
+            })
+        })?;
+        self.reduce_rows(Reduction::Max, per_row)
+    }
+
+    /// The sum over each block of `term(level, exact)`, where `exact` is a value over its scale and
+    /// `level` is that rounded to int4.
+    fn sum_over_levels(
         &self,
-        unit: &Tensor,
+        scales: &Tensor,
         term: impl Fn(Tensor, Tensor) -> Result<Tensor>,
     ) -> Result<Tensor> {
-        self.reduce(Reduction::Sum, Some(unit), |x, unit| {
-            let exact = (x / unit.expect("a unit was given"))?;
-            term(exact.round()?.clip(-8, 7)?, exact)
-        })
+        let per_row = self.map_scaled(scales, |exact| {
+            reduce_groups(Reduction::Sum, &term(int4_levels(&exact)?, exact)?)
+        })?;
+        self.reduce_rows(Reduction::Sum, per_row)
+    }
+
+    /// The scales that put each block's largest magnitude at `top_level`.
+    fn try_int4_scales(&self, absmax: &Tensor, top_level: f64) -> Result<BestScales> {
+        let scales = at_least_normal((absmax / top_level)?)?;
+        let errors = self.sum_over_levels(&scales, |level, exact| (level - exact)?.square())?;
+        Ok(BestScales { scales, errors: (errors / (top_level * top_level))? })
     }
 
     /// The best of a few scales by squared error, refitted to its levels by least squares.
     fn int4_scales(&self, absmax: &Tensor) -> Result<Tensor> {
-        let mut best: Option<(Tensor, Tensor)> = None;
-        for top in INT4_TOPS {
-            let scales = usable((absmax / top)?)?;
-            let error =
-                (self.sum(&scales, |level, exact| (level - exact)?.square())? / (top * top))?;
-            best = Some(match best {
-                None => (error, scales),
-                Some((least, kept)) => {
-                    (least.minimum(&error)?, error.less(least)?.r#where(scales, kept)?)
-                }
-            });
+        let mut best = self.try_int4_scales(absmax, INT4_TOP_LEVELS[0])?;
+        for &top_level in &INT4_TOP_LEVELS[1..] {
+            let tried = self.try_int4_scales(absmax, top_level)?;
+            best = BestScales {
+                errors: best.errors.minimum(&tried.errors)?,
+                scales: tried.errors.less(best.errors)?.r#where(tried.scales, best.scales)?,
+            };
         }
-        let (_, scales) = best.expect("there are candidates");
-        let along = self.sum(&scales, |level, exact| level * exact)?;
-        let norm = self.sum(&scales, |level, _| level.square())?;
-        fuse(|| norm.equal(0)?.r#where(&scales, (&scales * (along / &norm)?)?))
+        let scales = best.scales;
+        let correlation = self.sum_over_levels(&scales, |level, exact| level * exact)?;
+        let norm = self.sum_over_levels(&scales, |level, _| level.square())?;
+        fuse(|| norm.equal(0)?.r#where(&scales, (&scales * (correlation / &norm)?)?))
     }
 }
 
+/// Reduces rows by groups by columns to rows by groups.
+fn reduce_groups(reduction: Reduction, groups: &Tensor) -> Result<Tensor> {
+    groups.reduce(reduction, Some(&[2]), false, None)
+}
+
+fn int4_levels(exact: &Tensor) -> Result<Tensor> {
+    exact.round()?.clip(-8, 7)
+}
+
 /// Scales that can be divided by.
-fn usable(scales: Tensor) -> Result<Tensor> {
+fn at_least_normal(scales: Tensor) -> Result<Tensor> {
     scales.maximum(f32::MIN_POSITIVE)
+}
+
+/// The largest magnitude that a format's codes stand for.
+fn largest_level(format: Format) -> f64 {
+    match format {
+        Format::Int8 => 127.0,
+        Format::Int4 => 8.0,
+        Format::Fp8 | Format::Fp8E5M2 => {
+            format.code_dtype().float_info().expect("fp8 codes are floats").max
+        }
+    }
+}
+
+/// The largest scale of a dtype whose product with every code is finite, in that dtype and in float32.
+fn largest_scale(format: Format, info: FloatInfo) -> f64 {
+    let margin = 1.0 - info.eps.max(f32::EPSILON.into());
+    info.max.min(f32::MAX.into()) / largest_level(format) * margin
+}
+
+/// The least values of `dtype` that are not below `scales`. Rounding down could make a small one 0.
+fn round_up(scales: &Tensor, dtype: DType) -> Result<Tensor> {
+    let nearest = scales.astype(dtype)?;
+    nearest.less(scales)?.r#where(nearest.nextafter(f64::INFINITY)?, nearest)
+}
+
+/// Two int4 codes to a byte. An odd row ends with the code for 0.
+fn pack_int4(codes: &Tensor) -> Result<Tensor> {
+    let even_rows = if codes.shape()[1].is_multiple_of(2) {
+        codes.contiguous()?
+    } else {
+        codes.pad(&[[0, 0], [0, 1]], Padding::Constant(8.into()))?
+    };
+    let pairs = even_rows.view(DType::U16)?;
+    fuse(|| (&pairs | (&pairs >> 4)?)?.astype(DType::U8))
 }
 
 impl Tensor {
@@ -101,63 +165,47 @@ impl Tensor {
         let block = block.unwrap_or(format.default_block());
         let (code_shape, scale_shape) = format.shapes(self.shape(), block)?;
         self.dtype().check_cast("quantize", DType::F32)?;
-        let Some(info) = scale_dtype.float_info().filter(|_| !scale_dtype.is_fp8()) else {
+        let Some(scale_info) = scale_dtype.float_info().filter(|_| !scale_dtype.is_fp8()) else {
             bail!(Type, "quantize: scales cannot be {scale_dtype}");
         };
         if self.size() == 0 {
-            let empty =
-                |shape: &[usize], dtype| Tensor::uninit("quantize", shape, dtype, self.device());
-            let (codes, scales) =
-                (empty(&code_shape, format.code_dtype())?, empty(&scale_shape, DType::F32)?);
+            let codes =
+                Tensor::uninit("quantize", &code_shape, format.code_dtype(), self.device())?;
+            let scales = Tensor::uninit("quantize", &scale_shape, DType::F32, self.device())?;
             return QuantizedTensor::from_parts(format, codes, scales, self.shape(), block);
         }
-        let blocks = Blocks { x: self.cast(DType::F32)?.shaped(&matrix(self.shape()))?, block };
-        let absmax = blocks.reduce(Reduction::Max, None, |x, _| x.abs())?;
+
+        let [block_rows, block_cols] = block;
+        let values = self.cast(DType::F32)?.shaped(&matrix(self.shape()))?;
+        let blocks = Blocks { values, block_rows, block_cols };
+        let absmax = blocks.absmax()?;
         if !absmax.max(None, false)?.item()?.to_f64().is_finite() {
             bail!(
                 Value,
                 "quantize: the {} tensor of shape {} has NaN, infinity or a value too large for float32",
                 self.dtype(),
-                crate::error::Tuple(self.shape())
+                Tuple(self.shape())
             );
         }
-        let top = match format {
-            Format::Int8 => 127.0,
-            Format::Int4 => 8.0,
-            _ => format.code_dtype().float_info().map_or(1.0, |info| info.max),
+
+        let ideal_scales = match format {
+            Format::Int4 => blocks.int4_scales(&absmax)?,
+            _ => (&absmax / largest_level(format))?,
         };
-        let scales =
-            if format == Format::Int4 { blocks.int4_scales(&absmax)? } else { (&absmax / top)? };
         let scales = fuse(|| {
-            // Rounding up keeps a small scale from becoming 0, and the cap keeps every product finite.
-            let (scales, cap) = (
-                usable(scales)?,
-                info.max.min(f32::MAX.into()) / top * (1.0 - info.eps.max(f32::EPSILON.into())),
-            );
-            let near = scales.astype(scale_dtype)?;
-            let up =
-                near.less(&scales)?.r#where(near.nextafter(f64::INFINITY)?, near)?.minimum(cap)?;
-            absmax.equal(0)?.r#where(1, up)?.cast(DType::F32)
+            let storable = round_up(&at_least_normal(ideal_scales)?, scale_dtype)?;
+            let capped = storable.minimum(largest_scale(format, scale_info))?;
+            absmax.equal(0)?.r#where(1, capped)?.cast(DType::F32)
         })?;
-        let codes = blocks.map(Some(&scales), |x, scales| {
-            let exact = (x / scales.expect("scales were given"))?;
-            match format {
-                Format::Int8 => exact.round()?.clip(-127, 127)?.astype(DType::I8),
-                Format::Int4 => (exact.round()?.clip(-8, 7)? + 8)?.astype(DType::U8),
-                _ => exact.astype_saturating(format.code_dtype(), true),
-            }
+
+        let mut codes = blocks.map_scaled(&scales, |exact| match format {
+            Format::Int8 => exact.round()?.clip(-127, 127)?.astype(DType::I8),
+            Format::Int4 => (int4_levels(&exact)? + 8)?.astype(DType::U8),
+            Format::Fp8 | Format::Fp8E5M2 => exact.astype_saturating(format.code_dtype(), true),
         })?;
-        let codes = if format == Format::Int4 { pack(&codes)? } else { codes };
+        if format == Format::Int4 {
+            codes = pack_int4(&codes)?;
+        }
         QuantizedTensor::from_parts(format, codes.shaped(&code_shape)?, scales, self.shape(), block)
     }
-}
-
-/// Two codes to a byte. An odd row ends with the code for 0.
-fn pack(codes: &Tensor) -> Result<Tensor> {
-    let even = match codes.shape()[1] % 2 {
-        0 => codes.contiguous()?,
-        _ => codes.pad(&[[0, 0], [0, 1]], crate::Padding::Constant(8.into()))?,
-    };
-    let pairs = even.view(DType::U16)?;
-    fuse(|| (&pairs | (&pairs >> 4)?)?.astype(DType::U8))
 }

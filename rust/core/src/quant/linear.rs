@@ -1,6 +1,7 @@
 //! Multiplying by quantised weights without decoding them all.
 
-use super::{Format, QuantizedTensor, by_row, decode, matrix};
+use super::blocks::matrix;
+use super::{Format, QuantizedTensor};
 use crate::backend::cuda::gpu_launch::GpuLaunch;
 use crate::dtype::{DType, Kind};
 use crate::error::Result;
@@ -55,7 +56,6 @@ impl QuantizedTensor {
     /// Decodes some rows of weights at a time, and multiplies by those as by any matrix.
     fn multiply_by_panels(&self, inputs: &Tensor) -> Result<Tensor> {
         let [rows, cols] = matrix(self.shape());
-        let [block_rows, block_cols] = self.block();
         let dtype = inputs.dtype();
         // Each panel writes its own columns, and together they cover the result.
         let out = Tensor::uninit("linear", &[inputs.shape()[0], rows], dtype, inputs.device())?;
@@ -65,9 +65,7 @@ impl QuantizedTensor {
         let panel_rows = PANEL_SIZE.div_ceil(cols.max(1)).next_multiple_of(64);
         for first in (0..rows).step_by(panel_rows) {
             let count = panel_rows.min(rows - first);
-            let codes = self.codes().narrow(0, first, count)?;
-            let scales = by_row(self.scales(), block_rows, first..first + count)?;
-            let panel = decode(self.format(), &codes, &scales, cols, block_cols, dtype)?;
+            let panel = self.decode_rows(first..first + count, dtype)?;
             out.narrow(1, first, count)?.assign(inputs.matmul_wide(&panel.t())?)?;
         }
         Ok(out)

@@ -1,12 +1,16 @@
 //! Quantised tensors: small codes, and a float32 scale for each block of them.
 
+mod blocks;
+mod decode;
 mod encode;
 mod linear;
+
+#[cfg(feature = "files")]
+pub(crate) use blocks::scales_for_rows;
 
 use crate::device::Device;
 use crate::dtype::DType;
 use crate::error::{Error, Result, Tuple};
-use crate::graph::fuse;
 use crate::layout::checked_bytes;
 use crate::tensor::Tensor;
 use std::fmt;
@@ -73,9 +77,11 @@ impl Format {
                 Tuple(&block)
             );
         };
-        let bytes = if self == Format::Int4 { cols.div_ceil(2) } else { cols };
+        let row_bytes = if self == Format::Int4 { cols.div_ceil(2) } else { cols };
         let rows: usize = leading.iter().product();
-        Ok(([leading, &[bytes]].concat(), [rows.div_ceil(block[0]), cols.div_ceil(block[1])]))
+        let code_shape = [leading, &[row_bytes]].concat();
+        let scale_shape = [rows.div_ceil(block[0]), cols.div_ceil(block[1])];
+        Ok((code_shape, scale_shape))
     }
 }
 
@@ -204,101 +210,13 @@ impl QuantizedTensor {
             ..self.clone()
         })
     }
-
-    /// The values: each product in float32, or in float64 if that is asked for, cast to `dtype`.
-    pub fn dequantize(&self, dtype: DType) -> Result<Tensor> {
-        if !dtype.is_float() {
-            bail!(Type, "dequantize: {dtype} is not a floating-point dtype");
-        }
-        let [rows, cols] = matrix(&self.shape);
-        let codes = self.codes.shaped(&[rows, self.codes.shape()[self.shape.len() - 1]])?;
-        let scales = by_row(&self.scales, self.block[0], 0..rows)?;
-        decode(self.format, &codes, &scales, cols, self.block[1], dtype)?.shaped(&self.shape)
-    }
-}
-
-/// The rows and columns of a shape that has an axis.
-pub(crate) fn matrix(shape: &[usize]) -> [usize; 2] {
-    [shape[..shape.len() - 1].iter().product(), shape[shape.len() - 1]]
-}
-
-/// The scales of each of some rows, where blocks have `height` of them.
-pub(crate) fn by_row(
-    scales: &Tensor,
-    height: usize,
-    rows: std::ops::Range<usize>,
-) -> Result<Tensor> {
-    if height == 1 {
-        return scales.narrow(0, rows.start, rows.len());
-    }
-    if scales.size() == 0 {
-        return Tensor::uninit(
-            "dequantize",
-            &[rows.len(), scales.shape()[1]],
-            scales.dtype(),
-            scales.device(),
-        );
-    }
-    let blocks = Tensor::from_fn("dequantize", &[rows.len()], DType::I64, |at| {
-        ((rows.start + at) / height).into()
-    })?;
-    scales.take(&blocks.to(scales.device())?, 0)
-}
-
-/// Applies `each` to a matrix as rows by groups by columns, with one of `scales` to a group. The
-/// whole groups go first, then a short one if there is one, and the results are joined.
-fn by_groups(
-    x: &Tensor,
-    scales: Option<&Tensor>,
-    width: usize,
-    each: impl Fn(&Tensor, Option<Tensor>) -> Result<Tensor>,
-) -> Result<Tensor> {
-    let ([rows, cols], mut parts) = (matrix(x.shape()), vec![]);
-    for (first, count, len) in [(0, cols / width, width), (cols / width, 1, cols % width)] {
-        if count > 0 && len > 0 {
-            let groups = x.narrow(1, first * width, count * len)?.shaped(&[rows, count, len])?;
-            let scales = scales.map(|scales| scales.narrow(1, first, count)?.expand_dims(&[2]));
-            let result = each(&groups, scales.transpose()?)?;
-            parts.push(result.shaped(&[rows, result.shape()[1..].iter().product()])?);
-        }
-    }
-    if parts.len() == 1 { Ok(parts.remove(0)) } else { Tensor::concat(&parts, 1) }
-}
-
-/// Decodes a matrix of `cols` columns that has a row of scales for each row.
-fn decode(
-    format: Format,
-    codes: &Tensor,
-    scales: &Tensor,
-    cols: usize,
-    width: usize,
-    dtype: DType,
-) -> Result<Tensor> {
-    if codes.size() == 0 {
-        return Tensor::uninit("dequantize", &[codes.shape()[0], cols], dtype, codes.device());
-    }
-    fuse(|| {
-        let (codes, zero) = match format {
-            Format::Int4 => {
-                let pairs = codes.astype(DType::U16)?;
-                (
-                    ((&pairs | (&pairs << 4)?)? & 0x0f0f)?.view(DType::U8)?.narrow(1, 0, cols)?,
-                    Some(8),
-                )
-            }
-            _ => (codes.clone(), None),
-        };
-        by_groups(&codes, Some(scales), width, |codes, scales| {
-            let wide = codes.astype(dtype.widened())?;
-            let levels = zero.map_or(Ok(wide.clone()), |zero| wide - zero)?;
-            (levels * scales.expect("scales were given"))?.cast(dtype)
-        })
-    })
 }
 
 impl fmt::Debug for QuantizedTensor {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let (shape, block) = (Tuple(&self.shape), self.block.map(|extent| extent as isize));
+        let shape = Tuple(&self.shape);
+        // `WHOLE` is shown as −1, as Python spells it.
+        let block = self.block.map(|extent| extent as isize);
         write!(
             f,
             "QuantizedTensor({}, shape={shape}, block={}, device='{}')",
