@@ -17,16 +17,20 @@ pub use raw::{KernelArg, LaunchConfig, RawKernel};
 pub use slice::{GpuSlice, GpuSliceMut};
 pub use stream::{Event, Stream};
 
-use crate::backend::cuda::nvrtc;
+use crate::backend::cuda::nvrtc::Nvrtc;
 use crate::error::Result;
-use crate::runtime::cuda::Gpu;
+use crate::graph;
+use crate::runtime::cuda::{Gpu, driver};
+use cudarc::driver::sys::{CUpointer_attribute, cuPointerGetAttribute};
 
 /// Whether ops can run on a GPU; if not, the error says what is missing.
 pub fn check_available() -> Result<()> {
-    if crate::runtime::cuda::driver().map(|_| device_count())? == 0 {
+    driver()?;
+    if device_count() == 0 {
         bail!(Device, "cuda: the NVIDIA driver found no GPU");
     }
-    nvrtc::Nvrtc::get().map(drop)
+    Nvrtc::get()?;
+    Ok(())
 }
 
 /// The name of a device.
@@ -36,14 +40,14 @@ pub fn device_name(ordinal: u32) -> Result<String> {
 
 /// Waits for all work on a device.
 pub fn synchronize(ordinal: u32) -> Result<()> {
-    crate::graph::flush()?;
+    graph::flush()?;
     Gpu::get(ordinal)?.synchronize()
 }
 
 /// The number of the device that holds an address.
 pub fn device_at(address: usize) -> Result<u32> {
-    use cudarc::driver::sys::{CUpointer_attribute, cuPointerGetAttribute};
-    let (_entered, mut ordinal) = (Gpu::get(current_device())?.enter()?, 0);
+    let _entered = Gpu::get(current_device())?.enter()?;
+    let mut ordinal = 0;
     let attribute = CUpointer_attribute::CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL;
     // SAFETY: this attribute is one integer, and the address is only looked up.
     unsafe { cuPointerGetAttribute((&raw mut ordinal).cast(), attribute, address as u64) }

@@ -1,6 +1,8 @@
 //! A tensor's device memory, for cudarc.
 
 use crate::error::Result;
+use crate::graph;
+use crate::runtime::cuda::stream::Queue;
 use crate::runtime::locks::{self, Lock};
 use crate::storage::DataPtr;
 use crate::tensor::Tensor;
@@ -11,7 +13,7 @@ use std::ops::Deref;
 /// A tensor's bytes on its device. Queue work on the slice's own `stream()`, which is the current one
 /// and has been ordered after the tensor's earlier uses. It locks as [`CpuSlice`](crate::CpuSlice) does.
 pub struct GpuSlice<'a> {
-    /// It does not own its memory.
+    /// The tensor owns the memory, so `drop` takes this and leaks it.
     slice: Option<CudaSlice<u8>>,
     _lock: Lock,
     tensor: PhantomData<&'a Tensor>,
@@ -22,7 +24,9 @@ pub struct GpuSliceMut<'a>(GpuSlice<'a>);
 
 impl Drop for GpuSlice<'_> {
     fn drop(&mut self) {
-        self.slice.take().map(CudaSlice::leak);
+        if let Some(slice) = self.slice.take() {
+            slice.leak();
+        }
     }
 }
 
@@ -58,7 +62,7 @@ impl Tensor {
     /// The bytes of a writable CUDA tensor that is dense in either order.
     pub fn as_gpu_slice_mut(&self) -> Result<GpuSliceMut<'_>> {
         self.check_writable("as_gpu_slice_mut")?;
-        crate::graph::flush()?;
+        graph::flush()?;
         self.gpu_guard("as_gpu_slice_mut", true).map(GpuSliceMut)
     }
 
@@ -68,8 +72,9 @@ impl Tensor {
             bail!(Value, "{op}: the tensor is on the CPU")
         };
         let claim = self.0.claim(write)?;
-        let (range, lock) = (claim.range.clone(), locks::guard(op, claim)?);
-        let queue = crate::runtime::cuda::stream::Queue::current(self.device().ordinal())?;
+        let range = claim.range.clone();
+        let lock = locks::guard(op, claim)?;
+        let queue = Queue::current(self.device().ordinal())?;
         bytes.prepare(&queue, write)?;
         bytes.share();
         // SAFETY: the range is the tensor's, and the guard leaks the slice instead of freeing it.

@@ -17,7 +17,7 @@ pub struct Stream(pub(crate) Queue);
 
 thread_local! {
     /// The device that was current before each stream that is entered.
-    static DEVICES: RefCell<Vec<u32>> = const { RefCell::new(Vec::new()) };
+    static PREVIOUS_DEVICES: RefCell<Vec<u32>> = const { RefCell::new(Vec::new()) };
 }
 
 impl Stream {
@@ -51,16 +51,20 @@ impl Stream {
     /// Makes this stream and its device current on this thread, until [`leave`](Self::leave).
     pub fn enter(&self) -> Result<()> {
         graph::flush()?;
-        DEVICES.with_borrow_mut(|devices| devices.push(current_device()));
+        PREVIOUS_DEVICES.with_borrow_mut(|devices| devices.push(current_device()));
         self.0.push();
         set_device(self.device())
     }
 
     /// Undoes [`enter`](Self::enter).
     pub fn leave(&self) -> Result<()> {
+        // The stream is left even if what is pending fails.
         let flushed = graph::flush();
         self.0.pop();
-        DEVICES.with_borrow_mut(Vec::pop).map_or(Ok(()), set_device).and(flushed)
+        if let Some(device) = PREVIOUS_DEVICES.with_borrow_mut(Vec::pop) {
+            set_device(device)?;
+        }
+        flushed
     }
 
     /// Runs `body` with this stream current.
@@ -74,7 +78,10 @@ impl Stream {
     pub fn wait_event(&self, event: &Event) -> Result<()> {
         graph::flush()?;
         let _entered = self.0.gpu.enter()?;
-        Ok(event.0.get().map_or(Ok(()), |(_, event)| self.0.stream.wait(event))?)
+        if let Some(recorded) = event.0.get() {
+            self.0.stream.wait(&recorded.event)?;
+        }
+        Ok(())
     }
 
     /// Makes later work on this stream wait for another library's stream.
@@ -83,7 +90,7 @@ impl Stream {
     ///
     /// `handle` is a live stream of this device, or 1 or 2 for a default stream.
     pub unsafe fn wait_foreign(&self, handle: usize) -> Result<()> {
-        // SAFETY: the caller's promise.
+        // SAFETY: the caller vouches that the handle is a live stream of this queue's device.
         unsafe { self.0.wait_for_foreign(handle) }
     }
 
@@ -93,7 +100,7 @@ impl Stream {
     ///
     /// As for [`wait_foreign`](Self::wait_foreign).
     pub unsafe fn signal_foreign(&self, handle: usize) -> Result<()> {
-        // SAFETY: the caller's promise.
+        // SAFETY: the caller vouches that the handle is a live stream of this queue's device.
         unsafe { self.0.signal_foreign(handle) }
     }
 
@@ -108,29 +115,42 @@ impl Stream {
     /// Waits for all its work.
     pub fn synchronize(&self) -> Result<()> {
         graph::flush()?;
-        self.0.synchronize().map(|()| self.0.gpu.free_retired())
+        self.0.synchronize()?;
+        self.0.gpu.free_retired();
+        Ok(())
     }
 }
 
 /// A point in a stream, to wait for or to time. It belongs to the device that first records it.
 #[derive(Default)]
-pub struct Event(OnceLock<(&'static Gpu, Restoring<CudaEvent>)>);
+pub struct Event(OnceLock<DeviceEvent>);
+
+/// The driver's event, which is made when an [`Event`] is first recorded.
+struct DeviceEvent {
+    gpu: &'static Gpu,
+    event: Restoring<CudaEvent>,
+}
 
 impl Event {
     /// Marks the present end of a stream.
     pub fn record(&self, stream: &Stream) -> Result<()> {
         graph::flush()?;
-        let (gpu, _entered) = (stream.0.gpu, stream.0.gpu.enter()?);
-        if self.0.get().is_none() {
-            let event = gpu.context.new_event(Some(sys::CUevent_flags::CU_EVENT_DEFAULT))?;
-            let _ = self.0.set((gpu, event.into()));
-        }
-        Ok(self.0.get().map_or(Ok(()), |(_, event)| event.record(&stream.0.stream))?)
+        let gpu = stream.0.gpu;
+        let _entered = gpu.enter()?;
+        let made = match self.0.get() {
+            Some(made) => made,
+            None => {
+                let event = gpu.context.new_event(Some(sys::CUevent_flags::CU_EVENT_DEFAULT))?;
+                let made = DeviceEvent { gpu, event: event.into() };
+                self.0.get_or_init(|| made)
+            }
+        };
+        Ok(made.event.record(&stream.0.stream)?)
     }
 
     /// Whether the work before it is done.
     pub fn query(&self) -> Result<bool> {
-        let Some((gpu, event)) = self.0.get() else { return Ok(true) };
+        let Some(DeviceEvent { gpu, event }) = self.0.get() else { return Ok(true) };
         let _entered = gpu.enter()?;
         // SAFETY: the event is live.
         Ok(is_done(unsafe { sys::cuEventQuery(event.cu_event()) })?)
@@ -138,19 +158,20 @@ impl Event {
 
     /// Waits for the work before it.
     pub fn synchronize(&self) -> Result<()> {
-        let Some((gpu, event)) = self.0.get() else { return Ok(()) };
+        let Some(DeviceEvent { gpu, event }) = self.0.get() else { return Ok(()) };
         let _entered = gpu.enter()?;
         Ok(host::without_gil(|| event.synchronize())?)
     }
 
     /// The milliseconds from this event to `end`. It waits for both.
     pub fn elapsed_time(&self, end: &Event) -> Result<f32> {
-        let (Some((gpu, first)), Some((_, last))) = (self.0.get(), end.0.get()) else {
+        let (Some(first), Some(last)) = (self.0.get(), end.0.get()) else {
             bail!(Value, "elapsed_time: both events must have been recorded");
         };
-        self.synchronize().and(end.synchronize())?;
-        let _entered = gpu.enter()?;
+        self.synchronize()?;
+        end.synchronize()?;
+        let _entered = first.gpu.enter()?;
         // SAFETY: both events are live.
-        Ok(unsafe { result::event::elapsed(first.cu_event(), last.cu_event()) }?)
+        Ok(unsafe { result::event::elapsed(first.event.cu_event(), last.event.cu_event()) }?)
     }
 }

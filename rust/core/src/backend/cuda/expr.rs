@@ -33,30 +33,31 @@ pub(crate) fn cast(cast: Cast, from: DType, to: DType) -> String {
 /// An op on `a`, `b` and `c` of the type `T`. `U` is an unsigned type in which `T` wraps, and a bool
 /// is 0 or 1.
 pub(crate) fn op(op: Op, dtype: DType) -> &'static str {
-    let (boolean, wraps) = (dtype == DType::Bool, dtype.is_integer());
+    let is_bool = dtype == DType::Bool;
+    let is_integer = dtype.is_integer();
     match op {
-        Op::Add if boolean => "a | b",
-        Op::Add if wraps => "U(a) + U(b)",
+        Op::Add if is_bool => "a | b",
+        Op::Add if is_integer => "U(a) + U(b)",
         Op::Add => "a + b",
-        Op::Subtract if wraps => "U(a) - U(b)",
+        Op::Subtract if is_integer => "U(a) - U(b)",
         Op::Subtract => "a - b",
-        Op::Multiply if wraps => "U(a) * U(b)",
+        Op::Multiply if is_integer => "U(a) * U(b)",
         Op::Multiply => "a * b",
         Op::Divide => "a / b",
-        Op::FloorDivide if wraps => "floor_divide_int<T, U>(a, b)",
+        Op::FloorDivide if is_integer => "floor_divide_int<T, U>(a, b)",
         Op::FloorDivide => "floor_divide(a, b)",
-        Op::Remainder if wraps => "remainder_int(a, b)",
+        Op::Remainder if is_integer => "remainder_int(a, b)",
         Op::Remainder => "remainder_float(a, b)",
-        Op::Pow if wraps => "pow_int<T, U>(a, b)",
-        Op::Negative if wraps => "U(0) - U(a)",
+        Op::Pow if is_integer => "pow_int<T, U>(a, b)",
+        Op::Negative if is_integer => "U(0) - U(a)",
         Op::Negative => "-a",
-        Op::Abs if wraps || boolean => "a > 0 ? U(a) : U(0) - U(a)",
+        Op::Abs if is_integer || is_bool => "a > 0 ? U(a) : U(0) - U(a)",
         Op::Abs => "fabs(a)",
-        Op::Round | Op::Floor | Op::Ceil | Op::Trunc if wraps || boolean => "a",
+        Op::Round | Op::Floor | Op::Ceil | Op::Trunc if is_integer || is_bool => "a",
         Op::Positive | Op::Conj | Op::Real => "a",
         Op::Imag => "0",
         Op::Complex => "a, b",
-        Op::Square if wraps => "U(a) * U(a)",
+        Op::Square if is_integer => "U(a) * U(a)",
         Op::Square => "a * a",
         Op::Reciprocal => "1 / a",
         Op::Sign => "a > 0 ? T(1) : a == 0 ? T(0) : a == a ? T(-1) : a",
@@ -66,11 +67,11 @@ pub(crate) fn op(op: Op, dtype: DType) -> &'static str {
         Op::CopySign => "copysign(a, b)",
         Op::NextAfter => "nextafter(a, b)",
         Op::IsNan => "a != a",
-        Op::IsInf if wraps || boolean => "0",
+        Op::IsInf if is_integer || is_bool => "0",
         Op::IsInf => "fabs(a) == T(infinity())",
-        Op::IsFinite if wraps || boolean => "1",
+        Op::IsFinite if is_integer || is_bool => "1",
         Op::IsFinite => "is_finite(a)",
-        Op::SignBit if wraps || boolean => "!(a > 0) && a != 0",
+        Op::SignBit if is_integer || is_bool => "!(a > 0) && a != 0",
         Op::SignBit => "sign_bit(a)",
         Op::Expm1 => "expm1(a)",
         Op::Log => "log(a)",
@@ -115,7 +116,7 @@ pub(crate) fn op(op: Op, dtype: DType) -> &'static str {
         Op::BitwiseAnd | Op::LogicalAnd => "a & b",
         Op::BitwiseOr | Op::LogicalOr => "a | b",
         Op::BitwiseXor | Op::LogicalXor => "a ^ b",
-        Op::BitwiseInvert if boolean => "!a",
+        Op::BitwiseInvert if is_bool => "!a",
         Op::BitwiseInvert => "~a",
         Op::LogicalNot => "!a",
         Op::BitwiseLeftShift => "U(b) < 8 * sizeof(T) ? U(a) << b : U(0)",
@@ -126,9 +127,15 @@ pub(crate) fn op(op: Op, dtype: DType) -> &'static str {
     }
 }
 
-/// A fold's identity as a `T`, and its merge of `a` and `b`.
-pub(crate) fn fold(fold: Fold, dtype: DType) -> (&'static str, &'static str) {
-    match (fold, dtype.kind()) {
+/// The expressions of a fold over the type `T`.
+pub(super) struct FoldCode {
+    pub identity: &'static str,
+    /// The merge of `a` and `b`.
+    pub merge: &'static str,
+}
+
+pub(super) fn fold(fold: Fold, dtype: DType) -> FoldCode {
+    let (identity, merge) = match (fold, dtype.kind()) {
         (Fold::Sum, _) => ("0", op(Op::Add, dtype)),
         (Fold::Prod, _) => ("1", op(Op::Multiply, dtype)),
         (Fold::Min, Kind::Float) => ("infinity()", "lesser(a, b)"),
@@ -136,5 +143,6 @@ pub(crate) fn fold(fold: Fold, dtype: DType) -> (&'static str, &'static str) {
         (Fold::Min, Kind::Bool) => ("1", "a & b"),
         (Fold::Min, _) => ("highest<T>()", op(Op::Minimum, dtype)),
         (Fold::Max, _) => ("~highest<T>()", op(Op::Maximum, dtype)),
-    }
+    };
+    FoldCode { identity, merge }
 }

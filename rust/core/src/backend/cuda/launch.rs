@@ -25,7 +25,7 @@ pub(crate) struct Function(pub sys::CUfunction);
 
 // SAFETY: the driver lets any thread use a function.
 unsafe impl Send for Function {}
-// SAFETY: as above.
+// SAFETY: a function is never changed through a shared reference, but by the driver under its own lock.
 unsafe impl Sync for Function {}
 
 impl Function {
@@ -47,10 +47,12 @@ impl<K: Hash + Eq> Kernels<K> {
         Kernels(LazyLock::new(Mutex::default))
     }
 
+    /// The kernel for a key, compiled from its `unit` if it is not yet loaded.
     pub fn get(&self, gpu: &Gpu, key: K, unit: impl FnOnce(&K) -> Unit) -> Result<Function> {
         self.get_with(gpu, key, |key| cache::compile(&unit(key), gpu.arch))
     }
 
+    /// The kernel for a key, loaded from its `image` if it is not yet. The map is unlocked meanwhile.
     pub fn get_with(
         &self,
         gpu: &Gpu,
@@ -74,16 +76,18 @@ pub(crate) fn on_views<T>(
     first_written: usize,
     work: impl FnOnce(&Queue) -> Result<T>,
 ) -> Result<T> {
-    let claims = views.iter().enumerate().map(|(at, view)| view.claim(at >= first_written));
-    let claims: SmallVec<[_; 4]> = claims.collect::<Result<_>>()?;
+    let mut claims = SmallVec::<[_; 4]>::new();
+    for (index, view) in views.iter().enumerate() {
+        claims.push(view.claim(index >= first_written)?);
+    }
     let device = views.first().map(|view| view.storage.device);
     let queue = Queue::current(device.and_then(Device::ordinal))?;
     locks::with(op, &claims, 0, || {
         let _entered = queue.gpu.enter()?;
-        for (at, view) in views.iter().enumerate() {
+        for (index, view) in views.iter().enumerate() {
             match view.storage.data()? {
                 DataPtr::Cuda(bytes) if Some(view.storage.device) == device => {
-                    bytes.prepare(&queue, at >= first_written)?
+                    bytes.prepare(&queue, index >= first_written)?
                 }
                 _ => bail!(
                     Value,
@@ -113,10 +117,12 @@ impl Queue {
             bail!(Value, "cuda: {blocks} blocks are more than one launch can have")
         };
         let mut params = [std::ptr::from_ref(params).cast::<c_void>().cast_mut()];
-        let (grid, block) = ((blocks as u32, 1, 1), (BLOCK as u32, 1, 1));
-        // SAFETY: the caller's promise.
-        Ok(unsafe {
-            result::launch_kernel(function.0, grid, block, 0, self.stream.cu_stream(), &mut params)
-        }?)
+        let grid = (blocks as u32, 1, 1);
+        let block = (BLOCK as u32, 1, 1);
+        let stream = self.stream.cu_stream();
+        // SAFETY: the function and the stream are live, the driver copies the parameter before it
+        // returns, and the caller vouches for what the kernel does with it.
+        unsafe { result::launch_kernel(function.0, grid, block, 0, stream, &mut params) }?;
+        Ok(())
     }
 }

@@ -7,23 +7,23 @@ use std::ffi::{CStr, CString, c_char, c_int, c_void};
 use std::ptr::{null, null_mut};
 use std::sync::OnceLock;
 
-type Program = *mut c_void;
+type Handle = *mut c_void;
 
 bindings!(Functions {
     nvrtcVersion(*mut c_int, *mut c_int);
     nvrtcGetNumSupportedArchs(*mut c_int);
     nvrtcGetSupportedArchs(*mut c_int);
-    nvrtcCreateProgram(*mut Program, *const c_char, *const c_char, c_int, *const *const c_char, *const *const c_char);
-    nvrtcDestroyProgram(*mut Program);
-    nvrtcAddNameExpression(Program, *const c_char);
-    nvrtcCompileProgram(Program, c_int, *const *const c_char);
-    nvrtcGetLoweredName(Program, *const c_char, *mut *const c_char);
-    nvrtcGetProgramLogSize(Program, *mut usize);
-    nvrtcGetProgramLog(Program, *mut u8);
-    nvrtcGetCUBINSize(Program, *mut usize);
-    nvrtcGetCUBIN(Program, *mut u8);
-    nvrtcGetPTXSize(Program, *mut usize);
-    nvrtcGetPTX(Program, *mut u8);
+    nvrtcCreateProgram(*mut Handle, *const c_char, *const c_char, c_int, *const *const c_char, *const *const c_char);
+    nvrtcDestroyProgram(*mut Handle);
+    nvrtcAddNameExpression(Handle, *const c_char);
+    nvrtcCompileProgram(Handle, c_int, *const *const c_char);
+    nvrtcGetLoweredName(Handle, *const c_char, *mut *const c_char);
+    nvrtcGetProgramLogSize(Handle, *mut usize);
+    nvrtcGetProgramLog(Handle, *mut u8);
+    nvrtcGetCUBINSize(Handle, *mut usize);
+    nvrtcGetCUBIN(Handle, *mut u8);
+    nvrtcGetPTXSize(Handle, *mut usize);
+    nvrtcGetPTX(Handle, *mut u8);
 });
 
 /// A kernel's source, and how to compile it.
@@ -52,11 +52,14 @@ pub(crate) struct Image {
     pub symbol: CString,
 }
 
+/// The compiler.
 pub(crate) struct Nvrtc {
     functions: Functions,
+    /// The major and minor numbers.
     pub version: (c_int, c_int),
+    /// The compute capabilities that it can compile for.
     archs: Vec<c_int>,
-    includes: Vec<String>,
+    include_options: Vec<String>,
 }
 
 pub(crate) fn c_string(text: &str) -> Result<CString> {
@@ -65,94 +68,139 @@ pub(crate) fn c_string(text: &str) -> Result<CString> {
 }
 
 impl Nvrtc {
+    /// The compiler, which is loaded on first use.
     pub fn get() -> Result<&'static Nvrtc> {
         static NVRTC: OnceLock<Nvrtc> = OnceLock::new();
         if let Some(nvrtc) = NVRTC.get() {
             return Ok(nvrtc);
         }
+        let nvrtc = Nvrtc::load()?;
+        Ok(NVRTC.get_or_init(|| nvrtc))
+    }
+
+    fn load() -> Result<Nvrtc> {
         let Found { library, home } =
             host::without_gil(|| libraries::find("nvrtc", "cuda_nvrtc", "nvrtc-builtins"))?;
-        let (functions, mut version, mut count) = (Functions::bind(library)?, (0, 0), 0);
+        let functions = Functions::bind(library)?;
+        let mut version = (0, 0);
+        let mut arch_count = 0;
         // SAFETY: each call writes as many integers as it is given room for.
         let archs = unsafe {
             (functions.nvrtcVersion)(&mut version.0, &mut version.1);
-            (functions.nvrtcGetNumSupportedArchs)(&mut count);
-            let mut archs = vec![0; count as usize];
+            (functions.nvrtcGetNumSupportedArchs)(&mut arch_count);
+            let mut archs = vec![0; arch_count as usize];
             (functions.nvrtcGetSupportedArchs)(archs.as_mut_ptr());
             archs
         };
         // Users' kernels may include cuda_fp16.h and the like.
-        let folders = home
-            .iter()
-            .flat_map(|home| [home.join("include"), home.join("../cuda_runtime/include")]);
-        let includes = folders
-            .filter(|folder| folder.is_dir())
-            .map(|folder| format!("-I{}", folder.display()))
-            .collect();
-        Ok(NVRTC.get_or_init(|| Nvrtc { functions, version, archs, includes }))
+        let mut include_options = vec![];
+        if let Some(home) = home {
+            for folder in [home.join("include"), home.join("../cuda_runtime/include")] {
+                if folder.is_dir() {
+                    include_options.push(format!("-I{}", folder.display()));
+                }
+            }
+        }
+        Ok(Nvrtc { functions, version, archs, include_options })
     }
 
     /// Compiles to CUBIN; or, for a device newer than the compiler, to PTX for the driver to finish.
     pub fn compile(&self, unit: &Unit, arch: u32) -> Result<Image> {
-        let (f, (major, minor)) = (&self.functions, self.version);
-        let Some(&known) = self.archs.iter().filter(|&&known| known as u32 <= arch).max() else {
+        let supported = self.archs.iter().map(|&supported| supported as u32);
+        let Some(nearest) = supported.filter(|&supported| supported <= arch).max() else {
+            let (major, minor) = self.version;
             bail!(
                 Device,
                 "cuda: NVRTC {major}.{minor} cannot compile for sm_{arch}; install the one from CUDA 12"
             );
         };
-        let exact = known as u32 == arch;
-        let target = [format!("-arch={}_{known}", if exact { "sm" } else { "compute" })];
-        let options = target.iter().chain(&unit.options).chain(&self.includes);
-        let options: Vec<CString> =
-            options.map(|option| c_string(option)).collect::<Result<_>>()?;
-        let options: Vec<*const c_char> = options.iter().map(|option| option.as_ptr()).collect();
-        let (source, name) = (c_string(&unit.source)?, c_string(&unit.name)?);
-        let (mut program, mut symbol) = (null_mut(), null());
-        // SAFETY: every pointer is to a live C string, or to a buffer of the size that NVRTC asked for.
-        // The symbol is copied before the program is destroyed.
-        unsafe {
-            if (f.nvrtcCreateProgram)(
-                &mut program,
+        let makes_cubin = nearest == arch;
+        let target = if makes_cubin { "sm" } else { "compute" };
+        let mut options = vec![c_string(&format!("-arch={target}_{nearest}"))?];
+        for option in unit.options.iter().chain(&self.include_options) {
+            options.push(c_string(option)?);
+        }
+
+        let functions = &self.functions;
+        let program = Program::create(functions, unit)?;
+        let Some(symbol) = program.compile(&c_string(&unit.name)?, &options) else {
+            let log = program.fetch(functions.nvrtcGetProgramLogSize, functions.nvrtcGetProgramLog);
+            let log = String::from_utf8_lossy(&log);
+            let log = log.trim_end_matches(['\0', '\n']);
+            bail!(Compile, "cuda: {} does not compile:\n{log}", unit.name);
+        };
+        let code = if makes_cubin {
+            program.fetch(functions.nvrtcGetCUBINSize, functions.nvrtcGetCUBIN)
+        } else {
+            program.fetch(functions.nvrtcGetPTXSize, functions.nvrtcGetPTX)
+        };
+        Ok(Image { code, symbol })
+    }
+}
+
+/// One compilation.
+struct Program<'a> {
+    functions: &'a Functions,
+    handle: Handle,
+}
+
+impl<'a> Program<'a> {
+    fn create(functions: &'a Functions, unit: &Unit) -> Result<Self> {
+        let source = c_string(&unit.source)?;
+        let file_name = c"kernel.cu".as_ptr();
+        let mut handle = null_mut();
+        // SAFETY: both strings are live and end with a NUL, and there are no headers to point to.
+        let status = unsafe {
+            (functions.nvrtcCreateProgram)(
+                &mut handle,
                 source.as_ptr(),
-                c"kernel.cu".as_ptr(),
+                file_name,
                 0,
                 null(),
                 null(),
-            ) != 0
-            {
-                bail!(Device, "cuda: NVRTC could not start on {}", unit.name);
-            }
-            let fetch = |size: unsafe extern "C" fn(_, _) -> _,
-                         get: unsafe extern "C" fn(_, _) -> _| {
-                let mut length = 0;
-                size(program, &raw mut length);
-                let mut bytes = vec![0; length];
-                get(program, bytes.as_mut_ptr());
-                bytes
-            };
-            let compiled = (f.nvrtcAddNameExpression)(program, name.as_ptr()) == 0
-                && (f.nvrtcCompileProgram)(program, options.len() as c_int, options.as_ptr()) == 0
-                && (f.nvrtcGetLoweredName)(program, name.as_ptr(), &mut symbol) == 0;
-            let result = if compiled {
-                let code = if exact {
-                    fetch(f.nvrtcGetCUBINSize, f.nvrtcGetCUBIN)
-                } else {
-                    fetch(f.nvrtcGetPTXSize, f.nvrtcGetPTX)
-                };
-                Ok(Image { code, symbol: CStr::from_ptr(symbol).into() })
-            } else {
-                let log = fetch(f.nvrtcGetProgramLogSize, f.nvrtcGetProgramLog);
-                let log = String::from_utf8_lossy(&log);
-                Err(error!(
-                    Compile,
-                    "cuda: {} does not compile:\n{}",
-                    unit.name,
-                    log.trim_end_matches(['\0', '\n'])
-                ))
-            };
-            (f.nvrtcDestroyProgram)(&mut program);
-            result
+            )
+        };
+        if status != 0 {
+            bail!(Device, "cuda: NVRTC could not start on {}", unit.name);
         }
+        Ok(Program { functions, handle })
+    }
+
+    /// Compiles it, and gives the symbol of the kernel called `name`; or `None` if that fails.
+    fn compile(&self, name: &CStr, options: &[CString]) -> Option<CString> {
+        let Program { functions, handle } = *self;
+        let options: Vec<*const c_char> = options.iter().map(|option| option.as_ptr()).collect();
+        let option_count = options.len() as c_int;
+        let mut symbol = null();
+        // SAFETY: the program and every string are live. The symbol is copied while the program is.
+        unsafe {
+            let compiled = (functions.nvrtcAddNameExpression)(handle, name.as_ptr()) == 0
+                && (functions.nvrtcCompileProgram)(handle, option_count, options.as_ptr()) == 0
+                && (functions.nvrtcGetLoweredName)(handle, name.as_ptr(), &mut symbol) == 0;
+            compiled.then(|| CStr::from_ptr(symbol).into())
+        }
+    }
+
+    /// One of its outputs, given the pair of functions that measure and copy that.
+    fn fetch(
+        &self,
+        get_size: unsafe extern "C" fn(Handle, *mut usize) -> c_int,
+        get_bytes: unsafe extern "C" fn(Handle, *mut u8) -> c_int,
+    ) -> Vec<u8> {
+        let mut size = 0;
+        // SAFETY: the program is live, and the buffer has the size that NVRTC asked for.
+        unsafe {
+            get_size(self.handle, &mut size);
+            let mut bytes = vec![0; size];
+            get_bytes(self.handle, bytes.as_mut_ptr());
+            bytes
+        }
+    }
+}
+
+impl Drop for Program<'_> {
+    fn drop(&mut self) {
+        // SAFETY: the program is live, and is not used again.
+        unsafe { (self.functions.nvrtcDestroyProgram)(&mut self.handle) };
     }
 }

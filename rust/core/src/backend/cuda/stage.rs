@@ -1,20 +1,26 @@
 //! Turns a planned loop into what a kernel is made from, and what it is launched with.
 //!
-//! A [`Stage`] holds only structure, so one kernel serves all shapes and scalars. The parameter words
-//! follow `struct Loop` in `device/loops.cuh`, and then the constants.
+//! A [`Stage`] holds only structure, so one kernel serves all shapes and scalars. Its parameter is
+//! `struct Loop` of `device/loops.cuh` and then the constants. The size of that depends on the stage,
+//! so it is built as words and has no Rust struct.
 
 use super::launch::BLOCK;
 use crate::dtype::{DType, Item};
 use crate::layout::{Dims, byte_bounds};
-use crate::plan::{Loop, Operand, Plan};
+use crate::plan::{Class, Loop, Operand, Plan};
 use crate::program::{Expr, Fold, Program, Value};
 use smallvec::SmallVec;
 use std::sync::Arc;
 
 /// The most inputs that go through shared memory.
 const MAX_TILES: usize = 2;
+/// A transposed input is worth shared memory if its loop has this many rows and columns.
+const MIN_TILED_EXTENT: usize = 16;
+/// The most bytes that a thread loads with one instruction.
+const VECTOR_BYTES: usize = 16;
 
-pub(crate) type Words = SmallVec<[u64; 32]>;
+/// The 8-byte words of a generated kernel's parameter.
+pub(crate) type ParamWords = SmallVec<[u64; 32]>;
 
 /// The skeleton in `device/loops.cuh` that runs the stages.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -23,6 +29,30 @@ pub(crate) enum Form {
     Transposed,
     Reduce,
     Rows,
+}
+
+impl Form {
+    /// The form for a loop that has no reduction.
+    pub fn of_map(plan: &Plan, inputs: usize) -> Form {
+        let is_transposed = |input: &Operand| plan.is_transposed(input) && !is_position(input);
+        let is_large = plan.rows().min(plan.cols()) >= MIN_TILED_EXTENT;
+        if is_large && plan.operands[..inputs].iter().any(is_transposed) {
+            Form::Transposed
+        } else {
+            Form::Map
+        }
+    }
+
+    /// Whether a thread loops over an axis. The other axes tell threads apart.
+    fn is_inner(self, plan: &Plan, axis: usize) -> bool {
+        let rank = plan.shape.len();
+        match self {
+            Form::Map => false,
+            Form::Transposed => axis + 2 >= rank,
+            Form::Reduce => plan.reduced.has(axis),
+            Form::Rows => axis + 1 == rank,
+        }
+    }
 }
 
 /// How a thread reaches an operand's elements.
@@ -42,38 +72,60 @@ pub(crate) enum Mode {
     Position,
 }
 
+/// What a stage computes for one element.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 #[allow(clippy::large_enum_variant)] // The large one is the usual one.
 pub(crate) enum Body {
-    /// A program without the values of its constants, and what it stores.
-    Program(Program, SmallVec<[Value; 2]>),
+    /// A program without the values of its constants, and the values that it stores.
+    Program { program: Program, stores: SmallVec<[Value; 2]> },
     /// A user's statements over `x0[j]`, `x1[j]`, …, and `k`.
     Text(Arc<str>),
 }
 
+/// How a stage reduces a value of its program.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct StageReduction {
+    pub fold: Fold,
+    pub value: Value,
+    /// From the total to the result, without the values of its constants.
+    pub finish: Program,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct StageOperand {
+    pub dtype: DType,
+    pub mode: Mode,
+}
+
+/// All of a loop that decides its source.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Stage {
     pub body: Body,
-    pub fold: Option<Box<(Fold, Value, Program)>>,
-    pub operands: SmallVec<[(DType, Mode); 4]>,
+    pub reduction: Option<Box<StageReduction>>,
+    /// The inputs, then the stores, then the reduction's result.
+    pub operands: SmallVec<[StageOperand; 4]>,
     pub inputs: usize,
-    /// The numbers of axes that tell threads apart, and that a thread loops over.
-    pub ranks: (usize, usize),
+    /// The number of axes that tell threads apart.
+    pub outer_rank: usize,
+    /// The number of axes that a thread loops over.
+    pub inner_rank: usize,
     /// The neighbouring elements that a thread takes at once.
     pub width: usize,
-    /// Whether those are always in one row, and whether the columns are an inner axis.
+    /// Whether those are always in one row.
     pub same_row: bool,
+    /// Whether the columns are an inner axis.
     pub columns_inner: bool,
-    pub constants: usize,
+    /// The words that its constants take.
+    pub constant_words: usize,
 }
 
-/// A stage with its sizes, addresses and constants.
-pub(crate) struct Bound<'a> {
-    pub stage: Stage,
-    pub plan: &'a Plan,
-    pub outer: Dims,
-    pub inner: Dims,
-    pub constants: Words,
+impl Stage {
+    /// The side of a transposed tile, which keeps two of them within shared memory.
+    pub fn tile_side(&self) -> usize {
+        let is_wide_tile =
+            |operand: &StageOperand| operand.mode == Mode::Tile && operand.dtype.itemsize() > 4;
+        if self.operands.iter().any(is_wide_tile) { 32 } else { 64 }
+    }
 }
 
 /// How the threads of a block share the inner axes.
@@ -81,198 +133,217 @@ pub(crate) struct Bound<'a> {
 pub(crate) struct Sharing {
     /// The threads that work on one outer position.
     pub lanes: usize,
-    /// The blocks that do, the inner steps of each, and the bytes between their results.
+    /// The blocks that work on one outer position.
     pub parts: usize,
+    /// The inner steps of each of those blocks.
     pub span: usize,
+    /// The bytes between their results.
     pub part_stride: usize,
 }
 
-pub(crate) fn push_item(words: &mut Words, item: Item, dtype: DType) {
-    words.extend(
-        item.0.as_chunks::<8>().0[..dtype.itemsize().div_ceil(8)]
-            .iter()
-            .map(|word| u64::from_ne_bytes(*word)),
-    );
+/// Appends the words of a constant.
+pub(crate) fn push_constant(words: &mut ParamWords, item: Item, dtype: DType) {
+    let (all_words, _) = item.0.as_chunks::<8>();
+    for &word in &all_words[..dtype.itemsize().div_ceil(8)] {
+        words.push(u64::from_ne_bytes(word));
+    }
 }
 
-/// Moves a program's constants to `words`.
-fn strip(program: &Program, words: &mut Words) -> Program {
+/// A copy of a program with zeros for its constants, whose values are appended to `words`.
+fn extract_constants(program: &Program, words: &mut ParamWords) -> Program {
     let mut program = program.clone();
     for instr in &mut program.instrs {
         if let Expr::Const(item) = &mut instr.expr {
-            push_item(words, std::mem::replace(item, Item([0; 16])), instr.dtype);
+            push_constant(words, std::mem::replace(item, Item([0; 16])), instr.dtype);
         }
     }
     program
 }
 
-/// The side of a transposed tile, which keeps two of them within shared memory.
-pub(crate) fn tile_side(stage: &Stage) -> usize {
-    let narrow =
-        stage.operands.iter().all(|&(dtype, mode)| mode != Mode::Tile || dtype.itemsize() <= 4);
-    if narrow { 64 } else { 32 }
+/// An operand at address 0 has no memory, and is read as [`Mode::Position`].
+fn is_position(operand: &Operand) -> bool {
+    operand.address == 0
 }
 
-/// Whether every element, or every group of elements, starts at a multiple of `bytes`. The columns
-/// count only if `with_columns`.
-fn is_aligned(plan: &Plan, operand: &Operand, bytes: usize, with_columns: bool) -> bool {
-    let axes =
-        plan.shape.iter().zip(&operand.strides).take(plan.shape.len() - usize::from(!with_columns));
-    axes.filter(|&(&extent, _)| extent > 1)
-        .fold(operand.address, |bits, (_, &stride)| bits | stride as usize)
-        .is_multiple_of(bytes)
+/// Whether every position on the first `axes` axes is at a multiple of `bytes` in an operand.
+fn is_aligned(plan: &Plan, operand: &Operand, axes: usize, bytes: usize) -> bool {
+    let mut bits = operand.address;
+    for axis in (0..axes).filter(|&axis| plan.shape[axis] > 1) {
+        bits |= operand.strides[axis] as usize;
+    }
+    bits.is_multiple_of(bytes)
 }
 
-impl Form {
-    /// The form for a loop that has no reduction.
-    pub fn of_map(plan: &Plan, inputs: usize) -> Form {
-        let crosses = |input: &Operand| plan.is_transposed(input) && input.address != 0;
-        if plan.rows().min(plan.cols()) >= 16 && plan.operands[..inputs].iter().any(crosses) {
-            Form::Transposed
-        } else {
-            Form::Map
+/// The neighbouring elements that a thread takes at once. Only a map's may run past the end of a row.
+fn thread_width(plan: &Plan, form: Form) -> usize {
+    if form == Form::Transposed {
+        return 1;
+    }
+    let widest = plan.operands.iter().map(|operand| operand.dtype.itemsize()).max().unwrap_or(1);
+    let mut width = (VECTOR_BYTES / widest).max(1);
+    while form != Form::Map && !plan.cols().is_multiple_of(width) {
+        width /= 2;
+    }
+    width
+}
+
+/// The mode for the stage's next operand, given those of the ones before it.
+fn next_mode(stage: &Stage, plan: &Plan, form: Form) -> Mode {
+    let operand = &plan.operands[stage.operands.len()];
+    let is_input = stage.operands.len() < stage.inputs;
+    let rank = plan.shape.len();
+    if is_position(operand) {
+        return Mode::Position;
+    }
+    if !is_aligned(plan, operand, rank, operand.dtype.alignment()) {
+        return Mode::Unaligned;
+    }
+    if form == Form::Transposed && is_input && plan.is_transposed(operand) {
+        let tiles = stage.operands.iter().filter(|earlier| earlier.mode == Mode::Tile).count();
+        if tiles < MAX_TILES {
+            return Mode::Tile;
         }
     }
+    if stage.width == 1 {
+        return Mode::Each;
+    }
+    let itemsize = operand.dtype.itemsize();
+    let vector_bytes = stage.width * itemsize;
+    let column_stride = operand.strides[rank - 1];
+    let is_dense_vectors =
+        plan.class(operand) == Class::Contiguous && operand.address.is_multiple_of(vector_bytes);
+    let is_rows_of_vectors = stage.same_row
+        && column_stride == itemsize as isize
+        && is_aligned(plan, operand, rank - 1, vector_bytes);
+    if is_dense_vectors || is_rows_of_vectors {
+        Mode::Vector
+    } else if stage.same_row && column_stride == 0 && is_input {
+        Mode::Uniform
+    } else {
+        Mode::Each
+    }
 }
 
-impl<'a> Bound<'a> {
-    pub fn of_loop(task: &'a Loop, form: Form) -> Bound<'a> {
-        let mut constants = Words::new();
-        let body = Body::Program(strip(task.program, &mut constants), task.stores.clone());
-        let fold = task.reduce.map(|reduce| {
-            Box::new((reduce.fold, reduce.value, strip(&reduce.finish, &mut constants)))
+/// The word with which a kernel divides by `extent`: a magic number, and above it a shift. For `n`
+/// below 2³¹, `n / extent` is (`n` + the high half of `n` × magic) >> shift.
+fn divisor_word(extent: usize) -> u64 {
+    let extent = extent.min(1 << 31) as u64;
+    let shift = extent.next_power_of_two().ilog2();
+    let magic = (((1 << shift) - extent) << 32) / extent + 1;
+    magic | u64::from(shift) << 32
+}
+
+/// A stage with its sizes, addresses and constants.
+pub(crate) struct BoundStage<'a> {
+    pub stage: Stage,
+    pub plan: &'a Plan,
+    outer_axes: Dims,
+    inner_axes: Dims,
+    constants: ParamWords,
+}
+
+impl<'a> BoundStage<'a> {
+    pub fn of_loop(planned: &'a Loop, form: Form) -> BoundStage<'a> {
+        let mut constants = ParamWords::new();
+        let program = extract_constants(planned.program, &mut constants);
+        let body = Body::Program { program, stores: planned.stores.clone() };
+        let reduction = planned.reduce.map(|reduce| {
+            let finish = extract_constants(&reduce.finish, &mut constants);
+            Box::new(StageReduction { fold: reduce.fold, value: reduce.value, finish })
         });
-        Bound::new(&task.plan, task.inputs, body, fold, constants, form)
+        BoundStage::new(&planned.plan, planned.inputs, body, reduction, constants, form)
     }
 
-    /// An operand at address 0 is a [`Mode::Position`].
     pub fn new(
         plan: &'a Plan,
         inputs: usize,
         body: Body,
-        fold: Option<Box<(Fold, Value, Program)>>,
-        constants: Words,
+        reduction: Option<Box<StageReduction>>,
+        constants: ParamWords,
         form: Form,
-    ) -> Bound<'a> {
-        let last = plan.shape.len() - 1;
-        let is_inner = |axis: usize| match form {
-            Form::Map => false,
-            Form::Transposed => axis + 1 >= last,
-            Form::Reduce => plan.reduced.has(axis),
-            Form::Rows => axis == last,
-        };
-        let (inner, outer): (Dims, Dims) = (0..=last)
-            .filter(|&axis| axis == last || plan.shape[axis] > 1)
-            .partition(|&axis| is_inner(axis));
-        let widest =
-            plan.operands.iter().map(|operand| operand.dtype.itemsize()).max().unwrap_or(1);
-        let mut width = if form == Form::Transposed { 1 } else { (16 / widest).max(1) };
-        while form != Form::Map && !plan.cols().is_multiple_of(width) {
-            width /= 2;
-        }
-        let same_row = plan.cols().is_multiple_of(width) || outer.len() == 1;
-        let mut tiles = 0;
-        let mut mode = |at: usize, operand: &Operand| {
-            let (bytes, step) = (operand.dtype.itemsize(), operand.tile_strides().1);
-            let dense = plan.class(operand) == crate::plan::Class::Contiguous;
-            match () {
-                _ if operand.address == 0 => Mode::Position,
-                _ if !is_aligned(plan, operand, operand.dtype.alignment(), true) => Mode::Unaligned,
-                _ if form == Form::Transposed
-                    && at < inputs
-                    && tiles < MAX_TILES
-                    && plan.is_transposed(operand) =>
-                {
-                    tiles += 1;
-                    Mode::Tile
-                }
-                _ if width == 1 => Mode::Each,
-                _ if dense && operand.address.is_multiple_of(width * bytes) => Mode::Vector,
-                _ if same_row
-                    && step == bytes as isize
-                    && is_aligned(plan, operand, width * bytes, false) =>
-                {
-                    Mode::Vector
-                }
-                _ if same_row && step == 0 && at < inputs => Mode::Uniform,
-                _ => Mode::Each,
-            }
-        };
-        let operands = plan
-            .operands
-            .iter()
-            .enumerate()
-            .map(|(at, operand)| (operand.dtype, mode(at, operand)))
-            .collect();
-        let (ranks, columns_inner) = ((outer.len(), inner.len()), is_inner(last));
-        let stage = Stage {
+    ) -> BoundStage<'a> {
+        let columns = plan.shape.len() - 1;
+        let (inner_axes, outer_axes): (Dims, Dims) = (0..=columns)
+            .filter(|&axis| axis == columns || plan.shape[axis] > 1)
+            .partition(|&axis| form.is_inner(plan, axis));
+        let width = thread_width(plan, form);
+        let mut stage = Stage {
             body,
-            fold,
-            operands,
+            reduction,
+            operands: SmallVec::new(),
             inputs,
-            ranks,
+            outer_rank: outer_axes.len(),
+            inner_rank: inner_axes.len(),
             width,
-            same_row,
-            columns_inner,
-            constants: constants.len(),
+            same_row: plan.cols().is_multiple_of(width) || outer_axes.len() == 1,
+            columns_inner: form.is_inner(plan, columns),
+            constant_words: constants.len(),
         };
-        Bound { stage, plan, outer, inner, constants }
+        for operand in &plan.operands {
+            let mode = next_mode(&stage, plan, form);
+            stage.operands.push(StageOperand { dtype: operand.dtype, mode });
+        }
+        BoundStage { stage, plan, outer_axes, inner_axes, constants }
     }
 
-    pub fn count(&self, axes: &[usize]) -> usize {
+    fn positions(&self, axes: &[usize]) -> usize {
         axes.iter().map(|&axis| self.plan.shape[axis]).product()
     }
 
-    /// The outer and inner positions, in groups of a thread's width along the columns.
-    pub fn groups(&self) -> (usize, usize) {
-        let (outer, inner, width) =
-            (self.count(&self.outer), self.count(&self.inner), self.stage.width);
-        if self.stage.columns_inner {
-            (outer, inner / width)
-        } else {
-            (outer.div_ceil(width), inner)
-        }
+    /// The outer positions, counting a thread's neighbouring columns as one.
+    pub fn outer_groups(&self) -> usize {
+        let positions = self.positions(&self.outer_axes);
+        if self.stage.columns_inner { positions } else { positions.div_ceil(self.stage.width) }
+    }
+
+    /// The inner positions, counting a thread's neighbouring columns as one.
+    pub fn inner_groups(&self) -> usize {
+        let positions = self.positions(&self.inner_axes);
+        if self.stage.columns_inner { positions / self.stage.width } else { positions }
     }
 
     /// Whether positions or offsets need 64 bits.
-    pub fn is_wide(&self) -> bool {
+    pub fn needs_wide_indices(&self) -> bool {
         // The margin leaves room for the threads past the end of the last block.
         const LIMIT: isize = i32::MAX as isize - (1 << 20);
-        let far = |operand: &Operand| {
+        let reaches_far = |operand: &Operand| {
             byte_bounds(&self.plan.shape, &operand.strides, operand.dtype.itemsize())
-                .is_none_or(|reach| reach.start < -LIMIT || reach.end > LIMIT)
+                .is_none_or(|bounds| bounds.start < -LIMIT || bounds.end > LIMIT)
         };
-        self.plan.size() > LIMIT as usize || self.plan.operands.iter().any(far)
+        self.plan.size() > LIMIT as usize || self.plan.operands.iter().any(reaches_far)
     }
 
-    pub fn pack(&self, sharing: Sharing, words: &mut Words) {
-        let Plan { shape, operands, .. } = self.plan;
-        words.extend(operands.iter().map(|operand| operand.address as u64));
+    /// Appends its `struct Loop`, and then its constants. C++ has no empty arrays, so zeros stand in.
+    pub fn push_params(&self, sharing: Sharing, words: &mut ParamWords) {
         let Sharing { lanes, parts, span, part_stride } = sharing;
         debug_assert!(BLOCK.is_multiple_of(lanes.max(1)));
-        words.extend(
-            [self.count(&self.outer), self.count(&self.inner), lanes, parts, span, part_stride]
-                .map(|word| word as u64),
-        );
-        for axes in [&self.outer, &self.inner] {
-            for &axis in axes {
-                // n / extent is (n + the high half of n × magic) >> shift, for n below 2³¹.
-                let extent = shape[axis].min(1 << 31) as u64;
-                let shift = extent.next_power_of_two().ilog2();
-                let magic = (((1 << shift) - extent) << 32) / extent + 1;
-                words.extend([shape[axis] as u64, magic | u64::from(shift) << 32]);
-                words.extend(
-                    operands.iter().map(|operand| {
-                        if shape[axis] > 1 { operand.strides[axis] as u64 } else { 0 }
-                    }),
-                );
-            }
-            // C++ has no empty arrays.
-            words.extend(std::iter::repeat_n(
-                0,
-                if axes.is_empty() { 2 + operands.len() } else { 0 },
-            ));
+        words.extend(self.plan.operands.iter().map(|operand| operand.address as u64));
+        let outer_count = self.positions(&self.outer_axes);
+        let inner_count = self.positions(&self.inner_axes);
+        for count in [outer_count, inner_count, lanes, parts, span, part_stride] {
+            words.push(count as u64);
         }
-        words.extend(self.constants.iter().copied().chain(self.constants.is_empty().then_some(0)));
+        for axes in [&self.outer_axes, &self.inner_axes] {
+            for &axis in axes {
+                self.push_axis(axis, words);
+            }
+            if axes.is_empty() {
+                words.extend(std::iter::repeat_n(0, 2 + self.plan.operands.len()));
+            }
+        }
+        words.extend_from_slice(&self.constants);
+        if self.constants.is_empty() {
+            words.push(0);
+        }
+    }
+
+    /// Appends a `struct Axis`.
+    fn push_axis(&self, axis: usize, words: &mut ParamWords) {
+        let extent = self.plan.shape[axis];
+        words.push(extent as u64);
+        words.push(divisor_word(extent));
+        for operand in &self.plan.operands {
+            words.push(if extent > 1 { operand.strides[axis] as u64 } else { 0 });
+        }
     }
 }

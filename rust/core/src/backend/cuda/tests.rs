@@ -4,54 +4,66 @@ use super::cache::compile_in;
 use super::execute::Launch;
 use super::nvrtc::{Nvrtc, Unit};
 use super::params::{self, StructLayout};
-use super::stage::{Bound, Form};
+use super::stage::{BoundStage, Form};
 use super::{source, static_kernels};
-use crate::dtype::DType;
+use crate::dtype::{DType, Kind};
 use crate::layout::AxisSet;
 use crate::plan::{Class, Loop, Operand, Plan};
 use crate::program::{Cast, Expr, Fold, Op, Program, Reduce, Value};
 use crate::runtime::{Isa, pool};
 use std::collections::HashSet;
 
-/// A shape, an input's strides in elements, and its skew in bytes.
-type Case = ([usize; 2], [isize; 2], usize);
+/// How the input of a loop lies in memory.
+struct Case {
+    shape: [usize; 2],
+    /// In elements.
+    strides: [isize; 2],
+    /// The bytes by which it is misaligned.
+    skew: usize,
+}
 
 const CASES: [Case; 8] = [
-    ([64, 256], [256, 1], 0),
-    ([64, 256], [0, 1], 0),
-    ([64, 256], [512, 1], 0),
-    ([640, 3], [4, 1], 0),
-    ([64, 256], [1, 64], 0),
-    ([64, 256], [1024, -3], 0),
-    ([64, 256], [256, 1], 1),
-    ([1 << 24, 256], [512, 1], 0),
+    Case { shape: [64, 256], strides: [256, 1], skew: 0 },
+    Case { shape: [64, 256], strides: [0, 1], skew: 0 },
+    Case { shape: [64, 256], strides: [512, 1], skew: 0 },
+    Case { shape: [640, 3], strides: [4, 1], skew: 0 },
+    Case { shape: [64, 256], strides: [1, 64], skew: 0 },
+    Case { shape: [64, 256], strides: [1024, -3], skew: 0 },
+    Case { shape: [64, 256], strides: [256, 1], skew: 1 },
+    Case { shape: [1 << 24, 256], strides: [512, 1], skew: 0 },
 ];
 
-fn plan(&(shape, strides, skew): &Case, input: DType, outputs: &[DType], reduced: AxisSet) -> Plan {
-    let operand = |dtype: DType, strides: [isize; 2], skew| Operand {
+const NO_AXES: AxisSet = AxisSet(0);
+const ROWS: AxisSet = AxisSet(0b01);
+const COLUMNS: AxisSet = AxisSet(0b10);
+const REDUCED_AXES: [AxisSet; 3] = [ROWS, COLUMNS, AxisSet(0b11)];
+
+/// The plan for a loop from a case's input to a dense output.
+fn plan(case: &Case, dtype: DType, reduced: AxisSet) -> Plan {
+    let operand = |strides: [isize; 2], skew: usize| Operand {
         address: (1 << 40) + skew,
         strides: strides.iter().map(|stride| stride * dtype.itemsize() as isize).collect(),
         dtype,
     };
-    let dense = [if reduced.has(1) { 1 } else { shape[1] as isize }, 1];
-    let dense = [0, 1].map(|axis| if reduced.has(axis) { 0 } else { dense[axis] });
-    let outputs = outputs.iter().map(|&dtype| operand(dtype, dense, 0));
-    Plan::new(
-        &shape,
-        reduced,
-        [operand(input, strides, skew)].into_iter().chain(outputs).collect(),
-        Some(usize::from(reduced.0 == 0)),
-    )
+    let output_strides = match reduced {
+        NO_AXES => [case.shape[1] as isize, 1],
+        ROWS => [0, 1],
+        COLUMNS => [1, 0],
+        _ => [0, 0],
+    };
+    let operands = [operand(case.strides, case.skew), operand(output_strides, 0)];
+    // A map follows its output, and a reduction its input.
+    let lead = usize::from(reduced == NO_AXES);
+    Plan::new(&case.shape, reduced, operands.into_iter().collect(), Some(lead))
 }
 
-/// A program with every op and cast that takes `dtype`, whose results all go into one output.
-fn everything(dtype: DType) -> (Program, Value) {
+/// A program with every op and cast that takes `dtype`, and the one value that all of them go into.
+fn program_with_every_op(dtype: DType) -> (Program, Value) {
     let mut program = Program::default();
-    let (x, one) = (program.push(dtype, Expr::Input(0)), program.constant(1, dtype));
-    let mut results = vec![program.push(
-        DType::of(crate::Kind::Unsigned, dtype.itemsize()).unwrap_or(dtype),
-        Expr::Cast(Cast::Bits, x),
-    )];
+    let x = program.push(dtype, Expr::Input(0));
+    let one = program.constant(1, dtype);
+    let bits_dtype = DType::of(Kind::Unsigned, dtype.itemsize()).unwrap_or(dtype);
+    let mut results = vec![program.push(bits_dtype, Expr::Cast(Cast::Bits, x))];
     for &to in DType::ALL.iter().filter(|&&to| dtype.check_cast("astype", to).is_ok()) {
         results.extend([program.cast(x, to), program.cast_saturating(x, to, false)]);
     }
@@ -59,45 +71,63 @@ fn everything(dtype: DType) -> (Program, Value) {
     for &op in Op::ALL.iter().filter(|op| op.supports(dtype)) {
         results.push(program.apply(op, &[flag, one, x][3 - op.arity()..]));
     }
-    let results: Vec<Value> =
-        results.into_iter().map(|value| program.cast(value, DType::F64)).collect();
-    let sum = results.into_iter().reduce(|sum, value| program.apply(Op::Add, &[sum, value]));
-    let result = program.cast(sum.unwrap(), dtype);
+    let mut sum = program.constant(0, DType::F64);
+    for result in results {
+        let term = program.cast(result, DType::F64);
+        sum = program.apply(Op::Add, &[sum, term]);
+    }
+    let result = program.cast(sum, dtype);
     (program, result)
 }
 
-/// The kernels for a dtype in a layout: a map, and each fold along some axes, alone and by rows.
-fn units(dtype: DType, case: &Case, axes: &[u64]) -> Vec<Unit> {
-    let (program, value) = everything(dtype);
+fn map_launch(dtype: DType, case: &Case) -> Launch {
+    let (program, value) = program_with_every_op(dtype);
     let map = Loop {
-        plan: plan(case, dtype, &[dtype], AxisSet(0)),
+        plan: plan(case, dtype, NO_AXES),
         program: &program,
         inputs: 1,
         stores: [value][..].into(),
         reduce: None,
     };
     let form = Form::of_map(&map.plan, 1);
-    let mut launches = vec![Launch::map(form, Bound::of_loop(&map, form))];
-    let (mut widen, mut finish) = (Program::default(), Program::default());
-    let (x, total) =
-        (widen.push(dtype, Expr::Input(0)), finish.push(dtype.widened(), Expr::Input(0)));
-    let value = widen.cast(x, dtype.widened());
+    Launch::map(form, BoundStage::of_loop(&map, form))
+}
+
+/// One fold along each of some sets of axes, and then every fold together by rows.
+fn reduce_launches(dtype: DType, case: &Case, axis_sets: &[AxisSet]) -> Vec<Launch> {
+    let wide = dtype.widened();
+    let mut widen = Program::default();
+    let x = widen.push(dtype, Expr::Input(0));
+    let value = widen.cast(x, wide);
+    let mut finish = Program::default();
+    let total = finish.push(wide, Expr::Input(0));
     finish.cast(total, dtype);
-    let folds =
-        Fold::ALL.iter().filter(|fold| fold.kernels(dtype.widened(), Isa::BASELINE).is_some());
-    let reduces: Vec<Reduce> = folds
-        .map(|&fold| Reduce { fold, value, axes: AxisSet(2), finish: finish.clone() })
-        .collect();
-    let along = |axes: u64, reduce| Loop {
-        plan: plan(case, dtype, &[dtype], AxisSet(axes)),
+
+    let mut reduces = vec![];
+    for &fold in Fold::ALL.iter().filter(|fold| fold.kernels(wide, Isa::BASELINE).is_some()) {
+        reduces.push(Reduce { fold, value, axes: COLUMNS, finish: finish.clone() });
+    }
+    let along = |axes: AxisSet, reduce| Loop {
+        plan: plan(case, dtype, axes),
         program: &widen,
         inputs: 1,
         stores: [][..].into(),
         reduce: Some(reduce),
     };
-    launches.extend(axes.iter().map(|&axes| Launch::reduce(&along(axes, &reduces[0]), 0).0));
-    launches.push(Launch::rows(&reduces.iter().map(|reduce| along(2, reduce)).collect::<Vec<_>>()));
-    launches.iter().map(|launch| source::unit(&launch.spec)).collect()
+    let mut launches = vec![];
+    for &axes in axis_sets {
+        launches.push(Launch::reduce(&along(axes, &reduces[0]), 0));
+    }
+    let by_rows: Vec<Loop> = reduces.iter().map(|reduce| along(COLUMNS, reduce)).collect();
+    launches.push(Launch::rows(&by_rows));
+    launches
+}
+
+/// The generated kernels for a dtype in a layout, each with the architecture to compile it for.
+fn generated_jobs(dtype: DType, case: &Case, axis_sets: &[AxisSet], arch: u32) -> Vec<(Unit, u32)> {
+    let mut launches = reduce_launches(dtype, case, axis_sets);
+    launches.push(map_launch(dtype, case));
+    launches.iter().map(|launch| (source::unit(&launch.spec), arch)).collect()
 }
 
 /// Some template arguments that a static kernel is launched with.
@@ -191,7 +221,7 @@ const ARCHS: [u32; 2] = [75, 90];
 #[test]
 fn the_cases_cover_every_layout_class() {
     let class = |case| {
-        let plan = plan(case, DType::F32, &[DType::F32], AxisSet(0));
+        let plan = plan(case, DType::F32, NO_AXES);
         plan.class(&plan.operands[0])
     };
     use Class::*;
@@ -206,23 +236,22 @@ fn the_cases_cover_every_layout_class() {
 
 #[test]
 fn a_sample_compiles() {
-    let sample = DType::ALL.iter().enumerate().flat_map(|(at, &dtype)| {
-        units(dtype, &CASES[at % CASES.len()], &[at as u64 % 3 + 1])
-            .into_iter()
-            .map(move |unit| (unit, ARCHS[at % 2]))
-    });
-    compile_all(&sample.collect::<Vec<_>>());
+    let mut jobs = vec![];
+    for (number, &dtype) in DType::ALL.iter().enumerate() {
+        let case = &CASES[number % CASES.len()];
+        jobs.extend(generated_jobs(dtype, case, &[REDUCED_AXES[number % 3]], ARCHS[number % 2]));
+    }
+    compile_all(&jobs);
 }
 
 #[test]
 #[ignore = "takes minutes; run it with `make cuda-compile`"]
 fn every_combination_compiles() {
     let mut jobs = vec![];
-    for (at, &dtype) in DType::ALL.iter().enumerate() {
-        for (n, case) in CASES.iter().enumerate() {
-            jobs.extend(
-                units(dtype, case, &[1, 2, 3]).into_iter().map(|unit| (unit, ARCHS[(at + n) % 2])),
-            );
+    for (dtype_number, &dtype) in DType::ALL.iter().enumerate() {
+        for (case_number, case) in CASES.iter().enumerate() {
+            let arch = ARCHS[(dtype_number + case_number) % 2];
+            jobs.extend(generated_jobs(dtype, case, &REDUCED_AXES, arch));
         }
     }
     compile_all(&jobs);
@@ -231,20 +260,20 @@ fn every_combination_compiles() {
 #[test]
 fn the_disk_cache_survives_races_damage_and_a_folder_that_cannot_be_made() {
     let Some(nvrtc) = nvrtc() else { return };
-    let (folder, unit) = (
-        tempfile::tempdir().unwrap(),
-        Unit::own("__global__ void go(int* x) { *x = 1; }".into(), "go"),
-    );
-    let (right, cached) =
-        (nvrtc.compile(&unit, 90).unwrap(), || compile_in(Some(folder.path()), &unit, 90).unwrap());
+    let folder = tempfile::tempdir().unwrap();
+    let unit = Unit::own("__global__ void go(int* x) { *x = 1; }".into(), "go");
+    let right = nvrtc.compile(&unit, 90).unwrap();
+    let cached = || compile_in(folder.path(), &unit, 90).unwrap();
     std::thread::scope(|scope| {
-        (0..4).for_each(|_| drop(scope.spawn(|| assert_eq!(cached(), right))))
+        for _ in 0..4 {
+            scope.spawn(|| assert_eq!(cached(), right));
+        }
     });
     let files: Vec<_> =
         folder.path().read_dir().unwrap().map(|entry| entry.unwrap().path()).collect();
     let [file] = &files[..] else { panic!("expected one entry, not {files:?}") };
-    let (whole, written) =
-        (std::fs::read(file).unwrap(), file.metadata().unwrap().modified().unwrap());
+    let whole = std::fs::read(file).unwrap();
+    let written = file.metadata().unwrap().modified().unwrap();
     assert_eq!(cached(), right);
     assert_eq!(file.metadata().unwrap().modified().unwrap(), written);
     let mut flipped = whole.clone();
@@ -254,6 +283,6 @@ fn the_disk_cache_survives_races_damage_and_a_folder_that_cannot_be_made() {
         assert_eq!(cached(), right);
         assert_eq!(std::fs::read(file).unwrap(), whole);
     }
-    assert_eq!(compile_in(Some(&file.join("below a file")), &unit, 90).unwrap(), right);
-    assert_ne!(compile_in(Some(folder.path()), &unit, 75).unwrap(), right);
+    assert_eq!(compile_in(&file.join("below a file"), &unit, 90).unwrap(), right);
+    assert_ne!(compile_in(folder.path(), &unit, 75).unwrap(), right);
 }

@@ -11,40 +11,48 @@ use crate::runtime::{host, locks, pool};
 use crate::storage::{View, pointer};
 use cudarc::driver::{CudaEvent, result, sys};
 use std::collections::VecDeque;
+use std::ops::Range;
 use std::sync::Mutex;
 
-const CHUNK: usize = 4 << 20;
-const RING: usize = 4;
+/// The size of a pinned buffer.
+const CHUNK_BYTES: usize = 4 << 20;
+/// With this many spare buffers, a copy waits for one instead of making another.
+const MAX_SPARE_BUFFERS: usize = 4;
 
-/// A pinned buffer, which is never freed, and the end of the last copy that used it.
+/// A pinned buffer, which is never freed.
 struct Pinned {
     address: usize,
-    busy: Option<CudaEvent>,
+    /// The end of the last copy that used it.
+    last_use: Option<CudaEvent>,
 }
 
 /// Buffers that no call is using, least recently used first.
 static SPARE: Mutex<VecDeque<Pinned>> = Mutex::new(VecDeque::new());
 
 impl Pinned {
+    /// A buffer that no copy is using.
     fn take(queue: &Queue) -> Result<Pinned> {
         let _entered = queue.gpu.enter()?;
         let mut spare = lock(&SPARE);
-        let idle =
-            spare.front().is_some_and(|next| next.busy.as_ref().is_none_or(CudaEvent::is_complete));
-        let reused = if idle || spare.len() >= RING { spare.pop_front() } else { None };
+        let reuses = spare.front().is_some_and(Pinned::is_idle) || spare.len() >= MAX_SPARE_BUFFERS;
+        let reused = if reuses { spare.pop_front() } else { None };
         drop(spare);
         let Some(mut pinned) = reused else {
-            // SAFETY: the buffer is written before it is read.
-            let address = unsafe { result::malloc_host(CHUNK, sys::CU_MEMHOSTALLOC_PORTABLE) }?
-                .expose_provenance();
-            return Ok(Pinned { address, busy: None });
+            // SAFETY: the new memory is uninitialised, and every use writes it before reading it.
+            let memory =
+                unsafe { result::malloc_host(CHUNK_BYTES, sys::CU_MEMHOSTALLOC_PORTABLE) }?;
+            return Ok(Pinned { address: memory.expose_provenance(), last_use: None });
         };
-        pinned.wait().map(|()| pinned)
+        if let Some(last_use) = pinned.last_use.take()
+            && !last_use.is_complete()
+        {
+            host::without_gil(|| last_use.synchronize())?;
+        }
+        Ok(pinned)
     }
 
-    fn wait(&mut self) -> Result<()> {
-        let unfinished = self.busy.take().filter(|busy| !busy.is_complete());
-        Ok(unfinished.map_or(Ok(()), |busy| host::without_gil(|| busy.synchronize()))?)
+    fn is_idle(&self) -> bool {
+        self.last_use.as_ref().is_none_or(CudaEvent::is_complete)
     }
 
     fn give_back(self) {
@@ -52,99 +60,121 @@ impl Pinned {
     }
 }
 
+/// Copies within main memory, on several threads.
+///
 /// # Safety
 ///
-/// Both ranges are main memory, valid, and apart.
-unsafe fn copy_host(to: usize, from: usize, bytes: usize) {
+/// `bytes` can be read at `source` and written at `target`, and the two ranges are apart.
+unsafe fn copy_on_host(target: usize, source: usize, bytes: usize) {
     pool::for_each(pool::threads_for(bytes, bytes / 2), bytes, &|part| {
-        // SAFETY: the caller's promise, and the parts are disjoint.
-        unsafe {
-            pointer(to + part.start)
-                .copy_from_nonoverlapping(pointer(from + part.start), part.len())
-        }
+        let from = pointer(source + part.start);
+        // SAFETY: the part lies within both ranges, and no other thread has any of it.
+        unsafe { pointer(target + part.start).copy_from_nonoverlapping(from, part.len()) }
     });
 }
 
+/// The ranges of `bytes` that each fit a pinned buffer.
+fn chunks(bytes: usize) -> impl Iterator<Item = Range<usize>> {
+    (0..bytes).step_by(CHUNK_BYTES).map(move |start| start..bytes.min(start + CHUNK_BYTES))
+}
+
 /// Copies a dense view to a new one of the same size on another device.
-pub(crate) fn copy(op: &str, to: &View, from: &View) -> Result<()> {
-    let (target, source) = (to.address()?, from.addresses()?);
-    let (bytes, source) = (source.len(), source.start);
-    let chunks = (0..bytes).step_by(CHUNK).map(|at| (at, CHUNK.min(bytes - at)));
-    match (from.storage.device.ordinal(), to.storage.device.ordinal()) {
-        (None, _) => {
-            let claim = from.read_claim()?;
-            // The new view needs no claim, and was allocated on this stream.
-            let queue = Queue::current(to.storage.device.ordinal())?;
-            locks::with(op, &[claim], bytes, || {
-                let _entered = queue.gpu.enter()?;
-                chunks.into_iter().try_for_each(|(at, len)| {
-                    let mut pinned = Pinned::take(&queue)?;
-                    // SAFETY: the chunk is in the claimed source and the new target, and fits the buffer.
-                    unsafe {
-                        copy_host(pinned.address, source + at, len);
-                        sys::cuMemcpyHtoDAsync_v2(
-                            (target + at) as u64,
-                            pointer(pinned.address).cast(),
-                            len,
-                            queue.stream.cu_stream(),
-                        )
-                        .result()?;
-                    }
-                    pinned.busy = Some(queue.record_event()?);
-                    pinned.give_back();
-                    Ok(())
-                })
-            })
-        }
-        (Some(_), None) => host::without_gil(|| {
-            on_views(op, &[from], 1, |queue| {
-                let mut flying: VecDeque<(Pinned, usize, usize)> = VecDeque::new();
-                let land = |(mut pinned, at, len): (Pinned, usize, usize)| {
-                    // A failed kernel is reported here, so this always waits.
-                    pinned.busy.take().map_or(Ok(()), |busy| busy.synchronize())?;
-                    // SAFETY: the buffer now holds this chunk of the new target.
-                    unsafe { copy_host(target + at, pinned.address, len) };
-                    pinned.give_back();
-                    Ok(())
-                };
-                for (at, len) in chunks {
-                    let mut pinned = Pinned::take(queue)?;
-                    // SAFETY: the chunk is in the source, which is ready on this stream, and fits.
-                    unsafe {
-                        sys::cuMemcpyDtoHAsync_v2(
-                            pointer(pinned.address).cast(),
-                            (source + at) as u64,
-                            len,
-                            queue.stream.cu_stream(),
-                        )
-                    }
-                    .result()?;
-                    pinned.busy = Some(queue.record_event()?);
-                    flying.push_back((pinned, at, len));
-                    if flying.len() > 1 {
-                        flying.pop_front().map_or(Ok(()), land)?;
-                    }
-                }
-                flying.into_iter().try_for_each(land)
-            })
-        }),
-        (Some(_), ordinal) => on_views(op, &[from], 1, |queue| {
-            let other = Queue::current(ordinal)?;
-            queue.wait_for(&other)?;
-            let (into, out_of) = (other.gpu.context.cu_ctx(), queue.gpu.context.cu_ctx());
-            // SAFETY: both ranges are whole, and this stream comes after the target's allocation.
+pub(crate) fn copy(op: &str, target: &View, source: &View) -> Result<()> {
+    match (source.storage.device.ordinal(), target.storage.device.ordinal()) {
+        (None, _) => upload(op, target, source),
+        (Some(_), None) => download(op, target, source),
+        (Some(_), Some(_)) => copy_between_gpus(op, target, source),
+    }
+}
+
+fn upload(op: &str, target: &View, source: &View) -> Result<()> {
+    let to = target.address()?;
+    let from = source.addresses()?;
+    // The target needs no claim since it is new, and was allocated on this stream.
+    let queue = Queue::current(target.storage.device.ordinal())?;
+    locks::with(op, &[source.read_claim()?], from.len(), || {
+        let _entered = queue.gpu.enter()?;
+        for chunk in chunks(from.len()) {
+            let mut pinned = Pinned::take(&queue)?;
+            // SAFETY: the chunk is in the claimed source and the new target, and fits the buffer.
             unsafe {
-                sys::cuMemcpyPeerAsync(
-                    target as u64,
-                    into,
-                    source as u64,
-                    out_of,
-                    bytes,
+                copy_on_host(pinned.address, from.start + chunk.start, chunk.len());
+                sys::cuMemcpyHtoDAsync_v2(
+                    (to + chunk.start) as u64,
+                    pointer(pinned.address).cast(),
+                    chunk.len(),
                     queue.stream.cu_stream(),
                 )
+                .result()?;
             }
+            pinned.last_use = Some(queue.record_event()?);
+            pinned.give_back();
+        }
+        Ok(())
+    })
+}
+
+/// A chunk of a download that is on its way to a pinned buffer.
+struct InFlight {
+    pinned: Pinned,
+    chunk: Range<usize>,
+}
+
+fn download(op: &str, target: &View, source: &View) -> Result<()> {
+    let to = target.address()?;
+    let from = source.addresses()?;
+    let finish = |InFlight { mut pinned, chunk }| -> Result<()> {
+        // A failed kernel is reported by this wait, so it is never skipped.
+        if let Some(arrival) = pinned.last_use.take() {
+            arrival.synchronize()?;
+        }
+        // SAFETY: the buffer now holds this chunk of the target, which is new and so unshared.
+        unsafe { copy_on_host(to + chunk.start, pinned.address, chunk.len()) };
+        pinned.give_back();
+        Ok(())
+    };
+    let copy_chunks = |queue: &Queue| {
+        let mut in_flight = None;
+        for chunk in chunks(from.len()) {
+            let mut pinned = Pinned::take(queue)?;
+            // SAFETY: the chunk is in the source, which is ready on this stream, and fits the buffer.
+            unsafe {
+                sys::cuMemcpyDtoHAsync_v2(
+                    pointer(pinned.address).cast(),
+                    (from.start + chunk.start) as u64,
+                    chunk.len(),
+                    queue.stream.cu_stream(),
+                )
+                .result()?;
+            }
+            pinned.last_use = Some(queue.record_event()?);
+            if let Some(previous) = in_flight.replace(InFlight { pinned, chunk }) {
+                finish(previous)?;
+            }
+        }
+        in_flight.map_or(Ok(()), finish)
+    };
+    host::without_gil(|| on_views(op, &[source], 1, copy_chunks))
+}
+
+fn copy_between_gpus(op: &str, target: &View, source: &View) -> Result<()> {
+    let to = target.address()?;
+    let from = source.addresses()?;
+    on_views(op, &[source], 1, |source_queue| {
+        let target_queue = Queue::current(target.storage.device.ordinal())?;
+        source_queue.wait_for(&target_queue)?;
+        // SAFETY: both ranges are whole views, and this stream comes after the target's allocation.
+        unsafe {
+            sys::cuMemcpyPeerAsync(
+                to as u64,
+                target_queue.gpu.context.cu_ctx(),
+                from.start as u64,
+                source_queue.gpu.context.cu_ctx(),
+                from.len(),
+                source_queue.stream.cu_stream(),
+            )
             .result()?;
-            other.wait_for(queue)
-        }),
-    }
+        }
+        target_queue.wait_for(source_queue)
+    })
 }

@@ -1,12 +1,14 @@
 // The skeletons that run a generated stage. A stage gives its loop, `body` for V neighbouring
 // elements at given byte offsets, and for a reduction `identity`, `merge` and `finish`.
 
+// One axis of a loop over M operands.
 template <int M> struct Axis {
   i64 extent;
-  u32 magic, shift;
+  u32 magic, shift;  // With these, `locate` divides by the extent by multiplying.
   i64 stride[M];
 };
 
+// Outer axes tell threads apart, and a thread loops over inner ones. stage.rs builds this word by word.
 template <int M, int OUTER, int INNER> struct Loop {
   char* data[M];
   i64 outer_count, inner_count, lanes, parts, span, part_stride;
@@ -76,7 +78,8 @@ template <int V, class S> INLINE void map_from(const S& s, Index first) {
 
 // Each thread takes WIDTH neighbouring elements.
 template <class S> INLINE void run_map(const S& s) {
-  const Index first = (Index(blockIdx.x) * BLOCK + Index(threadIdx.x)) * S::WIDTH, count = Index(s.loop.outer_count);
+  const Index first = (Index(blockIdx.x) * BLOCK + Index(threadIdx.x)) * S::WIDTH;
+  const Index count = Index(s.loop.outer_count);
   if (first + S::WIDTH <= count) {
     map_from<S::WIDTH>(s, first);
   } else if constexpr (S::WIDTH > 1) {
@@ -89,14 +92,19 @@ template <class S> INLINE void run_map(const S& s) {
 template <class S> INLINE void run_transposed(const S& s) {
   __shared__ typename S::Shared shared;
   constexpr int SIDE = S::SIDE;
-  const Axis<S::M>&rows = s.loop.inner[0], &columns = s.loop.inner[1];
-  const u32 down = u32((rows.extent + SIDE - 1) / SIDE), across = u32((columns.extent + SIDE - 1) / SIDE);
-  const Index top = Index(blockIdx.x / across % down) * SIDE, left = Index(blockIdx.x % across) * SIDE;
+  const Axis<S::M>& rows = s.loop.inner[0];
+  const Axis<S::M>& columns = s.loop.inner[1];
+  const u32 down = u32((rows.extent + SIDE - 1) / SIDE);
+  const u32 across = u32((columns.extent + SIDE - 1) / SIDE);
+  const Index top = Index(blockIdx.x / across % down) * SIDE;
+  const Index left = Index(blockIdx.x % across) * SIDE;
   Index base[S::M] = {};
   locate<decltype(s.loop)::OUTER_RANK>(s.loop.outer, Index(blockIdx.x / across / down), base);
   UNROLL for (int phase = 0; phase < 2; phase++) {
     _Pragma("unroll 4") for (int slow = threadIdx.x / SIDE; slow < SIDE; slow += BLOCK / SIDE) {
-      const int fast = threadIdx.x % SIDE, row = phase ? slow : fast, column = phase ? fast : slow;
+      const int fast = threadIdx.x % SIDE;
+      const int row = phase ? slow : fast;
+      const int column = phase ? fast : slow;
       if (top + row < Index(rows.extent) && left + column < Index(columns.extent)) {
         Index at[1][S::M];
         typename S::Total unused[1];
@@ -115,9 +123,16 @@ template <class S> INLINE void run_transposed(const S& s) {
 // Whichever of the two runs along the columns varies fastest among the threads.
 template <class S> INLINE void run_reduce(const S& s) {
   typedef typename S::Total Total;
-  constexpr int V = S::WIDTH, M = S::M, OUTER = decltype(s.loop)::OUTER_RANK, INNER = decltype(s.loop)::INNER_RANK;
-  constexpr int OUTER_WIDTH = S::COLUMNS_INNER ? 1 : V, INNER_WIDTH = V / OUTER_WIDTH;
-  const u32 lanes = u32(s.loop.lanes), slots = BLOCK / lanes, parts = u32(s.loop.parts), part = blockIdx.x % parts;
+  constexpr int V = S::WIDTH;
+  constexpr int M = S::M;
+  constexpr int OUTER = decltype(s.loop)::OUTER_RANK;
+  constexpr int INNER = decltype(s.loop)::INNER_RANK;
+  constexpr int OUTER_WIDTH = S::COLUMNS_INNER ? 1 : V;
+  constexpr int INNER_WIDTH = V / OUTER_WIDTH;
+  const u32 lanes = u32(s.loop.lanes);
+  const u32 slots = BLOCK / lanes;  // The outer positions that a block takes.
+  const u32 parts = u32(s.loop.parts);
+  const u32 part = blockIdx.x % parts;
   const u32 lane = S::COLUMNS_INNER ? threadIdx.x % lanes : threadIdx.x / slots;
   const u32 slot = S::COLUMNS_INNER ? threadIdx.x / lanes : threadIdx.x % slots;
   const Index position = (Index(blockIdx.x / parts) * Index(slots) + Index(slot)) * OUTER_WIDTH;
@@ -131,8 +146,9 @@ template <class S> INLINE void run_reduce(const S& s) {
   Index base[M] = {};
   if (active) {
     locate<OUTER>(s.loop.outer, position, base);
-    const Index begin = Index(part) * Index(s.loop.span), left = Index(s.loop.inner_count) / INNER_WIDTH - begin;
-    const Index end = begin + (left < Index(s.loop.span) ? left : Index(s.loop.span));
+    const Index begin = Index(part) * Index(s.loop.span);
+    const Index remaining = Index(s.loop.inner_count) / INNER_WIDTH - begin;
+    const Index end = begin + (remaining < Index(s.loop.span) ? remaining : Index(s.loop.span));
     _Pragma("unroll 2") for (Index step = begin + Index(lane); step < end; step += Index(lanes)) {
       Index at[V][M];
       UNROLL for (int m = 0; m < M; m++) at[0][m] = base[m];

@@ -60,7 +60,8 @@ template <class T> INLINE bool is_finite(T x) { return fabs(x) < T(infinity()); 
 
 // The code of |x| in a format with M mantissa bits and no largest exponent.
 template <int M, int BIAS> INLINE u32 narrow_code(f32 x) {
-  const u32 bits = bit_cast<u32>(x) & 0x7fffffffu, magic = u32(127 + 24 - BIAS - M) << 23;
+  const u32 bits = bit_cast<u32>(x) & 0x7fffffffu;
+  const u32 magic = u32(127 + 24 - BIAS - M) << 23;
   if (bits < u32(128 - BIAS) << 23) return bit_cast<u32>(fabs(x) + bit_cast<f32>(magic)) - magic;
   return (bits + (1u << (22 - M)) - 1 + (bits >> (23 - M) & 1) - (u32(127 - BIAS) << 23)) >> (23 - M);
 }
@@ -116,7 +117,8 @@ INLINE f32 to_odd(i32 x) { return to_odd(f64(x)); }
 INLINE f32 to_odd(u32 x) { return to_odd(f64(x)); }
 
 template <class R, class T> INLINE R saturate(T x) {
-  constexpr R HIGH = highest<R>(), LOW = R(~HIGH);
+  constexpr R HIGH = highest<R>();
+  constexpr R LOW = R(~HIGH);
   return x >= T(HIGH / 2 + 1) * 2 ? HIGH : x <= T(LOW) ? LOW : x == x ? R(x) : R(0);
 }
 
@@ -137,7 +139,8 @@ template <class T, class U> INLINE T floor_divide_int(T a, T b) {
 
 template <class T, class U> INLINE T pow_int(T a, T b) {
   if (b != 0 && !(b > 0) && a != 1 && a != T(-1)) return 0;
-  U product = 1, base = U(a);
+  U product = 1;
+  U base = U(a);
   for (U exponent = U(b); exponent != 0; exponent >>= 1, base *= base) product *= exponent & 1 ? base : 1;
   return T(product);
 }
@@ -149,22 +152,28 @@ template <class T> INLINE T remainder_float(T a, T b) {
 
 template <class T> INLINE T floor_divide(T a, T b) {
   if (b == 0 || !is_finite(a) || !is_finite(b)) return a / b;
-  const T rest = fmod(a, b), nearly = (a - rest) / b - T(rest != 0 && (rest < 0) != (b < 0));
+  const T rest = fmod(a, b);
+  const T nearly = (a - rest) / b - T(rest != 0 && (rest < 0) != (b < 0));
   return nearly == 0 ? copysign(nearly, a / b) : floor(nearly) + T(nearly - floor(nearly) > T(0.5));
 }
 
 // x times sigmoid(u). Far out, the exponential is taken in halves, so that the product is the first
 // thing that may be subnormal.
 INLINE f64 gated(f64 x, f64 u) {
-  const f64 tail = exp(-fabs(u)), quotient = x / (1 + tail);
+  const f64 tail = exp(-fabs(u));
+  const f64 quotient = x / (1 + tail);
   if (u < -700) return u < -1500 ? copysign(0.0, x) : quotient * exp(u / 2) * exp(u / 2);
   return u < 0 ? quotient * tail : quotient;
 }
 
 // As gelu_tanh64 of the CPU, which carries what the roundings of the exponent lose.
 INLINE f64 gelu_tanh(f64 x) {
-  const f64 A = 1.5957691216057308, B = 0.07135481627260025, t = fabs(x) > 40 ? copysign(40.0, x) : x;
-  const f64 square = t * t, term = B * square, sum = A + term, u = t * sum;
+  const f64 A = 1.5957691216057308, B = 0.07135481627260025;
+  const f64 t = fabs(x) > 40 ? copysign(40.0, x) : x;
+  const f64 square = t * t;
+  const f64 term = B * square;
+  const f64 sum = A + term;
+  const f64 u = t * sum;
   const f64 lost = B * fma(t, t, -square) + fma(B, square, -term) + (fmin(A, term) - (sum - fmax(A, term)));
   const f64 rest = fma(t, sum, -u) + t * (lost - 9.96930880911092e-17 - 6.175149918155315e-19 * square);
   const f64 near = gated(x, u);
@@ -172,7 +181,8 @@ INLINE f64 gelu_tanh(f64 x) {
 }
 
 INLINE f64 gelu(f64 x) {
-  const f64 z = x * -0.7071067811865476, lost = fma(x, -0.7071067811865476, -z) + x * 4.833646656726457e-17;
+  const f64 z = x * -0.7071067811865476;
+  const f64 lost = fma(x, -0.7071067811865476, -z) + x * 4.833646656726457e-17;
   return x < -40 ? -0.0 : 0.5 * x * erfc(z) * (z > 0.5 ? 1 - lost * (z + sqrt(z * z + 1.6)) : 1);
 }
 
