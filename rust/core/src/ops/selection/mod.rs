@@ -29,8 +29,8 @@ pub(super) enum Repeats {
 
 /// Some elements of a tensor, as blocks that each have a run of elements at each of some offsets.
 ///
-/// Unless it is empty, every element of those runs is an element of the tensor, and no two blocks share
-/// one. The `SAFETY` comments below rest on that.
+/// Unless it is empty, every element of those runs is an element of the tensor. If that is writable, no
+/// two blocks share one. The `SAFETY` comments below rest on these two facts.
 pub(super) struct Selection<'a> {
     tensor: &'a Tensor,
     runs: RunLayout,
@@ -72,10 +72,9 @@ impl<'a> Selection<'a> {
         let may_repeat = terms.iter().any(Term::is_unchecked);
 
         // The first sliced axis counts the blocks, and the last runs along the runs.
-        let collapse = |axes| match is_empty {
-            true => Layout::dense(&[], 1, Order::RowMajor),
-            false => sliced.select(axes).collapsed(),
-        };
+        let no_axes = Layout::dense(&[], 1, Order::RowMajor);
+        let collapse =
+            |axes| if is_empty { no_axes.clone() } else { sliced.select(axes).collapsed() };
         let mut before = collapse(0..terms_place);
         let mut after = collapse(terms_place..sliced.shape.len());
         let has_blocks = !before.shape.is_empty();
