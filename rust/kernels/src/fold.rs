@@ -14,14 +14,24 @@ pub struct Fold {
     pub across: Kernel,
     /// Merges the run at `args[0]` into the run at `out`, element by element.
     pub merge: Kernel,
-    /// Merges each of some rows of dense columns into the run at its first argument.
-    pub merge_rows: MergeRows,
+    /// Merges each of several rows into the totals, element by element.
+    pub merge_rows: unsafe fn(Rows),
     /// Fills the run at `out` with the value that merges to no effect.
     pub clear: Kernel,
 }
 
-/// Takes the totals, the rows, their number and their length.
-pub type MergeRows = unsafe fn((*mut u8, Rect, usize, usize));
+/// The operands of [`Fold::merge_rows`].
+#[derive(Clone, Copy)]
+pub struct Rows {
+    /// A run of `cols` elements, which is read and written.
+    pub totals: *mut u8,
+    /// What to merge. Each row is dense, and none overlaps the totals.
+    pub values: Rect,
+    /// The number of rows.
+    pub rows: usize,
+    /// The elements in each row.
+    pub cols: usize,
+}
 
 /// Independent accumulators in a floating-point fold. The same on every instruction set.
 const LANES: usize = 32;
@@ -57,17 +67,17 @@ macro_rules! fold {
                 }
             }
         }
-        struct Rows;
-        impl Body<(*mut u8, Rect, usize, usize)> for Rows {
+        struct MergeRows;
+        impl Body<Rows> for MergeRows {
             #[inline(always)]
-            unsafe fn run<const FMA: bool>((out, rect, rows, len): (*mut u8, Rect, usize, usize)) {
-                // SAFETY: the totals and each row hold `len` elements.
+            unsafe fn run<const FMA: bool>(Rows { totals, values, rows, cols }: Rows) {
+                // SAFETY: the totals and each row hold `cols` elements.
                 unsafe {
                     // Eight rows at a time, merged pairwise.
                     for row in (0..rows / 8 * 8).step_by(8) {
-                        for i in 0..len {
+                        for i in 0..cols {
                             let get = |below: usize| {
-                                rect.at(row + below, 0).cast::<$T>().add(i).read_unaligned()
+                                values.at(row + below, 0).cast::<$T>().add(i).read_unaligned()
                             };
                             let merge_four = |first: usize| {
                                 $merge(
@@ -75,7 +85,7 @@ macro_rules! fold {
                                     $merge(get(first + 2), get(first + 3)),
                                 )
                             };
-                            let total = out.cast::<$T>().add(i);
+                            let total = totals.cast::<$T>().add(i);
                             total.write_unaligned($merge(
                                 total.read_unaligned(),
                                 $merge(merge_four(0), merge_four(4)),
@@ -83,7 +93,11 @@ macro_rules! fold {
                         }
                     }
                     for row in rows / 8 * 8..rows {
-                        Merge::run::<FMA>(Run { out, args: [rect.at(row, 0); 3], len });
+                        Merge::run::<FMA>(Run {
+                            out: totals,
+                            args: [values.at(row, 0); 3],
+                            len: cols,
+                        });
                     }
                 }
             }
@@ -97,7 +111,7 @@ macro_rules! fold {
         Fold {
             across: $isa.compile::<Run, Across>(),
             merge: $isa.compile::<Run, Merge>(),
-            merge_rows: $isa.compile::<_, Rows>(),
+            merge_rows: $isa.compile::<Rows, MergeRows>(),
             clear,
         }
     }};

@@ -181,7 +181,12 @@ fn folds() {
                         let rect =
                             Rect { ptr: from, row: (cols * width) as isize, col: width as isize };
                         assert_eq!(
-                            fresh(cols, &|out| (fold.merge_rows)((out, rect, len / cols, cols))),
+                            fresh(cols, &|out| (fold.merge_rows)(fold::Rows {
+                                totals: out,
+                                values: rect,
+                                rows: len / cols,
+                                cols
+                            })),
                             fresh(cols, &|out| by_rows(out, cols))
                         );
                     }

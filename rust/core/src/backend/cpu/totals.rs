@@ -128,8 +128,9 @@ impl Totals {
     /// `values` is readable for `rows` dense rows of `cols` elements, and there are at least `cols` totals.
     pub unsafe fn add_rows(&mut self, values: Rect, rows: usize, cols: usize) {
         debug_assert!(cols <= self.len);
+        let totals = self.rows[self.top].totals;
         // SAFETY: the top row holds `cols` initialised totals, and `values` is readable.
-        unsafe { (self.kernels.merge_rows)((self.rows[self.top].totals, values, rows, cols)) };
+        unsafe { (self.kernels.merge_rows)(fold::Rows { totals, values, rows, cols }) };
         self.count_merge();
     }
 

@@ -9,8 +9,8 @@ use crate::program::{Cast, Fold};
 use crate::runtime;
 use crate::storage::pointer;
 use crate::tensor::Tensor;
-use ndrs_kernels::Run;
 use ndrs_kernels::copy::Rect;
+use ndrs_kernels::{Run, fold};
 
 /// A sum of floats keeps its accuracy over this many rows added in order, or over one run this long.
 const MAX_ROWS: usize = 64;
@@ -96,7 +96,12 @@ pub(in crate::ops) fn try_fold(
                     let rows =
                         Rect { ptr: from, row: (results * width) as isize, col: width as isize };
                     (kernels.clear)(Run { out, args: [from; 3], len: results });
-                    (kernels.merge_rows)((out, rows, len, results));
+                    (kernels.merge_rows)(fold::Rows {
+                        totals: out,
+                        values: rows,
+                        rows: len,
+                        cols: results,
+                    });
                 }
                 Side::Trailing => {
                     for at in 0..results {
