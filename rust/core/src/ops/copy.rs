@@ -45,7 +45,7 @@ impl Tensor {
         }
         let args = &[Arg::Tensor(self)];
         let op = KernelOp { name: "astype", args, from: [from; 3], to, cost: 2 };
-        fast_path::try_run(op, |isa| Cast::Plain.kernel(from, to, isa))
+        fast_path::try_run(&op, |isa| Cast::Plain.kernel(from, to, isa))
     }
 
     /// As [`astype`](Self::astype) to a float, with a choice on overflow: the largest finite value if

@@ -36,7 +36,7 @@ fn run(op: Op, args: &[Arg], out: Option<&Tensor>) -> Result<Tensor> {
         let first = if op == Op::Where { DType::Bool } else { compute };
         let from = [first, compute, compute];
         let kernel_op = KernelOp { name, args, from, to: raw, cost: op.cost() };
-        if let Some(result) = fast_path::try_run(kernel_op, |isa| op.kernel(compute, isa))? {
+        if let Some(result) = fast_path::try_run(&kernel_op, |isa| op.kernel(compute, isa))? {
             return Ok(result);
         }
     }

@@ -37,70 +37,88 @@ pub(super) fn try_run(
     let mut numbers = [Item([0; 16]); MAX_ARGS];
     let mut copies = [const { None }; MAX_ARGS];
 
-    let mut starts = [std::ptr::null_mut(); MAX_ARGS];
-    // The bytes from one element of each operand to the next, which is 0 for a single value.
-    let mut steps = [0; MAX_ARGS];
+    let mut runs = Runs { starts: [std::ptr::null_mut(); MAX_ARGS], steps: [0; MAX_ARGS], len };
     let mut claims = [NO_CLAIM; MAX_ARGS];
-    let mut chunk = len;
     for (at, (arg, number)) in op.args.iter().zip(&mut numbers).enumerate() {
-        let width = op.from[at].itemsize();
         let mut tensor = match *arg {
             Arg::Tensor(tensor) => tensor,
             Arg::Scalar(scalar) => {
                 *number = scalar.encode(op.name, op.from[at])?;
-                starts[at] = number.0.as_mut_ptr();
-                chunk = chunk.min(REPEATED_BYTES / width);
+                runs.starts[at] = number.0.as_mut_ptr();
                 continue;
             }
         };
-        let mut count = len;
+        let width = op.from[at].itemsize();
+        let mut bytes = len * width;
         if is_same_shape(tensor.shape(), shape) && tensor.is_contiguous() {
-            steps[at] = width;
+            runs.steps[at] = width;
         } else if tensor.size() == 1 && tensor.ndim() <= shape.len() {
-            count = 1;
-            chunk = chunk.min(REPEATED_BYTES / width);
+            bytes = width;
         } else {
             let Some(copy) = materialise(tensor, shape)? else { return Ok(None) };
             tensor = copies[at].insert(copy);
-            steps[at] = width;
+            runs.steps[at] = width;
         }
         let address = tensor.address()?;
-        starts[at] = pointer(address);
-        claims[at].range = address..address + count * width;
+        runs.starts[at] = pointer(address);
+        claims[at].range = address..address + bytes;
     }
 
-    let isa = runtime::isa()?;
     let result = Tensor::uninit(op.name, shape, op.to, Device::Cpu)?;
     let out = pointer(result.address()?);
-    let mut buffers = [const { Repeated(MaybeUninit::uninit()) }; MAX_ARGS];
-    locks::with_nonblocking(op.name, &claims[..op.args.len()], work, || {
+    let runs = &runs;
+    // SAFETY: each operand is claimed or is in `numbers`, and the result is new and of `len` elements.
+    let run = move || unsafe { runs.run(op, kernel, out) };
+    locks::with_nonblocking(op.name, &claims[..op.args.len()], work, run)?;
+    Ok(Some(result))
+}
+
+/// Operands of which each is a dense run of `len` elements, or a single value.
+struct Runs {
+    starts: [*mut u8; MAX_ARGS],
+    /// The bytes from one element of each operand to the next, which is 0 for a single value.
+    steps: [usize; MAX_ARGS],
+    len: usize,
+}
+
+impl Runs {
+    /// Calls the kernel a chunk at a time, with each single value repeated over a chunk.
+    ///
+    /// # Safety
+    ///
+    /// The operands may be read and have the op's dtypes. `out` is apart from them, and has room for
+    /// `len` results.
+    #[inline]
+    unsafe fn run(&self, op: &KernelOp, kernel: Kernel, out: *mut u8) -> Result<()> {
+        let isa = runtime::isa()?;
+        let mut buffers = [const { Repeated(MaybeUninit::uninit()) }; MAX_ARGS];
+        let mut args = [std::ptr::null(); MAX_ARGS];
+        let mut chunk = self.len;
         for (at, buffer) in buffers[..op.args.len()].iter_mut().enumerate() {
-            if steps[at] == 0 {
+            args[at] = self.starts[at].cast_const();
+            if self.steps[at] == 0 {
                 let width = op.from[at].itemsize();
-                let value = Rect { ptr: starts[at], row: 0, col: 0 };
+                chunk = chunk.min(REPEATED_BYTES / width);
+                let value = Rect { ptr: self.starts[at], row: 0, col: 0 };
                 let run = Rect { ptr: buffer.0.as_mut_ptr().cast(), row: 0, col: width as isize };
-                // SAFETY: the value is claimed or local, and the buffer has room for a chunk.
+                // SAFETY: the value may be read, and the buffer has room for a chunk.
                 unsafe { copy(isa, run, value, 1, chunk, width) };
-                starts[at] = run.ptr;
+                args[at] = run.ptr.cast_const();
             }
         }
         let mut done = 0;
-        while done < len {
-            let run = Run {
-                out: out.wrapping_add(done * op.to.itemsize()),
-                args: std::array::from_fn(|at| {
-                    starts[at].wrapping_add(done * steps[at]).cast_const()
-                }),
-                len: chunk.min(len - done),
-            };
-            // SAFETY: each input is a claimed run of `len` elements, or a buffer that holds a chunk.
-            // The result is new, and has `len` elements.
-            unsafe { kernel(run) };
-            done += chunk;
+        while done < self.len {
+            let len = chunk.min(self.len - done);
+            // SAFETY: each operand has `len` elements from here on, in its run or in its buffer, and
+            // `out` has room for as many.
+            unsafe { kernel(Run { out: out.add(done * op.to.itemsize()), args, len }) };
+            done += len;
+            for (arg, step) in args.iter_mut().zip(&self.steps) {
+                *arg = arg.wrapping_add(len * step);
+            }
         }
         Ok(())
-    })?;
-    Ok(Some(result))
+    }
 }
 
 /// A dense tensor of `shape` that repeats `tensor`, if it broadcasts to that and the copy is small.
@@ -112,7 +130,8 @@ fn materialise(tensor: &Tensor, shape: &[usize]) -> Result<Option<Tensor>> {
     }
 }
 
-/// Whether every tensor is column-major, and transposing the result is less work than transposing those.
+/// Whether there are several tensors and all are column-major, so that transposing the result is less
+/// work than transposing each.
 #[inline]
 fn is_better_transposed(op: &KernelOp, shape: &[usize]) -> bool {
     let is_transposed = |tensor: &Tensor| {
@@ -120,9 +139,8 @@ fn is_better_transposed(op: &KernelOp, shape: &[usize]) -> bool {
             && tensor.is_dense(Order::ColumnMajor)
             && is_same_shape(tensor.shape(), shape)
     };
-    shape.len() > 1
-        && op.args.iter().filter_map(Arg::tensor).all(is_transposed)
-        && (op.args.len() > 1 || op.to.itemsize() <= op.from[0].itemsize())
+    let tensors = || op.args.iter().filter_map(Arg::tensor);
+    shape.len() > 1 && tensors().count() > 1 && tensors().all(is_transposed)
 }
 
 /// Runs `op` on the transposes of its operands, and transposes the result.

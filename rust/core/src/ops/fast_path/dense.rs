@@ -15,14 +15,14 @@ use ndrs_kernels::{Kernel, Run};
 /// Runs a small op whose tensors have the dtypes that its kernel takes, if `find_kernel` has one.
 #[inline]
 pub(in crate::ops) fn try_run(
-    op: KernelOp,
+    op: &KernelOp,
     find_kernel: impl FnOnce(Isa) -> Option<Kernel>,
 ) -> Result<Option<Tensor>> {
     let mut largest: Option<&Tensor> = None;
     let mut len = 0;
     let mut is_dense = true;
     let mut work_per_element = op.to.itemsize() + op.cost;
-    for (arg, dtype) in op.args.iter().zip(op.from) {
+    for (arg, &dtype) in op.args.iter().zip(&op.from) {
         work_per_element += dtype.itemsize();
         let Arg::Tensor(tensor) = *arg else {
             is_dense = false;
@@ -52,7 +52,7 @@ pub(in crate::ops) fn try_run(
     }
     let Some(kernel) = find_kernel(runtime::isa()?) else { return Ok(None) };
     if !is_dense {
-        return broadcast::try_run(&op, kernel, largest.shape(), work);
+        return broadcast::try_run(op, kernel, largest.shape(), work);
     }
 
     let mut args = [std::ptr::null(); MAX_ARGS];
