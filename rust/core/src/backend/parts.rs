@@ -1,6 +1,6 @@
 //! Runs the independent parts of one op side by side, such as the images of a batch.
 
-use super::task::{Pass, run_on_cpu, total_work};
+use super::task::{Pass, Task, run_on_cpu, total_work};
 use crate::device::Device;
 use crate::error::Result;
 use crate::explain::{self, Execution, Role};
@@ -14,9 +14,21 @@ use std::sync::OnceLock;
 /// Passes that run in order. The last of them writes the part's share of the op's result.
 pub(crate) type Part = Vec<Pass>;
 
+/// Parts with no more elements than this in all are not worth planning together.
+const FEW_ELEMENTS: usize = 1 << 12;
+
+/// As [`run`], for parts that are one task each.
+pub(crate) fn run_tasks(op: &str, tasks: Vec<Task>) -> Result<()> {
+    if is_better_in_turn(tasks.iter()) {
+        return tasks.iter().try_for_each(|task| task.run(op, Role::Main));
+    }
+    let as_part = |task| vec![Pass::Single(task, Role::Main)];
+    run(op, &tasks.into_iter().map(as_part).collect::<Vec<_>>())
+}
+
 /// Runs parts that are all on one device. No part may touch a byte that another writes.
 pub(crate) fn run(op: &str, parts: &[Part]) -> Result<()> {
-    if parts.len() < 2 || parts[0][0].tasks()[0].device() != Device::Cpu {
+    if parts.len() < 2 || is_better_in_turn(parts.iter().flatten().flat_map(Pass::tasks)) {
         return parts.iter().flatten().try_for_each(|pass| pass.run(op));
     }
     let planned: Vec<PlannedPart> = parts.iter().map(PlannedPart::new).collect::<Result<_>>()?;
@@ -47,6 +59,18 @@ pub(crate) fn run(op: &str, parts: &[Part]) -> Result<()> {
         explain::log_pass(explain::Pass { threads: pass.threads.max(threads), ..pass });
     }
     Ok(())
+}
+
+/// Whether tasks are on a GPU, or are tiny and need not be reported as one pass.
+fn is_better_in_turn<'a>(tasks: impl Iterator<Item = &'a Task>) -> bool {
+    let mut elements: usize = 0;
+    for task in tasks {
+        if task.device() != Device::Cpu {
+            return true;
+        }
+        elements = elements.saturating_add(task.shape.iter().product());
+    }
+    elements <= FEW_ELEMENTS && !explain::is_logging()
 }
 
 /// The address at which a part's share of the result starts.

@@ -1,6 +1,6 @@
 //! Rewrites a view of a pending result as a view of an operand that the result is computed from.
 
-use crate::layout::{Layout, Strides, inline_zeros};
+use crate::layout::{Layout, Order, Strides, inline_zeros, is_same_shape};
 
 /// Cutting `axis` in two, with `inner` as the extent of the second part.
 #[derive(Clone, Copy, Debug)]
@@ -35,6 +35,14 @@ type Index = Strides;
 /// A step along an axis of the view is a fixed step in the operand as long as no index of the
 /// operand wraps around.
 pub(super) fn compose(view: &Layout, width: usize, operand: &Layout) -> Result<Layout, Obstacle> {
+    if is_same_shape(&view.shape, &operand.shape)
+        && view.offset == 0
+        && view.is_dense(width, Order::RowMajor)
+    {
+        let mut same = operand.clone();
+        clear_unit_strides(&mut same);
+        return Ok(same);
+    }
     let operand = operand.collapsed();
     let start = unravel(view.offset, width, &operand.shape)?;
     // The range that the view's axes so far reach on each axis of the operand.
@@ -72,6 +80,15 @@ pub(super) fn compose(view: &Layout, width: usize, operand: &Layout) -> Result<L
     }
     let offset = operand.offset.wrapping_add_signed(byte_distance(&start, &operand));
     Ok(Layout { offset, shape: view.shape.clone(), strides })
+}
+
+/// Gives axes of length 1 the stride 0, as [`compose`] does, so that equal views compare equal.
+pub(super) fn clear_unit_strides(layout: &mut Layout) {
+    for (stride, &extent) in layout.strides.iter_mut().zip(&layout.shape) {
+        if extent == 1 {
+            *stride = 0;
+        }
+    }
 }
 
 /// The index of the element that starts `offset` bytes into a row-major array of `shape`.

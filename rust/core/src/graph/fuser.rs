@@ -3,7 +3,7 @@
 //! It walks the ops from last to first, so every use of an op is known when it is reached. An op is
 //! computed inside each loop that uses it, unless there is a reason to store it.
 
-use super::compose::{Obstacle, compose};
+use super::compose::{Obstacle, clear_unit_strides, compose};
 use super::fused_loop::{FusedLoop, Reduction, Step};
 use super::node::{Arg, Node, Output, Source};
 use crate::layout::{MAX_RANK, Order};
@@ -197,11 +197,8 @@ impl Fuser<'_> {
         let in_loop = self.loops.len();
         self.loops.push(fused);
         let mut operands = node.args.clone();
-        // `compose` gives axes of length 1 a stride of 0, and equal views must compare equal.
-        for axis in (0..node.shape.len()).filter(|&axis| node.shape[axis] == 1) {
-            for operand in &mut operands {
-                operand.layout.strides[axis] = 0;
-            }
+        for operand in &mut operands {
+            clear_unit_strides(&mut operand.layout);
         }
         self.add_step(index, Use { in_loop, view: 0 }, operands);
         &mut self.loops[in_loop]

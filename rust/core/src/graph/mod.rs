@@ -20,9 +20,9 @@ mod writes;
 pub(crate) use node::Node;
 
 use crate::backend::parts;
-use crate::backend::task::{self, Task};
+use crate::backend::task::Task;
 use crate::error::{Error, Result};
-use crate::explain::{self, Pass, Role};
+use crate::explain::{self, Pass};
 use crate::layout::checked_bytes;
 use crate::runtime::fork::{generation, lock};
 use crate::runtime::host;
@@ -141,8 +141,7 @@ pub(crate) fn write(op: &'static str, tasks: Vec<Task>) -> Result<()> {
         }
         return graph.with(|pending| pending.write(op, tasks));
     }
-    let as_part = |task| vec![task::Pass::Single(task, Role::Main)];
-    parts::run(op, &tasks.into_iter().map(as_part).collect::<Vec<_>>())
+    parts::run_tasks(op, tasks)
 }
 
 /// Notes that another library may write to `view` from now on.
@@ -166,19 +165,18 @@ pub(crate) fn expose(view: &View) -> Result<()> {
 
 /// Whether reading `view` must not be put off, because another library may write to it.
 pub(crate) fn is_exposed(view: &View) -> bool {
-    if is_pending(view) {
-        return false;
-    }
-    let Ok(addresses) = view.addresses() else { return false };
-    let overlaps =
-        |exposed: &Exposed| intersect(&exposed.addresses, &addresses) && exposed.is_live();
     SCOPE.with_borrow(|scope| {
-        scope.as_ref().is_some_and(|scope| scope.exposed.iter().rev().any(overlaps))
+        let Some(Scope { exposed, .. }) = scope else { return false };
+        if exposed.is_empty() || is_pending(view) {
+            return false;
+        }
+        let Ok(addresses) = view.addresses() else { return false };
+        exposed.iter().rev().any(|one| intersect(&one.addresses, &addresses) && one.is_live())
     })
 }
 
 /// Records an op that is not empty, and returns its pending result. This thread must be recording.
-pub(crate) fn record(node: Node<View>) -> Result<View> {
+pub(crate) fn record(node: &Node<View>) -> Result<View> {
     let graph = current().expect("the thread is recording");
     let shape = node.result_shape();
     let dtype = node.dtype();

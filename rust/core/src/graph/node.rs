@@ -52,7 +52,6 @@ pub(super) enum Output {
 }
 
 /// An op: a program over `args`, which have its shape, and perhaps a reduction of the result.
-#[derive(Clone)]
 pub(crate) struct Node<A = Arg> {
     pub op: &'static str,
     pub device: Device,
@@ -85,7 +84,10 @@ impl<A> Node<A> {
 
     /// The number of elements in the result.
     pub fn size(&self) -> usize {
-        self.result_shape().iter().product()
+        match self.reduce {
+            Some(_) => self.result_shape().iter().product(),
+            None => self.shape.iter().product(),
+        }
     }
 
     /// The bytes of the result.
@@ -108,9 +110,20 @@ impl<A> Node<A> {
     }
 
     /// The same op, with each operand converted.
-    pub fn map_args<B>(self, convert: impl FnMut(A) -> B) -> Node<B> {
-        let Node { op, device, shape, program, args, result, reduce } = self;
-        let args = args.into_iter().map(convert).collect();
-        Node { op, device, shape, program, args, result, reduce }
+    #[inline]
+    pub fn map_args<B>(&self, mut convert: impl FnMut(&A) -> B) -> Node<B> {
+        let mut node = Node {
+            op: self.op,
+            device: self.device,
+            shape: inline_copy(&self.shape),
+            program: Program { instrs: SmallVec::from_slice(&self.program.instrs) },
+            args: SmallVec::new(),
+            result: self.result,
+            reduce: self.reduce.clone(),
+        };
+        for arg in &self.args {
+            node.args.push(convert(arg));
+        }
+        node
     }
 }

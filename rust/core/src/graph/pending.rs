@@ -9,7 +9,7 @@ use crate::runtime::buffer::Buffer;
 use crate::runtime::locks::intersect;
 use crate::runtime::range_set::RangeSet;
 use crate::storage::{Access, Storage, View};
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BinaryHeap};
 use std::ops::Range;
 use std::sync::{Arc, Weak};
 
@@ -24,6 +24,8 @@ const OPS_PER_CHECK: usize = 200;
 const BYTES_PER_CHECK: usize = 64 << 20;
 /// Writes may search this many values for each op that is recorded, which keeps time linear.
 const SEARCHES_PER_OP: usize = 8;
+/// Lists start with room for this many values, so that a short function never grows them.
+const USUAL_VALUES: usize = 16;
 
 /// A position in [`Pending::values`].
 type Position = usize;
@@ -84,8 +86,9 @@ impl Pending {
     }
 
     /// Records an op that will fill `result`. Each operand is ready, or pending here.
-    pub fn record(&mut self, node: Node<View>, result: &Arc<Storage>) -> Result<()> {
+    pub fn record(&mut self, node: &Node<View>, result: &Arc<Storage>) -> Result<()> {
         self.enforce_limits()?;
+        self.values.reserve(USUAL_VALUES);
         let node = node.map_args(|view| self.add_operand(view));
         let op = Op { node, result: Arc::downgrade(result), elements_computed: 0 };
         self.positions.insert(key(Arc::as_ptr(result)), self.values.len());
@@ -99,7 +102,13 @@ impl Pending {
     pub fn flush(&mut self) -> Result<()> {
         let live = (0..self.values.len()).filter(|&at| self.op(at).is_some_and(Op::is_live));
         self.compute(&live.collect::<Vec<_>>())?;
-        self.retain(&vec![false; self.values.len()]);
+        let mut released = std::mem::take(&mut self.released);
+        for value in std::mem::take(self).values {
+            if let Value::Ready(storage) = value {
+                released.push(storage);
+            }
+        }
+        self.released = released;
         Ok(())
     }
 
@@ -147,7 +156,7 @@ impl Pending {
         let mut elements: usize = 0;
         for (node, destination) in writes {
             elements = elements.saturating_add(node.size());
-            nodes.push(renumber(node, &needed));
+            nodes.push(renumber(&node, &needed));
             destinations.push(destination);
         }
         let outputs = writes::choose_outputs(&nodes, &history, destinations);
@@ -175,14 +184,14 @@ impl Pending {
         }
     }
 
-    fn add_operand(&mut self, View { storage, layout, dtype }: View) -> Arg<Position> {
+    fn add_operand(&mut self, View { storage, layout, dtype }: &View) -> Arg<Position> {
         let next = self.values.len();
-        let source = *self.positions.entry(key(Arc::as_ptr(&storage))).or_insert(next);
+        let source = *self.positions.entry(key(Arc::as_ptr(storage))).or_insert(next);
         if source == next {
             self.new_bytes = self.new_bytes.saturating_add(storage.bytes);
-            self.values.push(Value::Ready(storage));
+            self.values.push(Value::Ready(storage.clone()));
         }
-        Arg { source, layout, dtype }
+        Arg { source, layout: layout.clone(), dtype: *dtype }
     }
 
     /// Stores the ops at `targets`, which are in order.
@@ -209,10 +218,12 @@ impl Pending {
 
     /// The ops among `roots` and all that those depend on, in order.
     fn needed_ops(&self, roots: impl Iterator<Item = Position>) -> Vec<Position> {
-        let mut to_visit: BTreeSet<Position> = roots.collect();
-        let mut needed = vec![];
-        while let Some(at) = to_visit.pop_last() {
-            if let Some(op) = self.op(at) {
+        let mut to_visit = BinaryHeap::with_capacity(USUAL_VALUES);
+        to_visit.extend(roots);
+        let mut needed = Vec::with_capacity(USUAL_VALUES);
+        while let Some(at) = to_visit.pop() {
+            // Positions come in falling order, so one that two ops read comes twice in a row.
+            if let Some(op) = self.op(at).filter(|_| needed.last() != Some(&at)) {
                 needed.push(at);
                 to_visit.extend(op.sources());
             }
@@ -225,7 +236,7 @@ impl Pending {
     fn extract(&self, needed: &[Position]) -> Vec<Node> {
         let mut nodes = Vec::with_capacity(needed.len() + 1);
         for op in needed.iter().filter_map(|&at| self.op(at)) {
-            nodes.push(renumber(op.node.clone(), needed));
+            nodes.push(renumber(&op.node, needed));
         }
         nodes
     }
@@ -395,9 +406,13 @@ impl Pending {
 }
 
 /// An op as part of a graph that holds the `needed` ops, in which all other values are leaves.
-fn renumber(node: Node<Arg<Position>>, needed: &[Position]) -> Node {
-    node.map_args(|Arg { source, layout, dtype }| {
-        let source = needed.binary_search(&source).map_or(Source::Leaf(source), Source::Node);
-        Arg { source, layout, dtype }
+#[inline]
+fn renumber(node: &Node<Arg<Position>>, needed: &[Position]) -> Node {
+    node.map_args(|arg| {
+        let source = match needed.binary_search(&arg.source) {
+            Ok(index) => Source::Node(index),
+            Err(_) => Source::Leaf(arg.source),
+        };
+        Arg { source, layout: arg.layout.clone(), dtype: arg.dtype }
     })
 }

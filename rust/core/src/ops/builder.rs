@@ -129,7 +129,7 @@ impl Builder {
         let result = if is_empty {
             View::uninit(op, &node.shape, node.dtype(), node.device)
         } else if is_recording {
-            graph::record(node)
+            graph::record(&node)
         } else {
             run(node, Role::Main)
         };
