@@ -107,23 +107,19 @@ def test_a_config_with_pythons_words_for_floats(command, model, tmp_path):
 def test_convert_a_folder(dtype, command, model, tmp_path):
     out = tmp_path / "new/out"
     printed = command("convert", model, out, "--dtype", dtype, "--exclude", "layers.1.")
-    assert ("Worst relative RMS errors" in printed) == (
-        dtype.itemsize == 2
-    ) and "pytorch_model.bin" in printed
-    before, after = ndrs.load(model), ndrs.load(out)
+    assert ("Worst relative RMS errors" in printed) == (dtype.itemsize == 2)
+    assert "pytorch_model.bin" in printed
+    before = ndrs.load(model)
+    after = ndrs.load(out)
     for name, x in before.items():
         same(
             after[name],
             x.numpy() if name == "position_ids" or ".1." in name else x.numpy().astype(dtype),
         )
-    assert (
-        contents(out).keys() == contents(model).keys() - {"pytorch_model.bin"}
-        and after.metadata == before.metadata
-    )
-    assert (
-        not (out / "extra/vocab.txt").is_symlink()
-        and (out / "extra/vocab.txt").read_text() == "words"
-    )
+    assert contents(out).keys() == contents(model).keys() - {"pytorch_model.bin"}
+    assert after.metadata == before.metadata
+    assert not (out / "extra/vocab.txt").is_symlink()
+    assert (out / "extra/vocab.txt").read_text() == "words"
     assert json.loads((out / "config.json").read_text()) == {
         "model_type": "llama",
         "torch_dtype": str(dtype),
@@ -134,7 +130,8 @@ def test_convert_a_folder(dtype, command, model, tmp_path):
 
 
 def test_refusals_write_nothing(command, model, tmp_path):
-    out, before = tmp_path / "new/out", contents(tmp_path)
+    out = tmp_path / "new/out"
+    before = contents(tmp_path)
     for arguments, words in [
         ([model, out], "--dtype --quantize"),
         ([model, out, "--dtype", "int8"], "invalid choice"),
@@ -179,9 +176,8 @@ def test_overwriting_is_asked_for(command, model, tmp_path):
         "int4",
         fails="already quantised",
     )
-    assert contents(tmp_path / "out") == before and "int8 quantised" in command(
-        "inspect", tmp_path / "out", "--stats"
-    )
+    assert contents(tmp_path / "out") == before
+    assert "int8 quantised" in command("inspect", tmp_path / "out", "--stats")
     command("convert", model, tmp_path / "out", "--dtype", "float16", "--force")
     assert ndrs.load(tmp_path / "out")["odd"].dtype == ndrs.float16
 
@@ -214,16 +210,17 @@ def test_a_conversion_that_is_cut_short_leaves_nothing(how, tmp_path):
             path.stat().st_size > 1000 for path in tmp_path.glob(".ndrs-*/*.tmp")
         ):
             time.sleep(0.001)
-        os.truncate(source, 1000) if how == "truncate" else child.send_signal(getattr(signal, how))
+        if how == "truncate":
+            os.truncate(source, 1000)
+        else:
+            child.send_signal(getattr(signal, how))
         try:
             error = child.communicate(timeout=20)[1]
         finally:
             child.kill()
-    assert (
-        child.returncode > 0
-        and error.count("\n") == 1
-        and ("stopped" in error or "being read" in error)
-    )
+    assert child.returncode > 0
+    assert error.count("\n") == 1
+    assert "stopped" in error or "being read" in error
     assert list(tmp_path.iterdir()) == [source]
 
 
@@ -253,7 +250,8 @@ def test_info():
 
 
 def test_run(command, tmp_path):
-    graph, source = tmp_path / "graph.yaml", tmp_path / "in.npy"
+    graph = tmp_path / "graph.yaml"
+    source = tmp_path / "in.npy"
     graph.write_text(
         "nodes: [{kernel: InvertKernel, input_ports: [a], output_ports: [b]}]\n"
         "input_ports: [a]\noutput_ports: [b]"
@@ -261,9 +259,8 @@ def test_run(command, tmp_path):
     np.save(source, np.uint8([1, 2]))
     command("run", graph, source, tmp_path / "out.npz")
     command("run", graph, tmp_path / "out.npz", tmp_path / "back.npy")
-    assert np.load(tmp_path / "out.npz")["b"].tolist() == [254, 253] and np.load(
-        tmp_path / "back.npy"
-    ).tolist() == [1, 2]
+    assert np.load(tmp_path / "out.npz")["b"].tolist() == [254, 253]
+    assert np.load(tmp_path / "back.npy").tolist() == [1, 2]
     command("run", graph, source, source, fails="--force")
     np.save(source, [1.5])
     command(

@@ -19,7 +19,8 @@ SENTENCES = [
     "She plays the cello beautifully.",
     "Rust has no garbage collector.",
 ]
-MINILM, SMOL = "sentence-transformers/all-MiniLM-L6-v2", "HuggingFaceTB/SmolLM2-135M-Instruct"
+MINILM = "sentence-transformers/all-MiniLM-L6-v2"
+SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 
 def download(name):
@@ -51,12 +52,11 @@ def tiny(model_type, folder):
         "initializer_range": 0.1,
     }
     sizes["hidden_dim" if model_type == "distilbert" else "intermediate_size"] = 256
-    kind, inputs = transformers.AutoModelForMaskedLM, {"input_ids": torch.arange(3, 19)[None]}
+    kind = transformers.AutoModelForMaskedLM
+    inputs = {"input_ids": torch.arange(3, 19)[None]}
     if model_type == "vit":
-        kind, inputs = (
-            transformers.AutoModelForImageClassification,
-            {"pixel_values": torch.randn(1, 3, 32, 32)},
-        )
+        kind = transformers.AutoModelForImageClassification
+        inputs = {"pixel_values": torch.randn(1, 3, 32, 32)}
         sizes["image_size"] = 32
     elif LINEAR.get(model_type) == LINEAR["llama"] or model_type not in LINEAR:
         kind = transformers.AutoModelForCausalLM
@@ -142,7 +142,8 @@ def test_minilm(format, error, cosine, command, tmp_path):
         for folder in (source, tmp_path / "out")
     ]
     worst = torch.cosine_similarity(*pooled).min()
-    before, after = ndrs.load(source), ndrs.load(tmp_path / "out")
+    before = ndrs.load(source)
+    after = ndrs.load(tmp_path / "out")
     names = [name for name, one in before.items() if name.startswith("encoder") and one.ndim == 2]
     exact = np.concatenate([before[name].ravel().numpy() for name in names])
     near = np.concatenate(
@@ -202,7 +203,8 @@ def test_what_transformers_would_misread_is_refused(smol, command, tmp_path):
 
 
 def test_distilgpt2_changes_dtype(command, tmp_path):
-    source, inputs = download("distilbert/distilgpt2"), {"input_ids": torch.arange(300, 310)[None]}
+    source = download("distilbert/distilgpt2")
+    inputs = {"input_ids": torch.arange(300, 310)[None]}
     command("convert", source, tmp_path / "out", "--dtype", "float16")
     want, got = (
         forward(transformers.AutoModel, folder, inputs, dtype=torch.float32)
@@ -238,10 +240,8 @@ def test_it_decodes_ragged_groups_that_compressed_tensors_packed(bits, command, 
         "config_groups": {"group_0": {"weights": weights}},
     }
     (tmp_path / "in").mkdir()
-    source, want = (
-        folder_of(tmp_path / "in", tensors, settings),
-        codes * scales.float().repeat_interleave(32, 1)[:, :70],
-    )
+    source = folder_of(tmp_path / "in", tensors, settings)
+    want = codes * scales.float().repeat_interleave(32, 1)[:, :70]
     command("convert", source, tmp_path / "out", "--dtype", "float32")
     for got in [
         ndrs.load(source, mmap=True)["a.weight"].dequantize(),
@@ -257,7 +257,8 @@ def test_it_decodes_ragged_groups_that_compressed_tensors_packed(bits, command, 
 
 
 def test_it_decodes_partial_fp8_blocks_in_pieces(command, tmp_path):
-    codes, scales = torch.randn(4000, 600).to(torch.float8_e4m3fn), torch.rand(32, 5)
+    codes = torch.randn(4000, 600).to(torch.float8_e4m3fn)
+    scales = torch.rand(32, 5)
     (tmp_path / "in").mkdir()
     settings = {"quant_method": "fp8", "weight_block_size": [128, 128]}
     source = folder_of(tmp_path / "in", {"a.weight": codes, "a.weight_scale_inv": scales}, settings)

@@ -51,7 +51,8 @@ def test_chunks_stay_tensors(call, rng):
     a = rng.integers(-9, 9, (20, 12)).astype(F32)
     t = ndrs.asarray(a)
     lazy = eval(call, {"xp": da, "x": ndrs.dask.from_tensor(t, (7, 5)).rechunk((6, 4)), "t": t})
-    got, want = lazy.compute(), eval(call, {"xp": np, "x": a, "t": a})
+    got = lazy.compute()
+    want = eval(call, {"xp": np, "x": a, "t": a})
     assert isinstance(got, ndrs.Tensor) and got.dtype == lazy.dtype == want.dtype
     np.testing.assert_allclose(got.numpy(), want, rtol=1e-6)
 
@@ -94,7 +95,8 @@ def client():
 def kill_a_worker_when(client, condition):
     """Returns a list that gets the victim's process number."""
     client.wait_for_workers(2)
-    victim, killed = next(iter(client.run(os.getpid).values())), []
+    victim = next(iter(client.run(os.getpid).values()))
+    killed = []
 
     def watch():
         deadline = time.monotonic() + 60

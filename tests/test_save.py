@@ -139,7 +139,9 @@ def test_a_refused_save_leaves_nothing(name, value, options, error, words, tmp_p
 
 
 def test_modes_and_symlinks(tmp_path):
-    path, link, before = tmp_path / "a.npy", tmp_path / "link.npy", os.umask(0o027)
+    path = tmp_path / "a.npy"
+    link = tmp_path / "link.npy"
+    before = os.umask(0o027)
     try:
         ndrs.save(path, [1])
     finally:
