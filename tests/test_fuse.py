@@ -7,7 +7,8 @@ import pytest
 from . import programs
 from .support import BF16, E4M3, F16, F32, F64, get, put, run_python, same, values
 
-MEAN, STD = np.array([0.485, 0.456, 0.406], F32), np.array([0.229, 0.224, 0.225], F32)
+MEAN = np.array([0.485, 0.456, 0.406], F32)
+STD = np.array([0.229, 0.224, 0.225], F32)
 
 
 def prepare(images, mean, std):
@@ -17,10 +18,10 @@ def prepare(images, mean, std):
 
 def passes(function, *args):
     """The passes of a function, once its fused result is seen to equal its eager one."""
-    eager, fused = function(*args), ndrs.fuse(function)(*args)
-    for got, want in zip(
-        *(r if isinstance(r, tuple) else (r,) for r in (fused, eager)), strict=True
-    ):
+    eager = function(*args)
+    fused = ndrs.fuse(function)(*args)
+    pairs = zip(fused, eager, strict=True) if isinstance(eager, tuple) else [(fused, eager)]
+    for got, want in pairs:
         assert (got.dtype, got.strides, got.tobytes()) == (want.dtype, want.strides, want.tobytes())
     return ndrs.explain(function, *args)
 
@@ -43,7 +44,8 @@ def test_random_programs(first, device):
 )
 def test_the_main_job_is_one_pass(shape, backend, rng):
     images = rng.integers(0, 256, shape, dtype=np.uint8)
-    mean, std = np.resize(MEAN, shape[3]), np.resize(STD, shape[3])
+    mean = np.resize(MEAN, shape[3])
+    std = np.resize(STD, shape[3])
     args = [put(x, backend) for x in (images, mean, std)]
     want = ((images.astype(F32) * F32.type(1 / 255) - mean) / std).astype(F16).transpose(0, 3, 1, 2)
     same(ndrs.fuse(prepare)(*args), want)
@@ -148,7 +150,8 @@ def test_preprocessing_values(backend):
 
 
 def test_any_function_works(device):
-    scale, escaped = [2], []
+    scale = [2]
+    escaped = []
 
     @ndrs.fuse
     def function(x, *, shift):
@@ -168,7 +171,8 @@ def test_any_function_works(device):
 
 
 def test_an_exception_leaves_escaped_results_right():
-    x, escaped = ndrs.ones(3), []
+    x = ndrs.ones(3)
+    escaped = []
 
     def function():
         escaped.append(x + 1)
@@ -184,7 +188,8 @@ def test_an_exception_leaves_escaped_results_right():
 
 def test_memory_shared_inside_is_read_at_once():
     def imported():
-        buffer, results = np.zeros(5000), []
+        buffer = np.zeros(5000)
+        results = []
         shared = ndrs.asarray(buffer)
         for value in [1, 2]:
             buffer[:] = value
@@ -193,7 +198,8 @@ def test_memory_shared_inside_is_read_at_once():
         return results
 
     def exported(x):
-        before, array = x + 1, x.numpy()
+        before = x + 1
+        array = x.numpy()
         array[:] = 5
         after = x + 1
         array[:] = 7
