@@ -49,7 +49,8 @@ def check(case: Case, got: Any, want: Any) -> None:
 
 
 def run(case: Case, sizes: Sizes, device: str) -> Result:
-    data, on_gpu = case.data(sizes), device == "cuda"
+    data = case.data(sizes)
+    on_gpu = device == "cuda"
     own = case.ndrs or partial(case.array, ndrs)
     inputs = [ndrs.asarray(x, device=device) for x in data]
     mine = partial(ndrs.fuse(own) if case.fused else own, *inputs)
@@ -77,8 +78,8 @@ def run(case: Case, sizes: Sizes, device: str) -> Result:
         if case.torch_out:
             contenders["torch out="] = partial(case.torch_out, *tensors, eager(*tensors))
         half = (sum(x.nbytes for x in data) + got.nbytes) // 8
-        source, target = torch.ones(half, device=device), torch.zeros(half, device=device)
-        contenders["floor"] = partial(target.copy_, source)
+        source = torch.ones(half, device=device)
+        contenders["floor"] = partial(torch.zeros_like(source).copy_, source)
     del got
     target = case.gpu_target if on_gpu else case.target
     return Result(case.name, target, race(contenders, wait), first_call)

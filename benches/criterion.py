@@ -14,7 +14,8 @@ LIBRARIES = ["ndrs", "ndarray", "candle"]
 
 
 def main() -> None:
-    rows, ratios = [], []
+    rows = []
+    ratios = []
     for case in sorted((ROOT / "benches/rust/target/criterion").glob("*/ndrs")):
         files = [case.parent / name / "new/estimates.json" for name in LIBRARIES]
         seconds = [

@@ -32,7 +32,8 @@ ROTATED_BYTES = 700_000_000
 def encoder() -> Result:
     """all-MiniLM-L6-v2 on 32 sentences of 64 tokens."""
     ids = np.random.default_rng(0).integers(1000, 20000, (32, 64))
-    own, theirs = Encoder(), AutoModel.from_pretrained(MODEL).eval()
+    own = Encoder()
+    theirs = AutoModel.from_pretrained(MODEL).eval()
 
     def mine() -> ndrs.Tensor:
         return own.embed(ndrs.asarray(ids), ndrs.ones(ids.shape, bool))
@@ -49,19 +50,19 @@ def encoder() -> Result:
 
 def linear(format: str, target: float) -> Result:
     """One row by 11008×4096 weights, rotating through more copies than any cache holds."""
-    weight, x = floats(11008, 4096), floats(1, 4096, seed=1)
-    own, row, theirs = ndrs.quantize(weight, format), ndrs.asarray(x), torch.from_numpy(x)
+    own = ndrs.quantize(floats(11008, 4096), format)
+    x = floats(1, 4096, seed=1)
+    row = ndrs.asarray(x)
+    theirs = torch.from_numpy(x)
     decoded = torch.from_dlpack(own.dequantize())
 
     def rotating(one: Any, nbytes: int, call: Callable[[Any], object]) -> Call:
         copies = itertools.cycle([copy.deepcopy(one) for _ in range(ROTATED_BYTES // nbytes + 1)])
         return lambda: call(next(copies))
 
-    codes, scales, narrow = (
-        torch.from_dlpack(own.codes),
-        torch.from_dlpack(own.scales).bfloat16(),
-        theirs.bfloat16(),
-    )
+    codes = torch.from_dlpack(own.codes)
+    scales = torch.from_dlpack(own.scales).bfloat16()
+    narrow = theirs.bfloat16()
     if format == "int8":
         packed = rotating(
             codes, own.nbytes, lambda w: torch._weight_int8pack_mm(narrow, w, scales[:, 0])
@@ -93,11 +94,9 @@ files.save_file({name: x.to(torch.bfloat16) for name, x in tensors.items()}, sys
 def convert() -> Result:
     """A 4 GB float32 checkpoint to bfloat16, as whole processes."""
     with tempfile.TemporaryDirectory() as folder:
-        source, target, weight = (
-            Path(folder, "in.safetensors"),
-            Path(folder, "out.safetensors"),
-            floats(4096, 4096),
-        )
+        source = Path(folder, "in.safetensors")
+        target = Path(folder, "out.safetensors")
+        weight = floats(4096, 4096)
         ndrs.save(source, {f"layer.{n}": weight for n in range(60)})
         os.sync()
 
@@ -135,8 +134,12 @@ output_ports: [out]
 
 def pipeline() -> Result:
     """The `frame` case as a YAML graph."""
-    frame, engine, stamps = pixels(1080, 1920, 3), lmflow.Graph.from_yaml(GRAPH), itertools.count()
-    own, x, poller = ndrs.Pipeline.from_yaml(GRAPH), ndrs.asarray(frame), engine.add_poller("out")
+    frame = pixels(1080, 1920, 3)
+    own = ndrs.Pipeline.from_yaml(GRAPH)
+    x = ndrs.asarray(frame)
+    engine = lmflow.Graph.from_yaml(GRAPH)
+    poller = engine.add_poller("out")
+    stamps = itertools.count()
     engine.start()
 
     def theirs() -> Any:

@@ -95,6 +95,8 @@ def chart(results: list[Result], device: str) -> None:
 
 def publish(section: str, text: str) -> None:
     """Replaces what stands between a section's two markers."""
-    page, start, end = DOCS / "benchmarks.md", f"<!-- {section} -->\n", f"\n<!-- /{section} -->"
+    page = DOCS / "benchmarks.md"
+    start = f"<!-- {section} -->\n"
+    end = f"\n<!-- /{section} -->"
     before, rest = page.read_text().split(start)
     page.write_text(before + start + text + end + rest.split(end)[1])

@@ -24,10 +24,8 @@ PAST_CACHE = 120_000_000
 
 def call(case: Case, sizes: Sizes) -> tuple[Call, int]:
     """The case, and the bytes that it reads and writes."""
-    own, inputs = (
-        case.ndrs or partial(case.array, ndrs),
-        [ndrs.asarray(x) for x in case.data(sizes)],
-    )
+    own = case.ndrs or partial(case.array, ndrs)
+    inputs = [ndrs.asarray(x) for x in case.data(sizes)]
     run = partial(ndrs.fuse(own) if case.fused else own, *inputs)
     return run, sum(x.nbytes for x in [*inputs, run()])
 
@@ -82,7 +80,10 @@ def chain(count: int, x: ndrs.Tensor) -> ndrs.Tensor:
 
 
 def main() -> None:
-    best, cores, rows, shares = ndrs.get_isa(), ndrs.get_num_threads(), [], []
+    best = ndrs.get_isa()
+    cores = ndrs.get_num_threads()
+    rows = []
+    shares = []
     other = "avx2" if best == "avx512" else "baseline"
     counts = sorted({cores, *(2**n for n in range(cores.bit_length()))} - {1})
     for case in CASES:

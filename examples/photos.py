@@ -46,17 +46,18 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         np.save(Path(folder) / "photos.npy", photos)
         images = ndrs.load(Path(folder) / "photos.npy")
-    mean, std = ndrs.asarray(MEAN), ndrs.asarray(STD)
+    mean = ndrs.asarray(MEAN)
+    std = ndrs.asarray(STD)
 
     batch = prepare(images, mean, std)
     print(f"{images.dtype} {images.shape} -> {batch.dtype} {batch.shape}\n")
     print(ndrs.explain(prepare, images, mean, std), end="\n\n")
-    np.testing.assert_array_equal(batch.numpy(), prepare_in_numpy(photos))
+    assert batch.tobytes() == prepare_in_numpy(photos).tobytes()
 
     mine = min(timeit.repeat(lambda: prepare(images, mean, std), number=1, repeat=30))
     theirs = min(timeit.repeat(lambda: prepare_in_numpy(photos), number=1, repeat=5))
     print(f"ndrs  {mine * 1e3:6.2f} ms")
-    print(f"NumPy {theirs * 1e3:6.2f} ms, {theirs / mine:.0f} times as long, for the same values")
+    print(f"NumPy {theirs * 1e3:6.2f} ms, {theirs / mine:.0f} times as long, for the same bits")
 
     if importlib.util.find_spec("torch"):
         import torch
