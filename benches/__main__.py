@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import subprocess
 import sys
 from functools import partial
 
@@ -23,7 +24,7 @@ def main() -> None:
     sizes = GPU if options.device == "cuda" else CPU
     races = {case.name: partial(contenders.run, case, sizes, options.device) for case in CASES}
     jobs = JOBS if options.device == "cpu" else {}
-    if unknown := set(options.cases) - races.keys() - jobs.keys():
+    if unknown := set(options.cases) - races.keys() - jobs.keys() - {"normalise"}:
         parser.error(f"no such case: {', '.join(sorted(unknown))}")
     torch.set_num_threads(ndrs.get_num_threads())
     for section, group in [(options.device, races), ("jobs", jobs)]:
@@ -39,6 +40,10 @@ def main() -> None:
                 report.publish(section, text)
             if options.write and section != "jobs":
                 report.chart(results, section)
+    if options.device == "cpu" and (not options.cases or "normalise" in options.cases):
+        # It caps every library as they load, so it needs a process of its own.
+        command = [sys.executable, "-m", "benches.normalise"]
+        subprocess.run([*command, "--write"] if options.write else command, check=True)
 
 
 main()

@@ -121,7 +121,7 @@ STD = np.array([0.229, 0.224, 0.225], np.float32)
 CASES = [
     Case(
         "image",
-        1.2,
+        2,
         lambda sizes: (pixels(sizes.images, 224, 224, 3), MEAN, STD),
         image,
         torch=lambda x, mean, std: (
