@@ -1,6 +1,7 @@
 //! Vectors of AVX2 with F16C.
 
 use super::vector;
+use std::arch::asm;
 use std::arch::x86_64::*;
 
 #[derive(Clone, Copy)]
@@ -19,6 +20,16 @@ macro_rules! put {
     ($to:expr, $v:expr, $stream:expr) => {
         if $stream { _mm_stream_si128($to.cast(), $v) } else { _mm_storeu_si128($to.cast(), $v) }
     };
+}
+
+/// Keeps the compiler from merging a conversion with its store, a form that is slower on AMD.
+#[inline(always)]
+fn in_register(mut bits: __m128i) -> __m128i {
+    // SAFETY: the assembly is only a comment.
+    unsafe {
+        asm!("/* {} */", inout(xmm_reg) bits, options(pure, nomem, nostack, preserves_flags))
+    };
+    bits
 }
 
 vector! {
@@ -56,7 +67,7 @@ vector! {
     }
     stores(v, to, STREAM) {
         store_f32 = if STREAM { _mm256_stream_ps(to.cast(), v) } else { _mm256_storeu_ps(to.cast(), v) };
-        store_f16 = put!(to, _mm256_cvtps_ph::<NEAREST>(v), STREAM);
+        store_f16 = put!(to, in_register(_mm256_cvtps_ph::<NEAREST>(v)), STREAM);
         store_bf16 = {
             let bits = _mm256_castps_si256(v);
             let odd = _mm256_and_si256(_mm256_srli_epi32::<16>(bits), _mm256_set1_epi32(1));
