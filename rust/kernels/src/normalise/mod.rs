@@ -4,12 +4,15 @@
 //! `C` *blocks* of 16 that are each dense in the target. A planar target has one block for each
 //! channel, and an interleaved one mixes the channels in every block. Either way, block `b` of every
 //! group reads its source with the same byte shuffles and uses the same constants. So each of the `C`
-//! blocks is planned once, and then run down a row of groups with its plan held in registers.
+//! blocks is planned once, and then run down a row of groups with its plan held in registers. Blocks
+//! that can be shuffled from the same loads, as the planes of RGB bytes can, are run together.
 
 mod block;
 mod fit;
 mod formula;
 mod gather;
+mod load;
+mod store;
 
 pub use fit::{Estimate, fit};
 pub use formula::{Formula, Scaling, Split};
@@ -22,9 +25,6 @@ use gather::Gather;
 pub const GROUP: usize = 16;
 /// The most channels that an image may have.
 pub const MAX_CHANNELS: usize = 4;
-
-/// Rows of this many pixels repay the extra block that it takes to align their stores.
-const ALIGNED_ROW: usize = 512;
 
 /// Where the elements of a row of pixels are read. Any strides will do, negative ones too.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -77,17 +77,11 @@ pub struct Rows {
 
 /// A kernel that is planned for one pair of layouts and one formula for each channel.
 pub struct Normaliser {
-    blocks: Vec<PlannedBlock>,
+    blocks: Vec<Block>,
+    /// The loop that takes each block alone, or the one loop that takes them all.
+    loops: Vec<BlockLoop>,
     source_pixel_stride: isize,
     target_pixel_stride: isize,
-    target: TargetLayout,
-}
-
-struct PlannedBlock {
-    block: Block,
-    run: BlockLoop,
-    /// Bytes from a group's first result to this block's.
-    target_offset: isize,
 }
 
 impl Normaliser {
@@ -107,39 +101,47 @@ impl Normaliser {
             return None;
         }
         let width = target.elem.width() as isize;
+        let (block_stride, target_pixel_stride) = match target.channels {
+            Channels::Planar { plane_stride } => (plane_stride, width),
+            Channels::Interleaved => (GROUP as isize * width, channels as isize * width),
+        };
 
-        let mut blocks = Vec::with_capacity(channels);
-        for index in 0..channels {
-            let mut source_offsets = [0; GROUP];
-            let mut lane_formulas = [&formulas[0]; GROUP];
+        let mut source_offsets = [[0; GROUP]; MAX_CHANNELS];
+        let mut lane_formulas = [[&formulas[0]; GROUP]; MAX_CHANNELS];
+        for block in 0..channels {
             for lane in 0..GROUP {
-                let (pixel, channel) = target.channels.locate(index, lane, channels);
-                source_offsets[lane] =
+                let (pixel, channel) = target.channels.locate(block, lane, channels);
+                source_offsets[block][lane] =
                     pixel as isize * source.pixel_stride + channel as isize * source.channel_stride;
-                lane_formulas[lane] = &formulas[channel];
+                lane_formulas[block][lane] = &formulas[channel];
             }
-            let block = Block::new(Gather::new(source.elem, &source_offsets)?, lane_formulas);
-            let block_stride = match target.channels {
-                Channels::Planar { plane_stride } => plane_stride,
-                Channels::Interleaved => GROUP as isize * width,
+        }
+        let source_offsets = &source_offsets[..channels];
+
+        let shared_loop = match target.channels {
+            Channels::Planar { .. } => {
+                block::shared_loop(isa, channels, source.elem, form, target.elem)
+            }
+            Channels::Interleaved => None,
+        };
+        let shared_windows =
+            shared_loop.and_then(|_| gather::shared_windows(source.elem, source_offsets));
+        let mut blocks = Vec::with_capacity(channels);
+        for (index, offsets) in source_offsets.iter().enumerate() {
+            let gather = match shared_windows {
+                Some(windows) => Gather::from_windows(source.elem, offsets, windows),
+                None => Gather::new(source.elem, offsets)?,
             };
-            blocks.push(PlannedBlock {
-                run: block.compile(isa, source.elem, form, target.elem)?,
-                block,
-                target_offset: index as isize * block_stride,
-            });
+            blocks.push(Block::new(gather, lane_formulas[index], index as isize * block_stride));
         }
 
-        let target_pixel_stride = match target.channels {
-            Channels::Planar { .. } => width,
-            Channels::Interleaved => width * channels as isize,
+        let own_loop = |block: &Block| block.own_loop(isa, source.elem, form, target.elem);
+        let loops = match shared_windows {
+            Some(_) => vec![shared_loop?],
+            None => blocks.iter().map(own_loop).collect::<Option<_>>()?,
         };
-        Some(Normaliser {
-            blocks,
-            source_pixel_stride: source.pixel_stride,
-            target_pixel_stride,
-            target,
-        })
+        let source_pixel_stride = source.pixel_stride;
+        Some(Normaliser { blocks, loops, source_pixel_stride, target_pixel_stride })
     }
 
     /// Normalises some rows.
@@ -150,14 +152,13 @@ impl Normaliser {
     /// between elements included. The target's elements are writable, and none lies in that span.
     pub unsafe fn run(&self, rows: Rows) {
         assert!(rows.pixels >= GROUP, "a row is shorter than a group");
-        for planned in &self.blocks {
+        let blocks_per_loop = self.blocks.len() / self.loops.len();
+        for (block_loop, blocks) in self.loops.iter().zip(self.blocks.chunks(blocks_per_loop)) {
             let run_groups = |first_pixel: usize, groups: usize| {
-                debug_assert!(first_pixel + groups * GROUP <= rows.pixels);
                 let source_offset = first_pixel as isize * self.source_pixel_stride;
-                let target_offset =
-                    first_pixel as isize * self.target_pixel_stride + planned.target_offset;
+                let target_offset = first_pixel as isize * self.target_pixel_stride;
                 let stretch = Stretch {
-                    block: &planned.block,
+                    blocks,
                     rows: Rows {
                         source: rows.source.wrapping_offset(source_offset),
                         target: rows.target.wrapping_offset(target_offset),
@@ -168,31 +169,16 @@ impl Normaliser {
                     target_step: GROUP as isize * self.target_pixel_stride,
                 };
                 // SAFETY: these groups lie in the rows, and a block reads only between the elements
-                // of its own group. The loop was compiled for this block and a proven `Isa`.
-                unsafe { (planned.run)(stretch) }
+                // of its own group. The loop was chosen for these blocks and a proven `Isa`.
+                unsafe { block_loop(stretch) }
             };
 
-            // The groups at the two ends overlap their neighbours, and write some results twice.
-            let head = self.unaligned_pixels(&rows, planned);
-            if head > 0 {
-                run_groups(0, 1);
-            }
-            run_groups(head, (rows.pixels - head) / GROUP);
-            if !(rows.pixels - head).is_multiple_of(GROUP) {
+            run_groups(0, rows.pixels / GROUP);
+            // A last group overlaps the one before it, and writes some results twice.
+            if !rows.pixels.is_multiple_of(GROUP) {
                 run_groups(rows.pixels - GROUP, 1);
             }
         }
-    }
-
-    /// The pixels to skip, fewer than a group, so that no store of a block straddles two cache lines.
-    fn unaligned_pixels(&self, rows: &Rows, planned: &PlannedBlock) -> usize {
-        let is_planar = matches!(self.target.channels, Channels::Planar { .. });
-        if !is_planar || rows.count > 1 || rows.pixels < ALIGNED_ROW {
-            return 0;
-        }
-        let width = self.target.elem.width();
-        let address = rows.target.wrapping_offset(planned.target_offset).addr();
-        address.wrapping_neg() % (GROUP * width) / width
     }
 }
 
