@@ -1,10 +1,12 @@
 //! The inner loop, which loads, computes and stores some blocks of each group along some rows.
 
-use super::formula::{Affine, Arithmetic, CONSTANTS, Exact, Form, SplitAffine, SplitFactors};
+use super::formula::{
+    Affine, Arithmetic, CONSTANTS, Exact, Form, Formula, SplitAffine, SplitFactors,
+};
 use super::gather::Gather;
+use super::layout::{GROUP, Rows};
 use super::load::{DenseBytes, Floats, Halves, Integers, Load, MAX_VECTORS, NearIntegers, Reader};
 use super::store::{Store, StoreBf16, StoreF16, StoreF32};
-use super::{Formula, GROUP, Rows};
 use crate::vector::{Vector, VectorBody};
 use crate::{Elem, Isa};
 use std::marker::PhantomData;

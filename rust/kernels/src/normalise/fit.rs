@@ -3,7 +3,9 @@
 //! A byte has only 256 values, so a formula is proved by running it on all of them. The proof runs
 //! the very arithmetic and store that the kernel will, and so holds on each instruction set.
 
-use super::{Channels, Formula, Normaliser, Rows, SourceLayout, Split, TargetLayout};
+use super::formula::{Formula, Split};
+use super::layout::{Channels, Rows, SourceLayout, TargetLayout};
+use super::normaliser::Normaliser;
 use crate::lookup::EVERY_BYTE;
 use crate::{Elem, Isa};
 

@@ -4,7 +4,7 @@
 //! a time, as *quads*, and each quad is filled from 16-byte *windows* of the source. The elements of
 //! RGB bytes share one window. Those of RGB float32 need three, whose shuffles are merged with OR.
 
-use super::GROUP;
+use super::layout::GROUP;
 use crate::Elem;
 use std::ops::RangeInclusive;
 

@@ -1,7 +1,7 @@
 //! The ways to read the 16 elements of a block as float32 vectors.
 
-use super::GROUP;
 use super::gather::{Gather, Round};
+use super::layout::GROUP;
 use crate::vector::Vector;
 
 /// The most vectors in a block, which the narrowest instruction set has.
