@@ -55,6 +55,10 @@ fn prefetch_alongside<const N: usize>(upcoming: *const f32, row: &[f32], block: 
     }
 }
 
+/// Partial sums. They are stored and read back at once, which stalls if a store straddles cache lines.
+#[repr(align(64))]
+struct PartialSums([f32; 32]);
+
 /// The sum of `term` over a row: in lanes within a chunk, and in float64 across chunks. Meanwhile it
 /// prefetches a row at `upcoming`.
 #[inline(always)]
@@ -70,7 +74,8 @@ fn sum(row: &[f32], upcoming: *const f32, term: impl Fn(f32) -> f32) -> f64 {
             }
         }
         // If LLVM saw the merges below, it would narrow the vectors of the loop above to suit them.
-        let mut lanes = std::hint::black_box(lanes);
+        let mut sums = PartialSums(lanes);
+        let lanes = &mut std::hint::black_box(&mut sums).0;
         for (lane, &x) in lanes.iter_mut().zip(rest) {
             *lane += term(x);
         }

@@ -25,6 +25,18 @@ impl Tiling {
     }
 }
 
+/// The quotient and the remainder. Most tilings need no division, which small tiles would notice.
+#[inline(always)]
+fn divide(number: usize, divisor: usize) -> (usize, usize) {
+    if divisor == 1 {
+        (number, 0)
+    } else if number < divisor {
+        (0, number)
+    } else {
+        (number / divisor, number % divisor)
+    }
+}
+
 /// Consecutive tiles of an output. They are numbered by matrix, then downwards, then across.
 pub struct Tiles<'a, T> {
     /// The start of the whole output, which has exactly the tiling's elements.
@@ -97,16 +109,10 @@ impl<'a, T: Plain> Tiles<'a, T> {
     pub fn next_tile(&mut self) -> Option<Tile<'_, T>> {
         let number = self.numbers.next()?;
         let tiling = self.tiling;
-        let mut matrix = number;
-        let mut first_row = 0;
-        let mut first_col = 0;
-        // Many small matrices have a tile each, and would notice the divisions.
-        if self.tiles_per_matrix > 1 {
-            let within = number % self.tiles_per_matrix;
-            matrix = number / self.tiles_per_matrix;
-            first_row = within / self.tiles_across * tiling.tile_rows;
-            first_col = within % self.tiles_across * tiling.tile_cols;
-        }
+        let (matrix, within_matrix) = divide(number, self.tiles_per_matrix);
+        let (down, across) = divide(within_matrix, self.tiles_across);
+        let first_row = down * tiling.tile_rows;
+        let first_col = across * tiling.tile_cols;
         let offset = (matrix * tiling.rows + first_row) * tiling.cols + first_col;
         Some(Tile {
             corner: self.start.wrapping_add(offset),

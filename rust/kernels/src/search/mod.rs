@@ -117,16 +117,14 @@ impl<T: Real, const GREATEST: bool> SafeKernel for Columns<'_, T, GREATEST> {
             let mut start = tile.matrix() * len * pitch + tile.cols().start;
             bests.clear();
             bests.extend_from_slice(&input[start..][..width]);
-            let bests = &mut bests[..width];
             let positions = tile.write_row(|_| 0);
             for row_number in 1..len {
                 start += pitch;
                 let row = &input[start..][..width];
-                for col in 0..width {
-                    // Storing either way lets the loop vectorise without masked stores.
-                    let wins = beats::<T, GREATEST>(row[col], bests[col]);
-                    bests[col] = if wins { row[col] } else { bests[col] };
-                    positions[col] = if wins { row_number as i64 } else { positions[col] };
+                for ((best, position), &x) in bests.iter_mut().zip(&mut *positions).zip(row) {
+                    let wins = beats::<T, GREATEST>(x, *best);
+                    (*best, *position) =
+                        if wins { (x, row_number as i64) } else { (*best, *position) };
                 }
             }
         }

@@ -1,6 +1,7 @@
 //! A stable radix sort, least significant byte first.
 
 /// Sorts by `bytes` bytes of each item, at most 4, from `first_byte` up. There must be an item.
+#[inline(always)] // The loops over the bytes unroll once their number is a constant.
 pub(super) fn sort<T: Copy + Into<u64>>(
     items: &mut [T],
     scratch: &mut Vec<T>,
