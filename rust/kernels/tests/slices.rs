@@ -12,6 +12,17 @@ use ndrs_kernels::{Isa, Kernel, Run, arith, cast, compare, fold, lookup, math};
 const ELEMS: [Elem; 17] =
     [Bool, I8, I16, I32, I64, U8, U16, U32, U64, E4M3, E5M2, F16, Bf16, F32, F64, C64, C128];
 
+/// Each instruction set with each type.
+fn isas_and_elems() -> impl Iterator<Item = (Isa, Elem)> {
+    Isa::available().into_iter().flat_map(|isa| ELEMS.map(|elem| (isa, elem)))
+}
+
+/// Each length against each guard.
+fn lengths_and_places() -> impl Iterator<Item = (usize, Against)> {
+    lengths().flat_map(|len| PLACES.map(|place| (len, place)))
+}
+
+/// The bytes of `len` random elements.
 fn random(rng: &mut Rng, elem: Elem, len: usize) -> Vec<u8> {
     match elem {
         F32 => (0..len).flat_map(|_| rng.float().to_ne_bytes()).collect(),
@@ -23,66 +34,67 @@ fn random(rng: &mut Rng, elem: Elem, len: usize) -> Vec<u8> {
 }
 
 /// The bytes, with one pattern for every NaN.
-fn settled(elem: Elem, bytes: &[u8]) -> Vec<u8> {
-    let is_nan = |item: &[u8]| match elem {
-        F32 => f32::from_ne_bytes(item.try_into().unwrap()).is_nan(),
-        F64 => f64::from_ne_bytes(item.try_into().unwrap()).is_nan(),
-        _ => false,
-    };
+fn with_one_nan(elem: Elem, bytes: &[u8]) -> Vec<u8> {
+    let mut bytes = bytes.to_vec();
+    for item in bytes.chunks_mut(elem.width()) {
+        let is_nan = match elem {
+            F32 => f32::from_ne_bytes(item.try_into().unwrap()).is_nan(),
+            F64 => f64::from_ne_bytes(item.try_into().unwrap()).is_nan(),
+            _ => false,
+        };
+        if is_nan {
+            item.fill(0xff);
+        }
+    }
     bytes
-        .chunks(elem.width())
-        .flat_map(|item| if is_nan(item) { &[0xff; 8][..item.len()] } else { item })
-        .copied()
-        .collect()
 }
 
-struct Bench([Arena; 4], Rng);
+/// Checks elementwise kernels, and counts them.
+struct ElementwiseChecker {
+    inputs: [Arena; 3],
+    output: Arena,
+    rng: Rng,
+    checked: usize,
+}
 
-impl Bench {
-    fn new() -> Bench {
-        Bench(std::array::from_fn(|_| Arena::new()), Rng(7))
-    }
-
-    fn elementwise(
-        &mut self,
-        name: &str,
-        kernel: Option<Kernel>,
-        inputs: &[Elem],
-        output: Elem,
-    ) -> usize {
-        let Some(kernel) = kernel else { return 0 };
+impl ElementwiseChecker {
+    /// Checks that a kernel, if there is one, gives for any run what it gives one element at a time.
+    fn check(&mut self, name: &str, kernel: Option<Kernel>, inputs: &[Elem], output: Elem) {
+        let Some(kernel) = kernel else { return };
         let longest = lengths().max().unwrap();
-        let data: Vec<_> = inputs.iter().map(|&elem| random(&mut self.1, elem, longest)).collect();
-        let mut want = vec![0; longest * output.width()];
-        for (at, out) in want.chunks_mut(output.width()).enumerate() {
-            let args = std::array::from_fn(|k| {
-                data[k % data.len()][at * inputs[k % data.len()].width()..].as_ptr()
-            });
-            // SAFETY: each pointer is to one element.
+        let data: Vec<_> =
+            inputs.iter().map(|&elem| random(&mut self.rng, elem, longest)).collect();
+        let mut args = [std::ptr::null(); 3];
+
+        let mut expected = vec![0; longest * output.width()];
+        for (index, out) in expected.chunks_mut(output.width()).enumerate() {
+            for (number, elem) in inputs.iter().enumerate() {
+                args[number] = data[number][index * elem.width()..].as_ptr();
+            }
+            // SAFETY: each pointer that the kernel uses is to one element.
             unsafe { kernel(Run { out: out.as_mut_ptr(), args, len: 1 }) };
         }
-        let want = settled(output, &want);
-        for (len, place) in lengths().flat_map(|len| PLACES.map(|place| (len, place))) {
-            let (mut args, bytes) = ([std::ptr::null(); 3], len * output.width());
-            for (k, elem) in inputs.iter().enumerate() {
-                args[k] = self.0[k].put(&data[k][..len * elem.width()], place);
+        let expected = with_one_nan(output, &expected);
+
+        for (len, place) in lengths_and_places() {
+            for (number, elem) in inputs.iter().enumerate() {
+                args[number] = self.inputs[number].put(&data[number][..len * elem.width()], place);
             }
+            let bytes = len * output.width();
+            let out = self.output.put(&vec![0x5a; bytes], place);
             // SAFETY: each buffer holds `len` elements.
-            unsafe { kernel(Run { out: self.0[3].put(&vec![0x5a; bytes], place), args, len }) };
-            assert_eq!(
-                settled(output, &self.0[3].get(bytes, place)),
-                want[..bytes],
-                "{name} of {inputs:?}, {len} at {place:?}"
-            );
+            unsafe { kernel(Run { out, args, len }) };
+            let got = with_one_nan(output, &self.output.get(bytes, place));
+            assert_eq!(got, expected[..bytes], "{name} of {inputs:?}, {len} at {place:?}");
         }
-        1
+        self.checked += 1;
     }
 }
 
-type Find = fn(Elem, Isa) -> Option<Kernel>;
+type FindKernel = fn(Elem, Isa) -> Option<Kernel>;
 
 macro_rules! named {
-    ($module:ident: $($name:ident)+) => { [$((stringify!($name), $module::$name as Find)),+] };
+    ($module:ident: $($name:ident)+) => { [$((stringify!($name), $module::$name as FindKernel)),+] };
 }
 
 #[test]
@@ -92,140 +104,162 @@ fn ops() {
         named!(math: exp log tanh erf sigmoid silu gelu gelu_tanh sin cos expm1 log1p tan);
     let binary = named!(arith: add subtract multiply divide copysign nextafter maximum minimum floor_divide remainder
         bitwise_and bitwise_or bitwise_xor bitwise_left_shift bitwise_right_shift);
-    let (mut bench, mut count) = (Bench::new(), 0);
-    for (isa, elem) in Isa::available().into_iter().flat_map(|isa| ELEMS.map(|elem| (isa, elem))) {
-        let mut check = |list: &[(&str, Find)], inputs: &[Elem], output| {
-            count += list
-                .iter()
-                .map(|(name, find)| bench.elementwise(name, find(elem, isa), inputs, output))
-                .sum::<usize>();
+    let comparisons = named!(compare: equal not_equal less less_equal greater greater_equal);
+    let mut checker = ElementwiseChecker {
+        inputs: std::array::from_fn(|_| Arena::new()),
+        output: Arena::new(),
+        rng: Rng(7),
+        checked: 0,
+    };
+    for (isa, elem) in isas_and_elems() {
+        let mut check = |ops: &[(&str, FindKernel)], inputs: &[Elem], output| {
+            for (name, find) in ops {
+                checker.check(name, find(elem, isa), inputs, output);
+            }
         };
         check(&unary, &[elem], elem);
         check(&functions, &[elem], elem);
         check(&binary, &[elem, elem], elem);
-        check(
-            &named!(compare: equal not_equal less less_equal greater greater_equal),
-            &[elem, elem],
-            Bool,
-        );
+        check(&comparisons, &[elem, elem], Bool);
         check(&named!(compare: isnan isinf isfinite signbit), &[elem], Bool);
         check(&named!(arith: select), &[Bool, elem, elem], elem);
         check(&named!(cast: odd), &[elem], F32);
         check(&named!(cast: e4m3_or_nan), &[elem], E4M3);
-        count += ELEMS
-            .iter()
-            .map(|&to| bench.elementwise("cast", cast::cast(elem, to, isa), &[elem], to))
-            .sum::<usize>();
+        for to in ELEMS {
+            checker.check("cast", cast::cast(elem, to, isa), &[elem], to);
+        }
     }
-    assert!(count > 400 * Isa::available().len());
+    assert!(checker.checked > 400 * Isa::available().len());
+}
+
+/// Elements to fold. Floats are small whole numbers, which add up exactly in any order, but for the
+/// one at `arbitrary`, which may be anything.
+fn fold_input(rng: &mut Rng, elem: Elem, len: usize, arbitrary: Option<usize>) -> Vec<u8> {
+    const NUMBERS: [f32; 5] = [0.0, -0.0, 0.0, 3.0, -7.0];
+    // Some runs have only zeros, so that their signs decide the result.
+    let choices = if len.is_multiple_of(3) { 3 } else { NUMBERS.len() };
+    let mut data = random(rng, elem, len);
+    for (index, item) in data.chunks_mut(elem.width()).enumerate() {
+        let number = NUMBERS[rng.below(choices)];
+        match elem {
+            _ if Some(index) == arbitrary => {}
+            F32 => item.copy_from_slice(&number.to_ne_bytes()),
+            F64 => item.copy_from_slice(&f64::from(number).to_ne_bytes()),
+            _ => {}
+        }
+    }
+    data
+}
+
+/// Checks a fold's quick kernels against merging one row at a time.
+fn check_fold(
+    fold: fold::Fold,
+    elem: Elem,
+    data: &[u8],
+    [input, totals]: &mut [Arena; 2],
+    place: Against,
+    note: &str,
+) {
+    let width = elem.width();
+    let len = data.len() / width;
+    let values = input.put(data, place);
+    // What `merge` leaves in `count` totals that start cleared.
+    let mut totals_after = |count: usize, merge: &dyn Fn(*mut u8)| {
+        let out = totals.put(&vec![0; count * width], place);
+        // SAFETY: the totals have room for `count`.
+        unsafe { (fold.clear)(Run { out, args: [values; 3], len: count }) };
+        merge(out);
+        let bytes = with_one_nan(elem, &totals.get(count * width, place));
+        if elem == Bool { bytes.iter().map(|&byte| byte.min(1)).collect() } else { bytes }
+    };
+    let merge_each_row = |out, cols: usize| {
+        for row in 0..len / cols {
+            let args = [values.wrapping_add(row * cols * width).cast_const(); 3];
+            // SAFETY: the row lies within the data, and there is a total for each column.
+            unsafe { (fold.merge)(Run { out, args, len: cols }) };
+        }
+    };
+
+    // SAFETY: the run is the data, and there is one total.
+    let across =
+        totals_after(1, &|out| unsafe { (fold.across)(Run { out, args: [values; 3], len }) });
+    assert_eq!(across, totals_after(1, &|out| merge_each_row(out, 1)), "{note}");
+
+    for cols in [1, len.div_ceil(17), len.div_ceil(9), len] {
+        let rect = Rect { ptr: values, row: (cols * width) as isize, col: width as isize };
+        let merged = totals_after(cols, &|totals| {
+            // SAFETY: the rows lie within the data, and there is a total for each column.
+            unsafe {
+                (fold.merge_rows)(fold::Rows { totals, values: rect, rows: len / cols, cols })
+            }
+        });
+        assert_eq!(merged, totals_after(cols, &|out| merge_each_row(out, cols)), "{note}");
+    }
 }
 
 #[test]
 fn folds() {
-    type Fold = fn(Elem, Isa) -> Option<fold::Fold>;
-    let Bench([mut input, mut totals, ..], mut rng) = Bench::new();
-    for (isa, elem) in Isa::available().into_iter().flat_map(|isa| ELEMS.map(|elem| (isa, elem))) {
-        for (which, find) in
-            [fold::sum as Fold, fold::min, fold::max, fold::max_abs].into_iter().enumerate()
-        {
-            let (Some(fold), width) =
-                (find(elem, isa).filter(|_| !matches!(elem, C64 | C128)), elem.width())
-            else {
-                continue;
-            };
+    let mut arenas = [Arena::new(), Arena::new()];
+    let mut rng = Rng(7);
+    for (isa, elem) in isas_and_elems().filter(|(_, elem)| !matches!(elem, C64 | C128)) {
+        // Only a sum's result depends on its order, and so it alone needs whole numbers throughout.
+        let folds = [
+            ("sum", fold::sum(elem, isa), false),
+            ("min", fold::min(elem, isa), true),
+            ("max", fold::max(elem, isa), true),
+            ("max_abs", fold::max_abs(elem, isa), true),
+        ];
+        for (name, fold, takes_any_value) in folds {
+            let Some(fold) = fold else { continue };
             for (len, place) in lengths().chain([1031, 4100]).zip(PLACES.into_iter().cycle()) {
-                // Small whole numbers add up exactly in any order, and leave a NaN something to hide behind.
-                let mut data = random(&mut rng, elem, len);
-                let special = if which > 0 && rng.below(2) == 0 { rng.below(len) } else { len };
-                for (_, item) in data.chunks_mut(width).enumerate().filter(|&(at, _)| at != special)
-                {
-                    let number =
-                        [0.0, -0.0, 0.0, 3.0, -7.0][rng.below(if len % 3 == 0 { 3 } else { 5 })];
-                    match elem {
-                        F32 => item.copy_from_slice(&f32::to_ne_bytes(number)),
-                        F64 => item.copy_from_slice(&f64::from(number).to_ne_bytes()),
-                        _ => {}
-                    }
-                }
-                let from = input.put(&data, place);
-                let mut fresh = |len: usize, body: &dyn Fn(*mut u8)| {
-                    let out = totals.put(&vec![0; len * width], place);
-                    // SAFETY: the totals have room for `len`.
-                    unsafe { (fold.clear)(Run { out, args: [from; 3], len }) };
-                    body(out);
-                    let bytes = settled(elem, &totals.get(len * width, place));
-                    if elem == Bool {
-                        bytes.iter().map(|&byte| byte.min(1)).collect()
-                    } else {
-                        bytes
-                    }
-                };
-                // SAFETY: every run and rectangle lies within the data or the totals.
-                unsafe {
-                    let by_rows = |out, cols: usize| {
-                        (0..len / cols).for_each(|row| {
-                            (fold.merge)(Run {
-                                out,
-                                args: [from.add(row * cols * width); 3],
-                                len: cols,
-                            })
-                        })
-                    };
-                    let across = fresh(1, &|out| (fold.across)(Run { out, args: [from; 3], len }));
-                    assert_eq!(
-                        across,
-                        fresh(1, &|out| by_rows(out, 1)),
-                        "fold {which} of {len} {elem:?} on {isa:?}"
-                    );
-                    for cols in [1, len.div_ceil(17), len.div_ceil(9), len] {
-                        let rect =
-                            Rect { ptr: from, row: (cols * width) as isize, col: width as isize };
-                        assert_eq!(
-                            fresh(cols, &|out| (fold.merge_rows)(fold::Rows {
-                                totals: out,
-                                values: rect,
-                                rows: len / cols,
-                                cols
-                            })),
-                            fresh(cols, &|out| by_rows(out, cols))
-                        );
-                    }
-                }
+                let arbitrary = (takes_any_value && rng.below(2) == 0).then(|| rng.below(len));
+                let data = fold_input(&mut rng, elem, len, arbitrary);
+                let note = format!("{name} of {len} {elem:?} on {isa:?}");
+                check_fold(fold, elem, &data, &mut arenas, place, &note);
             }
         }
+    }
+}
+
+/// Checks a kernel that looks up entries of `width` bytes in `banks` tables, which elements take in turn.
+fn check_lookup(
+    kernel: Kernel,
+    width: usize,
+    banks: usize,
+    arenas: &mut [Arena; 4],
+    rng: &mut Rng,
+) {
+    let [index_arena, table_arena, base_arena, out_arena] = arenas;
+    let table = random(rng, U8, banks * 256 * width);
+    for (len, place) in lengths_and_places() {
+        let indices = random(rng, U8, len);
+        let mut bases = vec![];
+        let mut expected = vec![];
+        for (position, &index) in indices.iter().enumerate() {
+            let base = position % banks * 256;
+            bases.extend((base as u16).to_ne_bytes());
+            expected.extend_from_slice(&table[(base + usize::from(index)) * width..][..width]);
+        }
+        let args = [
+            index_arena.put(&indices, place).cast_const(),
+            table_arena.put(&table, place).cast_const(),
+            base_arena.put(&bases, place).cast_const(),
+        ];
+        let out = out_arena.put(&vec![0; len * width], place);
+        // SAFETY: the table has 256 entries for each base, and the rest have `len` elements.
+        unsafe { kernel(Run { out, args, len }) };
+        assert_eq!(out_arena.get(len * width, place), expected, "{len} of width {width}");
     }
 }
 
 #[test]
 fn look_ups() {
-    let Bench([mut indices, mut table, mut bases, mut out], mut rng) = Bench::new();
-    for (isa, width) in
-        Isa::available().into_iter().flat_map(|isa| [1, 2, 4, 8, 16].map(|width| (isa, width)))
-    {
-        for (kernel, banks) in [(lookup::single(width, isa), 1), (lookup::banked(width), 3)] {
-            let entries = random(&mut rng, U8, banks * 256 * width);
-            for (len, place) in lengths().flat_map(|len| PLACES.map(|place| (len, place))) {
-                let (index, base) = (random(&mut rng, U8, len), |at: usize| at % banks * 256);
-                let base_bytes: Vec<u8> =
-                    (0..len).flat_map(|at| (base(at) as u16).to_ne_bytes()).collect();
-                let args = [
-                    indices.put(&index, place),
-                    table.put(&entries, place),
-                    bases.put(&base_bytes, place),
-                ]
-                .map(<*mut u8>::cast_const);
-                // SAFETY: the table has 256 entries for each base, and the rest have `len` elements.
-                unsafe {
-                    kernel.unwrap()(Run { out: out.put(&vec![0; len * width], place), args, len })
-                };
-                let want = (0..len).flat_map(|at| {
-                    &entries[(base(at) + usize::from(index[at])) * width..][..width]
-                });
-                assert!(
-                    out.get(len * width, place).iter().eq(want),
-                    "{len} of width {width} on {isa:?}"
-                );
-            }
+    let mut arenas = std::array::from_fn(|_| Arena::new());
+    let mut rng = Rng(7);
+    for width in [1, 2, 4, 8, 16] {
+        for isa in Isa::available() {
+            check_lookup(lookup::single(width, isa).unwrap(), width, 1, &mut arenas, &mut rng);
         }
+        check_lookup(lookup::banked(width).unwrap(), width, 3, &mut arenas, &mut rng);
     }
 }
