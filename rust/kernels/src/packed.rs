@@ -225,6 +225,9 @@ impl<const CODE: u8> Multiply<CODE> {
                 }
                 accumulate!(|row| last_codes[row].as_ptr(), |input| last_inputs[input].as_ptr());
             }
+            // The portable vectors are arrays. If LLVM saw them added up, it would vectorise the loop above
+            // across the rows instead, with many shuffles.
+            let sums = if V::LANES == 4 { std::hint::black_box(sums) } else { sums };
             for row in 0..ROWS {
                 let results = strip.results[row];
                 for input in 0..INPUTS {

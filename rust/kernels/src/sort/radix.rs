@@ -33,8 +33,9 @@ pub(super) fn sort<T: Copy + Into<u64>>(
         }
         for &item in &*source {
             let slot = &mut slots[digit(item, byte)];
-            target[*slot] = item;
-            *slot += 1;
+            let index = *slot;
+            *slot = index + 1;
+            target[index] = item;
         }
         std::mem::swap(&mut source, &mut target);
         source_is_scratch = !source_is_scratch;
