@@ -214,6 +214,8 @@ impl<'a> Worker<'a> {
             |rect: &Rect| runs > FEW_ROWS && rect.row.unsigned_abs() > PAGE && rect.col != 0;
         let prefetched: SmallVec<[Rect; 2]> =
             self.rects[..*inputs].iter().copied().filter(has_distant_rows).collect();
+        let each_run = &steps.each_run[..];
+        let has_copies = steps.copies.iter().any(Option::is_some);
         for row in 0..runs {
             for rect in &prefetched {
                 copy::fetch(rect.at(row + PREFETCH_DISTANCE, 0), cols * rect.col as usize);
@@ -224,8 +226,12 @@ impl<'a> Worker<'a> {
             // SAFETY: each operand's slot is now a dense run of `run_len` elements, or one element if the
             // operand is uniform.
             unsafe {
-                self.run_steps(&steps.each_run, run_len);
-                self.copy_outputs(run_len);
+                if !each_run.is_empty() {
+                    self.run_steps(each_run, run_len);
+                }
+                if has_copies {
+                    self.copy_outputs(run_len);
+                }
             }
             if let Some(slot) = steps.reduced {
                 reduce(row, self.slots[slot]);
@@ -242,7 +248,7 @@ impl<'a> Worker<'a> {
     /// # Safety
     ///
     /// The inputs' rects are readable for `rows` by `cols` elements, which is within the tile size.
-    #[inline]
+    #[inline(always)]
     unsafe fn gather_inputs(&mut self, rows: usize, cols: usize) {
         for input in &mut self.gathered {
             let buffer = &input.buffer;
@@ -268,7 +274,7 @@ impl<'a> Worker<'a> {
     /// # Safety
     ///
     /// The steps have just run on `len` elements, and each output's slot has room for that many.
-    #[inline]
+    #[inline(always)]
     unsafe fn copy_outputs(&self, len: usize) {
         let TiledLoop { inputs, steps, sinks, plan, .. } = self.tiled;
         for (output, (source, &sink)) in (*inputs..).zip(steps.copies.iter().zip(sinks)) {
