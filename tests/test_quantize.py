@@ -166,6 +166,7 @@ def test_linear_decodes_every_code(format, backend):
     )
 
 
+@pytest.mark.heavy
 def test_linear_keeps_the_dtype_and_never_expands_the_matrix(rng):
     q = ndrs.quantize(rng.standard_normal((4096, 2048), F32), "int4")
     for rows, dtype in [(1, ndrs.bfloat16), (100, ndrs.float32), (2, ndrs.float64)]:
