@@ -72,18 +72,25 @@ pub(crate) fn is_logging() -> bool {
     LOG.with_borrow(Option::is_some)
 }
 
-/// Logs loops that ran together, if this thread is logging.
+fn push(role: Role, pass: Pass) {
+    LOG.with_borrow_mut(|log| {
+        if let Some(log) = log {
+            log.push((role, pass));
+        }
+    });
+}
+
+/// Logs loops that ran together, if this thread is logging. The largest gives the shape and layouts.
 pub(crate) fn log(role: Role, loops: &[Loop], Execution { isa, threads, method }: Execution) {
-    let Some(main) = loops.iter().max_by_key(|task| task.plan.size()).filter(|_| is_logging())
-    else {
+    if !is_logging() {
         return;
-    };
-    let (plan, mut shape) = (&main.plan, main.plan.shape.to_vec());
-    shape.retain(|&extent| extent != 1);
+    }
+    let Some(main) = loops.iter().max_by_key(|task| task.plan.size()) else { return };
+    let plan = &main.plan;
     let mut inputs: Vec<Class> = plan.operands.iter().map(|operand| plan.class(operand)).collect();
     let outputs = inputs.split_off(main.inputs);
     let mut pass = Pass {
-        shape,
+        shape: plan.shape.iter().copied().filter(|&extent| extent != 1).collect(),
         ops: vec![],
         inputs,
         outputs,
@@ -93,30 +100,33 @@ pub(crate) fn log(role: Role, loops: &[Loop], Execution { isa, threads, method }
         bytes_read: 0,
         bytes_written: 0,
     };
-    // What a loop of the group has touched is in the cache for the rest.
-    let mut seen = vec![];
+
+    // An operand that an earlier loop has touched is in the cache, and is not read from memory again.
+    let mut cached = vec![];
     for task in loops {
         pass.ops.extend(task.program.describe());
         if let Some(reduce) = task.reduce {
-            pass.ops.extend([reduce.fold.name()].into_iter().chain(reduce.finish.describe()));
+            pass.ops.push(reduce.fold.name());
+            pass.ops.extend(reduce.finish.describe());
         }
-        for (at, operand) in task.plan.operands.iter().enumerate() {
-            let bytes = task.plan.bytes(at..at + 1);
-            if at >= task.inputs {
+        let mut touched = vec![];
+        for (index, operand) in task.plan.operands.iter().enumerate() {
+            let bytes = task.plan.bytes(index..index + 1);
+            if index >= task.inputs {
                 pass.bytes_written += bytes;
-            } else if !seen.contains(&(operand.address, bytes)) {
+            } else if !cached.contains(&(operand.address, bytes)) {
                 pass.bytes_read += bytes;
             }
+            touched.push((operand.address, bytes));
         }
-        let touched = task.plan.operands.iter().enumerate();
-        seen.extend(touched.map(|(at, operand)| (operand.address, task.plan.bytes(at..at + 1))));
+        cached.append(&mut touched);
     }
-    LOG.with_borrow_mut(|log| log.as_mut().map(|log| log.push((role, pass))));
+    push(role, pass);
 }
 
 /// Logs a pass that is already described.
 pub(crate) fn log_pass(pass: Pass) {
-    LOG.with_borrow_mut(|log| log.as_mut().map(|log| log.push((Role::Main, pass))));
+    push(Role::Main, pass);
 }
 
 /// Logs an op that is a kernel of its own.
@@ -127,7 +137,10 @@ pub(crate) fn log_kernel(
     isa: &'static str,
     threads: usize,
 ) {
-    let Some(out) = outputs.first().filter(|_| is_logging()) else { return };
+    if !is_logging() {
+        return;
+    }
+    let Some(out) = outputs.first() else { return };
     let class = |view: &&View| {
         if view.layout.is_compact(view.dtype.itemsize()) {
             Class::Contiguous
@@ -147,7 +160,7 @@ pub(crate) fn log_kernel(
         bytes_read: inputs.iter().map(bytes).sum(),
         bytes_written: outputs.iter().map(bytes).sum(),
     };
-    LOG.with_borrow_mut(|log| log.as_mut().map(|log| log.push((Role::Main, pass))));
+    push(Role::Main, pass);
 }
 
 /// Runs `body`, and returns the passes that this thread made meanwhile.
@@ -160,19 +173,36 @@ pub(crate) fn record<T>(body: impl FnOnce() -> T) -> (T, Vec<Pass>) {
     }
     let _restore = Restore(LOG.replace(Some(vec![])));
     let result = body();
+    (result, merge_riders(LOG.take().unwrap_or_default()))
+}
+
+/// Counts each setup loop in the pass after it, and each finishing loop in the pass before it.
+fn merge_riders(log: Vec<(Role, Pass)>) -> Vec<Pass> {
     let mut passes: Vec<(Role, Pass)> = vec![];
-    for (role, mut pass) in LOG.take().unwrap_or_default() {
-        match passes.pop() {
-            Some((before, mut last)) if before == Role::Setup || role == Role::Finish => {
-                last.ops.append(&mut pass.ops);
-                last.bytes_read += pass.bytes_read;
-                last.bytes_written += pass.bytes_written;
-                let Pass { bytes_read, bytes_written, .. } = last;
-                let merged = Pass { ops: last.ops.clone(), bytes_read, bytes_written, ..pass };
-                passes.push(if before == Role::Setup { (role, merged) } else { (before, last) });
+    for (role, mut pass) in log {
+        match passes.last_mut() {
+            Some(last) if last.0 == Role::Setup => {
+                pass.count_earlier(&last.1);
+                *last = (role, pass);
             }
-            last => passes.extend(last.into_iter().chain([(role, pass)])),
+            Some((_, main)) if role == Role::Finish => main.count_later(&pass),
+            _ => passes.push((role, pass)),
         }
     }
-    (result, passes.into_iter().map(|(_, pass)| pass).collect())
+    passes.into_iter().map(|(_, pass)| pass).collect()
+}
+
+impl Pass {
+    /// Adds the ops and bytes of a loop that ran before this one.
+    fn count_earlier(&mut self, rider: &Pass) {
+        self.count_later(rider);
+        self.ops.rotate_right(rider.ops.len());
+    }
+
+    /// Adds the ops and bytes of a loop that ran after this one.
+    fn count_later(&mut self, rider: &Pass) {
+        self.ops.extend(&rider.ops);
+        self.bytes_read += rider.bytes_read;
+        self.bytes_written += rider.bytes_written;
+    }
 }
