@@ -127,14 +127,15 @@ fn every_layout_gives_the_scalar_bits() {
     let mut source_arena = Arena::new();
     let mut target_arena = Arena::new();
     let mut rng = Rng(7);
-    for isa in Isa::available() {
+    for isa in isas() {
         let mut fitted_runs = 0;
         for _ in 0..2500 {
             let source_elem = if rng.below(2) == 0 { Elem::U8 } else { SOURCES[rng.below(5)] };
             let target_elem = TARGETS[rng.below(3)];
             let rows = [1, 1, 2, 3][rng.below(4)];
+            let is_whole_groups = rng.below(3) == 0;
             let pixels =
-                GROUP + if rng.below(10) == 0 { 500 + rng.below(40) } else { rng.below(50) };
+                if is_whole_groups { GROUP * (1 + rng.below(4)) } else { GROUP + rng.below(50) };
             let channels = 1 + rng.below(MAX_CHANNELS);
             let shape = [rows, pixels, channels];
             let source = random_source(&mut rng, shape, source_elem.width());
@@ -164,7 +165,11 @@ fn every_layout_gives_the_scalar_bits() {
                 pixel_stride: source.strides[1],
                 channel_stride: source.strides[2],
             };
-            let target_layout = TargetLayout { elem: target_elem, channels: target_channels };
+            let target_layout = TargetLayout {
+                elem: target_elem,
+                channels: target_channels,
+                streams: rng.below(2) == 0,
+            };
             let normaliser = Normaliser::new(isa, source_layout, target_layout, &formulas).unwrap();
 
             let place = PLACES[rng.below(PLACES.len())];
@@ -178,6 +183,7 @@ fn every_layout_gives_the_scalar_bits() {
             };
             // SAFETY: each arena holds the whole span of its image.
             unsafe { normaliser.run(rows) };
+            ndrs_kernels::copy::fence();
             assert!(
                 target_arena.get(target.bytes, place) == expected,
                 "{isa:?} {shape:?} {source_layout:?} {target_layout:?} {formulas:?}"
@@ -187,14 +193,14 @@ fn every_layout_gives_the_scalar_bits() {
     }
 }
 
-/// The baseline has no fused multiply-add, and is not asked to run this kernel.
-fn fused_isas() -> impl Iterator<Item = Isa> {
+/// The instruction sets that have the kernel.
+fn isas() -> impl Iterator<Item = Isa> {
     Isa::available().into_iter().filter(|&isa| isa != Isa::BASELINE)
 }
 
 #[test]
 fn nearly_every_mean_and_deviation_has_a_cheap_formula() {
-    for isa in fused_isas() {
+    for isa in isas() {
         let mut rng = Rng(8);
         for target in TARGETS {
             let mut fitted = 0;
@@ -213,7 +219,7 @@ fn nearly_every_mean_and_deviation_has_a_cheap_formula() {
 
 #[test]
 fn float64_math_has_a_float32_formula() {
-    for isa in fused_isas() {
+    for isa in isas() {
         let mut rng = Rng(9);
         let mut fitted = 0;
         for _ in 0..500 {
@@ -232,7 +238,7 @@ fn float64_math_has_a_float32_formula() {
 fn a_table_that_differs_in_one_bit_has_no_formula() {
     let estimate = Estimate { before: 1.0, mean: 128.0, after: 0.5 };
     let table: Vec<f32> = (0..256).map(|x| (x as f32 - 128.0) * 0.5).collect();
-    for isa in Isa::available() {
+    for isa in isas() {
         assert!(fit(isa, Elem::F32, &bytes_of(&table), &[estimate]).is_some());
         for entry in [0, 77, 255] {
             let mut spoiled = table.clone();

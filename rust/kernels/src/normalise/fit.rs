@@ -29,7 +29,8 @@ pub struct Estimate {
 pub fn fit(isa: Isa, target: Elem, tables: &[u8], estimates: &[Estimate]) -> Option<Vec<Formula>> {
     let table_bytes = 256 * target.width();
     assert_eq!(tables.len(), estimates.len() * table_bytes, "each estimate needs a table");
-    let searches = [Search::affine, Search::split_affine, Search::split_factors];
+    let searches =
+        [Search::affine, Search::split_affine, Search::split_last_factor, Search::split_factors];
     searches.into_iter().find_map(|search| {
         let channels = estimates.iter().zip(tables.chunks(table_bytes));
         channels
@@ -87,6 +88,15 @@ impl Search<'_> {
         self.matches(formula).then_some(formula)
     }
 
+    fn split_last_factor(&self) -> Option<Formula> {
+        let formula = Formula::SplitLastFactor {
+            before: self.estimate.before as f32,
+            mean: self.estimate.mean as f32,
+            after: split_toward_zero(self.estimate.after),
+        };
+        self.matches(formula).then_some(formula)
+    }
+
     fn split_factors(&self) -> Option<Formula> {
         let formula = Formula::SplitFactors {
             before: split_toward_zero(self.estimate.before),
@@ -99,7 +109,8 @@ impl Search<'_> {
     /// Whether a formula gives the table's bits for every byte.
     fn matches(&self, formula: Formula) -> bool {
         let source = SourceLayout { elem: Elem::U8, pixel_stride: 1, channel_stride: 0 };
-        let target = TargetLayout { elem: self.target, channels: Channels::Interleaved };
+        let target =
+            TargetLayout { elem: self.target, channels: Channels::Interleaved, streams: false };
         let Some(normaliser) = Normaliser::new(self.isa, source, target, &[formula]) else {
             return false;
         };

@@ -17,6 +17,8 @@ pub enum Formula {
     /// `x * scale + offset`, as the sum of two fused multiply-adds. It stands in for float64 math.
     SplitAffine { scale: Split, offset: Split },
     /// `(x * before - mean) * after`. Multiplying by a split reciprocal stands in for a division.
+    SplitLastFactor { before: f32, mean: f32, after: Split },
+    /// The same, where both factors stand in for divisions.
     SplitFactors { before: Split, mean: f32, after: Split },
     /// `x` scaled by `before`, less `mean`, scaled by `after`.
     Exact { before: Scaling, mean: f32, after: Scaling },
@@ -43,8 +45,23 @@ pub enum Scaling {
 pub(super) enum Form {
     Affine,
     SplitAffine,
+    SplitLastFactor,
     SplitFactors,
-    Exact { divides_before: bool, divides_after: bool },
+    Exact(Divisions),
+}
+
+/// Which scalings of an exact formula divide. A branch costs little beside a division, so these are
+/// tested in the loop and do not multiply its code.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(super) struct Divisions {
+    before: bool,
+    after: bool,
+}
+
+impl Form {
+    pub fn divisions(self) -> Divisions {
+        if let Form::Exact(divisions) = self { divisions } else { Divisions::default() }
+    }
 }
 
 impl Formula {
@@ -52,11 +69,12 @@ impl Formula {
         match self {
             Formula::Affine { .. } => Form::Affine,
             Formula::SplitAffine { .. } => Form::SplitAffine,
+            Formula::SplitLastFactor { .. } => Form::SplitLastFactor,
             Formula::SplitFactors { .. } => Form::SplitFactors,
-            Formula::Exact { before, after, .. } => Form::Exact {
-                divides_before: matches!(before, Scaling::Divide(_)),
-                divides_after: matches!(after, Scaling::Divide(_)),
-            },
+            Formula::Exact { before, after, .. } => Form::Exact(Divisions {
+                before: matches!(before, Scaling::Divide(_)),
+                after: matches!(after, Scaling::Divide(_)),
+            }),
         }
     }
 
@@ -66,6 +84,9 @@ impl Formula {
             Formula::Affine { scale, offset } => [scale, offset, 0.0, 0.0, 0.0],
             Formula::SplitAffine { scale, offset } => {
                 [scale.high, scale.low, offset.high, offset.low, 0.0]
+            }
+            Formula::SplitLastFactor { before, mean, after } => {
+                [before, mean, after.high, after.low, 0.0]
             }
             Formula::SplitFactors { before, mean, after } => {
                 [before.high, before.low, mean, after.high, after.low]
@@ -92,7 +113,7 @@ pub(super) trait Arithmetic {
     /// # Safety
     ///
     /// The processor has `V`'s instruction set.
-    unsafe fn apply<V: Vector>(x: V, constants: [V; CONSTANTS]) -> V;
+    unsafe fn apply<V: Vector>(x: V, constants: [V; CONSTANTS], divisions: Divisions) -> V;
 }
 
 pub(super) struct Affine;
@@ -101,7 +122,7 @@ impl Arithmetic for Affine {
     const ROUNDS_TIES_AWAY: bool = true;
 
     #[inline(always)]
-    unsafe fn apply<V: Vector>(x: V, [scale, offset, ..]: [V; CONSTANTS]) -> V {
+    unsafe fn apply<V: Vector>(x: V, [scale, offset, ..]: [V; CONSTANTS], _: Divisions) -> V {
         // SAFETY: the processor has `V`'s instruction set, and no memory is touched.
         unsafe { x.mul_add(scale, offset) }
     }
@@ -111,10 +132,24 @@ pub(super) struct SplitAffine;
 
 impl Arithmetic for SplitAffine {
     #[inline(always)]
-    unsafe fn apply<V: Vector>(x: V, constants: [V; CONSTANTS]) -> V {
+    unsafe fn apply<V: Vector>(x: V, constants: [V; CONSTANTS], _: Divisions) -> V {
         let [scale_high, scale_low, offset_high, offset_low, _] = constants;
         // SAFETY: the processor has `V`'s instruction set, and no memory is touched.
         unsafe { x.mul_add(scale_high, offset_high).add(x.mul_add(scale_low, offset_low)) }
+    }
+}
+
+pub(super) struct SplitLastFactor;
+
+impl Arithmetic for SplitLastFactor {
+    #[inline(always)]
+    unsafe fn apply<V: Vector>(x: V, constants: [V; CONSTANTS], _: Divisions) -> V {
+        let [before, mean, after_high, after_low, _] = constants;
+        // SAFETY: the processor has `V`'s instruction set, and no memory is touched.
+        unsafe {
+            let centred = x.mul(before).sub(mean);
+            centred.mul_add(after_high, centred.mul(after_low))
+        }
     }
 }
 
@@ -122,7 +157,7 @@ pub(super) struct SplitFactors;
 
 impl Arithmetic for SplitFactors {
     #[inline(always)]
-    unsafe fn apply<V: Vector>(x: V, constants: [V; CONSTANTS]) -> V {
+    unsafe fn apply<V: Vector>(x: V, constants: [V; CONSTANTS], _: Divisions) -> V {
         let [before_high, before_low, mean, after_high, after_low] = constants;
         // SAFETY: the processor has `V`'s instruction set, and no memory is touched.
         unsafe {
@@ -132,18 +167,17 @@ impl Arithmetic for SplitFactors {
     }
 }
 
-pub(super) struct Exact<const DIVIDES_BEFORE: bool, const DIVIDES_AFTER: bool>;
+pub(super) struct Exact;
 
-impl<const DIVIDES_BEFORE: bool, const DIVIDES_AFTER: bool> Arithmetic
-    for Exact<DIVIDES_BEFORE, DIVIDES_AFTER>
-{
+impl Arithmetic for Exact {
     #[inline(always)]
-    unsafe fn apply<V: Vector>(x: V, [before, mean, after, ..]: [V; CONSTANTS]) -> V {
+    unsafe fn apply<V: Vector>(x: V, constants: [V; CONSTANTS], divisions: Divisions) -> V {
+        let [before, mean, after, ..] = constants;
         // SAFETY: the processor has `V`'s instruction set, and no memory is touched.
         unsafe {
-            let scaled = if DIVIDES_BEFORE { x.div(before) } else { x.mul(before) };
+            let scaled = if divisions.before { x.div(before) } else { x.mul(before) };
             let centred = scaled.sub(mean);
-            if DIVIDES_AFTER { centred.div(after) } else { centred.mul(after) }
+            if divisions.after { centred.div(after) } else { centred.mul(after) }
         }
     }
 }

@@ -25,6 +25,9 @@ pub struct TargetLayout {
     pub elem: Elem,
     /// How the channels lie.
     pub channels: Channels,
+    /// Whether to write past the cache, where the rows are aligned for it. Call
+    /// [`fence`](crate::copy::fence) before the target is touched again.
+    pub streams: bool,
 }
 
 /// How the channels of a target lie in memory.

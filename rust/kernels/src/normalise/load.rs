@@ -1,154 +1,111 @@
 //! The ways to read the 16 elements of a block as float32 vectors.
 
-use super::gather::{Gather, Round};
+use super::gather::Round;
 use super::layout::GROUP;
-use crate::vector::Vector;
+use crate::vector::Shuffle;
+use std::marker::PhantomData;
 
 /// The most vectors in a block, which the narrowest instruction set has.
 pub(super) const MAX_VECTORS: usize = GROUP / 4;
 
-/// The part of a [`Gather`] that a loop keeps in registers, and a reference to the rest.
-#[derive(Clone, Copy)]
-pub(super) struct Reader<'a> {
-    dense_offset: isize,
-    pub first_round: Round,
-    later_rounds: &'a [Round],
-}
-
-impl Reader<'_> {
-    #[inline(always)]
-    pub fn new(gather: &Gather) -> Reader<'_> {
-        Reader {
-            dense_offset: gather.dense_offset.unwrap_or(0),
-            first_round: gather.rounds()[0],
-            later_rounds: &gather.rounds()[1..],
-        }
-    }
-
-    /// The bits of each of the block's elements, in its lane.
-    ///
+/// A way to read a block that takes `ROUNDS` rounds.
+pub(super) trait Load<const ROUNDS: usize> {
     /// # Safety
     ///
-    /// The windows of every round are readable from `group`.
-    #[inline(always)]
-    unsafe fn gather<V: Vector>(&self, group: *const u8) -> [V; MAX_VECTORS] {
-        // SAFETY: each round reads only its own windows.
-        unsafe {
-            let mut bits = shuffle::<V>(&self.first_round, group);
-            for round in self.later_rounds {
-                let more = shuffle::<V>(round, group);
-                for vector in 0..GROUP / V::LANES {
-                    bits[vector] = bits[vector].or_bits(more[vector]);
-                }
-            }
-            bits
-        }
-    }
+    /// The rounds' windows are readable from `group`, and the processor has `V`'s instruction set.
+    unsafe fn load<V: Shuffle>(
+        rounds: &[Round; ROUNDS],
+        block: usize,
+        group: *const u8,
+    ) -> [V; MAX_VECTORS];
 }
 
-/// The bytes that one round picks, for each vector of a block.
-///
-/// # Safety
-///
-/// The round's windows are readable from `group`.
-#[inline(always)]
-unsafe fn shuffle<V: Vector>(round: &Round, group: *const u8) -> [V; MAX_VECTORS] {
-    // SAFETY: the windows are readable, and the round has a window for each quad and a pick for
-    // each byte of every vector.
-    unsafe {
-        let mut bits = [V::splat(0.0); MAX_VECTORS];
-        for (vector, bits) in bits.iter_mut().enumerate().take(GROUP / V::LANES) {
-            let lane = vector * V::LANES;
-            let picks = V::load_f32(round.picks[lane..].as_ptr().cast());
-            *bits = V::shuffle_windows(group, &round.windows[lane / 4..], picks);
-        }
-        bits
-    }
-}
-
-/// A way to read the elements of a block as float32.
-pub(super) trait Load {
-    /// # Safety
-    ///
-    /// The block's windows are readable from `group`, and the processor has `V`'s instruction set.
-    unsafe fn load<V: Vector>(reader: &Reader, group: *const u8) -> [V; MAX_VECTORS];
-}
-
-/// Sixteen `U8` in a row.
+/// Sixteen `U8` in a row, which need no shuffle.
 pub(super) struct DenseBytes;
 
-impl Load for DenseBytes {
+impl Load<1> for DenseBytes {
     #[inline(always)]
-    unsafe fn load<V: Vector>(reader: &Reader, group: *const u8) -> [V; MAX_VECTORS] {
-        // SAFETY: the 16 bytes from the dense offset are the block's one window.
+    unsafe fn load<V: Shuffle>(
+        [round]: &[Round; 1],
+        _: usize,
+        group: *const u8,
+    ) -> [V; MAX_VECTORS] {
+        // SAFETY: the 16 bytes are the block's first window.
         unsafe {
             let mut values = [V::splat(0.0); MAX_VECTORS];
             for (vector, value) in values.iter_mut().enumerate().take(GROUP / V::LANES) {
-                *value = V::load_u8(group.offset(reader.dense_offset).add(vector * V::LANES));
+                *value = V::load_u8(group.offset(round.windows[0]).add(vector * V::LANES));
             }
             values
         }
     }
 }
 
-/// Unsigned integers that one round brings.
-pub(super) struct NearIntegers;
+/// Elements that are shuffled into their lanes, and then widened by `W`.
+pub(super) struct Shuffled<W>(PhantomData<W>);
 
-impl Load for NearIntegers {
+impl<W: Widen, const ROUNDS: usize> Load<ROUNDS> for Shuffled<W> {
     #[inline(always)]
-    unsafe fn load<V: Vector>(reader: &Reader, group: *const u8) -> [V; MAX_VECTORS] {
-        // SAFETY: only the first round's windows are read.
+    unsafe fn load<V: Shuffle>(
+        rounds: &[Round; ROUNDS],
+        block: usize,
+        group: *const u8,
+    ) -> [V; MAX_VECTORS] {
+        // SAFETY: the windows are readable. A round has a window for each quad of every vector, and
+        // a pick for each of its bytes.
         unsafe {
-            let mut values = shuffle::<V>(&reader.first_round, group);
-            for value in &mut values[..GROUP / V::LANES] {
-                *value = value.widen_integer_bits();
+            let mut values = [V::splat(0.0); MAX_VECTORS];
+            for (vector, value) in values.iter_mut().enumerate().take(GROUP / V::LANES) {
+                let lane = vector * V::LANES;
+                let mut bits = V::splat(0.0);
+                for round in rounds {
+                    let picks = V::load_f32(round.picks[block][lane..].as_ptr().cast());
+                    bits =
+                        bits.or_bits(V::shuffle_windows(group, &round.windows[lane / 4..], picks));
+                }
+                *value = W::widen(bits);
             }
             values
         }
     }
 }
 
-/// `U8` or `U16`, however far apart.
+/// A way to turn the bits of an element into its value.
+pub(super) trait Widen {
+    /// # Safety
+    ///
+    /// The processor has `V`'s instruction set.
+    unsafe fn widen<V: Shuffle>(bits: V) -> V;
+}
+
+/// `U8` or `U16`.
 pub(super) struct Integers;
 
-impl Load for Integers {
+impl Widen for Integers {
     #[inline(always)]
-    unsafe fn load<V: Vector>(reader: &Reader, group: *const u8) -> [V; MAX_VECTORS] {
-        // SAFETY: only the block's windows are read.
-        unsafe {
-            let mut values = reader.gather::<V>(group);
-            for value in &mut values[..GROUP / V::LANES] {
-                *value = value.widen_integer_bits();
-            }
-            values
-        }
+    unsafe fn widen<V: Shuffle>(bits: V) -> V {
+        // SAFETY: the processor has `V`'s instruction set, and no memory is touched.
+        unsafe { bits.widen_integer_bits() }
     }
 }
 
 /// `F32`, or `Bf16`, which the shuffles alone make into float32.
 pub(super) struct Floats;
 
-impl Load for Floats {
+impl Widen for Floats {
     #[inline(always)]
-    unsafe fn load<V: Vector>(reader: &Reader, group: *const u8) -> [V; MAX_VECTORS] {
-        // SAFETY: only the block's windows are read.
-        unsafe { reader.gather::<V>(group) }
+    unsafe fn widen<V: Shuffle>(bits: V) -> V {
+        bits
     }
 }
 
 /// `F16`.
 pub(super) struct Halves;
 
-impl Load for Halves {
+impl Widen for Halves {
     #[inline(always)]
-    unsafe fn load<V: Vector>(reader: &Reader, group: *const u8) -> [V; MAX_VECTORS] {
-        // SAFETY: only the block's windows are read.
-        unsafe {
-            let mut values = reader.gather::<V>(group);
-            for value in &mut values[..GROUP / V::LANES] {
-                *value = value.widen_f16_bits();
-            }
-            values
-        }
+    unsafe fn widen<V: Shuffle>(bits: V) -> V {
+        // SAFETY: the processor has `V`'s instruction set, and no memory is touched.
+        unsafe { bits.widen_f16_bits() }
     }
 }

@@ -8,6 +8,7 @@
 //! that can be shuffled from the same loads, as the planes of RGB bytes can, are run together.
 
 mod block;
+mod dispatch;
 mod fit;
 mod formula;
 mod gather;

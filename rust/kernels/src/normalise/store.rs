@@ -1,7 +1,7 @@
 //! The ways to write a vector of results.
 
 use super::formula::Arithmetic;
-use crate::vector::Vector;
+use crate::vector::Shuffle;
 
 /// A way to write results.
 pub(super) trait Store {
@@ -10,8 +10,9 @@ pub(super) trait Store {
 
     /// # Safety
     ///
-    /// `target` has room for `V::LANES` results, and the processor has `V`'s instruction set.
-    unsafe fn store<V: Vector, A: Arithmetic>(results: V, target: *mut u8);
+    /// `target` has room for `V::LANES` results, and is aligned to their size if they `STREAM` past
+    /// the cache. The processor has `V`'s instruction set.
+    unsafe fn store<V: Shuffle, A: Arithmetic, const STREAM: bool>(results: V, target: *mut u8);
 }
 
 pub(super) struct StoreF32;
@@ -20,9 +21,9 @@ impl Store for StoreF32 {
     const WIDTH: usize = 4;
 
     #[inline(always)]
-    unsafe fn store<V: Vector, A: Arithmetic>(results: V, target: *mut u8) {
-        // SAFETY: `target` has room for a vector of float32.
-        unsafe { results.store_f32::<false>(target) }
+    unsafe fn store<V: Shuffle, A: Arithmetic, const STREAM: bool>(results: V, target: *mut u8) {
+        // SAFETY: `target` has room for a vector of float32, and is aligned if it streams.
+        unsafe { results.store_f32::<STREAM>(target) }
     }
 }
 
@@ -32,9 +33,9 @@ impl Store for StoreF16 {
     const WIDTH: usize = 2;
 
     #[inline(always)]
-    unsafe fn store<V: Vector, A: Arithmetic>(results: V, target: *mut u8) {
-        // SAFETY: `target` has room for a vector of float16.
-        unsafe { results.store_f16::<false>(target) }
+    unsafe fn store<V: Shuffle, A: Arithmetic, const STREAM: bool>(results: V, target: *mut u8) {
+        // SAFETY: `target` has room for a vector of float16, and is aligned if it streams.
+        unsafe { results.store_f16::<STREAM>(target) }
     }
 }
 
@@ -44,13 +45,13 @@ impl Store for StoreBf16 {
     const WIDTH: usize = 2;
 
     #[inline(always)]
-    unsafe fn store<V: Vector, A: Arithmetic>(results: V, target: *mut u8) {
-        // SAFETY: `target` has room for a vector of bfloat16.
+    unsafe fn store<V: Shuffle, A: Arithmetic, const STREAM: bool>(results: V, target: *mut u8) {
+        // SAFETY: `target` has room for a vector of bfloat16, and is aligned if it streams.
         unsafe {
             if A::ROUNDS_TIES_AWAY {
-                results.store_bf16_ties_away::<false>(target)
+                results.store_bf16_ties_away::<STREAM>(target)
             } else {
-                results.store_bf16::<false>(target)
+                results.store_bf16::<STREAM>(target)
             }
         }
     }

@@ -1,6 +1,6 @@
 //! Vectors of AVX2 with F16C.
 
-use super::vector;
+use super::interface::{Shuffle, vector};
 use std::arch::asm;
 use std::arch::x86_64::*;
 
@@ -42,10 +42,6 @@ vector! {
         let codes = _mm256_cvtepi32_ps(_mm256_and_si256(moved, _mm256_set1_epi32(15)));
         _mm256_fmadd_ps(codes, scale, _mm256_mul_ps(scale, _mm256_set1_ps(-8.0)))
     };
-    shuffle_windows(from, windows, picks) = {
-        let bytes = _mm256_loadu2_m128i(from.offset(windows[1]).cast(), from.offset(windows[0]).cast());
-        _mm256_castsi256_ps(_mm256_shuffle_epi8(bytes, _mm256_castps_si256(picks)))
-    };
     loads(from) {
         load_f32 = _mm256_loadu_ps(from.cast());
         load_f16 = _mm256_cvtph_ps(_mm_loadu_si128(from.cast()));
@@ -77,10 +73,6 @@ vector! {
             let chosen = _mm256_blendv_ps(_mm256_castsi256_ps(rounded), quiet, nan);
             let top = _mm256_srli_epi32::<16>(_mm256_castps_si256(chosen));
             put!(to, halves!(_mm_packus_epi32, top), STREAM)
-        };
-        store_bf16_ties_away = {
-            let rounded = _mm256_add_epi32(_mm256_castps_si256(v), _mm256_set1_epi32(0x8000));
-            put!(to, halves!(_mm_packus_epi32, _mm256_srli_epi32::<16>(rounded)), STREAM)
         };
         // Only the top needs a clamp: NaN and all that is too low convert to i32::MIN.
         store_u8 = {
@@ -114,16 +106,45 @@ vector! {
         div = _mm256_div_ps(a, b);
         at_most = _mm256_min_ps(b, a);
         at_least = _mm256_max_ps(b, a);
-        or_bits = _mm256_or_ps(a, b);
         or_nan = _mm256_blendv_ps(a, b, _mm256_cmp_ps::<_CMP_UNORD_Q>(b, b));
     }
     unary(x) {
         in_i4_order = x;
-        widen_integer_bits = _mm256_cvtepi32_ps(_mm256_castps_si256(x));
-        widen_f16_bits = _mm256_cvtph_ps(halves!(_mm_packus_epi32, _mm256_castps_si256(x)));
         neg = _mm256_xor_ps(x, _mm256_set1_ps(-0.0));
         abs = _mm256_andnot_ps(_mm256_set1_ps(-0.0), x);
         sqrt = _mm256_sqrt_ps(x);
         round = _mm256_round_ps::<{ NEAREST | _MM_FROUND_NO_EXC }>(x);
+    }
+}
+
+// The trait's contract is the safety argument of every body.
+#[allow(unsafe_op_in_unsafe_fn)]
+impl Shuffle for F32x8 {
+    #[inline(always)]
+    unsafe fn shuffle_windows(from: *const u8, windows: &[isize], Self(picks): Self) -> Self {
+        let bytes =
+            _mm256_loadu2_m128i(from.offset(windows[1]).cast(), from.offset(windows[0]).cast());
+        Self(_mm256_castsi256_ps(_mm256_shuffle_epi8(bytes, _mm256_castps_si256(picks))))
+    }
+
+    #[inline(always)]
+    unsafe fn or_bits(self, other: Self) -> Self {
+        Self(_mm256_or_ps(self.0, other.0))
+    }
+
+    #[inline(always)]
+    unsafe fn widen_integer_bits(self) -> Self {
+        Self(_mm256_cvtepi32_ps(_mm256_castps_si256(self.0)))
+    }
+
+    #[inline(always)]
+    unsafe fn widen_f16_bits(self) -> Self {
+        Self(_mm256_cvtph_ps(halves!(_mm_packus_epi32, _mm256_castps_si256(self.0))))
+    }
+
+    #[inline(always)]
+    unsafe fn store_bf16_ties_away<const STREAM: bool>(self, to: *mut u8) {
+        let rounded = _mm256_add_epi32(_mm256_castps_si256(self.0), _mm256_set1_epi32(0x8000));
+        put!(to, halves!(_mm_packus_epi32, _mm256_srli_epi32::<16>(rounded)), STREAM)
     }
 }

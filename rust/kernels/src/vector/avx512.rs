@@ -1,6 +1,6 @@
 //! Vectors of AVX-512.
 
-use super::vector;
+use super::interface::{Shuffle, vector};
 use std::arch::x86_64::*;
 
 #[derive(Clone, Copy)]
@@ -37,13 +37,6 @@ vector! {
         let levels = _mm512_setr_ps(-8., -7., -6., -5., -4., -3., -2., -1., 0., 1., 2., 3., 4., 5., 6., 7.);
         _mm512_permutexvar_ps(_mm512_srlv_epi32(words, shifts), _mm512_mul_ps(levels, scale))
     };
-    shuffle_windows(from, windows, picks) = {
-        let mut bytes = _mm512_castsi128_si512(_mm_loadu_si128(from.offset(windows[0]).cast()));
-        bytes = _mm512_inserti32x4::<1>(bytes, _mm_loadu_si128(from.offset(windows[1]).cast()));
-        bytes = _mm512_inserti32x4::<2>(bytes, _mm_loadu_si128(from.offset(windows[2]).cast()));
-        bytes = _mm512_inserti32x4::<3>(bytes, _mm_loadu_si128(from.offset(windows[3]).cast()));
-        _mm512_castsi512_ps(_mm512_shuffle_epi8(bytes, _mm512_castps_si512(picks)))
-    };
     loads(from) {
         load_f32 = _mm512_loadu_ps(from.cast());
         load_f16 = _mm512_cvtph_ps(_mm256_loadu_si256(from.cast()));
@@ -74,10 +67,6 @@ vector! {
             let chosen = _mm512_mask_or_epi32(rounded, nan, bits, _mm512_set1_epi32(0x0040_0000));
             put!(to, _mm512_cvtepi32_epi16(_mm512_srli_epi32::<16>(chosen)), STREAM)
         };
-        store_bf16_ties_away = {
-            let rounded = _mm512_add_epi32(_mm512_castps_si512(v), _mm512_set1_epi32(0x8000));
-            put!(to, _mm512_cvtepi32_epi16(_mm512_srli_epi32::<16>(rounded)), STREAM)
-        };
         store_u8 = put_bytes!(to, v, 0.0, 255.0);
         store_i8 = put_bytes!(to, v, -128.0, 127.0);
         store_e4m3 = {
@@ -98,16 +87,47 @@ vector! {
         div = _mm512_div_ps(a, b);
         at_most = _mm512_min_ps(b, a);
         at_least = _mm512_max_ps(b, a);
-        or_bits = _mm512_or_ps(a, b);
         or_nan = _mm512_mask_mov_ps(a, _mm512_cmp_ps_mask::<_CMP_UNORD_Q>(b, b), b);
     }
     unary(x) {
         in_i4_order = _mm512_permutexvar_ps(_mm512_setr_epi32(0, 8, 1, 9, 2, 10, 3, 11, 4, 12, 5, 13, 6, 14, 7, 15), x);
-        widen_integer_bits = _mm512_cvtepi32_ps(_mm512_castps_si512(x));
-        widen_f16_bits = _mm512_cvtph_ps(_mm512_cvtepi32_epi16(_mm512_castps_si512(x)));
         neg = _mm512_xor_ps(x, _mm512_set1_ps(-0.0));
         abs = _mm512_abs_ps(x);
         sqrt = _mm512_sqrt_ps(x);
         round = _mm512_roundscale_ps::<NEAREST>(x);
+    }
+}
+
+// The trait's contract is the safety argument of every body.
+#[allow(unsafe_op_in_unsafe_fn)]
+impl Shuffle for F32x16 {
+    #[inline(always)]
+    unsafe fn shuffle_windows(from: *const u8, windows: &[isize], Self(picks): Self) -> Self {
+        let mut bytes = _mm512_castsi128_si512(_mm_loadu_si128(from.offset(windows[0]).cast()));
+        bytes = _mm512_inserti32x4::<1>(bytes, _mm_loadu_si128(from.offset(windows[1]).cast()));
+        bytes = _mm512_inserti32x4::<2>(bytes, _mm_loadu_si128(from.offset(windows[2]).cast()));
+        bytes = _mm512_inserti32x4::<3>(bytes, _mm_loadu_si128(from.offset(windows[3]).cast()));
+        Self(_mm512_castsi512_ps(_mm512_shuffle_epi8(bytes, _mm512_castps_si512(picks))))
+    }
+
+    #[inline(always)]
+    unsafe fn or_bits(self, other: Self) -> Self {
+        Self(_mm512_or_ps(self.0, other.0))
+    }
+
+    #[inline(always)]
+    unsafe fn widen_integer_bits(self) -> Self {
+        Self(_mm512_cvtepi32_ps(_mm512_castps_si512(self.0)))
+    }
+
+    #[inline(always)]
+    unsafe fn widen_f16_bits(self) -> Self {
+        Self(_mm512_cvtph_ps(_mm512_cvtepi32_epi16(_mm512_castps_si512(self.0))))
+    }
+
+    #[inline(always)]
+    unsafe fn store_bf16_ties_away<const STREAM: bool>(self, to: *mut u8) {
+        let rounded = _mm512_add_epi32(_mm512_castps_si512(self.0), _mm512_set1_epi32(0x8000));
+        put!(to, _mm512_cvtepi32_epi16(_mm512_srli_epi32::<16>(rounded)), STREAM)
     }
 }

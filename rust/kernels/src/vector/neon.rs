@@ -1,6 +1,6 @@
 //! Vectors of NEON.
 
-use super::vector;
+use super::interface::{Shuffle, vector};
 use std::arch::aarch64::*;
 use std::arch::asm;
 
@@ -33,7 +33,6 @@ vector! {
         let moved = vshlq_u32(word, vld1q_s32([0, -4, -8, -12].as_ptr()));
         vfmaq_f32(vmulq_n_f32(scale, -8.0), vcvtq_f32_u32(vandq_u32(moved, vdupq_n_u32(15))), scale)
     };
-    shuffle_windows(from, windows, picks) = vreinterpretq_f32_u8(vqtbl1q_u8(vld1q_u8(from.offset(windows[0])), vreinterpretq_u8_f32(picks)));
     loads(from) {
         load_f32 = from.cast::<float32x4_t>().read_unaligned();
         load_f16 = widen(from.cast::<uint16x4_t>().read_unaligned());
@@ -65,7 +64,6 @@ vector! {
             let top = vshrn_n_u32::<16>(vbslq_u32(vceqq_f32(v, v), rounded, quiet));
             to.cast::<uint16x4_t>().write_unaligned(top)
         };
-        store_bf16_ties_away = to.cast::<uint16x4_t>().write_unaligned(vrshrn_n_u32::<16>(vreinterpretq_u32_f32(v)));
         store_u8 = {
             let words = vqmovn_u32(vcvtq_u32_f32(v));
             let bytes = vqmovn_u16(vcombine_u16(words, words));
@@ -95,16 +93,48 @@ vector! {
         div = vdivq_f32(a, b);
         at_most = vbslq_f32(vcltq_f32(b, a), b, a);
         at_least = vbslq_f32(vcgtq_f32(b, a), b, a);
-        or_bits = vreinterpretq_f32_u32(vorrq_u32(vreinterpretq_u32_f32(a), vreinterpretq_u32_f32(b)));
         or_nan = vbslq_f32(vceqq_f32(b, b), a, b);
     }
     unary(x) {
         in_i4_order = x;
-        widen_integer_bits = vcvtq_f32_u32(vreinterpretq_u32_f32(x));
-        widen_f16_bits = widen(vmovn_u32(vreinterpretq_u32_f32(x)));
         neg = vnegq_f32(x);
         abs = vabsq_f32(x);
         sqrt = vsqrtq_f32(x);
         round = vrndnq_f32(x);
+    }
+}
+
+// The trait's contract is the safety argument of every body.
+#[allow(unsafe_op_in_unsafe_fn)]
+impl Shuffle for F32x4 {
+    #[inline(always)]
+    unsafe fn shuffle_windows(from: *const u8, windows: &[isize], Self(picks): Self) -> Self {
+        Self(vreinterpretq_f32_u8(vqtbl1q_u8(
+            vld1q_u8(from.offset(windows[0])),
+            vreinterpretq_u8_f32(picks),
+        )))
+    }
+
+    #[inline(always)]
+    unsafe fn or_bits(self, other: Self) -> Self {
+        Self(vreinterpretq_f32_u32(vorrq_u32(
+            vreinterpretq_u32_f32(self.0),
+            vreinterpretq_u32_f32(other.0),
+        )))
+    }
+
+    #[inline(always)]
+    unsafe fn widen_integer_bits(self) -> Self {
+        Self(vcvtq_f32_u32(vreinterpretq_u32_f32(self.0)))
+    }
+
+    #[inline(always)]
+    unsafe fn widen_f16_bits(self) -> Self {
+        Self(widen(vmovn_u32(vreinterpretq_u32_f32(self.0))))
+    }
+
+    #[inline(always)]
+    unsafe fn store_bf16_ties_away<const STREAM: bool>(self, to: *mut u8) {
+        to.cast::<uint16x4_t>().write_unaligned(vrshrn_n_u32::<16>(vreinterpretq_u32_f32(self.0)))
     }
 }

@@ -1,6 +1,6 @@
 //! Vectors as arrays, for the baseline.
 
-use super::vector;
+use super::interface::vector;
 use crate::narrow::*;
 
 #[derive(Clone, Copy)]
@@ -16,13 +16,6 @@ fn zip(a: [f32; 4], b: [f32; 4], f: impl Fn(f32, f32) -> f32) -> [f32; 4] {
     [f(a[0], b[0]), f(a[1], b[1]), f(a[2], b[2]), f(a[3], b[3])]
 }
 
-/// Not inlined, since it is 16 separate look-ups and no kernel on the baseline depends on its speed.
-#[inline(never)]
-fn shuffle(window: [u8; 16], picks: [f32; 4]) -> [f32; 4] {
-    let pick = |index: u8| window.get(usize::from(index)).copied().unwrap_or(0);
-    picks.map(|lane| f32::from_le_bytes(lane.to_ne_bytes().map(pick)))
-}
-
 vector! {
     F32x4: 4;
     splat(value) = [value; 4];
@@ -31,7 +24,6 @@ vector! {
         let codes = [*from & 15, *from >> 4, *from.add(1) & 15, *from.add(1) >> 4];
         zip(map(codes, f32::from), scale, |code, scale| (code - 8.0) * scale)
     };
-    shuffle_windows(from, windows, picks) = shuffle(from.offset(windows[0]).cast::<[u8; 16]>().read(), picks);
     loads(from) {
         load_f32 = from.cast::<[f32; 4]>().read_unaligned();
         load_f16 = map(from.cast::<[u16; 4]>().read_unaligned(), from_f16);
@@ -47,7 +39,6 @@ vector! {
         store_f32 = to.cast::<[f32; 4]>().write_unaligned(v);
         store_f16 = to.cast::<[u16; 4]>().write_unaligned(map(v, to_f16));
         store_bf16 = to.cast::<[u16; 4]>().write_unaligned(map(v, to_bf16));
-        store_bf16_ties_away = to.cast::<[u16; 4]>().write_unaligned(map(v, |x| (x.to_bits().wrapping_add(0x8000) >> 16) as u16));
         store_u8 = to.cast::<[u8; 4]>().write_unaligned(map(v, |x| x as u8));
         store_i8 = to.cast::<[i8; 4]>().write_unaligned(map(v, |x| x as i8));
         store_e4m3 = to.cast::<[u8; 4]>().write_unaligned(map(v, to_e4m3::<true>));
@@ -59,13 +50,10 @@ vector! {
         div = zip(a, b, |a, b| a / b);
         at_most = zip(a, b, |a, b| if b < a { b } else { a });
         at_least = zip(a, b, |a, b| if b > a { b } else { a });
-        or_bits = zip(a, b, |a, b| f32::from_bits(a.to_bits() | b.to_bits()));
         or_nan = zip(a, b, |a, b| if b.is_nan() { b } else { a });
     }
     unary(x) {
         in_i4_order = x;
-        widen_integer_bits = map(x, |x| x.to_bits() as i32 as f32);
-        widen_f16_bits = map(x, |x| from_f16(x.to_bits() as u16));
         neg = map(x, |x| -x);
         abs = map(x, f32::abs);
         sqrt = map(x, f32::sqrt);

@@ -7,8 +7,8 @@ use ndrs_kernels::normalise::{Channels, GROUP, MAX_CHANNELS, Rows, SourceLayout,
 
 /// Pixels further apart than those of RGBA float32 are better copied together first.
 const MAX_PIXEL_STRIDE: usize = 16;
-/// The pixels in a tile, at most. The kernel reads a tile once for each channel, from the L1 cache.
-pub(super) const TILE_PIXELS: usize = 2048;
+/// The pixels in a tile, at most. A kernel that reads it once for each channel finds it in the L1 cache.
+const TILE_PIXELS: usize = 2048;
 
 /// Which axis of a plan is which. The output is dense along the pixels or the channels.
 pub(super) struct Geometry<'a> {
@@ -112,6 +112,7 @@ impl<'a> Geometry<'a> {
         TargetLayout {
             elem: self.output.dtype.elem(),
             channels: if is_planar { planar } else { Channels::Interleaved },
+            streams: false,
         }
     }
 

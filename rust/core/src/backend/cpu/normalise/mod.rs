@@ -11,14 +11,11 @@ use crate::dtype::DType;
 use crate::plan::Loop;
 use crate::runtime::{cache_size, pool};
 use chain::Chain;
-use geometry::{Geometry, TILE_PIXELS};
-use ndrs_kernels::normalise::{
-    self, Channels, Formula, MAX_CHANNELS, Normaliser, Rows, TargetLayout,
-};
+use geometry::Geometry;
+use ndrs_kernels::normalise::{self, Formula, Normaliser, TargetLayout};
 use ndrs_kernels::{Isa, copy};
 use std::cell::RefCell;
 use std::collections::VecDeque;
-use std::mem::MaybeUninit;
 
 /// Fewer elements than this do not repay the planning of the kernel.
 const MIN_ELEMENTS: usize = 1024;
@@ -29,8 +26,7 @@ const REMEMBERED_FITS: usize = 8;
 pub(super) struct Normalisation<'a> {
     geometry: Geometry<'a>,
     kernel: Normaliser,
-    /// Whether the output is too large for the cache. The kernel then writes each tile to a buffer,
-    /// from which it is streamed.
+    /// Whether the output is too large for the cache, and so is written past it.
     streams: bool,
     /// The time that it takes, as the bytes that could be moved in that time.
     work: usize,
@@ -52,12 +48,9 @@ impl<'a> Normalisation<'a> {
         }
 
         let source = geometry.source_layout();
-        let mut target = geometry.target_layout();
         let elements = task.plan.size();
-        let streams = elements * target.elem.width() >= cache_size();
-        if streams && let Channels::Planar { plane_stride } = &mut target.channels {
-            *plane_stride = TileBuffer::PLANE_BYTES as isize;
-        }
+        let streams = elements * task.plan.operands[task.inputs].dtype.itemsize() >= cache_size();
+        let target = TargetLayout { streams, ..geometry.target_layout() };
         let division_cost = if matches!(formulas[0], Formula::Exact { .. }) { 6 } else { 0 };
         let work =
             elements.saturating_mul(source.elem.width() + target.elem.width() + division_cost);
@@ -77,7 +70,7 @@ impl<'a> Normalisation<'a> {
             for tile in tiles.map(|position| self.geometry.tile(position)) {
                 // SAFETY: the claim on the image covers its whole span, gaps included, and the output
                 // lies outside that span. No other thread has this tile.
-                unsafe { if self.streams { self.stream(tile) } else { self.kernel.run(tile) } }
+                unsafe { self.kernel.run(tile) };
             }
             if self.streams {
                 copy::fence();
@@ -85,52 +78,6 @@ impl<'a> Normalisation<'a> {
         });
         threads
     }
-
-    /// Computes a tile in a buffer, and writes it past the cache.
-    ///
-    /// # Safety
-    ///
-    /// As [`Normaliser::run`], for a tile of the geometry.
-    unsafe fn stream(&self, tile: Rows) {
-        debug_assert!(tile.count * tile.pixels <= TILE_PIXELS);
-        let TargetLayout { elem, channels } = self.geometry.target_layout();
-        let mut row_bytes = tile.pixels * elem.width();
-        let (planes, plane_stride) = match channels {
-            Channels::Planar { plane_stride } => (self.geometry.channels(), plane_stride),
-            Channels::Interleaved => {
-                row_bytes *= self.geometry.channels();
-                (1, 0)
-            }
-        };
-
-        let mut buffer = MaybeUninit::<TileBuffer>::uninit();
-        let buffer = buffer.as_mut_ptr().cast::<u8>();
-        // SAFETY: the kernel was planned with the buffer's plane stride, and a tile fits the buffer.
-        unsafe {
-            self.kernel.run(Rows { target: buffer, target_stride: row_bytes as isize, ..tile })
-        };
-
-        let is_dense = tile.target_stride == row_bytes as isize;
-        let (runs, run_bytes) =
-            if is_dense { (1, tile.count * row_bytes) } else { (tile.count, row_bytes) };
-        for plane in 0..planes {
-            for run in 0..runs {
-                let offset = plane as isize * plane_stride + run as isize * tile.target_stride;
-                let results = plane * TileBuffer::PLANE_BYTES + run * row_bytes;
-                // SAFETY: the kernel has filled this run of the buffer, and the target is the same
-                // run of the tile. `run` fences once its tiles are done.
-                unsafe { copy::stream(tile.target.offset(offset), buffer.add(results), run_bytes) };
-            }
-        }
-    }
-}
-
-/// Room for the results of a tile, planar or interleaved.
-#[repr(C, align(64))]
-struct TileBuffer([[f32; TILE_PIXELS]; MAX_CHANNELS]);
-
-impl TileBuffer {
-    const PLANE_BYTES: usize = TILE_PIXELS * size_of::<f32>();
 }
 
 /// The largest input, if the kernel takes its dtype and the rest of the loop could suit the kernel.
