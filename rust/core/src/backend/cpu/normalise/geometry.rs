@@ -7,8 +7,9 @@ use ndrs_kernels::normalise::{Channels, GROUP, MAX_CHANNELS, Rows, SourceLayout,
 
 /// Pixels further apart than those of RGBA float32 are better copied together first.
 const MAX_PIXEL_STRIDE: usize = 16;
-/// The pixels in a tile, at most. A kernel that reads it once for each channel finds it in the L1 cache.
-const TILE_PIXELS: usize = 2048;
+/// The most bytes that a tile spans in the image or in a plane of the output. A kernel that reads it
+/// once for each channel then finds it in the L1 cache.
+const TILE_BYTES: usize = 24 << 10;
 
 /// Which axis of a plan is which. The output is dense along the pixels or the channels.
 pub(super) struct Geometry<'a> {
@@ -20,6 +21,8 @@ pub(super) struct Geometry<'a> {
     row_axis: Option<usize>,
     /// The rest, outermost first.
     outer_axes: Dims,
+    /// The most pixels in a tile: a whole number of groups.
+    tile_pixels: usize,
     /// The tiles along a row.
     segments: usize,
     rows_per_tile: usize,
@@ -58,6 +61,8 @@ impl<'a> Geometry<'a> {
         let mut outer_axes: Dims =
             axes().filter(|&axis| axis != pixel_axis && Some(axis) != channel_axis).collect();
         let row_axis = outer_axes.pop();
+        let pixel_bytes = image_stride(pixel_axis).max(output.strides[pixel_axis].unsigned_abs());
+        let tile_pixels = TILE_BYTES / pixel_bytes / GROUP * GROUP;
         Some(Geometry {
             shape,
             image: &inputs[image],
@@ -66,8 +71,9 @@ impl<'a> Geometry<'a> {
             channel_axis,
             row_axis,
             outer_axes,
-            segments: shape[pixel_axis].div_ceil(TILE_PIXELS),
-            rows_per_tile: (TILE_PIXELS / shape[pixel_axis]).max(1),
+            tile_pixels,
+            segments: shape[pixel_axis].div_ceil(tile_pixels),
+            rows_per_tile: (tile_pixels / shape[pixel_axis]).max(1),
         })
     }
 
@@ -125,7 +131,7 @@ impl<'a> Geometry<'a> {
         images * self.row_bands() * self.segments
     }
 
-    /// The rows of a tile, which has at most [`TILE_PIXELS`] pixels and shares none with another.
+    /// The rows of a tile, which shares no pixel with another.
     pub fn tile(&self, mut position: usize) -> Rows {
         let mut next_digit = |base: usize| {
             let digit = position % base;
@@ -158,7 +164,11 @@ impl<'a> Geometry<'a> {
     /// The first pixel of a segment of a row. The last one starts early if it would lack a group.
     fn segment_start(&self, segment: usize) -> usize {
         let pixels = self.shape[self.pixel_axis];
-        if segment == self.segments { pixels } else { (segment * TILE_PIXELS).min(pixels - GROUP) }
+        if segment == self.segments {
+            pixels
+        } else {
+            (segment * self.tile_pixels).min(pixels - GROUP)
+        }
     }
 }
 
