@@ -50,6 +50,8 @@ class Job:
     # The axes to reverse: 2 mirrors, and 3 turns BGR into RGB.
     flips: tuple[int, ...] = ()
     channels_first: bool = True
+    # Whether it scales by `/ 255`, as torchvision does, or by `* (1 / 255)`.
+    divides: bool = False
 
     def data(self) -> tuple[Any, ...]:
         images = np.random.default_rng(0).integers(0, 256, self.shape).astype(self.source)
@@ -60,6 +62,9 @@ class Job:
             return images
         return images[:, self.margin : -self.margin, self.margin : -self.margin]
 
+    def scale(self, x: Any) -> Any:
+        return x / 255 if self.divides else x * (1 / 255)
+
     def in_arrays(self) -> Callable[..., Any]:
         numpy_target = getattr(ml_dtypes, self.target, None) or np.dtype(self.target)
 
@@ -67,7 +72,7 @@ class Job:
             images = self.crop(images)
             if self.flips:
                 images = xp.flip(images, axis=self.flips)
-            x = (images.astype(xp.float32) * (1 / 255) - mean) / std
+            x = (self.scale(images.astype(xp.float32)) - mean) / std
             x = x.astype(getattr(xp, self.target, numpy_target))
             return dense(xp, x.transpose(0, 3, 1, 2) if self.channels_first else x)
 
@@ -77,7 +82,7 @@ class Job:
         images = self.crop(images)
         if self.flips:
             images = images.flip(self.flips)
-        x = ((images.float() * (1 / 255) - mean) / std).to(getattr(torch, self.target))
+        x = ((self.scale(images.float()) - mean) / std).to(getattr(torch, self.target))
         return (x.permute(0, 3, 1, 2) if self.channels_first else x).contiguous()
 
     def case(self) -> Case:
@@ -89,6 +94,7 @@ class Job:
 JOBS = [
     Job("image", (32, 224, 224, 3)),
     Job("to float32", (32, 224, 224, 3), target="float32"),
+    Job("to float32, by / 255", (32, 224, 224, 3), target="float32", divides=True),
     Job("to bfloat16", (32, 224, 224, 3), target="bfloat16"),
     Job("11 × 299 × 301", (11, 299, 301, 3)),
     Job("256 images", (256, 224, 224, 3)),

@@ -53,4 +53,5 @@ def test_the_demo(with_torch):
         runpy.run_path({str(ROOT / "examples/photos.py")!r}, run_name="__main__")
     """)
     assert "pass 1" in printed and "pass 2" not in printed and "NumPy" in printed
+    assert "runs as  normalise" in printed or "baseline" in printed
     assert ("PyTorch took the batch" in printed) == with_torch
