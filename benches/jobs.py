@@ -146,10 +146,12 @@ def pipeline() -> Result:
         engine.send("in", frame, next(stamps))
         return poller.next(60)
 
-    fused = ndrs.fuse(lambda: (x.astype(ndrs.float32) * (1 / 255)).clip(0, 1).astype(ndrs.float16))
+    fused = ndrs.fuse(
+        lambda x: (x.astype(ndrs.float32) * (1 / 255)).clip(0, 1).astype(ndrs.float16)
+    )
     first_call = once(partial(own, x))
     assert own(x).tobytes() == theirs().as_numpy().tobytes() and len(ndrs.explain(own, x)) == 1
-    seconds = race({"ndrs": partial(own, x), "lmflow": theirs, "ndrs fuse": fused})
+    seconds = race({"ndrs": partial(own, x), "lmflow": theirs, "ndrs fuse": partial(fused, x)})
     engine.close()
     return Result("pipeline", 50, seconds, first_call)
 

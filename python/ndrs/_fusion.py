@@ -19,7 +19,7 @@ def fuse(function: Callable[_P, _R]) -> Callable[_P, _R]:
 
     The function runs on every call and nothing is compiled, so any code works and nothing goes
     stale. Values are those of the plain function, apart from the order of floating-point sums.
-    Do not write to an argument from another library or thread during the call.
+    Another library must not write to an argument of over 64 KiB during the call.
     """
     from functools import wraps
 

@@ -23,7 +23,11 @@ use crate::runtime::buffer::Buffer;
 use crate::runtime::cuda::{memory::CudaBytes, stream::Queue};
 use crate::runtime::fork::lock;
 use crate::runtime::locks::Claim;
-use std::ops::Range;
+use std::ops::{Deref, Range};
+use std::sync::atomic::{
+    AtomicBool, AtomicUsize,
+    Ordering::{Acquire, Relaxed, Release},
+};
 use std::sync::{Arc, Mutex, OnceLock};
 
 /// The memory of a tensor, on some device.
@@ -145,18 +149,70 @@ pub(crate) struct Storage {
     pub bytes: usize,
     pub device: Device,
     pub access: Access,
+    /// Whether it has ever been imported or exported, so that another library may write to it.
+    is_shared: AtomicBool,
+    /// The number of [`Leaf`]s that hold it.
+    leaves: AtomicUsize,
+}
+
+/// A storage that recorded ops will read. Writers look for those ops only while one of these exists.
+pub(crate) struct Leaf(Arc<Storage>);
+
+impl Leaf {
+    pub fn new(storage: Arc<Storage>) -> Leaf {
+        storage.leaves.fetch_add(1, Relaxed);
+        Leaf(storage)
+    }
+}
+
+impl Deref for Leaf {
+    type Target = Arc<Storage>;
+
+    fn deref(&self) -> &Arc<Storage> {
+        &self.0
+    }
+}
+
+impl Drop for Leaf {
+    fn drop(&mut self) {
+        // A writer that sees the lower count also sees that the ops have finished reading.
+        self.0.leaves.fetch_sub(1, Release);
+    }
 }
 
 impl Storage {
     #[inline]
     pub fn new(data: DataPtr, bytes: usize, device: Device, access: Access) -> Arc<Storage> {
-        Arc::new(Storage { data: Data::Ready(data), bytes, device, access })
+        Storage::with_data(Data::Ready(data), bytes, device, access)
     }
 
     pub fn pending(producer: Arc<dyn Producer>, bytes: usize, device: Device) -> Arc<Storage> {
         let data =
             Data::Pending { computed: OnceLock::new(), producer: Mutex::new(Some(producer)) };
-        Arc::new(Storage { data, bytes, device, access: Access::Writable })
+        Storage::with_data(data, bytes, device, Access::Writable)
+    }
+
+    #[inline]
+    fn with_data(data: Data, bytes: usize, device: Device, access: Access) -> Arc<Storage> {
+        let is_shared = AtomicBool::new(false);
+        Arc::new(Storage { data, bytes, device, access, is_shared, leaves: AtomicUsize::new(0) })
+    }
+
+    /// Whether another library may write to it, and other storages may lie on the same memory.
+    #[inline]
+    pub fn is_shared(&self) -> bool {
+        self.is_shared.load(Relaxed)
+    }
+
+    /// Notes that it has been imported or exported. That lasts, since not every export reports its end.
+    pub fn mark_shared(&self) {
+        self.is_shared.store(true, Relaxed);
+    }
+
+    /// The number of scopes in which recorded ops may read it.
+    #[inline]
+    pub fn leaves(&self) -> usize {
+        self.leaves.load(Acquire)
     }
 
     /// The memory, unless it is pending.

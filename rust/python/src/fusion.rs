@@ -2,9 +2,51 @@
 
 use crate::args::Object;
 use crate::error::{Raised, Result};
-use ndrs::{Class, Pass};
+use crate::tensor::PyTensor;
+use ndrs::{Class, Pass, Tensor};
 use pyo3::prelude::*;
-use pyo3::types::{PyDict, PyTuple};
+use pyo3::types::{PyDict, PyList, PyTuple};
+
+/// Tuples, lists and dicts are searched for tensors to this depth, the arguments' own included.
+const MAX_DEPTH: usize = 4;
+/// A container is left once this many of its items in a row hold no tensor, as a vocabulary's do.
+const MAX_MISSES: usize = 32;
+
+/// The tensors that a function is given. One that is missed is only read sooner than it need be.
+fn tensors_among(args: &Bound<PyTuple>, kwargs: &Bound<PyDict>) -> Vec<Tensor> {
+    let mut tensors = vec![];
+    find_tensors(args, MAX_DEPTH, &mut tensors);
+    find_tensors(kwargs, MAX_DEPTH, &mut tensors);
+    tensors
+}
+
+fn find_tensors(object: &Object, depth: usize, found: &mut Vec<Tensor>) {
+    if let Ok(tensor) = object.cast_exact::<PyTensor>() {
+        found.push(tensor.get().0.clone());
+    } else if let Ok(tuple) = object.cast::<PyTuple>() {
+        find_in_items(tuple.iter(), depth, found);
+    } else if let Ok(list) = object.cast::<PyList>() {
+        find_in_items(list.iter(), depth, found);
+    } else if let Ok(dict) = object.cast::<PyDict>() {
+        find_in_items(dict.iter().map(|(_, value)| value), depth, found);
+    }
+}
+
+fn find_in_items<'py>(
+    items: impl Iterator<Item = Object<'py>>,
+    depth: usize,
+    found: &mut Vec<Tensor>,
+) {
+    let mut misses = 0;
+    for item in items {
+        if depth == 0 || misses == MAX_MISSES {
+            return;
+        }
+        let before = found.len();
+        find_tensors(&item, depth - 1, found);
+        misses = if found.len() == before { misses + 1 } else { 0 };
+    }
+}
 
 #[pyfunction]
 fn _call_fused<'py>(
@@ -12,7 +54,9 @@ fn _call_fused<'py>(
     args: Bound<'py, PyTuple>,
     kwargs: Bound<'py, PyDict>,
 ) -> Result<Object<'py>> {
-    ndrs::fuse(|| function.call(args, Some(&kwargs)).map_err(Raised))
+    ndrs::fuse_over(&tensors_among(&args, &kwargs), || {
+        function.call(args, Some(&kwargs)).map_err(Raised)
+    })
 }
 
 #[pyfunction]
@@ -21,7 +65,9 @@ fn _call_explained<'py>(
     args: Bound<'py, PyTuple>,
     kwargs: Bound<'py, PyDict>,
 ) -> Result<Vec<PyPass>> {
-    let passes = ndrs::explain(|| function.call(args, Some(&kwargs)).map_err(Raised))?;
+    let passes = ndrs::explain_over(&tensors_among(&args, &kwargs), || {
+        function.call(args, Some(&kwargs)).map_err(Raised)
+    })?;
     Ok(passes.into_iter().map(PyPass).collect())
 }
 

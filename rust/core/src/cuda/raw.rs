@@ -97,6 +97,7 @@ impl RawKernel {
             let (value, dtype) = match *arg {
                 KernelArg::Value(value, dtype) => (value, dtype),
                 KernelArg::Tensor(tensor) => {
+                    graph::prepare_write(&tensor.0)?;
                     views.push(&tensor.0);
                     (tensor.address()?.into(), DType::U64)
                 }

@@ -63,6 +63,7 @@ impl Tensor {
     pub fn as_gpu_slice_mut(&self) -> Result<GpuSliceMut<'_>> {
         self.check_writable("as_gpu_slice_mut")?;
         graph::flush()?;
+        graph::prepare_write(&self.0)?;
         self.gpu_guard("as_gpu_slice_mut", true).map(GpuSliceMut)
     }
 

@@ -2,13 +2,15 @@
 
 use super::node::{Arg, Node, Output, Source};
 use super::run::{Stored, run};
+use super::sample::Sample;
 use super::writes::{self, History};
 use crate::backend::task::Task;
-use crate::error::Result;
+use crate::device::Device;
+use crate::error::{Error, Result};
 use crate::runtime::buffer::Buffer;
 use crate::runtime::locks::intersect;
 use crate::runtime::range_set::RangeSet;
-use crate::storage::{Access, Storage, View};
+use crate::storage::{Access, Leaf, Storage, View};
 use std::collections::{BTreeMap, BinaryHeap};
 use std::ops::Range;
 use std::sync::{Arc, Weak};
@@ -30,9 +32,16 @@ const USUAL_VALUES: usize = 16;
 /// A position in [`Pending::values`].
 type Position = usize;
 
+/// Which operands of an op are sampled, to notice another library's writes.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Watch {
+    Nothing,
+    SharedOperands,
+}
+
 /// A storage that recorded ops read or give.
 enum Value {
-    Ready(Arc<Storage>),
+    Ready(Leaf),
     Op(Box<Op>),
 }
 
@@ -42,6 +51,9 @@ struct Op {
     result: Weak<Storage>,
     /// The elements that writes have computed of it, without storing it.
     elements_computed: usize,
+    /// For each operand that another library can write, its place among the operands, and a sample of
+    /// it from when the op was recorded.
+    samples: Vec<(usize, Sample)>,
 }
 
 impl Op {
@@ -62,7 +74,9 @@ pub(super) struct Pending {
     /// The position of each storage, by its address. A value keeps that address from being reused.
     positions: BTreeMap<usize, Position>,
     /// Storages that are no longer needed. The caller drops them once it has unlocked (S5).
-    pub released: Vec<Arc<Storage>>,
+    pub released: Vec<Leaf>,
+    /// Why the results that are still pending will never be computed, if they will not.
+    failure: Option<String>,
 
     /// At least the memory that is read by the ops among the first `indexed` values.
     read_addresses: RangeSet,
@@ -85,12 +99,39 @@ impl Pending {
         self.positions.contains_key(&key(Arc::as_ptr(storage)))
     }
 
+    /// Fails if [`abandon`](Self::abandon) has been called.
+    pub fn check_not_abandoned(&self) -> Result<()> {
+        self.failure.clone().map_or(Ok(()), |failure| Err(Error::Value(failure)))
+    }
+
+    /// Computes whichever results still can be, and gives up on the rest. Their inputs are about to
+    /// be left unguarded, so computing them later could give wrong values.
+    pub fn abandon(&mut self, reason: &str) {
+        for at in 0..self.values.len() {
+            if self.op(at).is_some_and(Op::is_live) {
+                // A result that fails here reports `reason` when it is read.
+                let _ = self.compute(&[at]);
+            }
+        }
+        self.clear();
+        self.failure = Some(format!("fuse: a result could not be computed: {reason}"));
+    }
+
     /// Records an op that will fill `result`. Each operand is ready, or pending here.
-    pub fn record(&mut self, node: &Node<View>, result: &Arc<Storage>) -> Result<()> {
+    pub fn record(&mut self, node: &Node<View>, result: &Arc<Storage>, watch: Watch) -> Result<()> {
         self.enforce_limits()?;
+        let mut samples = vec![];
+        for (place, view) in node.args.iter().enumerate() {
+            if watch == Watch::SharedOperands
+                && view.storage.is_shared()
+                && node.device == Device::Cpu
+            {
+                samples.push((place, Sample::of(view)?));
+            }
+        }
         self.values.reserve(USUAL_VALUES);
         let node = node.map_args(|view| self.add_operand(view));
-        let op = Op { node, result: Arc::downgrade(result), elements_computed: 0 };
+        let op = Op { node, result: Arc::downgrade(result), elements_computed: 0, samples };
         self.positions.insert(key(Arc::as_ptr(result)), self.values.len());
         self.values.push(Value::Op(Box::new(op)));
         self.new_ops += 1;
@@ -102,6 +143,11 @@ impl Pending {
     pub fn flush(&mut self) -> Result<()> {
         let live = (0..self.values.len()).filter(|&at| self.op(at).is_some_and(Op::is_live));
         self.compute(&live.collect::<Vec<_>>())?;
+        self.clear();
+        Ok(())
+    }
+
+    fn clear(&mut self) {
         let mut released = std::mem::take(&mut self.released);
         for value in std::mem::take(self).values {
             if let Value::Ready(storage) = value {
@@ -109,7 +155,6 @@ impl Pending {
             }
         }
         self.released = released;
-        Ok(())
     }
 
     /// Gives `destination` its memory, and computes the results that a write to it would change.
@@ -147,6 +192,7 @@ impl Pending {
         }
         let roots = writes.iter().flat_map(|(node, _)| &node.args).map(|arg| arg.source);
         let needed = self.needed_ops(roots);
+        self.check_samples(&needed)?;
         let mut nodes = self.extract(&needed);
         let history_of =
             |op: &Op| History { is_live: op.is_live(), elements_computed: op.elements_computed };
@@ -179,7 +225,7 @@ impl Pending {
 
     fn storage(&self, at: Position) -> Arc<Storage> {
         match &self.values[at] {
-            Value::Ready(storage) => storage.clone(),
+            Value::Ready(storage) => Arc::clone(storage),
             Value::Op(_) => unreachable!("a leaf is a value that is ready"),
         }
     }
@@ -189,7 +235,7 @@ impl Pending {
         let source = *self.positions.entry(key(Arc::as_ptr(storage))).or_insert(next);
         if source == next {
             self.new_bytes = self.new_bytes.saturating_add(storage.bytes);
-            self.values.push(Value::Ready(storage.clone()));
+            self.values.push(Value::Ready(Leaf::new(storage.clone())));
         }
         Arg { source, layout: layout.clone(), dtype: *dtype }
     }
@@ -200,6 +246,7 @@ impl Pending {
             return Ok(());
         }
         let needed = self.needed_ops(targets.iter().copied());
+        self.check_samples(&needed)?;
         let nodes = self.extract(&needed);
         let mut outputs = Vec::with_capacity(needed.len());
         for &at in &needed {
@@ -213,6 +260,25 @@ impl Pending {
         }
         let stored = run("fuse", &nodes, &outputs, &|at| self.storage(at))?;
         self.keep(&needed, stored);
+        Ok(())
+    }
+
+    /// Fails if an operand of the `needed` ops has visibly changed since its op was recorded.
+    fn check_samples(&self, needed: &[Position]) -> Result<()> {
+        for op in needed.iter().filter_map(|&at| self.op(at)) {
+            for &(place, sample) in &op.samples {
+                let Arg { source, layout, dtype } = op.node.args[place].clone();
+                if Sample::of(&View { storage: self.storage(source), layout, dtype })? != sample {
+                    bail!(
+                        Value,
+                        "fuse: another library wrote to an argument after {} had been applied to it, \
+                         but before that was computed; call asarray on the array inside the function, \
+                         so that it is read at once",
+                        op.node.op
+                    );
+                }
+            }
+        }
         Ok(())
     }
 
@@ -267,7 +333,7 @@ impl Pending {
             self.read_addresses.insert(data.address()..data.address() + storage.bytes);
         }
         self.new_bytes = self.new_bytes.saturating_add(storage.bytes);
-        self.values[at] = Value::Ready(storage);
+        self.values[at] = Value::Ready(Leaf::new(storage));
     }
 
     /// Gives a pending `zeros` or `empty` its memory as an eager one gets it, with no pass.

@@ -1,5 +1,6 @@
 //! Builds an op's program over broadcast tensors, then runs it or records it.
 
+use super::kernel_call::{KernelCall, write_tensor};
 use super::operand::Arg;
 use crate::backend::task::Task;
 use crate::device::Device;
@@ -14,8 +15,8 @@ use crate::storage::View;
 use crate::tensor::Tensor;
 use smallvec::{SmallVec, smallvec};
 
-/// `explain` counts a snapshot of up to this many bytes as part of the pass that reads it.
-const SMALL_SNAPSHOT: usize = 1 << 12;
+/// A snapshot of up to this many bytes stays in the cache, so `explain` does not count it as a pass.
+const SMALL_SNAPSHOT: usize = 64 << 10;
 
 pub(crate) struct Builder {
     op: &'static str,
@@ -114,13 +115,12 @@ impl Builder {
     /// of an empty tensor.
     pub fn result(mut self, value: Value, reduce: Option<Box<Reduce>>) -> Result<Tensor> {
         let op = self.op;
-        let is_recording = graph::is_recording();
         let widest = self.inputs.iter().map(|input| input.dtype.itemsize()).max().unwrap_or(1);
         let is_empty = checked_bytes(op, &self.shape, widest)? == 0;
+        let is_deferred = graph::is_recording()
+            && !is_empty
+            && self.copy_shared_inputs(value, reduce.is_some())?;
         for input in &mut self.inputs {
-            if is_recording && graph::is_exposed(input) {
-                *input = snapshot(op, input, Role::Setup)?;
-            }
             if !is_same_shape(&input.layout.shape, &self.shape) {
                 input.layout = input.layout.broadcast_to(op, &self.shape)?;
             }
@@ -128,12 +128,34 @@ impl Builder {
         let node = self.into_node(value, reduce);
         let result = if is_empty {
             View::uninit(op, &node.shape, node.dtype(), node.device)
-        } else if is_recording {
+        } else if is_deferred {
             graph::record(&node)
         } else {
             run(node, Role::Main)
         };
         result.map(Tensor)
+    }
+
+    /// Replaces the inputs that another library may write by copies, so that the op can be put off.
+    /// Says `false`, and copies nothing, if running the op at once moves fewer bytes.
+    fn copy_shared_inputs(&mut self, value: Value, is_reduction: bool) -> Result<bool> {
+        let shared: SmallVec<[usize; 3]> = (0..self.inputs.len())
+            .filter(|&input| graph::must_read_now(&self.inputs[input]))
+            .collect();
+        if shared.is_empty() {
+            return Ok(true);
+        }
+        let bytes_of = |view: &View| view.layout.unbroadcast().size() * view.dtype.itemsize();
+        let copied_bytes: usize = shared.iter().map(|&input| bytes_of(&self.inputs[input])).sum();
+        let elements: usize = if is_reduction { 1 } else { self.shape.iter().product() };
+        let result_bytes = elements.saturating_mul(self.program.dtype(value).itemsize());
+        if copied_bytes > SMALL_SNAPSHOT && copied_bytes >= result_bytes {
+            return Ok(false);
+        }
+        for input in shared {
+            self.inputs[input] = snapshot(self.op, &self.inputs[input], Role::Setup)?;
+        }
+        Ok(true)
     }
 
     /// Writes `value` to `out`, cast as `astype` does. The inputs broadcast to its shape.
@@ -239,7 +261,17 @@ fn run(node: Node<View>, role: Role) -> Result<View> {
 /// says how `explain` counts a small copy.
 fn snapshot(op: &'static str, view: &View, role_if_small: Role) -> Result<View> {
     let distinct = Tensor(view.with(view.layout.unbroadcast()));
-    let role = if distinct.nbytes() <= SMALL_SNAPSHOT { role_if_small } else { Role::Main };
+    let is_small = distinct.nbytes() <= SMALL_SNAPSHOT;
+    if is_small && distinct.device() == Device::Cpu && distinct.is_row_major(view.dtype)? {
+        let copy = write_tensor(op, distinct.shape(), distinct.dtype(), |mut copy| {
+            KernelCall::new(op).input_bytes(&distinct)?.read(|_, bytes| {
+                copy.write_slice(bytes);
+                Ok(())
+            })
+        })?;
+        return Ok(copy.0.with(copy.layout().broadcast_to(op, &view.layout.shape)?));
+    }
+    let role = if is_small { role_if_small } else { Role::Main };
     let (builder, value) = Builder::over(op, &distinct);
     let copy = run(builder.into_node(value, None), role)?;
     Ok(copy.with(copy.layout.broadcast_to(op, &view.layout.shape)?))

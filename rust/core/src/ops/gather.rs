@@ -7,7 +7,6 @@ use super::pick::try_pick;
 use super::selection::{Repeats, Selection};
 use crate::dtype::DType;
 use crate::error::{Result, Tuple};
-use crate::graph;
 use crate::layout::{Dims, Order, resolve_axis};
 use crate::program::Op;
 use crate::tensor::Tensor;
@@ -46,7 +45,6 @@ impl Tensor {
         if values.may_share_memory(self)? {
             values = values.copy()?;
         }
-        graph::flush()?;
         selection.scatter(&values, repeats)
     }
 

@@ -1,7 +1,7 @@
 //! A checked graph of nodes, and running some of them as one fused function.
 
 use crate::error::{Error, Result};
-use crate::graph::fuse;
+use crate::ops::fusion::fuse_over;
 use crate::tensor::Tensor;
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -69,7 +69,8 @@ pub(super) fn evaluate(
     }
     last_use.extend(wanted.iter().map(|&port| (port, usize::MAX)));
 
-    fuse(move || {
+    let arguments: Vec<Tensor> = values.values().cloned().collect();
+    fuse_over(&arguments, move || {
         for (step, node) in nodes.iter().enumerate() {
             let inputs: Vec<Tensor> = node.inputs.iter().map(|port| values[port].clone()).collect();
             let results = node.call(&inputs).map_err(|error| node.failed(error))?;

@@ -193,6 +193,21 @@ pub(crate) fn with_nonblocking<T>(
     with(op, claims, bytes, work)
 }
 
+/// Whether this thread holds a guard.
+pub(crate) fn holds_guard() -> bool {
+    let own_guard = Holder::Guard { thread: this_thread() };
+    lock(&TABLE.get().entries).list.iter().any(|entry| entry.holder == own_guard)
+}
+
+/// Whether another thread is waiting for a guard that this thread holds.
+pub(crate) fn is_guard_awaited() -> bool {
+    let own_guard = Holder::Guard { thread: this_thread() };
+    let entries = lock(&TABLE.get().entries);
+    let guards = entries.list.iter().filter(|entry| entry.holder == own_guard);
+    let guarded: Vec<Claim> = guards.map(|entry| entry.claim.clone()).collect();
+    entries.list.iter().any(|entry| entry.state == State::Waiting && entry.conflicts_with(&guarded))
+}
+
 /// Takes a claim for user code to hold.
 pub(crate) fn guard(op: &str, claim: Claim) -> Result<Lock> {
     let claims = [claim];

@@ -65,7 +65,7 @@ impl Tensor {
     /// ```
     pub fn as_cpu_slice_mut(&self) -> Result<CpuSliceMut<'_>> {
         self.check_writable("as_cpu_slice_mut")?;
-        graph::flush()?;
+        graph::prepare_write(&self.0)?;
         self.guard("as_cpu_slice_mut", View::write_claim).map(CpuSliceMut)
     }
 

@@ -124,6 +124,9 @@ impl ElementwiseKernel {
         let first_written = tensors.iter().flatten().count();
         tensors.extend(outputs.iter().cloned().map(Some));
         graph::flush()?;
+        for output in &outputs {
+            graph::prepare_write(&output.0)?;
+        }
         if count == 0 {
             return Ok(outputs);
         }

@@ -253,7 +253,7 @@ impl<I, O> KernelCall<I, O> {
     }
 
     /// Adds a writable, row-major and aligned tensor for the kernel to change. It must share no memory
-    /// with another operand. If pending ops may read it, call `graph::flush` first.
+    /// with another operand.
     pub fn in_place_bytes<'a>(mut self, x: &'a Tensor) -> Result<KernelCall<I, O::Appended>>
     where
         O: Append<InPlace<'a>>,

@@ -3,6 +3,7 @@
 use crate::device::Device;
 use crate::dtype::DType;
 use crate::error::Result;
+use crate::graph;
 use crate::runtime::locks::Claim;
 use crate::storage::{View, pointer};
 use crate::tensor::Tensor;
@@ -229,6 +230,7 @@ pub(crate) struct InPlace<'a> {
 impl<'a> InPlace<'a> {
     pub(super) fn new(op: &str, tensor: &'a Tensor) -> Result<Self> {
         tensor.check_writable(op)?;
+        graph::prepare_write(&tensor.0)?;
         if !tensor.is_row_major(tensor.dtype())? {
             bail!(Value, "{op}: the destination is not row-major and aligned");
         }
@@ -276,6 +278,7 @@ pub(crate) struct StridedInPlace<'a> {
 impl<'a> StridedInPlace<'a> {
     pub(super) fn new(op: &str, tensor: &'a Tensor) -> Result<Self> {
         tensor.check_writable(op)?;
+        graph::prepare_write(&tensor.0)?;
         Ok(StridedInPlace { tensor, address: tensor.address()? })
     }
 }

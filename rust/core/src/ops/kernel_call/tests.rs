@@ -1,7 +1,7 @@
 use super::{KernelCall, write_tensor};
 use crate::dtype::DType;
 use crate::error::{Error, Result};
-use crate::graph::explain;
+use crate::ops::fusion::explain;
 use crate::runtime;
 use crate::tensor::Tensor;
 use ndrs_kernels::Tiling;

@@ -1,0 +1,161 @@
+//! The scopes that are open: this thread's, and those of the other threads.
+
+use super::recording::Recording;
+use crate::error::{Error, Result};
+use crate::runtime::fork::{PerProcess, lock};
+use crate::runtime::locks::intersect;
+use crate::runtime::range_set::RangeSet;
+use crate::storage::{Storage, View};
+use std::cell::{Cell, RefCell};
+use std::ops::Range;
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::sync::{Arc, Mutex};
+
+/// An argument of more bytes than this is large: copying it would be a pass worth avoiding.
+const LARGE_ARGUMENT: usize = 64 << 10;
+
+pub(super) struct Scope {
+    pub recording: Arc<Recording>,
+    pub body: Body,
+}
+
+/// The code that runs in a scope.
+pub(super) enum Body {
+    /// One of ndrs's own ops. Nothing may write to its inputs while it runs.
+    BuiltIn,
+    /// The user's, between whose ops anything may happen.
+    User(Arguments),
+}
+
+/// The storages of a function's large arguments, in the order of their own addresses.
+pub(super) struct Arguments(Vec<Arc<Storage>>);
+
+impl Arguments {
+    pub fn new<'a>(views: impl Iterator<Item = &'a View>) -> Arguments {
+        let is_large =
+            |view: &&View| view.layout.span(view.dtype.itemsize()).len() > LARGE_ARGUMENT;
+        let mut storages: Vec<_> =
+            views.filter(is_large).map(|view| view.storage.clone()).collect();
+        storages.sort_unstable_by_key(Arc::as_ptr);
+        Arguments(storages)
+    }
+
+    pub fn contains(&self, storage: &Arc<Storage>) -> bool {
+        self.0.binary_search_by_key(&Arc::as_ptr(storage), Arc::as_ptr).is_ok()
+    }
+
+    fn overlap(&self, addresses: &Range<usize>) -> bool {
+        self.0.iter().any(|storage| {
+            let start = storage.ready().map(|data| data.address());
+            start.is_some_and(|start| intersect(&(start..start + storage.bytes), addresses))
+        })
+    }
+}
+
+thread_local! {
+    static SCOPE: RefCell<Option<Arc<Scope>>> = const { RefCell::new(None) };
+    /// Whether `SCOPE` is set. Every op asks, and this is quicker to read.
+    static RECORDING: Cell<bool> = const { Cell::new(false) };
+    /// The memory that has been imported or exported since the scope began.
+    pub(super) static EXPOSED: RefCell<RangeSet> = RefCell::default();
+}
+
+/// Every thread's scope that runs the user's code.
+static USER_SCOPES: PerProcess<Mutex<Vec<Arc<Scope>>>> = PerProcess::new();
+/// At least the length of `USER_SCOPES`, for a writer to read without the lock.
+static USER_SCOPE_COUNT: AtomicUsize = AtomicUsize::new(0);
+
+pub(crate) fn is_recording() -> bool {
+    RECORDING.get()
+}
+
+#[inline]
+pub(super) fn current() -> Option<Arc<Scope>> {
+    if is_recording() { SCOPE.with_borrow(Clone::clone) } else { None }
+}
+
+/// Runs `code` in a new scope, on a thread that has none, and then computes what is pending.
+pub(super) fn run_in<T, E: From<Error>>(
+    body: Body,
+    code: impl FnOnce() -> Result<T, E>,
+) -> Result<T, E> {
+    let open = OpenScope::new(body);
+    let result = code();
+    // Even after an error, results may have escaped, and must not see later writes to their inputs.
+    let finished = open.finish();
+    let value = result?;
+    finished?;
+    Ok(value)
+}
+
+/// Closes its scope when it is dropped, even by a panic.
+struct OpenScope(Arc<Scope>);
+
+impl OpenScope {
+    fn new(body: Body) -> OpenScope {
+        let scope = Arc::new(Scope { recording: Arc::new(Recording::new()), body });
+        if matches!(scope.body, Body::User(_)) {
+            USER_SCOPE_COUNT.fetch_add(1, SeqCst);
+            lock(USER_SCOPES.get()).push(scope.clone());
+        }
+        SCOPE.set(Some(scope.clone()));
+        RECORDING.set(true);
+        OpenScope(scope)
+    }
+
+    /// Other threads can find the scope until its last op has run.
+    fn finish(self) -> Result<()> {
+        // A foreign deleter that runs meanwhile may call ops, which must not be recorded.
+        RECORDING.set(false);
+        self.0.recording.finish()
+    }
+}
+
+impl Drop for OpenScope {
+    fn drop(&mut self) {
+        RECORDING.set(false);
+        SCOPE.set(None);
+        if matches!(self.0.body, Body::User(_)) {
+            EXPOSED.take();
+            // This is never the last reference, so no storage is dropped under the mutex (S5).
+            lock(USER_SCOPES.get()).retain(|scope| !Arc::ptr_eq(scope, &self.0));
+            USER_SCOPE_COUNT.fetch_sub(1, SeqCst);
+        }
+    }
+}
+
+/// Computes the results, pending on other threads, that a write to `destination` would change.
+#[inline]
+pub(super) fn prepare_write_elsewhere(destination: &View, own: Option<&Scope>) -> Result<()> {
+    let own_count = usize::from(own.is_some_and(|own| matches!(own.body, Body::User(_))));
+    if USER_SCOPE_COUNT.load(SeqCst) <= own_count {
+        return Ok(());
+    }
+    prepare_other_scopes(destination, own)
+}
+
+/// A scope is asked only if it may read the memory, since asking waits for the pass that it is running.
+fn prepare_other_scopes(destination: &View, own: Option<&Scope>) -> Result<()> {
+    let addresses = destination.addresses()?;
+    let storage = &destination.storage;
+    let is_read_elsewhere = match own {
+        Some(own) => own
+            .recording
+            .locked(|pending| storage.leaves() > usize::from(pending.contains(storage)))?,
+        None => storage.leaves() > 0,
+    };
+    if !is_read_elsewhere && !storage.is_shared() {
+        return Ok(());
+    }
+
+    let scopes = lock(USER_SCOPES.get()).clone();
+    for scope in scopes.iter().filter(|&scope| own.is_none_or(|own| !std::ptr::eq(own, &**scope))) {
+        // Shared memory may be read through another storage, but only a large argument's is put off.
+        let is_argument =
+            matches!(&scope.body, Body::User(arguments) if arguments.overlap(&addresses));
+        if is_read_elsewhere || is_argument {
+            scope.recording.give_way_to(destination)?;
+        }
+    }
+    Ok(())
+}
