@@ -69,6 +69,7 @@ fn load(
 /// .safetensors, a .safetensors.index.json with its shards, or a folder.
 ///
 /// The path is replaced in one step, keeping its mode; a symlink is replaced, not written through.
+/// In a folder, the weights that `load` reads are replaced, and every other file stays.
 /// `metadata` maps text to text, and by default is an Archive's own. `compress` deflates a .npz, and
 /// `shard_bytes` is the most that a shard holds, by default 5 GB.
 #[pyfunction]
@@ -85,7 +86,7 @@ fn save(
         Ok(mapping) => archive_from(mapping)?,
         Err(_) => match item_from(tensors)? {
             Item::Tensor(tensor) if !has_options => return Ok(io::save(path, &tensor)?),
-            item => Archive::of_one(&path, item),
+            item => Archive::of_one(&path, item)?,
         },
     };
     let metadata = match metadata {

@@ -8,6 +8,10 @@ use std::path::{MAIN_SEPARATOR, Path, PathBuf};
 
 /// What transformers calls a model's weights, without the extension.
 pub(super) const MODEL_STEM: &str = "model";
+/// What PEFT calls an adapter's. It reads them from one file only.
+pub(super) const ADAPTER_STEM: &str = "adapter_model";
+/// What diffusers calls those of each part of a pipeline.
+pub(super) const DIFFUSION_STEM: &str = "diffusion_pytorch_model";
 
 /// The file or the index that stands for a folder.
 pub(super) fn find_weights(folder: &Path) -> Result<PathBuf> {
@@ -23,6 +27,8 @@ pub(super) fn find_weights(folder: &Path) -> Result<PathBuf> {
         format!("{MAIN_SEPARATOR}{MODEL_STEM}{}", safetensors::EXTENSION),
         format!("{MAIN_SEPARATOR}{MODEL_STEM}{}", index::EXTENSION),
         index::EXTENSION.into(),
+        format!("{MAIN_SEPARATOR}{ADAPTER_STEM}{}", safetensors::EXTENSION),
+        format!("{MAIN_SEPARATOR}{DIFFUSION_STEM}{}", safetensors::EXTENSION),
         safetensors::EXTENSION.into(),
     ];
     for ending in endings_in_order {

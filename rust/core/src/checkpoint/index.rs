@@ -3,7 +3,7 @@
 use super::json::{Json, Object};
 use crate::error::{Result, io_error};
 use crate::io::source::Source;
-use crate::io::write::{AtomicFile, folder_of};
+use crate::io::write::{AtomicFile, folder_of, is_named};
 use serde_json::Value;
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::io::Write;
@@ -19,6 +19,16 @@ pub(super) fn read(source: &Source) -> Result<Shards> {
     let index: Value =
         serde_json::from_str(&source.read_text()?).map_err(|error| source.invalid_json(error))?;
     parse(&index, folder_of(&source.path)).map_err(|reason| source.invalid(reason))
+}
+
+/// Whether a path is named as an index that `save` writes.
+pub(super) fn is_index(path: &Path) -> bool {
+    is_named(path, EXTENSION)
+}
+
+/// The shards of the index at `path`, or none if there is no index there that can be read.
+pub(super) fn shards_at(path: &Path) -> Shards {
+    Source::open(path).and_then(|source| read(&source)).unwrap_or_default()
 }
 
 fn parse(index: &Value, folder: &Path) -> Result<Shards, String> {

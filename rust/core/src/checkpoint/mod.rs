@@ -12,10 +12,12 @@ mod index;
 mod json;
 mod layout;
 mod model;
+mod overwrite;
 pub(crate) mod reader;
 pub(crate) mod save;
 mod scheme;
 pub(crate) mod shards;
+mod target;
 mod writer;
 
 pub use crate::io::stage::StagedPath;

@@ -35,13 +35,21 @@ pub(crate) fn save_file(path: &Path, archive: &Archive) -> Result<()> {
 }
 
 impl Archive {
-    /// One item, under the name that `save` gives a lone tensor at `path`.
-    pub fn of_one(path: &Path, item: Item) -> Archive {
-        let name = match format_named_by(path).map(|format| &format.holds) {
-            Some(Holds::NamedTensors { default_name, .. }) => default_name,
-            _ => "tensor",
+    /// One item, under the name that `save` gives a lone tensor at `path`, which must name one file.
+    pub fn of_one(path: &Path, item: Item) -> Result<Archive> {
+        let Some(format) = format_named_by(path).filter(|_| !path.is_dir()) else {
+            bail!(
+                Value,
+                "save: {}: a lone tensor needs a file's name, which must end in {}",
+                path.display(),
+                extensions_in_words()
+            );
         };
-        [(name, item)].into_iter().collect()
+        let name = match format.holds {
+            Holds::NamedTensors { default_name, .. } => default_name,
+            Holds::OneTensor { .. } => "",
+        };
+        Ok([(name, item)].into_iter().collect())
     }
 
     /// Saves this as a deflated .npz file.

@@ -5,7 +5,7 @@ use crate::error::{Result, io_error};
 use crate::runtime::host;
 use crate::tensor::Tensor;
 use std::fs::{self, File};
-use std::io::{ErrorKind, Write};
+use std::io::{self, ErrorKind, Write};
 use std::path::{Path, PathBuf};
 use tempfile::NamedTempFile;
 
@@ -34,6 +34,7 @@ impl AtomicFile {
                 bail!(Value, "save: {}: this is not a regular file", path.display());
             }
         }
+        check_replaceable(path)?;
         let mut options = File::options();
         options.write(true).create_new(true);
         #[cfg(unix)]
@@ -75,6 +76,38 @@ impl AtomicFile {
         });
         outcome.map_err(io_error(&path))
     }
+}
+
+/// Refuses a file that is read-only, or that this user may not write. The system would let it be
+/// renamed over or deleted, since it asks only about the folder.
+pub(crate) fn check_replaceable(path: &Path) -> Result<()> {
+    let Ok(old) = fs::symlink_metadata(path) else { return Ok(()) };
+    if !old.is_file() {
+        return Ok(());
+    }
+    check_write_permission(path, &old).map_err(io_error(path))
+}
+
+#[cfg(unix)]
+fn check_write_permission(path: &Path, file: &fs::Metadata) -> io::Result<()> {
+    // The superuser may write any file, but a read-only one is still meant to stay.
+    if file.permissions().readonly() {
+        return Err(io::Error::from_raw_os_error(libc::EACCES));
+    }
+    // Opening the file to find out would make an overlay file system copy all of it.
+    let path = std::ffi::CString::new(path.as_os_str().as_encoded_bytes())?;
+    // SAFETY: `path` ends in a NUL and outlives the call, which only reads it.
+    if unsafe { libc::faccessat(libc::AT_FDCWD, path.as_ptr(), libc::W_OK, libc::AT_EACCESS) } == 0
+    {
+        return Ok(());
+    }
+    let error = io::Error::last_os_error();
+    if error.kind() == ErrorKind::PermissionDenied { Err(error) } else { Ok(()) }
+}
+
+#[cfg(not(unix))]
+fn check_write_permission(_: &Path, file: &fs::Metadata) -> io::Result<()> {
+    if file.permissions().readonly() { Err(ErrorKind::PermissionDenied.into()) } else { Ok(()) }
 }
 
 /// Waits until a file's contents are on the disk.

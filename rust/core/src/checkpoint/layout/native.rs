@@ -14,7 +14,7 @@ use serde_json::{Value, json};
 
 const METADATA_KEY: &str = "ndrs.quantized";
 const VERSION: u64 = 1;
-const CODES: &str = ".codes";
+pub(crate) const CODES: &str = ".codes";
 const SCALES: &str = ".scales";
 
 /// Joins the parts that a file's metadata describes, and removes that description.
