@@ -84,6 +84,7 @@ pub mod io {
     pub(crate) mod format;
     pub(crate) mod reader;
     pub(crate) mod save;
+    pub(crate) mod snapshot;
     pub(crate) mod source;
     pub(crate) mod stage;
     pub(crate) mod write;
@@ -110,7 +111,7 @@ pub use ops::{
 pub use plan::Class;
 pub use program::Op;
 pub use storage::{Access, CpuBytes, DataPtr};
-pub use tensor::{CpuSlice, CpuSliceMut, Foreign, Tensor};
+pub use tensor::{CpuSlice, CpuSliceMut, Foreign, ReadGuard, Tensor};
 
 #[cfg(doctest)]
 #[doc = include_str!("../../../docs/rust.md")]

@@ -188,14 +188,15 @@ impl PyTensor {
     /// The values as nested lists of Python numbers.
     fn tolist<'py>(&self, py: Python<'py>) -> Result<Object<'py>> {
         if self.0.dtype().is_record() {
-            let array = PyTensor(self.0.to(Device::Cpu)?).numpy(py)?;
+            // NumPy takes no claim, so it reads a copy that no other thread can write.
+            let array = PyTensor(self.0.copy()?.to(Device::Cpu)?).numpy(py)?;
             return Ok(array.call_method0("tolist")?);
         }
         Ok(nested_lists(py, self.0.shape(), &mut self.0.to_scalars()?.into_iter())?)
     }
 
     /// The bytes of the elements, in row-major order.
-    fn tobytes<'py>(&self, py: Python<'py>) -> Result<Bound<'py, PyBytes>> {
+    pub fn tobytes<'py>(&self, py: Python<'py>) -> Result<Bound<'py, PyBytes>> {
         let dense = self.0.contiguous()?.to(Device::Cpu)?;
         let bytes = PyBytes::new_with(py, dense.nbytes(), |bytes| {
             bytes.copy_from_slice(&dense.as_cpu_slice().map_err(Raised::from)?);

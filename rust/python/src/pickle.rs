@@ -5,7 +5,8 @@ use crate::dtype::{DTypeArg, dtype_object};
 use crate::error::Result;
 use crate::interop::to_tensor;
 use crate::tensor::{PyTensor, wrap};
-use ndrs::{DType, Device};
+use ndrs::{DType, Device, ReadGuard};
+use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
 
 /// Pickles name this function and its arguments, so both must stay as they are.
@@ -30,18 +31,53 @@ impl PyTensor {
     /// With protocol 5 the elements are a PickleBuffer, which can go out of band with no copy.
     #[pyo3(signature = (protocol, /))]
     fn __reduce_ex__<'py>(&self, py: Python<'py>, protocol: i32) -> Result<Object<'py>> {
-        let elements = self.0.to(Device::Cpu)?.contiguous()?.reshape(&[-1])?;
-        let bytes = PyTensor(elements.view(DType::U8)?).data(py)?;
-        let buffer = if protocol >= 5 {
-            py.import("pickle")?.call_method1("PickleBuffer", (bytes,))?
-        } else {
-            bytes.call_method0("tobytes")?
-        };
-        let dtype = dtype_object(py, self.0.dtype())?;
-        let args = (buffer, dtype, self.shape(py)?, self.0.device().to_string());
         let unpickle = py.import("ndrs._native")?.getattr("_unpickle")?;
-        Ok((unpickle, args).into_pyobject(py)?.into_any())
+        let dtype = dtype_object(py, self.0.dtype())?;
+        let shape = self.shape(py)?;
+        let device = self.0.device().to_string();
+        if protocol < 5 {
+            let args = (self.tobytes(py)?, dtype, shape, device);
+            return Ok((unpickle, args).into_bound_py_any(py)?);
+        }
+
+        let mut elements = self.0.to(Device::Cpu)?.contiguous()?;
+        if is_called_by_python_pickler(py)? {
+            elements = elements.copy()?;
+        }
+        let bytes = PyTensor(elements.reshape(&[-1])?.view(DType::U8)?).data(py)?;
+        let buffer = py.import("pickle")?.call_method1("PickleBuffer", (bytes,))?;
+        let args = (buffer, dtype, shape, device);
+        let list_items = UntilPickled(Some(elements.read_guard()?));
+        Ok((unpickle, args, py.None(), list_items).into_bound_py_any(py)?)
     }
+}
+
+/// Holds off writes to a tensor until the pickler has read its buffer.
+///
+/// A pickler asks for an object's list items straight after it has written the arguments. This
+/// iterator has none, so it adds nothing to the stream. A copy would do as well, but the pickler keeps
+/// every argument to the end, and so would hold a copy of each tensor.
+#[pyclass(unsendable, name = "_UntilPickled", module = "ndrs._native")]
+struct UntilPickled(Option<ReadGuard>);
+
+#[pymethods]
+impl UntilPickled {
+    fn __iter__(this: Py<Self>) -> Py<Self> {
+        this
+    }
+
+    fn __next__(&mut self) -> Option<Py<PyAny>> {
+        self.0 = None;
+        None
+    }
+}
+
+/// Whether the caller is the pickler that is written in Python, which joblib and dill extend. If that
+/// one fails, its traceback keeps an [`UntilPickled`] alive, so that must not guard the user's tensor.
+fn is_called_by_python_pickler(py: Python) -> PyResult<bool> {
+    // There is no frame if the thread has run no Python code.
+    let Ok(frame) = py.import("sys")?.call_method0("_getframe") else { return Ok(false) };
+    frame.getattr("f_globals")?.call_method1("get", ("__name__",))?.eq("pickle")
 }
 
 pub fn register(module: &Bound<PyModule>) -> PyResult<()> {

@@ -7,7 +7,8 @@ use super::{index, overwrite};
 use crate::error::{Result, io_error};
 use crate::io::archive::{Archive, Item, Metadata};
 use crate::io::format::safetensors;
-use crate::io::save::format_named_by;
+use crate::io::save::{format_named_by, save_file};
+use crate::io::snapshot::with_shared_memory_held;
 use crate::io::write::{check_replaceable, is_taken, sync_file};
 use std::fs;
 use std::path::Path;
@@ -100,9 +101,9 @@ pub(super) fn save_checkpoint(
         fs::create_dir_all(path).map_err(io_error(path))?;
     }
     if is_sharded {
-        write_sharded(&target, &shards, &archive.metadata)?;
+        with_shared_memory_held(archive, || write_sharded(&target, &shards, &archive.metadata))?;
     } else {
-        safetensors::write(&target.single, &native::split(&archive.items, &archive.metadata)?)?;
+        save_file(&target.single, &native::split(&archive.items, &archive.metadata)?)?;
         if !stale.is_empty() {
             sync_file(&target.single)?;
         }

@@ -24,6 +24,8 @@ mod scope;
 mod writes;
 
 pub(crate) use node::Node;
+#[cfg(feature = "files")]
+pub(crate) use scope::eagerly;
 pub(crate) use scope::is_recording;
 
 use crate::backend::parts;

@@ -74,6 +74,20 @@ pub(super) fn current() -> Option<Arc<Scope>> {
     if is_recording() { SCOPE.with_borrow(Clone::clone) } else { None }
 }
 
+/// Runs `code` with each op executed at once, even in a scope. It may write only to new tensors, and
+/// must not open a scope.
+#[cfg(feature = "files")]
+pub(crate) fn eagerly<T>(code: impl FnOnce() -> T) -> T {
+    struct Resume(bool);
+    impl Drop for Resume {
+        fn drop(&mut self) {
+            RECORDING.set(self.0);
+        }
+    }
+    let _resume = Resume(RECORDING.replace(false));
+    code()
+}
+
 /// Runs `code` in a new scope, on a thread that has none, and then computes what is pending.
 pub(super) fn run_in<T, E: From<Error>>(
     body: Body,

@@ -4,6 +4,7 @@ use super::archive::{Archive, Item};
 use super::entry::Compression;
 use super::format::interface::{FileFormat, Holds};
 use super::format::{FORMATS, extensions_in_words, npz};
+use super::snapshot::with_shared_memory_held;
 use super::write::is_named;
 use crate::error::Result;
 use std::path::Path;
@@ -24,7 +25,9 @@ pub(crate) fn save_file(path: &Path, archive: &Archive) -> Result<()> {
         );
     };
     match format.holds {
-        Holds::NamedTensors { write, .. } => write(path, archive),
+        Holds::NamedTensors { write, .. } => {
+            with_shared_memory_held(archive, || write(path, archive))
+        }
         Holds::OneTensor { .. } => bail!(
             Value,
             "save: {}: {} holds one plain tensor, with no name or metadata; use .safetensors",
@@ -58,6 +61,6 @@ impl Archive {
         if !is_named(path, npz::EXTENSION) {
             bail!(Value, "save: {}: only .npz can be compressed", path.display());
         }
-        npz::write(path, self, Compression::Deflated)
+        with_shared_memory_held(self, || npz::write(path, self, Compression::Deflated))
     }
 }

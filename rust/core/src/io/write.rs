@@ -2,6 +2,7 @@
 
 use crate::device::Device;
 use crate::error::{Result, io_error};
+use crate::graph;
 use crate::runtime::host;
 use crate::tensor::Tensor;
 use std::fs::{self, File};
@@ -134,8 +135,17 @@ pub(crate) fn is_named(path: &Path, ending: &str) -> bool {
     path.to_string_lossy().to_ascii_lowercase().ends_with(ending)
 }
 
-/// Writes a tensor's elements in row-major order. `path` is for errors.
+/// Writes a tensor's elements in row-major order, as they were at one moment. `path` is for errors.
 pub(crate) fn write_elements(to: &mut dyn Write, tensor: &Tensor, path: &Path) -> Result<()> {
+    if tensor.nbytes() <= PIECE_BYTES {
+        return write_pieces(to, tensor, path);
+    }
+    let _guard = tensor.read_guard()?;
+    // Recording an op could wait for a thread that is itself waiting for the guard.
+    graph::eagerly(|| write_pieces(to, tensor, path))
+}
+
+fn write_pieces(to: &mut dyn Write, tensor: &Tensor, path: &Path) -> Result<()> {
     let outermost_axis = tensor.shape().iter().position(|&extent| extent > 1);
     if tensor.nbytes() > PIECE_BYTES
         && let Some(axis) = outermost_axis
@@ -144,7 +154,7 @@ pub(crate) fn write_elements(to: &mut dyn Write, tensor: &Tensor, path: &Path) -
         let step = (PIECE_BYTES / (tensor.nbytes() / extent)).max(1);
         for start in (0..extent).step_by(step) {
             let piece = tensor.narrow(axis, start, step.min(extent - start))?;
-            write_elements(to, &piece, path)?;
+            write_pieces(to, &piece, path)?;
         }
         return Ok(());
     }

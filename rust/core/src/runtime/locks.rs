@@ -210,11 +210,15 @@ pub(crate) fn is_guard_awaited() -> bool {
 
 /// Takes a claim for user code to hold.
 pub(crate) fn guard(op: &str, claim: Claim) -> Result<Lock> {
-    let claims = [claim];
+    guard_all(op, &[claim])
+}
+
+/// As [`guard`], for several claims at once.
+pub(crate) fn guard_all(op: &str, claims: &[Claim]) -> Result<Lock> {
     let holder = Holder::Guard { thread: this_thread() };
-    match TABLE.get().try_acquire(&claims, holder) {
+    match TABLE.get().try_acquire(claims, holder) {
         Some(lock) => Ok(lock),
-        None => host::without_gil(|| TABLE.get().acquire(op, &claims, holder)),
+        None => host::without_gil(|| TABLE.get().acquire(op, claims, holder)),
     }
 }
 

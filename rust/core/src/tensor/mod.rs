@@ -2,10 +2,12 @@
 
 mod access;
 mod foreign;
+mod read_guard;
 mod views;
 
 pub use access::{CpuSlice, CpuSliceMut};
 pub use foreign::Foreign;
+pub use read_guard::ReadGuard;
 
 use crate::device::Device;
 use crate::dtype::DType;
