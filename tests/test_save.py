@@ -5,7 +5,10 @@ import signal
 import struct
 import subprocess
 import sys
+import threading
 import time
+import types
+import weakref
 import zipfile
 
 import ndrs
@@ -317,3 +320,18 @@ def test_the_first_version_of_the_quantised_layout_loads(tmp_path):
     assert load(1)["w"].dequantize().tolist() == [[-4, 3.5, 0.5]]
     with pytest.raises(ValueError, match="newer ndrs"):
         load(2)
+
+
+def test_the_writers_thread_frees_no_memory_that_python_owns(tmp_path):
+    step = types.SimpleNamespace(name="a", shape=(3, 4), dtype=ndrs.float64, scheme=None)
+    freed_on = []
+    with ndrs._native._ShardWriter(tmp_path / "a.safetensors", [step], {}) as writer:
+        for number in range(3):
+            piece = np.full(4, float(number))
+            weakref.finalize(piece, lambda: freed_on.append(threading.get_ident()))
+            writer.append("a", piece)
+            del piece
+        assert freed_on
+        writer.finish()
+    assert freed_on == [threading.get_ident()] * 3
+    assert ndrs.load(tmp_path / "a.safetensors")["a"][:, 0].tolist() == [0, 1, 2]

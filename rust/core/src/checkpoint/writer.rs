@@ -8,11 +8,13 @@ use crate::error::{Result, io_error};
 use crate::io::archive::{Item, Metadata};
 use crate::io::format::safetensors::{TensorSpec, Writer};
 use crate::quant::QuantizedTensor;
+use crate::runtime::fork::lock;
 use crate::runtime::host;
 use crate::tensor::Tensor;
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::mpsc::{self, Receiver, SyncSender};
+use std::sync::{Arc, Mutex};
 use std::thread::{self, JoinHandle};
 
 /// A tensor that a shard is to hold.
@@ -126,17 +128,23 @@ pub struct ShardWriter {
 struct Background {
     /// It has no buffer, so at most one piece is held while the next is made.
     sender: SyncSender<Pieces>,
+    /// The pieces that have been written. They are dropped on the caller's thread, since freeing
+    /// memory that Python owns takes the GIL.
+    written: Arc<Mutex<Vec<Pieces>>>,
     thread: JoinHandle<Result<Writer>>,
 }
 
-/// Writes pieces until there are no more or a write fails, and gives the file back.
-fn write_in_background(mut writer: Writer, receiver: Receiver<Pieces>) -> Result<Writer> {
-    let mut outcome = Ok(());
-    host::run_in_background(|| {
-        let mut pieces = receiver.into_iter().flatten();
-        outcome = pieces.try_for_each(|(name, elements)| writer.append(&name, &elements));
-    });
-    outcome?;
+/// Writes pieces until there are no more or a write fails. It gives them back, and then the file.
+fn write_in_background(
+    mut writer: Writer,
+    receiver: Receiver<Pieces>,
+    written: Arc<Mutex<Vec<Pieces>>>,
+) -> Result<Writer> {
+    for pieces in receiver {
+        let outcome = pieces.iter().try_for_each(|(name, elements)| writer.append(name, elements));
+        lock(&written).push(pieces);
+        outcome?;
+    }
     Ok(writer)
 }
 
@@ -163,11 +171,13 @@ impl ShardWriter {
         }
 
         let (sender, receiver) = mpsc::sync_channel(0);
+        let written = Arc::default();
+        let handed_back = Arc::clone(&written);
         let thread = thread::Builder::new()
             .name("ndrs-writer".into())
-            .spawn(move || write_in_background(writer, receiver))
+            .spawn(move || write_in_background(writer, receiver, handed_back))
             .map_err(io_error(path))?;
-        let background = Some(Background { sender, thread });
+        let background = Some(Background { sender, written, thread });
         Ok(ShardWriter { path: path.into(), weights, background })
     }
 
@@ -186,9 +196,16 @@ impl ShardWriter {
                 self.path.display()
             );
         };
-        if let Some(Background { sender, .. }) = &self.background
+        // Computing a pending piece drops its operands, so that is done on this thread too.
+        for (_, elements) in &pieces {
+            elements.data_ptr()?;
+        }
+        if let Some(Background { sender, written, .. }) = &self.background
             && host::without_gil(|| sender.send(pieces)).is_ok()
         {
+            // The mutex is released first, since dropping a piece may run Python code (S5).
+            let finished = std::mem::take(&mut *lock(written));
+            drop(finished);
             return Ok(());
         }
         // The thread stops early only when a write fails, and stopping it gives that error.
@@ -202,11 +219,13 @@ impl ShardWriter {
 
     /// Waits for the thread to write what it has, and takes the file back.
     fn stop(&mut self) -> Result<Writer> {
-        let Some(Background { sender, thread }) = self.background.take() else {
+        let Some(Background { sender, written, thread }) = self.background.take() else {
             bail!(Value, "save: {}: an earlier write failed", self.path.display());
         };
         drop(sender);
-        host::without_gil(|| thread.join()).unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+        let outcome = host::without_gil(|| thread.join());
+        drop(written);
+        outcome.unwrap_or_else(|panic| std::panic::resume_unwind(panic))
     }
 }
 

@@ -79,7 +79,7 @@ pub fn callback<T>(code: impl FnOnce() -> T) -> T {
 }
 
 /// Runs the whole life of a thread that ndrs has started, and that may drop tensors.
-#[cfg(any(feature = "files", feature = "pipeline"))]
+#[cfg(feature = "pipeline")]
 pub(crate) fn run_in_background(life: impl FnOnce()) {
     if RELEASE.get().is_none() {
         return life();
