@@ -335,3 +335,25 @@ def test_the_writers_thread_frees_no_memory_that_python_owns(tmp_path):
         writer.finish()
     assert freed_on == [threading.get_ident()] * 3
     assert ndrs.load(tmp_path / "a.safetensors")["a"][:, 0].tolist() == [0, 1, 2]
+
+
+@pytest.mark.parametrize("compress", [False, True])
+def test_a_full_disk_only_raises_wherever_the_npz_is_cut(compress, tmp_path):
+    printed = run_python(f"""
+        import ndrs, os, resource
+        os.dup2(1, 2)
+        path = {str(tmp_path / "a.npz")!r}
+        tensors = dict(a=[1], b=ndrs.random.default_rng(0).random(3000), c=[2])
+        ndrs.save(path, tensors, compress={compress})
+        size = os.path.getsize(path)
+        reasons = []
+        for limit in [0, 20, 200, size // 2, size - 300, size - 100, size - 1]:
+            resource.setrlimit(resource.RLIMIT_FSIZE, (limit, -1))
+            try:
+                ndrs.save(path, tensors, compress={compress})
+            except OSError as error:
+                reasons.append(error.strerror)
+        print(reasons)
+    """)
+    assert printed == str(["File too large"] * 7)
+    assert os.listdir(tmp_path) == ["a.npz"] and np.load(tmp_path / "a.npz")["c"] == 2

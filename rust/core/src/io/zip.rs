@@ -7,10 +7,12 @@ use crate::runtime::buffer::Buffer;
 use crate::runtime::fork::lock;
 use crate::runtime::{host, physical_memory};
 use crate::tensor::Tensor;
+use std::cell::Cell;
 use std::fmt::Display;
 use std::fs::File;
-use std::io::{self, BufWriter, Read, Write};
+use std::io::{self, BufWriter, Read, Seek, SeekFrom, Write};
 use std::path::Path;
+use std::rc::Rc;
 use std::sync::Mutex;
 use zip::result::ZipError;
 use zip::write::SimpleFileOptions;
@@ -146,17 +148,81 @@ pub(crate) fn is_safe_name(name: &str) -> bool {
     !escapes && !name.starts_with(MACOS_FOLDER) && name.len() <= MAX_NAME_BYTES
 }
 
-/// An archive that is being written.
+/// A file that keeps its first error to itself, and from then on only pretends to be written.
+///
+/// The zip crate finishes an archive when it is dropped, and prints to stderr if that fails. So it
+/// must never see a failure.
+struct QuietFile<'a> {
+    /// `None` after an error.
+    file: Option<&'a File>,
+    error: Rc<Cell<Option<io::Error>>>,
+    position: u64,
+    len: u64,
+}
+
+impl QuietFile<'_> {
+    fn attempt(&mut self, action: impl FnOnce(&File) -> io::Result<()>) {
+        if let Some(Err(error)) = self.file.map(action) {
+            self.error.set(Some(error));
+            self.file = None;
+        }
+    }
+}
+
+impl Write for QuietFile<'_> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.attempt(|mut file| file.write_all(bytes));
+        self.position += bytes.len() as u64;
+        self.len = self.len.max(self.position);
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+impl Seek for QuietFile<'_> {
+    fn seek(&mut self, to: SeekFrom) -> io::Result<u64> {
+        let position = match to {
+            SeekFrom::Start(position) => position,
+            SeekFrom::Current(step) => self.position.saturating_add_signed(step),
+            SeekFrom::End(step) => self.len.saturating_add_signed(step),
+        };
+        self.attempt(|mut file| file.seek(SeekFrom::Start(position)).map(drop));
+        self.position = position;
+        Ok(position)
+    }
+}
+
+/// An archive that is being written. Writing to it adds to the member that was started last.
 pub(crate) struct ZipWriter<'a> {
-    archive: zip::ZipWriter<BufWriter<&'a File>>,
+    archive: zip::ZipWriter<BufWriter<QuietFile<'a>>>,
+    /// The file's error, until it is reported.
+    error: Rc<Cell<Option<io::Error>>>,
     compression: Compression,
     /// For errors.
     path: &'a Path,
 }
 
+impl Write for ZipWriter<'_> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let count = self.archive.write(bytes)?;
+        self.error.take().map_or(Ok(count), Err)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.archive.flush()?;
+        self.error.take().map_or(Ok(()), Err)
+    }
+}
+
 impl<'a> ZipWriter<'a> {
+    /// Starts an archive in an empty file.
     pub fn new(file: &'a File, compression: Compression, path: &'a Path) -> ZipWriter<'a> {
-        ZipWriter { archive: zip::ZipWriter::new(BufWriter::new(file)), compression, path }
+        let error = Rc::default();
+        let file = QuietFile { file: Some(file), error: Rc::clone(&error), position: 0, len: 0 };
+        ZipWriter { archive: zip::ZipWriter::new(BufWriter::new(file)), error, compression, path }
     }
 
     pub fn set_comment(&mut self, comment: String) -> Result<()> {
@@ -174,12 +240,13 @@ impl<'a> ZipWriter<'a> {
             Compression::Deflated => options.compression_method(CompressionMethod::Deflated),
         };
         self.archive.start_file(name, options).map_err(write_error(self.path))?;
-        Ok(&mut self.archive)
+        Ok(self)
     }
 
     pub fn finish(self) -> Result<()> {
         let mut file = self.archive.finish().map_err(write_error(self.path))?;
-        file.flush().map_err(io_error(self.path))
+        file.flush().map_err(io_error(self.path))?;
+        self.error.take().map_or(Ok(()), Err).map_err(io_error(self.path))
     }
 }
 
