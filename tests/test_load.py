@@ -1,5 +1,6 @@
 import json
 import os
+import shutil
 import struct
 
 import ndrs
@@ -17,6 +18,7 @@ from .support import (
     REALS,
     pick,
     random_shape,
+    run_python,
     same,
     values,
 )
@@ -158,3 +160,41 @@ def test_paths_that_are_not_files(tmp_path):
     os.mkfifo(tmp_path / "pipe")
     with pytest.raises(ValueError, match="regular file"):
         ndrs.load(tmp_path / "pipe")
+
+
+def write_shards(folder, count):
+    """Shard n holds the tensor "n", which is [n]."""
+    weight_map = {str(n): f"{n:04}.safetensors" for n in range(count)}
+    for name, file in weight_map.items():
+        data = struct.pack("<f", int(name))
+        (folder / file).write_bytes(safetensors_bytes({name: entry("F32", [1], 0, 4)}, data))
+    (folder / "model.safetensors.index.json").write_text(json.dumps({"weight_map": weight_map}))
+
+
+@pytest.mark.heavy
+def test_more_shards_than_open_files(tmp_path):
+    (tmp_path / "a").mkdir()
+    write_shards(tmp_path / "a", 1100)
+    printed = run_python(f"""
+        import ndrs, os, resource
+        resource.setrlimit(resource.RLIMIT_NOFILE, (256, 256))
+        os.chdir({str(tmp_path)!r})
+        ndrs.convert("a", "b", dtype="float16")
+        ndrs.save("c", ndrs.load("a", mmap=True), shard_bytes=1)
+        for folder in "abc":
+            loaded = ndrs.load(folder)
+            print(len(loaded), all(x.item() == int(name) for name, x in loaded.items()))
+    """)
+    assert printed.split() == ["1100", "True"] * 3
+
+
+def test_a_shard_that_is_opened_again_must_be_the_same_file(tmp_path, monkeypatch):
+    write_shards(tmp_path, 100)
+    monkeypatch.chdir(tmp_path)
+    reader = ndrs._native._Reader(".")
+    monkeypatch.chdir(tmp_path.parent)
+    assert reader.read(99).tolist() == [99]
+    shutil.copy2(tmp_path / "0099.safetensors", tmp_path / "copy")
+    os.replace(tmp_path / "copy", tmp_path / "0099.safetensors")
+    with pytest.raises(ValueError, match="changed while it was being read"):
+        reader.read(99)

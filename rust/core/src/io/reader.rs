@@ -12,6 +12,10 @@ use crate::tensor::Tensor;
 use std::ops::Range;
 use std::path::Path;
 
+/// A reader keeps this many files open, and opens the others for each read. A process may have as few
+/// as 256, and several readers.
+const MAX_OPEN_FILES: usize = 32;
+
 /// The format of a file, by its first bytes.
 pub(crate) fn detect_format(source: &Source) -> Result<&'static FileFormat> {
     let start = source.read_magic()?;
@@ -45,10 +49,13 @@ pub(crate) struct OpenFiles(Vec<OpenFile>);
 
 impl OpenFiles {
     /// Reads a file's header, and keeps the file so that its tensors can be read.
-    pub fn add(&mut self, source: Source, format: &FileFormat) -> Result<Listing> {
+    pub fn add(&mut self, mut source: Source, format: &FileFormat) -> Result<Listing> {
         let Contents { mut tensors, metadata, zip } = (format.read_contents)(&source)?;
         for tensor in &mut tensors {
             tensor.set_file(self.0.len());
+        }
+        if self.0.len() >= MAX_OPEN_FILES {
+            source.close()?;
         }
         self.0.push(OpenFile { source, zip });
         Ok(Listing { tensors, metadata })

@@ -22,14 +22,41 @@ const MAGIC_BYTES: u64 = 64;
 /// The most JSON that is read, which is the safetensors format's own limit for a header.
 pub(crate) const MAX_JSON_BYTES: u64 = 100_000_000;
 
-/// An open file. Its errors name its path.
+/// A file that is being read. Its errors name its path.
 pub(crate) struct Source {
     pub path: PathBuf,
-    pub file: File,
+    handle: Handle,
     /// The length when it was opened.
     pub len: u64,
-    modified: Option<SystemTime>,
+    version: Version,
     map: Option<Arc<MmapRaw>>,
+}
+
+enum Handle {
+    Open(Arc<File>),
+    /// The file is opened for each read, by a path that does not depend on the current folder.
+    Closed(PathBuf),
+}
+
+/// What tells a file from a later state of it, and from another that has taken its name.
+#[derive(PartialEq)]
+struct Version {
+    len: u64,
+    modified: Option<SystemTime>,
+    #[cfg(unix)]
+    inode: u64,
+}
+
+impl Version {
+    fn of(file: &File) -> io::Result<Version> {
+        let metadata = file.metadata()?;
+        Ok(Version {
+            len: metadata.len(),
+            modified: metadata.modified().ok(),
+            #[cfg(unix)]
+            inode: std::os::unix::fs::MetadataExt::ino(&metadata),
+        })
+    }
 }
 
 #[cfg(unix)]
@@ -50,25 +77,48 @@ fn read_at(file: &File, into: &mut [u8], offset: u64) -> io::Result<()> {
     Ok(())
 }
 
+fn open_regular_file(path: &Path) -> Result<File> {
+    // Opening a pipe would wait for a writer, so the kind of file is checked first.
+    let kind = std::fs::metadata(path).map_err(io_error(path))?.file_type();
+    if kind.is_dir() {
+        return Err(io_error(path)(ErrorKind::IsADirectory.into()));
+    }
+    if !kind.is_file() {
+        bail!(Value, "load: {}: this is not a regular file", path.display());
+    }
+    File::open(path).map_err(io_error(path))
+}
+
 impl Source {
     pub fn open(path: &Path) -> Result<Source> {
-        // Opening a pipe would wait for a writer, so the kind of file is checked first.
-        let kind = std::fs::metadata(path).map_err(io_error(path))?.file_type();
-        if kind.is_dir() {
-            return Err(io_error(path)(ErrorKind::IsADirectory.into()));
-        }
-        if !kind.is_file() {
-            bail!(Value, "load: {}: this is not a regular file", path.display());
-        }
-        let file = File::open(path).map_err(io_error(path))?;
-        let metadata = file.metadata().map_err(io_error(path))?;
+        let file = open_regular_file(path)?;
+        let version = Version::of(&file).map_err(io_error(path))?;
         Ok(Source {
             path: path.into(),
-            len: metadata.len(),
-            modified: metadata.modified().ok(),
-            file,
+            handle: Handle::Open(Arc::new(file)),
+            len: version.len,
+            version,
             map: None,
         })
+    }
+
+    /// Gives up the file's descriptor. Each later read opens the file again, and fails if it has been
+    /// changed or replaced.
+    pub fn close(&mut self) -> Result<()> {
+        let path = std::path::absolute(&self.path).map_err(io_error(&self.path))?;
+        self.handle = Handle::Closed(path);
+        Ok(())
+    }
+
+    pub fn file(&self) -> Result<Arc<File>> {
+        match &self.handle {
+            Handle::Open(file) => Ok(file.clone()),
+            Handle::Closed(path) => {
+                let file = open_regular_file(path)?;
+                self.check_unchanged(&file)?;
+                Ok(Arc::new(file))
+            }
+        }
     }
 
     /// Maps the file copy-on-write, so that [`tensor`](Self::tensor) need not read it.
@@ -77,12 +127,13 @@ impl Source {
     ///
     /// Nothing may change or truncate the file while its tensors live.
     pub unsafe fn map(&mut self) -> Result<()> {
+        let file = self.file()?;
         // Reserving no swap lets a file larger than memory open.
         let mut options = MmapOptions::new();
         options.no_reserve_swap();
         // SAFETY: a mapping is sound while its file stays as it is. Only this file's tensors read
         // the mapping, and this function's contract covers their lifetimes.
-        let map = unsafe { options.map_copy(&self.file) };
+        let map = unsafe { options.map_copy(&*file) };
         let map = map.map_err(|error| self.read_error(error))?;
         self.map = Some(Arc::new(map.into()));
         Ok(())
@@ -118,7 +169,7 @@ impl Source {
     pub fn read_bytes(&self, offset: u64, count: usize, what: &str) -> Result<Vec<u8>> {
         self.check_range(offset, count as u64, what)?;
         let mut bytes = vec![0; count];
-        read_at(&self.file, &mut bytes, offset).map_err(|error| self.read_error(error))?;
+        read_at(&*self.file()?, &mut bytes, offset).map_err(|error| self.read_error(error))?;
         Ok(bytes)
     }
 
@@ -130,8 +181,8 @@ impl Source {
     }
 
     /// The file, positioned at its start.
-    pub fn rewound(&self) -> Result<&File> {
-        let mut file = &self.file;
+    pub fn rewound(&self) -> Result<Arc<File>> {
+        let mut file = self.file()?;
         file.rewind().map_err(|error| self.read_error(error))?;
         Ok(file)
     }
@@ -205,6 +256,7 @@ impl Source {
     /// Reads a range into a new buffer, on several threads if it is large.
     fn read_buffer(&self, offset: u64, bytes: usize) -> Result<Buffer> {
         let buffer = Buffer::uninit("load", bytes)?;
+        let file = self.file()?;
         let first_error = OnceLock::new();
         let piece_count = bytes.div_ceil(PIECE_BYTES);
         pool::for_each(pool::threads_for(piece_count, bytes), piece_count, &|pieces| {
@@ -215,20 +267,19 @@ impl Source {
             // the new buffer. Only the system's read uses the slice, and it only writes.
             let part =
                 unsafe { std::slice::from_raw_parts_mut(buffer.ptr().add(start), end - start) };
-            if let Err(error) = read_at(&self.file, part, offset + start as u64) {
+            if let Err(error) = read_at(&file, part, offset + start as u64) {
                 first_error.get_or_init(|| error);
             }
         });
         if let Some(error) = first_error.into_inner() {
             return Err(self.read_error(error));
         }
-        self.check_unchanged()?;
+        self.check_unchanged(&file)?;
         Ok(buffer)
     }
 
-    fn check_unchanged(&self) -> Result<()> {
-        let now = self.file.metadata().map_err(|error| self.read_error(error))?;
-        if now.len() != self.len || now.modified().ok() != self.modified {
+    fn check_unchanged(&self, file: &File) -> Result<()> {
+        if Version::of(file).map_err(|error| self.read_error(error))? != self.version {
             return Err(self.invalid("the file changed while it was being read"));
         }
         Ok(())

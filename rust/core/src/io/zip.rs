@@ -54,7 +54,7 @@ pub(crate) struct ZipReader(Mutex<ZipArchive<File>>);
 impl ZipReader {
     /// Reads the archive's directory. `extension` names the format in an error.
     pub fn open(source: &Source, extension: &str) -> Result<ZipReader> {
-        let file = source.file.try_clone().map_err(|error| source.read_error(error))?;
+        let file = source.file()?.try_clone().map_err(|error| source.read_error(error))?;
         let archive = ZipArchive::new(file).map_err(|error| {
             source.invalid(format!("the {extension} archive is cut off or damaged: {error}"))
         })?;
