@@ -198,3 +198,12 @@ def test_a_shard_that_is_opened_again_must_be_the_same_file(tmp_path, monkeypatc
     os.replace(tmp_path / "copy", tmp_path / "0099.safetensors")
     with pytest.raises(ValueError, match="changed while it was being read"):
         reader.read(99)
+
+
+@pytest.mark.parametrize("config", [{}, {"quantization_config": {"quant_method": "fp8"}}])
+def test_a_name_in_two_shards_is_refused(config, tmp_path):
+    write_shards(tmp_path, 2)
+    ndrs.save(tmp_path / "0001.safetensors", {"0": [5.0], "1": [1.0]})
+    (tmp_path / "config.json").write_text(json.dumps(config))
+    with pytest.raises(ValueError, match='two tensors named "0"'):
+        ndrs.load(tmp_path)

@@ -63,17 +63,23 @@ impl Reader {
             let format = detect_format(&source)?;
             reader.add_file(source, format)?;
         }
+        // Joining looks parts up by name, so it would hide a duplicate. It can also make one.
+        reader.check_names_differ(path)?;
         if is_folder || is_index {
             reader.join_quantized_weights(folder_of(&file))?;
+            reader.check_names_differ(path)?;
         }
+        Ok(reader)
+    }
 
+    fn check_names_differ(&self, path: &Path) -> Result<()> {
         let mut names = HashSet::new();
-        for TensorInfo { name, .. } in &reader.tensors {
+        for TensorInfo { name, .. } in &self.tensors {
             if !names.insert(name) {
                 bail!(Value, "load: {}: there are two tensors named {name:?}", path.display());
             }
         }
-        Ok(reader)
+        Ok(())
     }
 
     fn add_file(&mut self, source: Source, format: &FileFormat) -> Result<()> {
