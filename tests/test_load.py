@@ -132,7 +132,7 @@ BROKEN = {
     "gap": (safetensors_bytes({"a": entry("U8", [1], 1, 2)}, b"ab"), "damaged"),
     "wrong size": (safetensors_bytes({"a": entry("F32", [2], 0, 4)}, b"abcd"), "damaged"),
     "trailing": (safetensors_bytes({"a": entry("U8", [1], 0, 1)}, b"ab"), "after the last"),
-    "unknown dtype": (safetensors_bytes({"a": entry("F8_E8M0", [1], 0, 1)}, b"a"), "F8_E8M0"),
+    "unknown dtype": (safetensors_bytes({"a": entry("F3", [1], 0, 1)}, b"a"), "F3"),
 }
 
 

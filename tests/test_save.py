@@ -265,8 +265,9 @@ def test_bad_archives(tmp_path):
         with pytest.raises(ValueError, match=words):
             ndrs.load(path)
 
-    np.savez(path, a=np.array([{}]))
-    refused("pickled")
+    with zipfile.ZipFile(path, "w") as archive:
+        archive.writestr("table.csv", "a,b")
+    refused("no .npy file")
     torch.save({"a": torch.ones(1)}, path)
     refused("pickle")
     np.savez(path, a=np.arange(1000))

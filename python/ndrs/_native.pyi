@@ -267,6 +267,7 @@ class _TensorInfo:
     shape: Final[list[int]]
     dtype: Final[_dtype]
     format: Final[str | None]
+    opaque: Final[str | None]
     nbytes: Final[int]
     file: Final[str]
     seekable: Final[_Bool]

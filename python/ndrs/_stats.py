@@ -48,7 +48,7 @@ def _summarise(piece: Tensor, total: int) -> _PieceStats:
 
 def read_stats(reader: _Reader, info: _TensorInfo) -> Stats:
     is_complex_or_record = info.dtype.kind in "cV"
-    if is_complex_or_record:
+    if is_complex_or_record or info.opaque:
         return Stats()
     total = math.prod(info.shape)
     low = math.inf

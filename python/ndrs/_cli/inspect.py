@@ -68,7 +68,7 @@ def run(arguments: argparse.Namespace) -> None:
 def _describe(info: _TensorInfo) -> dict[str, Any]:
     return {
         "name": info.name,
-        "dtype": info.format or info.dtype.name,
+        "dtype": info.format or info.opaque or info.dtype.name,
         "quantized": info.format is not None,
         "shape": info.shape,
         "bytes": info.nbytes,

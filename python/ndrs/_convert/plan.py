@@ -46,6 +46,8 @@ def _check_source(source: Path, reader: _Reader, tensors: dict[str, _TensorInfo]
             f"{source} is quantised in a way that ndrs cannot decode: {reader.undecoded}"
         )
     for name, info in tensors.items():
+        if info.opaque:
+            raise ConvertError(f"{name} is of type {info.opaque}, which ndrs cannot convert")
         if info.is_weight_part:
             raise ConvertError(
                 f"{name} is part of a quantised weight; convert its model folder, whose "

@@ -93,8 +93,8 @@ pub mod io {
     pub use crate::checkpoint::reader::{Reader, load, map};
     pub use crate::checkpoint::save::{save, save_archive};
     pub use crate::checkpoint::shards::save_shards;
-    pub use archive::{Archive, Item, Loaded, Metadata};
-    pub use entry::TensorInfo;
+    pub use archive::{Archive, Item, Loaded, Metadata, Opaque};
+    pub use entry::{OpaqueKind, TensorInfo};
     pub use format::safetensors::{TensorSpec, Writer};
 }
 

@@ -23,9 +23,12 @@ pub fn read_all(path: &Path) {
             continue;
         }
         if let Ok(whole) = reader.read(position) {
-            assert_eq!(show(whole).shape(), info.shape);
+            let shape = if info.opaque().is_some() { &[info.nbytes()] } else { &info.shape[..] };
+            assert_eq!(show(whole).shape(), shape);
         }
-        if let Ok(part) = reader.read_part(position, 0..info.shape.iter().product()) {
+        if info.opaque().is_none()
+            && let Ok(part) = reader.read_part(position, 0..info.shape.iter().product())
+        {
             show(part);
         }
     }
@@ -36,6 +39,7 @@ fn show(item: Item) -> Tensor {
     let values = match item {
         Item::Tensor(tensor) => tensor,
         Item::Quantized(tensor) => tensor.dequantize(DType::F32).unwrap(),
+        Item::Opaque(entry) => entry.bytes,
     };
     values.format_values(",", true).unwrap();
     values

@@ -6,7 +6,7 @@ use crate::error::{Result, raise};
 use crate::operand::Input;
 use crate::quant::PyQuantized;
 use crate::tensor::PyTensor;
-use ndrs::io::{self, Archive, Item, Loaded, Metadata, Reader};
+use ndrs::io::{self, Archive, Item, Loaded, Metadata, Opaque, OpaqueKind, Reader};
 use ndrs::{Device, checkpoint};
 use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
@@ -14,11 +14,41 @@ use pyo3::types::PyMapping;
 use std::ffi::OsString;
 use std::path::PathBuf;
 
-fn item_object(py: Python<'_>, item: Item) -> PyResult<Object<'_>> {
+fn item_object<'py>(py: Python<'py>, name: &str, item: Item) -> PyResult<Object<'py>> {
     match item {
         Item::Tensor(tensor) => PyTensor(tensor).into_bound_py_any(py),
         Item::Quantized(tensor) => PyQuantized(tensor).into_bound_py_any(py),
+        Item::Opaque(Opaque { kind, shape, bytes }) => {
+            let container = match kind {
+                OpaqueKind::Safetensors(_) => "safetensors",
+                OpaqueKind::Npy(_) => "npy",
+                OpaqueKind::File => "file",
+            };
+            let args = (name, container, kind.name(), shape, PyTensor(bytes));
+            py.import("ndrs._opaque")?.call_method1("decode", args)
+        }
     }
+}
+
+/// The item that stores a value of a mapping, which may be one that no tensor can hold.
+fn named_item_from(value: &Object) -> Result<Item> {
+    let error = match item_from(value) {
+        Ok(item) => return Ok(item),
+        Err(error) => error,
+    };
+    let stored = value.py().import("ndrs._opaque")?.call_method1("encode", (value,))?;
+    if stored.is_none() {
+        return Err(error);
+    }
+    let dtype = stored.getattr("dtype")?.extract()?;
+    let kind = match stored.getattr("container")?.extract::<String>()?.as_str() {
+        "safetensors" => OpaqueKind::Safetensors(dtype),
+        "npy" => OpaqueKind::Npy(dtype),
+        _ => OpaqueKind::File,
+    };
+    let shape = stored.getattr("shape")?.extract()?;
+    let bytes = stored.getattr("data")?.extract::<Input>()?.clone();
+    Ok(Item::Opaque(Opaque { kind, shape, bytes }))
 }
 
 pub fn item_from(object: &Object) -> Result<Item> {
@@ -40,7 +70,7 @@ fn open(path: PathBuf, mmap: bool) -> Result<Reader> {
 }
 
 /// Reads a .npy file as a Tensor; or a .npz, a .safetensors, a shard index or a model folder as an
-/// Archive.
+/// Archive. An entry of a dtype that ndrs lacks is a NumPy array, or else raises when it is read.
 ///
 /// With `mmap=True` the files are mapped copy-on-write: only headers are read until the tensors are
 /// used, and writes to them never reach a file. As with any mapping, another program must not
@@ -54,11 +84,12 @@ fn load(
     device: Option<DeviceArg>,
 ) -> Result<Object<'_>> {
     match open(path, mmap)?.load(device_or(device, Device::Cpu))? {
-        Loaded::Tensor(tensor) => Ok(item_object(py, tensor.into())?),
+        Loaded::Tensor(tensor) => Ok(PyTensor(tensor).into_bound_py_any(py)?),
         Loaded::Archive(archive) => {
             let mut items = Vec::new();
             for (name, item) in archive.items {
-                items.push((name, item_object(py, item)?));
+                let value = item_object(py, &name, item)?;
+                items.push((name, value));
             }
             Ok(py.import("ndrs._archive")?.call_method1("Archive", (items, archive.metadata))?)
         }
@@ -116,7 +147,7 @@ fn archive_from(mapping: &Bound<PyMapping>) -> Result<Archive> {
         let Ok(name) = name.extract() else {
             raise!(PyTypeError, "save: a name must be text, not {}", type_name(&name))
         };
-        archive.items.push((name, item_from(&value)?));
+        archive.items.push((name, named_item_from(&value)?));
     }
     Ok(archive)
 }
@@ -129,6 +160,8 @@ struct PyTensorInfo {
     shape: Vec<usize>,
     dtype: Py<PyDType>,
     format: Option<&'static str>,
+    /// The file's name for its dtype, if no tensor can hold it.
+    opaque: Option<String>,
     nbytes: usize,
     file: OsString,
     seekable: bool,
@@ -157,6 +190,7 @@ impl PyReader {
                 shape: info.shape.clone(),
                 dtype: dtype_object(py, info.dtype())?.unbind(),
                 format: info.format().map(|format| format.name()),
+                opaque: info.opaque().map(|kind| kind.name().into()),
                 nbytes: info.nbytes(),
                 file: self.0.file(position)?.into(),
                 seekable: info.is_seekable(),
@@ -194,7 +228,7 @@ impl PyReader {
             Some((start, stop)) => self.0.read_part(position, start..stop)?,
             None => self.0.read(position)?,
         };
-        Ok(item_object(py, item)?)
+        Ok(item_object(py, &self.0.list()[position].name, item)?)
     }
 }
 

@@ -66,6 +66,9 @@ impl<'a> QuantizedModel<'a> {
         let mut shapes = Vec::new();
         let mut skipped = BTreeSet::new();
         for (name, item) in &weights.items {
+            if let Item::Opaque(entry) = item {
+                bail!(Type, "save: no tensor can hold {name:?}, which is {:?}", entry.kind.name());
+            }
             let Item::Tensor(values) = item else {
                 bail!(Type, "save: {name:?} is already quantised; dequantize it first");
             };

@@ -1,5 +1,6 @@
 //! What a file holds once it has been read, or before it is written.
 
+use super::entry::OpaqueKind;
 use crate::device::Device;
 use crate::error::Result;
 use crate::quant::QuantizedTensor;
@@ -14,6 +15,20 @@ pub enum Item {
     Tensor(Tensor),
     /// Codes with their scales.
     Quantized(QuantizedTensor),
+    /// Anything else.
+    Opaque(Opaque),
+}
+
+/// An entry that no tensor can hold, such as an array of strings. It is kept as its file has it, and
+/// can be saved in the same format.
+#[derive(Clone, Debug)]
+pub struct Opaque {
+    /// What the bytes are.
+    pub kind: OpaqueKind,
+    /// The shape of its values, which is empty if it is not an array.
+    pub shape: Vec<usize>,
+    /// A uint8 vector in main memory.
+    pub bytes: Tensor,
 }
 
 impl From<Tensor> for Item {
@@ -33,6 +48,7 @@ impl Item {
         match self {
             Item::Tensor(tensor) => tensor.to(device).map(Item::from),
             Item::Quantized(tensor) => tensor.to(device).map(Item::from),
+            Item::Opaque(_) => Ok(self.clone()),
         }
     }
 
@@ -40,6 +56,7 @@ impl Item {
         match self {
             Item::Tensor(tensor) => tensor.nbytes(),
             Item::Quantized(tensor) => tensor.nbytes(),
+            Item::Opaque(entry) => entry.bytes.nbytes(),
         }
     }
 }
@@ -63,11 +80,11 @@ impl Archive {
         Some(item)
     }
 
-    /// The tensor with this name, unless it is quantised.
+    /// The tensor with this name, unless it is quantised or opaque.
     pub fn tensor(&self, name: &str) -> Option<&Tensor> {
         match self.get(name)? {
             Item::Tensor(tensor) => Some(tensor),
-            Item::Quantized(_) => None,
+            Item::Quantized(_) | Item::Opaque(_) => None,
         }
     }
 }

@@ -30,6 +30,12 @@ pub(crate) struct Entry {
 }
 
 impl Entry {
+    /// A vector of `count` bytes.
+    pub fn bytes(offset: u64, count: usize) -> Entry {
+        let order = Order::RowMajor;
+        Entry { dtype: DType::U8, shape: vec![count], order, swaps: Vec::new(), offset }
+    }
+
     /// The size of the elements. `Source::checked_size` must have shown that it does not overflow.
     pub fn nbytes(&self) -> usize {
         self.shape.iter().product::<usize>() * self.dtype.itemsize()
@@ -131,6 +137,27 @@ impl Coding {
     }
 }
 
+/// What the bytes of an entry are, when no tensor of ndrs can hold it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum OpaqueKind {
+    /// The elements of a .safetensors entry, with the format's name for their dtype, such as `F4`.
+    Safetensors(String),
+    /// A whole .npy member of a .npz, with NumPy's code for the dtype that ndrs lacks, such as `<U3`.
+    Npy(String),
+    /// A member of a .npz that is not an array.
+    File,
+}
+
+impl OpaqueKind {
+    /// The dtype's name in the file, or `file`.
+    pub fn name(&self) -> &str {
+        match self {
+            OpaqueKind::Safetensors(dtype) | OpaqueKind::Npy(dtype) => dtype,
+            OpaqueKind::File => "file",
+        }
+    }
+}
+
 /// A tensor that has yet to be read.
 #[derive(Clone, Debug)]
 pub struct TensorInfo {
@@ -141,6 +168,8 @@ pub struct TensorInfo {
     /// Where its elements are, or its codes.
     pub(crate) location: TensorLocation,
     pub(crate) coding: Option<Coding>,
+    /// If this is set, `location` is a vector of bytes.
+    pub(crate) opaque: Option<OpaqueKind>,
 }
 
 impl TensorInfo {
@@ -152,7 +181,24 @@ impl TensorInfo {
             shape,
             location: TensorLocation { file: 0, entry, member },
             coding: None,
+            opaque: None,
         }
+    }
+
+    /// An entry that no tensor can hold, whose `bytes` are read as they are.
+    pub(crate) fn of_bytes(
+        name: String,
+        kind: OpaqueKind,
+        shape: Vec<usize>,
+        bytes: Entry,
+        member: Option<Member>,
+    ) -> TensorInfo {
+        TensorInfo { shape, opaque: Some(kind), ..TensorInfo::plain(name, bytes, member) }
+    }
+
+    /// What it is, if no tensor can hold it. It is then read as an [`Opaque`](crate::io::Opaque).
+    pub fn opaque(&self) -> Option<&OpaqueKind> {
+        self.opaque.as_ref()
     }
 
     /// Records which of a reader's files holds the tensor.
@@ -163,7 +209,7 @@ impl TensorInfo {
         }
     }
 
-    /// Its dtype, or that of its codes.
+    /// Its dtype, or that of its codes, or uint8 if it is opaque.
     pub fn dtype(&self) -> DType {
         self.location.entry.dtype
     }

@@ -1,6 +1,6 @@
 //! Sends a file to the format that reads it, and each read of a tensor to the file that holds it.
 
-use super::archive::{Item, Metadata};
+use super::archive::{Item, Metadata, Opaque};
 use super::entry::{Entry, TensorInfo, TensorLocation};
 use super::format::interface::{Contents, FileFormat};
 use super::format::{FORMATS, extensions_in_words};
@@ -82,6 +82,9 @@ impl OpenFiles {
     /// Reads a whole tensor.
     pub fn read(&self, tensor: &TensorInfo) -> Result<Item> {
         let elements = self.read_plain(&tensor.location)?;
+        if let Some(kind) = tensor.opaque.clone() {
+            return Ok(Item::Opaque(Opaque { kind, shape: tensor.shape.clone(), bytes: elements }));
+        }
         let Some(coding) = &tensor.coding else { return Ok(elements.into()) };
         let scales = self.read_plain(&coding.scales)?;
         Ok(coding.assemble(elements, scales, &tensor.shape, coding.block)?.into())
@@ -89,7 +92,11 @@ impl OpenFiles {
 
     /// Reads a range of a tensor's elements as a vector, or whole rows of a quantised one as a matrix.
     pub fn read_part(&self, tensor: &TensorInfo, elements: Range<usize>) -> Result<Item> {
-        let TensorInfo { name, shape, location, coding } = tensor;
+        let TensorInfo { name, shape, location, coding, opaque } = tensor;
+        if let Some(kind) = opaque {
+            let path = self.path_of(tensor).display();
+            bail!(Value, "load: {path}: no tensor can hold {name:?}, which is {:?}", kind.name());
+        }
         // A plain tensor is read as if each element were a row.
         let cols = if coding.is_some() { shape[shape.len() - 1].max(1) } else { 1 };
         if elements.is_empty()

@@ -35,6 +35,7 @@ fn shared_claims(archive: &Archive) -> Result<Vec<Claim>> {
         let tensors = match item {
             Item::Tensor(tensor) => vec![tensor],
             Item::Quantized(tensor) => vec![tensor.codes(), tensor.scales()],
+            Item::Opaque(entry) => vec![&entry.bytes],
         };
         for tensor in tensors {
             spans.push(Span { view: &tensor.0, addresses: tensor.0.addresses()? });

@@ -108,7 +108,7 @@ impl Joined {
         let (code_shape, scale_shape) = format.shapes(shape, block).ok()?;
         let codes_fit = codes.dtype() == format.code_dtype() && codes.shape == code_shape;
         let scales_fit = scales.dtype().is_float() && as_matrix(&scales.shape) == Some(scale_shape);
-        if !codes_fit || !scales_fit {
+        if !codes_fit || !scales_fit || codes.opaque.is_some() {
             return None;
         }
         let mut scale_location = scales.location.clone();
@@ -118,6 +118,7 @@ impl Joined {
             shape: shape.into(),
             location: codes.location.clone(),
             coding: Some(Coding { format, block, scales: scale_location, biased: false }),
+            opaque: None,
         };
         Some(Joined { tensor, parts: vec![codes.name.clone(), scales.name.clone()] })
     }

@@ -1,8 +1,8 @@
 //! What each file format provides.
 
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::io::archive::{Archive, Item, Metadata};
-use crate::io::entry::TensorInfo;
+use crate::io::entry::{OpaqueKind, TensorInfo};
 use crate::io::source::Source;
 use crate::io::zip::ZipReader;
 use crate::tensor::Tensor;
@@ -36,22 +36,20 @@ pub(crate) struct Contents {
     pub zip: Option<ZipReader>,
 }
 
-/// An archive's tensors, for a format that cannot hold quantised ones. `path` is for the error.
-pub(super) fn plain_tensors<'a>(
-    archive: &'a Archive,
-    extension: &str,
-    path: &Path,
-) -> Result<Vec<(&'a str, &'a Tensor)>> {
-    let mut tensors = Vec::new();
-    for (name, item) in &archive.items {
-        let Item::Tensor(tensor) = item else {
-            bail!(
-                Type,
-                "save: {}: {extension} cannot hold {name:?}, which is quantised; use .safetensors",
-                path.display()
-            );
-        };
-        tensors.push((name.as_str(), tensor));
-    }
-    Ok(tensors)
+/// The error for an item that a format cannot hold.
+pub(super) fn cannot_hold(path: &Path, extension: &str, name: &str, item: &Item) -> Error {
+    let (what, other_format) = match item {
+        Item::Tensor(tensor) => (tensor.dtype().to_string(), ".npz"),
+        Item::Quantized(_) => ("quantised".into(), ".safetensors"),
+        Item::Opaque(entry) => match &entry.kind {
+            OpaqueKind::Safetensors(dtype) => (dtype.clone(), ".safetensors"),
+            OpaqueKind::Npy(descr) => (format!("{descr:?}"), ".npz"),
+            OpaqueKind::File => ("not an array".into(), ".npz"),
+        },
+    };
+    error!(
+        Type,
+        "save: {}: {extension} cannot hold {name:?}, which is {what}; use {other_format}",
+        path.display()
+    )
 }

@@ -32,19 +32,59 @@ const MAX_SWAPS: usize = 1 << 20;
 const DAMAGED: &str = "the .npy header is damaged";
 const NATIVE_ORDER: char = if cfg!(target_endian = "little") { '<' } else { '>' };
 
-fn matches_magic(start: &[u8]) -> bool {
+pub(super) fn matches_magic(start: &[u8]) -> bool {
     start.starts_with(MAGIC)
 }
 
 fn read_contents(source: &Source) -> Result<Contents> {
-    let entry = read_header(source.rewound()?).map_err(|reason| source.invalid(reason))?;
+    let header = read_header(source.rewound()?).map_err(|reason| source.invalid(reason))?;
+    let entry = header.into_entry().map_err(|reason| source.invalid(reason))?;
     source.check_entry(&entry)?;
     let tensors = vec![TensorInfo::plain(String::new(), entry, None)];
     Ok(Contents { tensors, ..Contents::default() })
 }
 
-/// Reads everything before the elements. The entry's offset counts from the magic.
-pub(super) fn read_header(mut from: impl Read) -> Result<Entry, String> {
+/// What a header says.
+#[derive(Debug)]
+pub(super) enum Header {
+    /// Elements that a tensor can hold. The entry's offset counts from the magic.
+    Tensor(Entry),
+    /// Elements of a dtype that ndrs lacks, or of a record with a field of one.
+    Other { descr: String, shape: Vec<usize> },
+}
+
+impl Header {
+    fn into_entry(self) -> Result<Entry, String> {
+        let descr = match self {
+            Header::Tensor(entry) => return Ok(entry),
+            Header::Other { descr, .. } => descr,
+        };
+        Err(match without_byte_order(&descr).as_bytes().first() {
+            Some(b'O') => "it holds pickled Python objects, which ndrs never loads".into(),
+            Some(b'V') => format!(
+                "dtype {descr:?} is raw bytes: NumPy drops the type of bfloat16 and fp8 when it \
+                 saves them, so use safetensors"
+            ),
+            _ => format!("dtype {descr:?} is not supported"),
+        })
+    }
+}
+
+/// Why a descr gives no dtype.
+enum DescrError {
+    /// It has this code, for a dtype that ndrs lacks.
+    Unsupported(String),
+    Invalid(String),
+}
+
+impl<Reason: Into<String>> From<Reason> for DescrError {
+    fn from(reason: Reason) -> DescrError {
+        DescrError::Invalid(reason.into())
+    }
+}
+
+/// Reads everything before the elements.
+pub(super) fn read_header(mut from: impl Read) -> Result<Header, String> {
     let prefix = read_header_bytes(&mut from, PREFIX_BYTES)?;
     if !matches_magic(&prefix) {
         return Err("this is not a .npy file".into());
@@ -90,7 +130,7 @@ fn check_header_length(length: usize) -> Result<(), String> {
     Ok(())
 }
 
-fn parse_header(text: &str, offset: u64) -> Result<Entry, String> {
+fn parse_header(text: &str, offset: u64) -> Result<Header, String> {
     let pairs = match literal::parse(text) {
         Some(Literal::Dict(pairs)) if pairs.len() == 3 => pairs,
         _ => return Err(DAMAGED.into()),
@@ -105,8 +145,13 @@ fn parse_header(text: &str, offset: u64) -> Result<Entry, String> {
         _ => return Err(DAMAGED.into()),
     };
     let shape = parse_shape(value_of("shape")?)?;
-    let ElementType { dtype, swaps } = parse_descr(value_of("descr")?)?;
-    Ok(Entry { dtype, shape, order, swaps, offset })
+    match parse_descr(value_of("descr")?) {
+        Ok(ElementType { dtype, swaps }) => {
+            Ok(Header::Tensor(Entry { dtype, shape, order, swaps, offset }))
+        }
+        Err(DescrError::Unsupported(descr)) => Ok(Header::Other { descr, shape }),
+        Err(DescrError::Invalid(reason)) => Err(reason),
+    }
 }
 
 fn parse_shape(literal: &Literal) -> Result<Vec<usize>, String> {
@@ -125,7 +170,7 @@ struct ElementType {
     swaps: Vec<ByteSwap>,
 }
 
-fn parse_descr(descr: &Literal) -> Result<ElementType, String> {
+fn parse_descr(descr: &Literal) -> Result<ElementType, DescrError> {
     match descr {
         Literal::Text(descr) => parse_scalar(descr),
         Literal::Sequence(fields) => parse_record(fields),
@@ -133,23 +178,20 @@ fn parse_descr(descr: &Literal) -> Result<ElementType, String> {
     }
 }
 
+fn without_byte_order(descr: &str) -> &str {
+    descr.strip_prefix(['<', '>', '|', '=']).unwrap_or(descr)
+}
+
 /// Parses a byte order, a letter for the kind, and a size, such as `<f4`.
-fn parse_scalar(descr: &str) -> Result<ElementType, String> {
-    let unsupported = || format!("dtype {descr:?} is not supported");
-    let code = descr.strip_prefix(['<', '>', '|', '=']).unwrap_or(descr);
+fn parse_scalar(descr: &str) -> Result<ElementType, DescrError> {
+    let unsupported = || DescrError::Unsupported(descr.into());
+    let code = without_byte_order(descr);
     let kind = match code.as_bytes().first() {
         Some(b'b') => Kind::Bool,
         Some(b'i') => Kind::Signed,
         Some(b'u') => Kind::Unsigned,
         Some(b'f') => Kind::Float,
         Some(b'c') => Kind::Complex,
-        Some(b'O') => return Err("it holds pickled Python objects, which ndrs never loads".into()),
-        Some(b'V') => {
-            return Err(format!(
-                "dtype {descr:?} is raw bytes: NumPy drops the type of bfloat16 and fp8 when it \
-                 saves them, so use safetensors"
-            ));
-        }
         _ => return Err(unsupported()),
     };
     let dtype = if code == "f1" {
@@ -194,7 +236,7 @@ fn parse_field(field: &Literal) -> Result<FieldDescr<'_>, String> {
 }
 
 /// Sizes saturate here, and `DType::record_with` refuses a record that is too big.
-fn parse_record(items: &[Literal]) -> Result<ElementType, String> {
+fn parse_record(items: &[Literal]) -> Result<ElementType, DescrError> {
     let mut fields = Vec::new();
     let mut swaps = Vec::new();
     let mut offset = 0usize;
@@ -321,7 +363,8 @@ mod tests {
     const FOREIGN_ORDER: char = if NATIVE_ORDER == '<' { '>' } else { '<' };
 
     fn entry_with(descr: &str) -> Result<Entry, String> {
-        parse_header(&format!("{{'descr': {descr}, 'fortran_order': False, 'shape': ()}}"), 0)
+        parse_header(&format!("{{'descr': {descr}, 'fortran_order': False, 'shape': ()}}"), 0)?
+            .into_entry()
     }
 
     fn swap(offset: usize, word_bytes: usize, word_count: usize) -> ByteSwap {
@@ -334,7 +377,7 @@ mod tests {
         for (version, length_bytes) in [(1, 2), (2, 4), (3, 4)] {
             let length = &text.len().to_le_bytes()[..length_bytes];
             let header = [MAGIC, &[version, 0], length, text].concat();
-            let entry = read_header(header.as_slice()).unwrap();
+            let entry = read_header(header.as_slice()).unwrap().into_entry().unwrap();
             assert_eq!(entry.dtype, DType::U8);
             assert_eq!(entry.shape, [2, 3]);
             assert!(entry.order == Order::ColumnMajor);

@@ -1,17 +1,20 @@
 //! NumPy's .npz format: a ZIP archive of .npy files. ndrs keeps metadata in its comment, as JSON.
 
-use super::interface::{Contents, FileFormat, Holds, plain_tensors};
-use super::npy;
+use super::interface::{Contents, FileFormat, Holds, cannot_hold};
+use super::npy::{self, Header};
 use crate::error::Result;
-use crate::io::archive::Archive;
-use crate::io::entry::{Compression, Member, TensorInfo};
+use crate::io::archive::{Archive, Item, Opaque};
+use crate::io::entry::{Compression, Entry, Member, OpaqueKind, TensorInfo};
 use crate::io::source::Source;
-use crate::io::write::AtomicFile;
+use crate::io::write::{AtomicFile, write_elements};
 use crate::io::zip::{self, MemberInfo, ZipReader, ZipWriter};
+use crate::tensor::Tensor;
 use std::io::Read;
 use std::path::Path;
 
 pub(crate) const EXTENSION: &str = ".npz";
+/// Enough of a member to tell whether it is a .npy file.
+const START_BYTES: u64 = 8;
 
 pub(super) const FORMAT: FileFormat = FileFormat {
     extension: EXTENSION,
@@ -35,6 +38,10 @@ fn read_contents(source: &Source) -> Result<Contents> {
         tensors.push(read_member(source, member, bytes)?);
         Ok(())
     })?;
+    let is_array = |entry: &TensorInfo| entry.opaque != Some(OpaqueKind::File);
+    if !tensors.is_empty() && !tensors.iter().any(is_array) {
+        return Err(source.invalid("this is a ZIP archive with no .npy file in it"));
+    }
     // Another program's comment is not metadata.
     let metadata = serde_json::from_slice(&zip.comment()).unwrap_or_default();
     Ok(Contents { tensors, metadata, zip: Some(zip) })
@@ -44,7 +51,37 @@ fn read_member(source: &Source, info: &MemberInfo, bytes: &mut dyn Read) -> Resu
     if info.name.ends_with("/data.pkl") {
         return Err(source.invalid("this is a PyTorch pickle, which ndrs never loads"));
     }
-    let mut entry = npy::read_header(bytes).map_err(|reason| info.invalid(source, reason))?;
+    let mut start = Vec::new();
+    bytes.take(START_BYTES).read_to_end(&mut start).map_err(|error| info.invalid(source, error))?;
+    if !npy::matches_magic(&start) {
+        return whole_member(source, info, &info.name, OpaqueKind::File, Vec::new());
+    }
+    let name = info.name.strip_suffix(".npy").unwrap_or(&info.name);
+    let header = npy::read_header(start.chain(bytes));
+    let entry = match header.map_err(|reason| info.invalid(source, reason))? {
+        Header::Tensor(entry) => entry,
+        Header::Other { descr, shape } => {
+            return whole_member(source, info, name, OpaqueKind::Npy(descr), shape);
+        }
+    };
+    let (entry, member) = locate(source, info, entry)?;
+    Ok(TensorInfo::plain(name.into(), entry, Some(member)))
+}
+
+/// Lists a member that no tensor can hold.
+fn whole_member(
+    source: &Source,
+    info: &MemberInfo,
+    name: &str,
+    kind: OpaqueKind,
+    shape: Vec<usize>,
+) -> Result<TensorInfo> {
+    let (bytes, member) = locate(source, info, Entry::bytes(0, info.size as usize))?;
+    Ok(TensorInfo::of_bytes(name.into(), kind, shape, bytes, Some(member)))
+}
+
+/// Places in the archive an entry that ends a member, and whose offset counts from that member's start.
+fn locate(source: &Source, info: &MemberInfo, mut entry: Entry) -> Result<(Entry, Member)> {
     let header_bytes = entry.offset;
     if header_bytes + source.checked_size(&entry)? != info.size {
         return Err(info.invalid(source, "its size does not match its header"));
@@ -53,28 +90,56 @@ fn read_member(source: &Source, info: &MemberInfo, bytes: &mut dyn Read) -> Resu
         entry.offset += info.offset;
         source.check_entry(&entry)?;
     }
-    let name = info.name.strip_suffix(".npy").unwrap_or(&info.name);
-    let member = Member { index: info.index, compression: info.compression, header_bytes };
-    Ok(TensorInfo::plain(name.into(), entry, Some(member)))
+    Ok((entry, Member { index: info.index, compression: info.compression, header_bytes }))
 }
 
 pub(crate) fn write(path: &Path, archive: &Archive, compression: Compression) -> Result<()> {
-    let tensors = plain_tensors(archive, EXTENSION, path)?;
+    let mut members = Vec::new();
+    for (name, item) in &archive.items {
+        members.push(plan_member(path, name, item)?);
+    }
     let file = AtomicFile::new(path)?;
     let mut writer = ZipWriter::new(file.file(), compression, path);
     if !archive.metadata.is_empty() {
         writer.set_comment(serde_json::json!(archive.metadata).to_string())?;
     }
-    for (name, tensor) in tensors {
-        if !zip::is_safe_name(name) {
-            bail!(
-                Value,
-                "save: {}: {name:?} cannot be a name in .npz; use .safetensors",
-                path.display()
-            );
+    for (name, contents) in members {
+        let to = writer.start_member(&name)?;
+        match contents {
+            MemberContents::Array(tensor) => npy::write(to, tensor, path)?,
+            MemberContents::Bytes(bytes) => write_elements(to, bytes, path)?,
         }
-        npy::write(writer.start_member(&format!("{name}.npy"))?, tensor, path)?;
     }
     writer.finish()?;
     file.commit()
+}
+
+enum MemberContents<'a> {
+    Array(&'a Tensor),
+    Bytes(&'a Tensor),
+}
+
+/// The name and the contents of the member that stores an item.
+fn plan_member<'a>(
+    path: &Path,
+    name: &str,
+    item: &'a Item,
+) -> Result<(String, MemberContents<'a>)> {
+    if !zip::is_safe_name(name) {
+        bail!(
+            Value,
+            "save: {}: {name:?} cannot be a name in .npz; use .safetensors",
+            path.display()
+        );
+    }
+    match item {
+        Item::Tensor(tensor) => Ok((format!("{name}.npy"), MemberContents::Array(tensor))),
+        Item::Opaque(Opaque { kind: OpaqueKind::Npy(_), bytes, .. }) => {
+            Ok((format!("{name}.npy"), MemberContents::Bytes(bytes)))
+        }
+        Item::Opaque(Opaque { kind: OpaqueKind::File, bytes, .. }) => {
+            Ok((name.into(), MemberContents::Bytes(bytes)))
+        }
+        _ => Err(cannot_hold(path, EXTENSION, name, item)),
+    }
 }

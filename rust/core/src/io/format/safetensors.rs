@@ -1,10 +1,10 @@
 //! The .safetensors format: the length of a JSON header in 8 bytes, the header, and the elements.
 
-use super::interface::{Contents, FileFormat, Holds, plain_tensors};
+use super::interface::{Contents, FileFormat, Holds, cannot_hold};
 use crate::dtype::{DType, Element};
-use crate::error::{Result, io_error};
-use crate::io::archive::{Archive, Metadata};
-use crate::io::entry::{Entry, TensorInfo};
+use crate::error::{Result, Tuple, io_error};
+use crate::io::archive::{Archive, Item, Metadata, Opaque};
+use crate::io::entry::{Entry, OpaqueKind, TensorInfo};
 use crate::io::source::{MAX_JSON_BYTES, Source};
 use crate::io::write::{AtomicFile, write_elements};
 use crate::layout::{Order, checked_bytes};
@@ -89,18 +89,20 @@ fn read_contents(source: &Source) -> Result<Contents> {
     });
     let mut tensors = Vec::new();
     for (name, info) in listed {
+        let (start, end) = info.data_offsets;
+        let offset = data_start + start as u64;
         let Some(&(_, dtype)) = DTYPES.iter().find(|(known, _)| *known == info.dtype) else {
-            let reason =
-                format!("tensor {name:?} has dtype {}, which is not supported", info.dtype);
-            return Err(source.invalid(reason));
+            let kind = OpaqueKind::Safetensors(info.dtype.to_string());
+            let bytes = Entry::bytes(offset, end - start);
+            tensors.push(TensorInfo::of_bytes(name, kind, info.shape.clone(), bytes, None));
+            continue;
         };
-        let (start, _) = info.data_offsets;
         let entry = Entry {
             dtype,
             shape: info.shape.clone(),
             order: Order::RowMajor,
             swaps: Vec::new(),
-            offset: data_start + start as u64,
+            offset,
         };
         source.check_entry(&entry)?;
         tensors.push(TensorInfo::plain(name, entry, None));
@@ -109,18 +111,70 @@ fn read_contents(source: &Source) -> Result<Contents> {
     Ok(Contents { tensors, metadata, zip: None })
 }
 
-/// Writes a whole file of plain tensors.
+/// Writes a whole file of items that are not quantised.
 pub(crate) fn write(path: &Path, archive: &Archive) -> Result<()> {
-    let tensors = plain_tensors(archive, EXTENSION, path)?;
-    let mut specs = Vec::new();
-    for &(name, tensor) in &tensors {
-        specs.push(TensorSpec::new(name, tensor.dtype(), tensor.shape()));
+    let mut rows = Vec::new();
+    let mut contents = Vec::new();
+    for (name, item) in &archive.items {
+        let (row, elements) = match item {
+            Item::Tensor(tensor) => {
+                (Row::plain(path, name, tensor.dtype(), tensor.shape())?, tensor)
+            }
+            Item::Opaque(entry @ Opaque { kind: OpaqueKind::Safetensors(dtype), .. }) => {
+                (Row::opaque(path, name, dtype, entry)?, &entry.bytes)
+            }
+            _ => return Err(cannot_hold(path, EXTENSION, name, item)),
+        };
+        rows.push(row);
+        contents.push((name, elements));
     }
-    let mut writer = Writer::create(path, &specs, &archive.metadata)?;
-    for (name, tensor) in tensors {
-        writer.append(name, tensor)?;
+    let mut writer = Writer::with_rows(path, rows, &archive.metadata)?;
+    for (name, elements) in contents {
+        writer.append(name, elements)?;
     }
     writer.finish()
+}
+
+/// One entry of a header that is to be written.
+struct Row<'a> {
+    name: &'a str,
+    file_dtype: FileDType,
+    shape: &'a [usize],
+    /// The dtype of the pieces that fill it.
+    dtype: DType,
+    nbytes: usize,
+}
+
+impl<'a> Row<'a> {
+    fn plain(path: &Path, name: &'a str, dtype: DType, shape: &'a [usize]) -> Result<Row<'a>> {
+        let Some(&(file_dtype, _)) = DTYPES.iter().find(|(_, known)| *known == dtype) else {
+            bail!(
+                Type,
+                "save: {}: safetensors cannot hold {name:?}, which is {dtype}; use .npz",
+                path.display()
+            );
+        };
+        let nbytes = checked_bytes("save", shape, dtype.itemsize())?;
+        Ok(Row { name, file_dtype, shape, dtype, nbytes })
+    }
+
+    fn opaque(path: &Path, name: &'a str, dtype: &str, entry: &'a Opaque) -> Result<Row<'a>> {
+        let Opaque { shape, bytes, .. } = entry;
+        let nbytes = bytes.nbytes();
+        let fills_bytes = |file_dtype: &FileDType| {
+            let bits = shape.iter().try_fold(file_dtype.bitsize(), |bits, &n| bits.checked_mul(n));
+            bits == nbytes.checked_mul(8)
+        };
+        let Some(file_dtype) = serde_json::from_value(json!(dtype)).ok().filter(fills_bytes) else {
+            bail!(
+                Value,
+                "save: {}: {name:?} cannot be {dtype} of shape {} in {nbytes} whole bytes",
+                path.display(),
+                Tuple(shape)
+            );
+        };
+        Ok(Row { name, file_dtype, shape, dtype: bytes.dtype(), nbytes })
+    }
 }
 
 /// A plain tensor that a file is to hold.
@@ -170,30 +224,29 @@ impl Writer {
         metadata: &Metadata,
     ) -> Result<Writer> {
         let path = path.as_ref();
+        let mut rows = Vec::new();
+        for TensorSpec { name, dtype, shape } in tensors {
+            rows.push(Row::plain(path, name, *dtype, shape)?);
+        }
+        Writer::with_rows(path, rows, metadata)
+    }
+
+    fn with_rows(path: &Path, mut rows: Vec<Row>, metadata: &Metadata) -> Result<Writer> {
         // The widest dtypes go first, which leaves every tensor aligned.
-        let mut tensors: Vec<&TensorSpec> = tensors.iter().collect();
-        tensors.sort_by_key(|tensor| Reverse(tensor.dtype.itemsize()));
+        rows.sort_by_key(|row| Reverse(row.dtype.itemsize()));
 
         let mut slots = HashMap::new();
         let mut header = serde_json::Map::new();
         let mut end = 0u64;
-        for tensor in tensors {
-            let TensorSpec { name, dtype, shape } = tensor;
-            let Some((file_dtype, _)) = DTYPES.iter().find(|(_, known)| known == dtype) else {
-                bail!(
-                    Type,
-                    "save: {}: safetensors cannot hold {name:?}, which is {dtype}; use .npz",
-                    path.display()
-                );
-            };
+        for Row { name, file_dtype, shape, dtype, nbytes } in rows {
             let start = end;
-            end = start.saturating_add(tensor.nbytes()? as u64).min(MAX_OFFSET);
+            end = start.saturating_add(nbytes as u64).min(MAX_OFFSET);
             if name == METADATA_KEY || slots.contains_key(name) {
                 bail!(Value, "save: {}: the name {name:?} is already taken", path.display());
             }
-            slots.insert(name.clone(), Slot { dtype: *dtype, unwritten: start..end });
+            slots.insert(name.to_string(), Slot { dtype, unwritten: start..end });
             let entry = json!({"dtype": file_dtype, "shape": shape, "data_offsets": [start, end]});
-            header.insert(name.clone(), entry);
+            header.insert(name.into(), entry);
         }
         if !metadata.is_empty() {
             header.insert(METADATA_KEY.into(), json!(metadata));
@@ -290,7 +343,7 @@ mod tests {
             ("U8", "[0, 4]", 5, "1 bytes after the last tensor"),
             ("U8", "[1, 5]", 5, "damaged"),
             ("F32", "[0, 4]", 4, "damaged"),
-            ("F8_E8M0", "[0, 4]", 4, "not supported"),
+            ("F4", "[0, 4]", 4, "damaged"),
         ] {
             let header = format!(
                 r#"{{"a": {{"dtype": "{dtype}", "shape": [4], "data_offsets": {offsets}}}}}"#
