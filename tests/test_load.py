@@ -207,3 +207,19 @@ def test_a_name_in_two_shards_is_refused(config, tmp_path):
     (tmp_path / "config.json").write_text(json.dumps(config))
     with pytest.raises(ValueError, match='two tensors named "0"'):
         ndrs.load(tmp_path)
+
+
+def test_an_archive_prints_as_a_short_table():
+    archive = ndrs.Archive({"w": ndrs.ones((2, 3), ndrs.bfloat16)}, {"format": "pt"})
+    archive["packed\n"] = ndrs.quantize([1.0], "int4")
+    archive["list"] = [1]
+    assert repr(archive).splitlines() == [
+        "Archive of 3 entries",
+        "  'w'         bfloat16        (2, 3)",
+        "  'packed\\n'  int4 quantised  (1,)",
+        "  'list'      list",
+        "  metadata: {'format': 'pt'}",
+    ]
+    assert repr(ndrs.Archive()) == "Archive of 0 entries"
+    large = ndrs.Archive({f"{n}" * 100: ndrs.ones(500) for n in range(1000)}, {"a": "b" * 9999})
+    assert len(str(large)) < 1500 and "... 988 more" in str(large)

@@ -2,11 +2,17 @@
 
 from __future__ import annotations
 
+from ._native import QuantizedTensor
+
 # Importing `typing` would slow `import ndrs`.
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterable, Mapping
     from typing import Any, NoReturn
+
+# The repr of a longer archive shows this many entries at each end.
+_EDGE_ROWS = 6
+_MAX_CELL_WIDTH = 80
 
 
 class UnreadableEntry:
@@ -56,3 +62,37 @@ class Archive(dict[str, "Any"]):
 
     def get(self, name: str, default: Any = None, /) -> Any:
         return self[name] if name in self else default  # noqa: SIM401
+
+    def __repr__(self) -> str:
+        entries = list(self.items())
+        hidden = len(entries) - 2 * _EDGE_ROWS
+        if hidden > 1:
+            del entries[_EDGE_ROWS:-_EDGE_ROWS]
+        rows = [(_shorten(repr(name)), *_describe(value)) for name, value in entries]
+        name_width = max((len(name) for name, _, _ in rows), default=0)
+        dtype_width = max((len(dtype) for _, dtype, _ in rows), default=0)
+        lines = [
+            f"  {name:{name_width}}  {dtype:{dtype_width}}  {shape}".rstrip()
+            for name, dtype, shape in rows
+        ]
+        if hidden > 1:
+            lines.insert(_EDGE_ROWS, f"  ... {hidden:,} more")
+        if self.metadata:
+            lines.append(f"  metadata: {_shorten(repr(self.metadata))}")
+        noun = "entry" if len(self) == 1 else "entries"
+        return "\n".join([f"Archive of {len(self):,} {noun}", *lines])
+
+
+def _describe(value: Any) -> tuple[str, str]:
+    """The dtype and the shape of a value, without reading its elements."""
+    if isinstance(value, UnreadableEntry):
+        return "unreadable", ""
+    if isinstance(value, QuantizedTensor):
+        return f"{value.format} quantised", str(value.shape)
+    if hasattr(value, "dtype") and hasattr(value, "shape"):
+        return _shorten(str(value.dtype)), str(tuple(value.shape))
+    return type(value).__name__, ""
+
+
+def _shorten(text: str) -> str:
+    return text if len(text) <= _MAX_CELL_WIDTH else text[: _MAX_CELL_WIDTH - 3] + "..."
