@@ -258,15 +258,32 @@ impl Storage {
     }
 }
 
+/// A limit that a view sets on writes, beyond its storage's [`Access`]. Views of it inherit the limit.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Protection {
+    None,
+    /// The memory cannot be written through this view, though it may be through others.
+    ReadOnly,
+    /// The memory cannot be written through any view.
+    Frozen,
+}
+
 /// Typed, strided elements of a storage.
 #[derive(Clone)]
 pub(crate) struct View {
     pub storage: Arc<Storage>,
     pub layout: Layout,
     pub dtype: DType,
+    pub protection: Protection,
 }
 
 impl View {
+    /// A view that allows what its storage does, through a layout that keeps L2.
+    #[inline]
+    pub fn new(storage: Arc<Storage>, layout: Layout, dtype: DType) -> View {
+        View { storage, layout, dtype, protection: Protection::None }
+    }
+
     /// A new row-major view whose bytes must all be written before it is shown (S1).
     #[inline]
     pub fn uninit(op: &str, shape: &[usize], dtype: DType, device: Device) -> Result<View> {
@@ -279,12 +296,23 @@ impl View {
     /// The row-major view of a storage that has exactly this shape's bytes.
     #[inline]
     pub fn dense(storage: Arc<Storage>, shape: &[usize], dtype: DType) -> View {
-        View { storage, layout: Layout::dense(shape, dtype.itemsize(), Order::RowMajor), dtype }
+        View::new(storage, Layout::dense(shape, dtype.itemsize(), Order::RowMajor), dtype)
     }
 
     /// The same storage and dtype through a layout that keeps L2.
     pub fn with(&self, layout: Layout) -> View {
-        View { storage: self.storage.clone(), layout, dtype: self.dtype }
+        self.retyped(layout, self.dtype)
+    }
+
+    /// The same storage as another dtype, through a layout that keeps L2.
+    pub fn retyped(&self, layout: Layout, dtype: DType) -> View {
+        View { storage: self.storage.clone(), layout, dtype, protection: self.protection }
+    }
+
+    /// Whether the memory may be written through this view.
+    #[inline]
+    pub fn access(&self) -> Access {
+        if self.protection == Protection::None { self.storage.access } else { Access::ReadOnly }
     }
 
     /// The address of element zero, computed first if it is pending.

@@ -95,7 +95,7 @@ impl PyTensor {
         self.0.nbytes()
     }
 
-    /// Whether it may be written: its memory allows that, and no two elements share a byte.
+    /// Whether it may be written. A view of a read-only tensor is read-only.
     #[getter]
     fn writable(&self) -> bool {
         self.0.is_writable()

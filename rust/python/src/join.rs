@@ -60,14 +60,15 @@ fn broadcast_shapes(py: Python<'_>, shapes: Vec<Shape>) -> Result<Bound<'_, PyTu
     Ok(PyTuple::new(py, shape)?)
 }
 
-/// Views of the tensors in the shape to which they all broadcast.
+/// Views of the tensors in the shape to which they all broadcast. Those that grow are read-only.
 #[pyfunction]
 #[pyo3(signature = (*arrays))]
 fn broadcast_arrays(py: Python<'_>, arrays: Tensors) -> Result<Bound<'_, PyTuple>> {
     let shape = ndrs::broadcast_shapes(arrays.0.iter().map(Tensor::shape))?;
     let mut views = Vec::with_capacity(arrays.0.len());
     for tensor in &arrays.0 {
-        views.push(tensor.broadcast_to(&shape)?);
+        let is_stretched = tensor.shape() != shape;
+        views.push(if is_stretched { tensor.broadcast_to(&shape)? } else { tensor.clone() });
     }
     tuple_of(py, views)
 }

@@ -39,7 +39,7 @@ fn matrix_transpose(x: Input) -> Result<PyTensor> {
     wrap(x.swap_axes(-1, -2))
 }
 
-/// A view that repeats `x` along new leading axes and those of length 1.
+/// A read-only view that repeats `x` along new leading axes and those of length 1.
 #[pyfunction]
 #[pyo3(signature = (x, /, shape))]
 fn broadcast_to(x: Input, shape: Shape) -> Result<PyTensor> {
@@ -62,7 +62,7 @@ fn squeeze(x: Input, axis: Option<Ints>) -> Result<PyTensor> {
 
 /// A view with any shape and byte strides, starting `offset` bytes from the first element of `x`.
 ///
-/// It must lie inside the memory that `x` is a view of.
+/// It must lie inside the memory that `x` is a view of. It is read-only if it overlaps itself.
 #[pyfunction]
 #[pyo3(signature = (x, /, shape, strides, *, offset=0))]
 fn as_strided(x: Input, shape: Shape, strides: Ints, offset: isize) -> Result<PyTensor> {

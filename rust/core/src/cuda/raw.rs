@@ -105,8 +105,8 @@ impl RawKernel {
             encoded.push(EncodedArg { item: value.encode(name, dtype)?, size: dtype.itemsize() });
         }
         // Whatever may be written is claimed for writing, and goes last.
-        views.sort_by_key(|view| view.storage.access == Access::Writable);
-        let first_written = views.partition_point(|view| view.storage.access != Access::Writable);
+        views.sort_by_key(|view| view.access() == Access::Writable);
+        let first_written = views.partition_point(|view| view.access() != Access::Writable);
         on_views(name, &views, first_written, |queue| {
             let function = self.loaded.get_with(queue.gpu, (), |()| self.image(queue.gpu.arch))?;
             check_sizes(name, function, &encoded)?;

@@ -56,10 +56,22 @@ fn sharing_hazard(tensor: &Tensor, versioned: bool, copy: Option<bool>) -> Optio
     }
     // PyTorch ignores the read-only flag, so the flag is relied on only when a copy is forbidden.
     let relies_on_flag = versioned && copy == Some(false);
-    if tensor.0.storage.access == Access::ReadOnly && !relies_on_flag {
+    if tensor.0.access() == Access::ReadOnly && !relies_on_flag {
         return Some("it is read-only");
     }
     None
+}
+
+/// A copy that is broadcast along the axes that `tensor` is, and so stores each element once.
+fn copy_keeping_broadcast(tensor: &Tensor) -> Result<Tensor> {
+    let mut distinct = tensor.layout().clone();
+    for (extent, &stride) in distinct.shape.iter_mut().zip(tensor.strides()) {
+        if stride == 0 {
+            *extent = (*extent).min(1);
+        }
+    }
+    let copy = tensor.with(distinct).copy()?;
+    Ok(copy.with(copy.layout().broadcast_to("__dlpack__", tensor.shape())?))
 }
 
 /// A tensor's shape, followed by its strides in elements. Strides that are arbitrary become the
@@ -103,7 +115,13 @@ pub fn export(
         bail!(Buffer, "__dlpack__: the tensor cannot be shared without a copy: {reason}");
     }
     let is_copied = reason_to_copy.is_some() || copy == Some(true);
-    let tensor = if is_copied && !changes_device { tensor.copy()? } else { tensor.to(device)? };
+    let tensor = if !is_copied || changes_device {
+        tensor.to(device)?
+    } else if versioned && copy.is_none() {
+        copy_keeping_broadcast(tensor)?
+    } else {
+        tensor.copy()?
+    };
 
     let Foreign { address, dtype, device, access, .. } = tensor.to_foreign()?;
     let mut dims = shape_and_strides(&tensor);

@@ -230,7 +230,7 @@ impl Pending {
         }
     }
 
-    fn add_operand(&mut self, View { storage, layout, dtype }: &View) -> Arg<Position> {
+    fn add_operand(&mut self, View { storage, layout, dtype, .. }: &View) -> Arg<Position> {
         let next = self.values.len();
         let source = *self.positions.entry(key(Arc::as_ptr(storage))).or_insert(next);
         if source == next {
@@ -268,7 +268,7 @@ impl Pending {
         for op in needed.iter().filter_map(|&at| self.op(at)) {
             for &(place, sample) in &op.samples {
                 let Arg { source, layout, dtype } = op.node.args[place].clone();
-                if Sample::of(&View { storage: self.storage(source), layout, dtype })? != sample {
+                if Sample::of(&View::new(self.storage(source), layout, dtype))? != sample {
                     bail!(
                         Value,
                         "fuse: another library wrote to an argument after {} had been applied to it, \

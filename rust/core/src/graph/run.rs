@@ -114,7 +114,7 @@ impl Memory<'_> {
             Source::Leaf(leaf) => (self.leaves)(leaf),
             Source::Node(node) => self.stored[node].clone().expect("writers run before readers"),
         };
-        View { storage, layout: arg.layout.clone(), dtype: arg.dtype }
+        View::new(storage, arg.layout.clone(), arg.dtype)
     }
 }
 

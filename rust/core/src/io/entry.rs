@@ -71,7 +71,7 @@ impl Entry {
     pub fn tensor_over(&self, data: DataPtr) -> Tensor {
         let storage = Storage::new(data, self.nbytes(), Device::Cpu, Access::Writable);
         let layout = Layout::dense(&self.shape, self.dtype.itemsize(), self.order);
-        Tensor(View { storage, layout, dtype: self.dtype })
+        Tensor(View::new(storage, layout, self.dtype))
     }
 }
 

@@ -7,7 +7,6 @@ use crate::error::Result;
 use crate::layout::{Layout, Order, checked_bytes};
 use crate::program::Op;
 use crate::runtime::fork::lock;
-use crate::storage::View;
 use crate::tensor::Tensor;
 use std::sync::{Arc, Mutex};
 
@@ -122,7 +121,7 @@ impl Tensor {
         if checked_bytes("index", &layout.shape, dtype.itemsize())? > 0 {
             layout.offset += offset;
         }
-        Ok(Tensor(View { storage: self.0.storage.clone(), layout, dtype }))
+        Ok(Tensor(self.0.retyped(layout, dtype)))
     }
 
     /// Each record as a last axis of unsigned integers, padding included.

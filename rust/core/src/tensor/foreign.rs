@@ -67,10 +67,10 @@ impl Tensor {
         // SAFETY: the storage covers exactly the bytes that the caller keeps initialised and valid
         // while the owner lives (S1), and free of other libraries' conflicting accesses (S6).
         let data = unsafe { DataPtr::borrowed_on(device, lowest, || Box::new(owner())) }?;
-        let view =
-            View { storage: Storage::new(data, bounds.len(), device, access), layout, dtype };
+        let view = View::new(Storage::new(data, bounds.len(), device, access), layout, dtype);
         graph::expose(&view)?;
-        Ok(Tensor(view))
+        let tensor = Tensor(view);
+        Ok(if access == Access::Writable { tensor.read_only_if_overlapping() } else { tensor })
     }
 
     /// Describes this tensor for another library. The memory is valid while any view of it lives. On
@@ -89,7 +89,7 @@ impl Tensor {
             shape: self.shape(),
             strides: Some(self.strides()),
             device: self.device(),
-            access: self.0.storage.access,
+            access: self.0.access(),
         })
     }
 

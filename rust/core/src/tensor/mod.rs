@@ -69,7 +69,8 @@ impl Tensor {
         self.0.layout.is_dense(self.dtype().itemsize(), order)
     }
 
-    /// Whether the tensor may be written: its memory allows that, and no two elements share a byte.
+    /// Whether the tensor may be written. A broadcast view may not, nor one of read-only memory, nor one
+    /// in which two elements share a byte, nor any view of those.
     pub fn is_writable(&self) -> bool {
         self.check_writable("").is_ok()
     }
@@ -100,9 +101,6 @@ impl Tensor {
     }
 
     pub(crate) fn check_writable(&self, op: &str) -> Result<()> {
-        if self.0.storage.access != Access::Writable {
-            bail!(Value, "{op}: the destination is read-only");
-        }
         if self.layout().overlaps_itself(self.dtype().itemsize()) {
             let shape = Tuple(self.shape());
             let strides = Tuple(self.strides());
@@ -110,6 +108,9 @@ impl Tensor {
                 Value,
                 "{op}: the destination overlaps itself, with shape {shape} and strides {strides}"
             );
+        }
+        if self.0.access() != Access::Writable {
+            bail!(Value, "{op}: the destination is read-only");
         }
         Ok(())
     }

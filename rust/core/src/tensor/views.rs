@@ -4,7 +4,7 @@ use super::Tensor;
 use crate::dtype::DType;
 use crate::error::{Result, Tuple};
 use crate::layout::{AxisSet, Dims, Layout, checked_bytes, resolve_axis};
-use crate::storage::View;
+use crate::storage::Protection;
 
 impl Tensor {
     /// The axes in the given order.
@@ -39,10 +39,26 @@ impl Tensor {
         Ok(self.with(layout))
     }
 
-    /// The tensor repeated along new leading axes and those of length 1.
+    /// This view, made read-only. Every view of it is read-only too.
+    pub fn into_read_only(mut self) -> Tensor {
+        self.0.protection = Protection::ReadOnly;
+        self
+    }
+
+    /// This view, made read-only if two of its elements share a byte. Otherwise a part of it could be
+    /// written, which would change other parts.
+    pub(super) fn read_only_if_overlapping(self) -> Tensor {
+        if self.layout().overlaps_itself(self.dtype().itemsize()) {
+            self.into_read_only()
+        } else {
+            self
+        }
+    }
+
+    /// The tensor repeated along new leading axes and those of length 1. The view is read-only.
     pub fn broadcast_to(&self, shape: &[usize]) -> Result<Tensor> {
         checked_bytes("broadcast_to", shape, self.dtype().itemsize())?;
-        Ok(self.with(self.layout().broadcast_to("broadcast_to", shape)?))
+        Ok(self.with(self.layout().broadcast_to("broadcast_to", shape)?).into_read_only())
     }
 
     /// The tensor with new axes of length 1 at these positions of the result.
@@ -105,7 +121,7 @@ impl Tensor {
             layout.strides[last] = new_width as isize;
             checked_bytes("view", &layout.shape, new_width)?;
         }
-        Ok(Tensor(View { storage: self.0.storage.clone(), layout, dtype }))
+        Ok(Tensor(self.0.retyped(layout, dtype)))
     }
 
     /// A view of the real parts of a complex tensor, or of the imaginary ones.
@@ -118,15 +134,16 @@ impl Tensor {
         if imaginary && self.size() > 0 {
             layout.offset += dtype.itemsize();
         }
-        Ok(Tensor(View { storage: self.0.storage.clone(), layout, dtype }))
+        Ok(Tensor(self.0.retyped(layout, dtype)))
     }
 
     /// A view with any shape and byte strides, starting `offset` bytes from element zero. It must
-    /// lie inside the memory that this tensor is a view of.
+    /// lie inside the memory that this tensor is a view of. It is read-only if it overlaps itself.
     pub fn as_strided(&self, shape: &[usize], strides: &[isize], offset: isize) -> Result<Tensor> {
         let offset = offset.saturating_add_unsigned(self.offset());
         let width = self.dtype().itemsize();
         let bytes = self.0.storage.bytes;
-        Ok(self.with(Layout::checked("as_strided", offset, shape, strides, width, bytes)?))
+        let layout = Layout::checked("as_strided", offset, shape, strides, width, bytes)?;
+        Ok(self.with(layout).read_only_if_overlapping())
     }
 }
