@@ -34,7 +34,8 @@ def test_indexing_matches_numpy(device, rng):
         same(x[index], a[index], f"{a.shape}{index}")
         assert x[index].is_contiguous() == np.asarray(a[index]).flags.c_contiguous
         assert x[index].is_contiguous("F") == np.asarray(a[index]).flags.f_contiguous
-        assert ndrs.may_share_memory(x[index], x) == (x[index].size > 0)
+        is_view = isinstance(a[index], np.ndarray) and a[index].size > 0
+        assert ndrs.may_share_memory(x[index], x) == is_view
 
 
 def test_assignment_matches_numpy(backend, rng):

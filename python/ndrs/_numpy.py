@@ -156,7 +156,8 @@ def _from_numpy(value: Any) -> Any:
     # Strings, dates and subclasses such as masked arrays stay as they are.
     if type(value) is np.ndarray or isinstance(value, np.generic):
         with contextlib.suppress(TypeError):
-            return nd.asarray(value if value.ndim else np.asarray(value))
+            tensor = nd.asarray(value)
+            return tensor[()] if isinstance(value, np.generic) else tensor
     return value
 
 

@@ -92,13 +92,20 @@ fn element(tensor: &Tensor, position: usize) -> Tensor {
     tensor.with(rank_zero(tensor.layout().offset_of(position)))
 }
 
-/// `value` with the fewest digits, up to 8, that tell it from every other value of `dtype`.
-fn shortest_float(value: f64, dtype: DType) -> String {
-    /// The most digits after the first.
-    const MAX_DECIMALS: usize = 7;
+/// `value` rounded to the fewest digits, up to `max_digits`, that tell it from every other value of
+/// `dtype`.
+fn round_to_shortest(value: f64, dtype: DType, max_digits: usize) -> f64 {
     if !value.is_finite() {
-        return value.to_string().to_lowercase();
+        return value;
     }
+    // These count the digits after the first.
+    let max_decimals = max_digits - 1;
+    // Whole digits are never dropped: the float16 65504 is not shown as 65500.
+    let min_decimals = if value.abs() < 1e8 {
+        (value.abs() as u64).checked_ilog10().unwrap_or(0) as usize
+    } else {
+        0
+    };
     let rounded = |decimals: usize| match format!("{value:.decimals$e}").parse::<f64>() {
         Ok(near) if near.is_finite() => near,
         _ => value,
@@ -106,14 +113,16 @@ fn shortest_float(value: f64, dtype: DType) -> String {
     let round_trips = |&near: &f64| {
         Scalar::Float(near).rounded("repr", dtype).is_ok_and(|back| back.to_f64() == value)
     };
-    // Whole digits are never dropped: the float16 65504 is not shown as 65500.
-    let min_decimals = if value.abs() < 1e8 {
-        (value.abs() as u64).checked_ilog10().unwrap_or(0) as usize
-    } else {
-        0
-    };
-    let shortest = (min_decimals..MAX_DECIMALS).map(rounded).find(round_trips);
-    let shortest = shortest.unwrap_or_else(|| rounded(MAX_DECIMALS));
+    let shortest = (min_decimals..max_decimals).map(rounded).find(round_trips);
+    shortest.unwrap_or_else(|| rounded(max_decimals))
+}
+
+/// `value` with the fewest digits, up to 8, that tell it from every other value of `dtype`.
+fn shortest_float(value: f64, dtype: DType) -> String {
+    if !value.is_finite() {
+        return value.to_string().to_lowercase();
+    }
+    let shortest = round_to_shortest(value, dtype, 8);
     if shortest == 0.0 || (1e-4..1e8).contains(&shortest.abs()) {
         format!("{shortest:?}")
     } else {
@@ -283,6 +292,19 @@ impl Tensor {
             out += &format!(", device='{}'", self.device());
         }
         Ok(out + ")")
+    }
+
+    /// The only element, for showing: a float is rounded to the fewest digits that tell it from
+    /// every other value of its dtype, so the float32 nearest to 0.1 gives 0.1.
+    pub fn shortest_item(&self) -> Result<Scalar> {
+        /// This many digits tell any two floats apart.
+        const MAX_DIGITS: usize = 17;
+        let shorten = |value| round_to_shortest(value, self.dtype().real(), MAX_DIGITS);
+        Ok(match self.item()? {
+            Scalar::Float(value) => Scalar::Float(shorten(value)),
+            Scalar::Complex(real, imag) => Scalar::Complex(shorten(real), shorten(imag)),
+            exact => exact,
+        })
     }
 }
 

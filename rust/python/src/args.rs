@@ -1,7 +1,7 @@
 //! The plain arguments that many functions share: numbers, axes, shapes, devices and `out`.
 
 use crate::error::{Result, raise};
-use crate::tensor::PyTensor;
+use crate::tensor::{PyTensor, wrap_value};
 use ndrs::{Device, MAX_RANK, Order, Scalar, Tensor};
 use pyo3::exceptions::PyOverflowError;
 use pyo3::prelude::*;
@@ -211,6 +211,6 @@ pub fn with_out<'py>(
     let result = op(out.as_ref().map(|out| &out.get().0))?;
     match out {
         Some(out) => Ok(out),
-        None => Ok(Bound::new(py, PyTensor(result))?),
+        None => Ok(Bound::new(py, wrap_value(Ok(result))?)?),
     }
 }

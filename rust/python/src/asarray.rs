@@ -13,7 +13,7 @@ use pyo3::types::PyCapsule;
 /// A tensor from numbers, nested sequences, a NumPy array, a buffer or a DLPack producer.
 ///
 /// It shares memory where it can. `copy=True` always copies, and `copy=False` raises ValueError
-/// where a copy would be needed.
+/// where a copy would be needed. A scalar is copied to a writable array, unless `copy=False`.
 #[pyfunction]
 #[pyo3(signature = (obj, /, dtype=None, *, device=None, copy=None, order=None))]
 fn asarray<'py>(
@@ -23,7 +23,8 @@ fn asarray<'py>(
     copy: Option<bool>,
     order: Option<OrderArg>,
 ) -> Result<Object<'py>> {
-    let copy = CopyMode::from(copy);
+    let is_scalar = obj.cast_exact::<PyTensor>().is_ok_and(|tensor| tensor.get().is_scalar());
+    let copy = if is_scalar && copy.is_none() { CopyMode::Always } else { CopyMode::from(copy) };
     let Converted { mut tensor, is_fresh } = convert(obj, dtype.map(|dtype| dtype.0), copy)?;
     let dtype = dtype_or(dtype, tensor.dtype());
     let device = device_or(device, tensor.device());

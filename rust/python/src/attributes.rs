@@ -4,10 +4,10 @@ use crate::args::{DeviceArg, Object, OrderArg, ROW_MAJOR, device_or, scalar_obje
 use crate::dtype::{DTypeArg, PyDType, dtype_object};
 use crate::error::{Raised, Result, raise};
 use crate::operand::Input;
-use crate::tensor::{PyTensor, wrap};
+use crate::tensor::{PyTensor, wrap, wrap_value};
 use ndrs::{Device, Order, Scalar, Tensor};
 use pyo3::prelude::*;
-use pyo3::types::{PyBytes, PyComplex, PyFloat, PyInt, PyList, PyTuple};
+use pyo3::types::{PyBytes, PyList, PyTuple};
 
 /// Takes the next values of a shape, as nested lists.
 fn nested_lists<'py>(
@@ -23,20 +23,6 @@ fn nested_lists<'py>(
         list.append(nested_lists(py, inner, values)?)?;
     }
     Ok(list.into_any())
-}
-
-impl PyTensor {
-    /// The only element, for a conversion such as `float(x)`.
-    fn to_number<'py>(&self, py: Python<'py>) -> Result<Object<'py>> {
-        if self.0.size() != 1 {
-            raise!(
-                PyTypeError,
-                "only a tensor with one element converts to a number, not shape {}",
-                self.shape(py)?
-            );
-        }
-        self.item(py)
-    }
 }
 
 #[pymethods]
@@ -115,7 +101,7 @@ impl PyTensor {
     /// A new tensor with the same values.
     #[pyo3(signature = (order=ROW_MAJOR), text_signature = "($self, order='C')")]
     fn copy(&self, order: OrderArg) -> Result<PyTensor> {
-        wrap(self.0.copy_in(order.0))
+        self.wrap_alike(self.0.copy_in(order.0))
     }
 
     /// The values as another dtype. See `ndrs.astype`.
@@ -131,7 +117,7 @@ impl PyTensor {
 
     /// This tensor if it is on `device`, and otherwise a copy that is.
     fn to(&self, device: DeviceArg) -> Result<PyTensor> {
-        wrap(self.0.to(device.0))
+        self.wrap_alike(self.0.to(device.0))
     }
 
     /// The Array API's name for `to`.
@@ -152,21 +138,21 @@ impl PyTensor {
         wrap(if self.0.dtype().is_complex() { self.0.part(false) } else { Ok(self.0.clone()) })
     }
 
-    /// The imaginary parts: a view, or zeros for a real tensor.
+    /// The imaginary parts: a view, or read-only zeros for a real tensor.
     #[getter]
     fn imag(&self) -> Result<PyTensor> {
         let x = &self.0;
         let dtype = x.dtype();
-        wrap(if dtype.is_complex() {
-            x.part(true)
-        } else {
-            Tensor::full_in(x.shape(), 0, dtype, Order::RowMajor, x.device())
-        })
+        if dtype.is_complex() {
+            return wrap(x.part(true));
+        }
+        let zeros = Tensor::full_in(x.shape(), 0, dtype, Order::RowMajor, x.device())?;
+        self.wrap_alike(Ok(zeros.into_read_only()))
     }
 
     /// The complex conjugate.
     fn conj(&self) -> Result<PyTensor> {
-        wrap(self.0.conj())
+        wrap_value(self.0.conj())
     }
 
     /// The `ndrs` module, which is the Array API namespace of tensors.
@@ -206,37 +192,11 @@ impl PyTensor {
     }
 
     /// The only element, as a Python number.
-    fn item<'py>(&self, py: Python<'py>) -> Result<Object<'py>> {
+    pub fn item<'py>(&self, py: Python<'py>) -> Result<Object<'py>> {
         if self.0.dtype().is_record() {
             return PyTensor(self.0.reshape(&[])?).tolist(py);
         }
         Ok(scalar_object(py, self.0.item()?)?)
-    }
-
-    fn __bool__(&self, py: Python) -> Result<bool> {
-        if self.0.size() != 1 {
-            raise!(PyValueError, "the truth of a tensor of shape {} is ambiguous", self.shape(py)?);
-        }
-        Ok(self.item(py)?.is_truthy()?)
-    }
-
-    fn __int__<'py>(&self, py: Python<'py>) -> Result<Object<'py>> {
-        Ok(py.get_type::<PyInt>().call1((self.to_number(py)?,))?)
-    }
-
-    fn __float__<'py>(&self, py: Python<'py>) -> Result<Object<'py>> {
-        Ok(py.get_type::<PyFloat>().call1((self.to_number(py)?,))?)
-    }
-
-    fn __complex__<'py>(&self, py: Python<'py>) -> Result<Object<'py>> {
-        Ok(py.get_type::<PyComplex>().call1((self.to_number(py)?,))?)
-    }
-
-    fn __index__<'py>(&self, py: Python<'py>) -> Result<Object<'py>> {
-        if self.0.ndim() != 0 || !self.0.dtype().is_integer() {
-            raise!(PyTypeError, "only an integer tensor with no axes is an index");
-        }
-        self.item(py)
     }
 
     /// The bytes of the object and its elements, which is how Dask weighs a chunk.
@@ -246,13 +206,6 @@ impl PyTensor {
 
     fn __repr__(&self) -> Result<String> {
         Ok(self.0.repr()?)
-    }
-
-    fn __format__(&self, py: Python, spec: &str) -> Result<String> {
-        if spec.is_empty() && self.0.ndim() > 0 {
-            return self.__repr__();
-        }
-        Ok(self.to_number(py)?.call_method1("__format__", (spec,))?.extract()?)
     }
 }
 
@@ -281,7 +234,11 @@ fn astype<'py>(
         (None, _) => x.astype(dtype.0)?,
     };
     let moved = if device == cast.device() { cast } else { cast.to(device)? };
-    Ok(Bound::new(py, PyTensor(moved))?)
+    let result = match &x {
+        Input::Tensor(source) => source.get().wrap_alike(Ok(moved))?,
+        Input::Converted(_) => PyTensor(moved),
+    };
+    Ok(Bound::new(py, result)?)
 }
 
 /// The values on one line, for logs: `[1,2,3,...,5,6,7]` past six elements if `elide`, with six

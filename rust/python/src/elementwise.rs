@@ -11,6 +11,10 @@ type Returned<'py> = Result<Bound<'py, PyTensor>>;
 
 /// Runs an op of the table, and returns its result, which is `out` if that is given.
 pub fn call<'py>(py: Python<'py>, op: Op, args: &[Arg], out: Out<'py>) -> Returned<'py> {
+    // NumPy's `where` is no ufunc, and gives an array even of rank 0.
+    if op == Op::Where && out.is_none() {
+        return Ok(Bound::new(py, PyTensor(ndrs::apply(op, args)?))?);
+    }
     with_out(py, out, |out| match out {
         Some(out) => ndrs::apply_into(op, args, out).map(|()| out.clone()),
         None => ndrs::apply(op, args),

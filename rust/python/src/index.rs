@@ -106,12 +106,34 @@ impl PyTensor {
         if self.0.dtype().is_record()
             && let Ok(name) = key.extract()
         {
-            return wrap(self.0.field(name));
+            let field = self.0.field(name)?;
+            // A writable copy of a scalar's array field would lose writes in silence.
+            let is_array_in_scalar = self.is_scalar() && field.ndim() > 0;
+            return Ok(PyTensor(if is_array_in_scalar { field.into_read_only() } else { field }));
         }
-        with_entries(key, self.0.device(), |index| wrap(self.0.index(index)))
+        with_entries(key, self.0.device(), |index| {
+            let selected = self.0.index(index)?;
+            if selected.ndim() > 0 {
+                return wrap(Ok(selected));
+            }
+            // As in NumPy, an ellipsis asks for an array, and a scalar's array is a copy.
+            if !index.iter().any(|entry| matches!(entry, Index::Ellipsis)) {
+                wrap(selected.frozen_copy())
+            } else if self.is_scalar() {
+                wrap(selected.copy())
+            } else {
+                Ok(PyTensor(selected))
+            }
+        })
     }
 
     fn __setitem__(&self, key: &Object, value: &Object) -> Result<()> {
+        if self.is_scalar() {
+            raise!(
+                PyTypeError,
+                "assign: a scalar cannot be changed; x[i, ...] is a view of one element"
+            );
+        }
         if self.0.dtype().is_record()
             && let Ok(name) = key.extract()
         {
@@ -138,6 +160,11 @@ impl PyTensor {
         this.get().__len__()?;
         // SAFETY: the object is a live sequence, and the call returns a new reference or raises.
         Ok(unsafe { Bound::from_owned_ptr_or_err(this.py(), ffi::PySeqIter_New(this.as_ptr())) }?)
+    }
+
+    fn __reversed__<'py>(&self, py: Python<'py>) -> Result<Object<'py>> {
+        self.__len__()?;
+        Self::__iter__(&Bound::new(py, PyTensor(self.0.flip(Some(&[0]))?))?)
     }
 
     fn __contains__(&self, value: Operand) -> Result<bool> {

@@ -29,11 +29,17 @@ fn stack(arrays: Tensors, axis: isize) -> Result<PyTensor> {
     wrap(Tensor::stack(&arrays.0, axis))
 }
 
-/// A view for each position along an axis.
+/// A view for each position along an axis, or a scalar for each element of a vector.
 #[pyfunction]
 #[pyo3(signature = (x, /, *, axis=0))]
 fn unstack<'py>(py: Python<'py>, x: Input, axis: isize) -> Result<Bound<'py, PyTuple>> {
-    tuple_of(py, x.unstack(axis)?)
+    let mut parts = x.unstack(axis)?;
+    if x.ndim() == 1 {
+        for part in &mut parts {
+            *part = part.frozen_copy()?;
+        }
+    }
+    tuple_of(py, parts)
 }
 
 /// Views of an axis in a number of equal parts, or cut at a sequence of positions.

@@ -26,6 +26,7 @@ mod interop;
 mod join;
 mod linalg;
 mod nn;
+mod number;
 mod numpy;
 mod operand;
 mod operators;

@@ -3,7 +3,7 @@
 use crate::args::{Ints, Object, Out, copied_out, count};
 use crate::error::Result;
 use crate::operand::Input;
-use crate::tensor::{PyTensor, wrap};
+use crate::tensor::{PyTensor, wrap, wrap_value};
 use pyo3::prelude::*;
 
 /// The matrix product. Leading axes broadcast, and narrow floats accumulate in float32.
@@ -22,7 +22,7 @@ fn matmul<'py>(
 #[pyfunction]
 #[pyo3(signature = (x1, x2, /, *, axis=-1), text_signature = "(x1, x2, /, *, axis=-1)")]
 fn vecdot(x1: Input, x2: Input, axis: isize) -> Result<PyTensor> {
-    wrap(x1.vecdot(&x2, axis))
+    wrap_value(x1.vecdot(&x2, axis))
 }
 
 /// Sums of products over the last `axes` axes of `x1` and the first of `x2`, or over two lists of axes.

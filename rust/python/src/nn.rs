@@ -5,7 +5,7 @@ use crate::error::{Result, raise};
 use crate::operand::{Input, Number};
 use crate::quant::PyQuantized;
 use crate::random::default_rng;
-use crate::tensor::{PyTensor, wrap};
+use crate::tensor::{PyTensor, wrap, wrap_value};
 use crate::{elementwise, submodule};
 use ndrs::{Arg, Op, Scalar, nn};
 use pyo3::prelude::*;
@@ -61,7 +61,7 @@ fn gelu<'py>(
 #[pyfunction]
 #[pyo3(signature = (x, /))]
 fn relu(x: Input) -> Result<PyTensor> {
-    wrap(nn::relu(&x))
+    wrap_value(nn::relu(&x))
 }
 
 /// Zeroes each element with probability `rate`, and scales the rest to keep the mean.

@@ -32,6 +32,16 @@ pub fn is_scalar(object: &Object) -> PyResult<bool> {
     Ok(is_array(object)? && object.is_instance(&module(object.py())?.getattr("generic")?)?)
 }
 
+/// Whether `object` is of a subclass of `ndarray` that may mean more than its elements, as a masked
+/// array does. A `memmap` does not.
+pub fn is_rich_subclass(object: &Object) -> PyResult<bool> {
+    let py = object.py();
+    let ndarray = module(py)?.getattr(intern!(py, "ndarray"))?;
+    Ok(!object.is_exact_instance(&ndarray)
+        && object.is_instance(&ndarray)?
+        && !object.is_exact_instance(&module(py)?.getattr(intern!(py, "memmap"))?))
+}
+
 /// Whether NumPy itself has this dtype, as opposed to ml_dtypes.
 pub fn is_builtin(dtype: DType) -> bool {
     DType::of(dtype.kind(), dtype.itemsize()) == Some(dtype)

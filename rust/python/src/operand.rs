@@ -2,12 +2,12 @@
 
 use crate::args::{Object, extract, weak_scalar};
 use crate::error::{Result, raise};
-use crate::interop::{is_array_like, is_host_literal, to_tensor};
+use crate::interop::{dlpack, is_array_like, is_host_literal, to_tensor};
+use crate::numpy;
 use crate::tensor::PyTensor;
 use ndrs::{Arg, DType, Device, Order, Scalar, Tensor};
-use pyo3::intern;
 use pyo3::prelude::*;
-use pyo3::types::{PyFloat, PyInt};
+use pyo3::{ffi, intern};
 use std::ops::Deref;
 
 /// A tensor, or anything that `asarray` takes.
@@ -126,36 +126,88 @@ fn first_gpu<'a>(tensors: impl Iterator<Item = &'a Tensor>) -> Option<Device> {
 }
 
 /// The other side of an operator. Only an object of a foreign kind fails to extract, and so gives
-/// `NotImplemented`; a bad array keeps its own error.
-pub struct Other<'py>(Result<Operand<'py>>);
+/// `NotImplemented`.
+pub enum Other<'py> {
+    /// A tensor or a Python number.
+    Common(Python<'py>, Operand<'py>),
+    /// Anything else that is only its elements. It is converted when it is used, so that a bad array
+    /// keeps its own error.
+    Plain(Object<'py>),
+    /// An array that is more than its elements, such as a masked array or a pandas Series.
+    Rich(Object<'py>),
+}
 
 extract!(Other<'py>, |object| {
-    if is_dask_collection(&object)? {
-        raise!(PyTypeError, "a Dask collection is not an operand");
+    let py = object.py();
+    if let Ok(tensor) = object.cast_exact::<PyTensor>() {
+        return Ok(Other::Common(py, Operand::Array(Input::Tensor(tensor.to_owned()))));
     }
-    match object.extract() {
-        Err(error) if !object.is_instance_of::<PyInt>() && !is_array_like(&object)? => Err(error),
-        operand => Ok(Other(operand)),
+    match weak_scalar(&object) {
+        Ok(Some(scalar)) => Ok(Other::Common(py, Operand::Scalar(scalar))),
+        Ok(None) => Other::from_foreign(&object),
+        // An integer that no dtype holds.
+        Err(_) => Ok(Other::Plain(object.to_owned())),
     }
 });
 
 impl<'py> Other<'py> {
-    /// The operand for an op with `tensor`, to whose device a host literal goes.
+    /// Sorts an object that is neither a tensor nor a Python number.
+    fn from_foreign(object: &Object<'py>) -> Result<Other<'py>> {
+        if numpy::is_array(object)? {
+            let is_rich = numpy::is_rich_subclass(object)?;
+            return Ok(if is_rich {
+                Other::Rich(object.clone())
+            } else {
+                Other::Plain(object.clone())
+            });
+        }
+        let py = object.py();
+        let class = object.get_type();
+        // A lazy collection's own operators keep tensors as its chunks.
+        if class.hasattr(intern!(py, "__dask_graph__"))?
+            && object.call_method0("__dask_graph__")?.is_truthy()?
+        {
+            raise!(PyTypeError, "a Dask collection is not an operand");
+        }
+        if !is_array_like(object)? {
+            // This raises, unless the object itself has an array interface.
+            return Ok(Other::Common(py, object.extract()?));
+        }
+        // A DLPack producer, such as a CuPy array, has nothing that a tensor on its memory lacks.
+        if class.hasattr(intern!(py, "__array_ufunc__"))? && !dlpack::is_producer(object)? {
+            return Ok(Other::Rich(object.clone()));
+        }
+        Ok(Other::Plain(object.clone()))
+    }
+
+    pub fn py(&self) -> Python<'py> {
+        match self {
+            Other::Common(py, _) => *py,
+            Other::Plain(object) | Other::Rich(object) => object.py(),
+        }
+    }
+
+    /// Whether `*` with an integer repeats it, as it does a list.
+    pub fn is_repeatable(&self) -> bool {
+        let Other::Plain(object) = self else { return false };
+        // SAFETY: `PyType_GetSlot` takes any live type, and a `Bound` keeps its own type alive.
+        let has_slot =
+            |slot| unsafe { !ffi::PyType_GetSlot(ffi::Py_TYPE(object.as_ptr()), slot).is_null() };
+        has_slot(ffi::Py_sq_repeat) && !has_slot(ffi::Py_nb_multiply)
+    }
+
+    /// The elements, for an op with `tensor`, to whose device a host literal goes.
     #[inline]
     pub fn into_operand(self, tensor: &Tensor) -> Result<Operand<'py>> {
-        let mut operand = self.0?;
-        operand.move_literal_to(tensor.device())?;
-        Ok(operand)
+        match self {
+            Other::Common(_, operand) => Ok(operand),
+            Other::Plain(object) | Other::Rich(object) => {
+                let mut operand: Operand = object.extract()?;
+                operand.move_literal_to(tensor.device())?;
+                Ok(operand)
+            }
+        }
     }
-}
-
-/// Whether `object` is a lazy Dask collection, whose own operators should be used.
-fn is_dask_collection(object: &Object) -> PyResult<bool> {
-    // These are ruled out first because looking up an attribute is slow.
-    let is_common = object.is_exact_instance_of::<PyTensor>()
-        || object.is_instance_of::<PyFloat>()
-        || object.is_instance_of::<PyInt>();
-    Ok(!is_common && object.get_type().hasattr(intern!(object.py(), "__dask_graph__"))?)
 }
 
 /// Any iterable of [`Input`]s. If one is on a GPU, the host literals are moved there.

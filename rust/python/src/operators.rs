@@ -3,9 +3,10 @@
 
 use crate::args::Object;
 use crate::error::{Result, raise};
-use crate::operand::Other;
-use crate::tensor::{PyTensor, wrap};
+use crate::operand::{Operand, Other};
+use crate::tensor::{PyTensor, wrap_value};
 use ndrs::{Arg, Op, apply};
+use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
 use pyo3::pyclass::CompareOp;
 
@@ -16,64 +17,138 @@ enum Side {
     Right,
 }
 
+impl Side {
+    /// The tensor's value and the other operand's, from left to right.
+    #[inline]
+    fn order<T>(self, own: T, other: T) -> [T; 2] {
+        match self {
+            Side::Left => [own, other],
+            Side::Right => [other, own],
+        }
+    }
+}
+
+/// The function of one of Python's operators, such as `PyAnyMethods::add`.
+type Operator<'py> = fn(&Object<'py>, &Object<'py>) -> PyResult<Object<'py>>;
+
 impl PyTensor {
     #[inline]
     fn apply_with(&self, op: Op, other: Arg, side: Side) -> Result<PyTensor> {
-        let this = Arg::Tensor(&self.0);
-        let args = match side {
-            Side::Left => [this, other],
-            Side::Right => [other, this],
+        wrap_value(apply(op, &side.order(Arg::Tensor(&self.0), other)))
+    }
+
+    /// `native` of the other operand; or, if that is [rich](Other::Rich),
+    /// `operator` with a NumPy array in this tensor's place.
+    #[inline]
+    fn operate<'py, T: IntoPyObject<'py>>(
+        &self,
+        other: Other<'py>,
+        side: Side,
+        operator: impl FnOnce(&Object<'py>, &Object<'py>) -> PyResult<Object<'py>>,
+        native: impl FnOnce(Operand<'py>) -> Result<T>,
+    ) -> Result<Object<'py>> {
+        let py = other.py();
+        if let Other::Rich(rich) = &other {
+            let [left, right] = side.order(self.numpy(py)?, rich.clone());
+            return Ok(operator(&left, &right)?);
+        }
+        Ok(native(other.into_operand(&self.0)?)?.into_bound_py_any(py)?)
+    }
+
+    fn binary<'py>(
+        &self,
+        op: Op,
+        operator: Operator<'py>,
+        other: Other<'py>,
+        side: Side,
+    ) -> Result<Object<'py>> {
+        self.operate(other, side, operator, |other| self.apply_with(op, other.arg(), side))
+    }
+
+    /// As with a Python number, a scalar leaves a list to repeat itself.
+    fn multiply<'py>(&self, other: Other<'py>, side: Side) -> Result<Object<'py>> {
+        if self.is_scalar() && other.is_repeatable() {
+            let py = other.py();
+            return Ok(py.NotImplemented().into_bound(py));
+        }
+        self.binary(Op::Multiply, |left, right| left.mul(right), other, side)
+    }
+
+    fn power<'py>(&self, other: Other<'py>, side: Side) -> Result<Object<'py>> {
+        self.binary(Op::Pow, |left, right| left.pow(right, left.py().None()), other, side)
+    }
+
+    fn divmod<'py>(&self, other: Other<'py>, side: Side) -> Result<Object<'py>> {
+        let native = |other: Operand| {
+            let quotient = self.apply_with(Op::FloorDivide, other.arg(), side)?;
+            let remainder = self.apply_with(Op::Remainder, other.arg(), side)?;
+            Ok((quotient, remainder))
         };
-        wrap(apply(op, &args))
+        self.operate(other, side, |left, right| left.divmod(right), native)
     }
 
-    fn binary(&self, op: Op, other: Other, side: Side) -> Result<PyTensor> {
-        self.apply_with(op, other.into_operand(&self.0)?.arg(), side)
+    fn matrix_product<'py>(&self, other: Other<'py>, side: Side) -> Result<Object<'py>> {
+        let native = |other: Operand| {
+            let other = other.to_tensor_like(&self.0)?;
+            let [left, right] = side.order(&self.0, &other);
+            wrap_value(left.matmul(right))
+        };
+        self.operate(other, side, |left, right| left.matmul(right), native)
     }
+}
 
-    fn divmod(&self, other: Other, side: Side) -> Result<(PyTensor, PyTensor)> {
-        let other = other.into_operand(&self.0)?;
-        let quotient = self.apply_with(Op::FloorDivide, other.arg(), side)?;
-        let remainder = self.apply_with(Op::Remainder, other.arg(), side)?;
-        Ok((quotient, remainder))
+/// The left side of an in-place operator. A scalar does not convert to it, so its operator gives
+/// `NotImplemented`, and Python computes a new value and rebinds the name.
+struct Target<'a>(&'a PyTensor);
+
+impl<'a> TryFrom<&'a Bound<'_, PyTensor>> for Target<'a> {
+    type Error = PyErr;
+
+    fn try_from(tensor: &'a Bound<'_, PyTensor>) -> PyResult<Target<'a>> {
+        if tensor.get().is_scalar() {
+            raise!(PyTypeError, "a scalar cannot be changed");
+        }
+        Ok(Target(tensor.get()))
     }
+}
 
-    fn update(&self, op: Op, other: Other) -> Result<()> {
-        Ok(self.0.update(op, other.into_operand(&self.0)?.arg())?)
+impl Target<'_> {
+    fn update(self, op: Op, other: Other) -> Result<()> {
+        let tensor = &self.0.0;
+        Ok(tensor.update(op, other.into_operand(tensor)?.arg())?)
     }
 }
 
 macro_rules! binary {
-    ($($op:ident $forward:ident $reflected:ident $in_place:ident;)+) => {
+    ($($op:ident $operator:ident $forward:ident $reflected:ident $in_place:ident;)+) => {
         #[pymethods]
         impl PyTensor {$(
-            fn $forward(&self, other: Other) -> Result<PyTensor> {
-                self.binary(Op::$op, other, Side::Left)
+            fn $forward<'py>(&self, other: Other<'py>) -> Result<Object<'py>> {
+                self.binary(Op::$op, |left, right| left.$operator(right), other, Side::Left)
             }
 
-            fn $reflected(&self, other: Other) -> Result<PyTensor> {
-                self.binary(Op::$op, other, Side::Right)
+            fn $reflected<'py>(&self, other: Other<'py>) -> Result<Object<'py>> {
+                self.binary(Op::$op, |left, right| left.$operator(right), other, Side::Right)
             }
 
-            fn $in_place(&self, other: Other) -> Result<()> {
-                self.update(Op::$op, other)
+            fn $in_place(this: Target, other: Other) -> Result<()> {
+                this.update(Op::$op, other)
             }
         )+}
     };
 }
 
 binary! {
-    Add __add__ __radd__ __iadd__;
-    Subtract __sub__ __rsub__ __isub__;
-    Multiply __mul__ __rmul__ __imul__;
-    Divide __truediv__ __rtruediv__ __itruediv__;
-    FloorDivide __floordiv__ __rfloordiv__ __ifloordiv__;
-    Remainder __mod__ __rmod__ __imod__;
-    BitwiseAnd __and__ __rand__ __iand__;
-    BitwiseOr __or__ __ror__ __ior__;
-    BitwiseXor __xor__ __rxor__ __ixor__;
-    BitwiseLeftShift __lshift__ __rlshift__ __ilshift__;
-    BitwiseRightShift __rshift__ __rrshift__ __irshift__;
+    Add add __add__ __radd__ __iadd__;
+    Subtract sub __sub__ __rsub__ __isub__;
+    Divide div __truediv__ __rtruediv__ __itruediv__;
+    FloorDivide floor_div __floordiv__ __rfloordiv__ __ifloordiv__;
+    Remainder rem __mod__ __rmod__ __imod__;
+    BitwiseAnd bitand __and__ __rand__ __iand__;
+    BitwiseOr bitor __or__ __ror__ __ior__;
+    BitwiseXor bitxor __xor__ __rxor__ __ixor__;
+    BitwiseLeftShift lshift __lshift__ __rlshift__ __ilshift__;
+    BitwiseRightShift rshift __rshift__ __rrshift__ __irshift__;
 }
 
 fn refuse_modulus(modulus: Option<Object>) -> Result<()> {
@@ -85,45 +160,56 @@ fn refuse_modulus(modulus: Option<Object>) -> Result<()> {
 
 #[pymethods]
 impl PyTensor {
-    fn __pow__(&self, other: Other, modulus: Option<Object>) -> Result<PyTensor> {
+    fn __mul__<'py>(&self, other: Other<'py>) -> Result<Object<'py>> {
+        self.multiply(other, Side::Left)
+    }
+
+    fn __rmul__<'py>(&self, other: Other<'py>) -> Result<Object<'py>> {
+        self.multiply(other, Side::Right)
+    }
+
+    fn __imul__(this: Target, other: Other) -> Result<()> {
+        this.update(Op::Multiply, other)
+    }
+
+    fn __pow__<'py>(&self, other: Other<'py>, modulus: Option<Object>) -> Result<Object<'py>> {
         refuse_modulus(modulus)?;
-        self.binary(Op::Pow, other, Side::Left)
+        self.power(other, Side::Left)
     }
 
-    fn __rpow__(&self, other: Other, modulus: Option<Object>) -> Result<PyTensor> {
+    fn __rpow__<'py>(&self, other: Other<'py>, modulus: Option<Object>) -> Result<Object<'py>> {
         refuse_modulus(modulus)?;
-        self.binary(Op::Pow, other, Side::Right)
+        self.power(other, Side::Right)
     }
 
-    fn __ipow__(&self, other: Other, modulus: Option<Object>) -> Result<()> {
+    fn __ipow__(this: Target, other: Other, modulus: Option<Object>) -> Result<()> {
         refuse_modulus(modulus)?;
-        self.update(Op::Pow, other)
+        this.update(Op::Pow, other)
     }
 
-    fn __matmul__(&self, other: Other) -> Result<PyTensor> {
-        let other = other.into_operand(&self.0)?.to_tensor_like(&self.0)?;
-        wrap(self.0.matmul(&other))
+    fn __matmul__<'py>(&self, other: Other<'py>) -> Result<Object<'py>> {
+        self.matrix_product(other, Side::Left)
     }
 
-    fn __rmatmul__(&self, other: Other) -> Result<PyTensor> {
-        let other = other.into_operand(&self.0)?.to_tensor_like(&self.0)?;
-        wrap(other.matmul(&self.0))
+    fn __rmatmul__<'py>(&self, other: Other<'py>) -> Result<Object<'py>> {
+        self.matrix_product(other, Side::Right)
     }
 
-    fn __imatmul__(&self, other: Other) -> Result<()> {
-        let PyTensor(product) = self.__matmul__(other)?;
-        Ok(product.copy_into("matmul", &self.0)?)
+    fn __imatmul__(this: Target, other: Other) -> Result<()> {
+        let Target(PyTensor(tensor)) = this;
+        let other = other.into_operand(tensor)?.to_tensor_like(tensor)?;
+        Ok(tensor.matmul(&other)?.copy_into("matmul", tensor)?)
     }
 
-    fn __divmod__(&self, other: Other) -> Result<(PyTensor, PyTensor)> {
+    fn __divmod__<'py>(&self, other: Other<'py>) -> Result<Object<'py>> {
         self.divmod(other, Side::Left)
     }
 
-    fn __rdivmod__(&self, other: Other) -> Result<(PyTensor, PyTensor)> {
+    fn __rdivmod__<'py>(&self, other: Other<'py>) -> Result<Object<'py>> {
         self.divmod(other, Side::Right)
     }
 
-    fn __richcmp__(&self, other: Other, comparison: CompareOp) -> Result<PyTensor> {
+    fn __richcmp__<'py>(&self, other: Other<'py>, comparison: CompareOp) -> Result<Object<'py>> {
         let op = match comparison {
             CompareOp::Lt => Op::Less,
             CompareOp::Le => Op::LessEqual,
@@ -132,22 +218,25 @@ impl PyTensor {
             CompareOp::Gt => Op::Greater,
             CompareOp::Ge => Op::GreaterEqual,
         };
-        self.binary(op, other, Side::Left)
+        let operator =
+            |left: &Object<'py>, right: &Object<'py>| left.rich_compare(right, comparison);
+        let native = |other: Operand| self.apply_with(op, other.arg(), Side::Left);
+        self.operate(other, Side::Left, operator, native)
     }
 
     fn __neg__(&self) -> Result<PyTensor> {
-        wrap(self.0.negative())
+        wrap_value(self.0.negative())
     }
 
     fn __pos__(&self) -> Result<PyTensor> {
-        wrap(self.0.positive())
+        wrap_value(self.0.positive())
     }
 
     fn __abs__(&self) -> Result<PyTensor> {
-        wrap(self.0.abs())
+        wrap_value(self.0.abs())
     }
 
     fn __invert__(&self) -> Result<PyTensor> {
-        wrap(self.0.bitwise_invert())
+        wrap_value(self.0.bitwise_invert())
     }
 }

@@ -20,7 +20,7 @@ fn _unpickle(buffer: &Object, dtype: DTypeArg, shape: Ints, device: DeviceArg) -
 #[pymethods]
 impl PyTensor {
     fn __copy__(&self) -> Result<PyTensor> {
-        wrap(self.0.copy())
+        self.wrap_alike(self.0.copy())
     }
 
     #[pyo3(signature = (_memo, /))]
@@ -31,6 +31,12 @@ impl PyTensor {
     /// With protocol 5 the elements are a PickleBuffer, which can go out of band with no copy.
     #[pyo3(signature = (protocol, /))]
     fn __reduce_ex__<'py>(&self, py: Python<'py>, protocol: i32) -> Result<Object<'py>> {
+        if self.is_scalar() {
+            // A scalar is pickled as `array[()]`.
+            let getitem = py.import("operator")?.getattr("getitem")?;
+            let args = (PyTensor(self.0.copy()?), pyo3::types::PyTuple::empty(py));
+            return Ok((getitem, args).into_bound_py_any(py)?);
+        }
         let unpickle = py.import("ndrs._native")?.getattr("_unpickle")?;
         let dtype = dtype_object(py, self.0.dtype())?;
         let shape = self.shape(py)?;

@@ -5,7 +5,7 @@ use crate::dtype::{DTypeArg, dtype_or};
 use crate::error::{Result, raise};
 use crate::operand::Operand;
 use crate::submodule;
-use crate::tensor::{PyTensor, wrap};
+use crate::tensor::{PyTensor, wrap, wrap_value};
 use ndrs::{DType, Device, Scalar, Tensor};
 use pyo3::prelude::*;
 use pyo3::types::PyType;
@@ -47,7 +47,7 @@ impl Generator {
         dtype: Option<DTypeArg>,
         device: Option<DeviceArg>,
     ) -> Result<PyTensor> {
-        wrap(self.0.random(
+        wrap_value(self.0.random(
             &sample_shape(size, &[])?,
             dtype_or(dtype, DType::F64),
             device_or(device, Device::Cpu),
@@ -65,7 +65,7 @@ impl Generator {
         dtype: Option<DTypeArg>,
         device: Option<DeviceArg>,
     ) -> Result<PyTensor> {
-        wrap(self.0.uniform(
+        wrap_value(self.0.uniform(
             low.arg(),
             high.arg(),
             &sample_shape(size, &[&low, &high])?,
@@ -85,7 +85,7 @@ impl Generator {
         dtype: Option<DTypeArg>,
         device: Option<DeviceArg>,
     ) -> Result<PyTensor> {
-        wrap(self.0.normal(
+        wrap_value(self.0.normal(
             loc.arg(),
             scale.arg(),
             &sample_shape(size, &[&loc, &scale])?,
@@ -121,7 +121,7 @@ impl Generator {
             None => (0, low),
         };
         let last = if endpoint { high } else { high.saturating_sub(1) };
-        wrap(self.0.integers(
+        wrap_value(self.0.integers(
             low..=last,
             &sample_shape(size, &[])?,
             dtype_or(dtype, DType::I64),

@@ -4,7 +4,7 @@ use crate::args::{Ints, Out, axes, copied_out, count};
 use crate::dtype::DTypeArg;
 use crate::error::{Result, raise};
 use crate::operand::{Input, Operand};
-use crate::tensor::{PyTensor, wrap};
+use crate::tensor::{PyTensor, wrap, wrap_value};
 use ndrs::{DType, Reduction, Tensor};
 use pyo3::prelude::*;
 
@@ -141,7 +141,7 @@ reductions! {
 #[pyfunction]
 #[pyo3(signature = (x, /, axis=None, *, keepdims=false))]
 fn count_nonzero(x: Input, axis: Option<Ints>, keepdims: bool) -> Result<PyTensor> {
-    wrap(x.count_nonzero(axes(&axis), keepdims))
+    wrap_value(x.count_nonzero(axes(&axis), keepdims))
 }
 
 macro_rules! cumulative {

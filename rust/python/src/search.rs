@@ -3,7 +3,7 @@
 use crate::args::{Object, extract, tuple_of};
 use crate::error::{Result, raise};
 use crate::operand::{Input, Operand};
-use crate::tensor::{PyTensor, wrap};
+use crate::tensor::{PyTensor, wrap, wrap_value};
 use ndrs::Unique;
 use pyo3::prelude::*;
 use pyo3::types::PyTuple;
@@ -13,7 +13,7 @@ use pyo3::types::PyTuple;
 #[pyo3(signature = (x, indices, /, axis=None))]
 fn take(x: Input, mut indices: Input, axis: Option<isize>) -> Result<PyTensor> {
     indices.move_literal_to(x.device())?;
-    wrap(match axis {
+    wrap_value(match axis {
         Some(axis) => x.take(&indices, axis),
         None => x.reshape(&[-1])?.take(&indices, 0),
     })
@@ -56,7 +56,7 @@ fn searchsorted(x1: Input, x2: Operand, side: Side, sorter: Option<Input>) -> Re
         Some(sorter) => x1.take(&sorter, 0)?,
         None => x1.clone(),
     };
-    wrap(sorted.searchsorted(&x2.to_tensor_like(&x1)?, side == Side::Right))
+    wrap_value(sorted.searchsorted(&x2.to_tensor_like(&x1)?, side == Side::Right))
 }
 
 macro_rules! sorts {

@@ -7,10 +7,39 @@ use pyo3::prelude::*;
 /// A strided array of one dtype on one device.
 ///
 /// Make one with `asarray`, `load` or a creation function. Indexing and operators follow NumPy.
+/// One element or a full reduction is a scalar: a tensor of rank 0 that cannot be changed.
 #[pyclass(frozen, weakref, name = "Tensor", module = "ndrs")]
 pub struct PyTensor(pub Tensor);
 
-/// Wraps the result of an op.
+impl PyTensor {
+    /// Whether this is a value like NumPy's scalars, as opposed to an array, which may have rank 0 too.
+    #[inline]
+    pub fn is_scalar(&self) -> bool {
+        self.0.is_frozen() && self.0.ndim() == 0
+    }
+
+    /// Wraps a new tensor of the same shape that was made from this one. A scalar gives a scalar.
+    pub fn wrap_alike(&self, result: ndrs::Result<Tensor>) -> Result<PyTensor> {
+        if self.is_scalar() { wrap_value(result) } else { wrap(result) }
+    }
+}
+
+/// Wraps a view or a new tensor. A scalar that has been given axes becomes a writable copy, as in NumPy.
+#[inline]
 pub fn wrap(result: ndrs::Result<Tensor>) -> Result<PyTensor> {
-    Ok(PyTensor(result?))
+    let tensor = result?;
+    if tensor.is_frozen() && tensor.ndim() > 0 {
+        return Ok(PyTensor(tensor.copy()?));
+    }
+    Ok(PyTensor(tensor))
+}
+
+/// Wraps the result of an op that gives a scalar in place of an array of rank 0.
+#[inline]
+pub fn wrap_value(result: ndrs::Result<Tensor>) -> Result<PyTensor> {
+    let tensor = result?;
+    if tensor.ndim() == 0 {
+        return Ok(PyTensor(tensor.into_frozen()?));
+    }
+    Ok(PyTensor(tensor))
 }

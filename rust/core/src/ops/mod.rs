@@ -7,6 +7,7 @@ mod copy;
 mod create;
 mod elementwise;
 mod fast_path;
+mod freeze;
 pub(crate) mod fusion;
 mod gather;
 mod index;

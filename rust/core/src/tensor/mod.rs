@@ -14,7 +14,7 @@ use crate::dtype::DType;
 use crate::error::{Result, Tuple};
 use crate::layout::{Layout, Order};
 use crate::runtime::locks::intersect;
-use crate::storage::{Access, DataPtr, View};
+use crate::storage::{Access, DataPtr, Protection, View};
 
 /// A strided array of one dtype on one device.
 ///
@@ -108,6 +108,9 @@ impl Tensor {
                 Value,
                 "{op}: the destination overlaps itself, with shape {shape} and strides {strides}"
             );
+        }
+        if self.0.protection == Protection::Frozen && self.ndim() == 0 {
+            bail!(Type, "{op}: a scalar cannot be changed; x[i, ...] is a view of one element");
         }
         if self.0.access() != Access::Writable {
             bail!(Value, "{op}: the destination is read-only");

@@ -119,7 +119,9 @@ impl PyTensor {
             }
             return PyTensor(self.0.astype(dtype)?).numpy(py);
         }
-        if copy == CopyMode::Always { PyTensor(self.0.copy()?).numpy(py) } else { self.numpy(py) }
+        // NumPy makes a new, writable array of a scalar.
+        let copies = copy == CopyMode::Always || copy == CopyMode::IfNeeded && self.is_scalar();
+        if copies { PyTensor(self.0.copy()?).numpy(py) } else { self.numpy(py) }
     }
 
     #[pyo3(signature = (ufunc, method, /, *inputs, **kwargs))]

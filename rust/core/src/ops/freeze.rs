@@ -1,0 +1,65 @@
+//! Frozen tensors, whose memory nothing can write. Python's scalars are frozen tensors of rank 0.
+
+use crate::device::Device;
+use crate::error::Result;
+use crate::graph;
+use crate::runtime::locks::{self, Claim};
+use crate::storage::{Protection, pointer};
+use crate::tensor::Tensor;
+use std::sync::Arc;
+
+impl Tensor {
+    /// Whether this is a frozen tensor, or a view of one.
+    #[inline]
+    pub fn is_frozen(&self) -> bool {
+        self.0.protection == Protection::Frozen
+    }
+
+    /// A copy that cannot be written, and so keeps its values for good.
+    ///
+    /// ```
+    /// let x = ndrs::tensor![1, 2];
+    /// let first = x.index(&[0.into()])?.frozen_copy()?;
+    /// x.assign(9)?;
+    /// assert_eq!(first.to_vec::<i32>()?, [1]);
+    /// assert!(first.assign(9).is_err());
+    /// # Ok::<(), ndrs::Error>(())
+    /// ```
+    #[inline]
+    pub fn frozen_copy(&self) -> Result<Tensor> {
+        let is_ready_element =
+            self.ndim() == 0 && self.device() == Device::Cpu && !graph::is_pending(&self.0);
+        let mut copy = if is_ready_element { self.copy_element()? } else { self.copy()? };
+        copy.0.protection = Protection::Frozen;
+        Ok(copy)
+    }
+
+    /// As [`frozen_copy`](Self::frozen_copy) for the result of an op, which is copied only if another
+    /// tensor views its memory.
+    #[inline]
+    pub fn into_frozen(mut self) -> Result<Tensor> {
+        if Arc::strong_count(&self.0.storage) > 1 {
+            return self.frozen_copy();
+        }
+        self.0.protection = Protection::Frozen;
+        Ok(self)
+    }
+
+    /// A copy of a tensor of rank 0 in main memory. Even inside `fuse` it is made at once, which
+    /// costs less than recording it.
+    #[inline]
+    fn copy_element(&self) -> Result<Tensor> {
+        let copy = Tensor::uninit("index", &[], self.dtype(), Device::Cpu)?;
+        let bytes = self.dtype().itemsize();
+        let from = self.address()?;
+        let to = copy.address()?;
+        let claim = Claim { range: from..from + bytes, write: false };
+        locks::with_nonblocking("index", &[claim], bytes, || {
+            // SAFETY: the element lies in its storage (L2) and is claimed (S2). The copy is new, and
+            // has room for exactly one element.
+            unsafe { pointer(to).copy_from_nonoverlapping(pointer(from), bytes) };
+            Ok(())
+        })?;
+        Ok(copy)
+    }
+}
