@@ -14,7 +14,7 @@ from .options import Options
 from .plan import Config, Plan, make_plan
 from .report import ConvertReport
 from .shard import Shard, convert_shard, stored_name
-from .staging import check_target, copy_other_files
+from .target import check_target, copy_other_files
 
 
 def run(
