@@ -35,9 +35,9 @@ def test_the_report(model, tmp_path, capfd):
     assert report.target == tmp_path / "out"
     assert sorted(report.tensors) == [*LAYERS, "position_ids"]
     assert report.quantized == [LAYERS[0], LAYERS[2]]
-    assert report.source_bytes == 3 * 128 * 256 * 4 + 40
-    assert report.target_bytes == 2 * 128 * (256 + 4) + 128 * 256 * 4 + 40
-    assert report.notes == ["Left out the weights in other formats: pytorch_model.bin."]
+    assert report.source_bytes == sum(map(len, contents(model).values()))
+    assert report.target_bytes == sum(map(len, contents(report.target).values()))
+    assert report.notes == ["Left out, since they were not converted: pytorch_model.bin."]
     assert "4 tensors, 2 quantised" in repr(report)
 
     errors = {}

@@ -31,7 +31,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     for flag, action in [("--include", "convert only"), ("--exclude", "leave alone")]:
         text = f"{action} the tensors whose names hold this, with * and ? as wildcards; repeatable"
         parser.add_argument(flag, metavar="PATTERN", action="append", default=[], help=text)
-    parser.add_argument("--force", "--overwrite", action="store_true", help="replace the target")
+    parser.add_argument(
+        "--force",
+        "--overwrite",
+        action="store_true",
+        help="replace the target file, or the model in the target folder",
+    )
     parser.add_argument(
         "--scheduler",
         metavar="ADDRESS",

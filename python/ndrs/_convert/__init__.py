@@ -30,7 +30,8 @@ def convert(
     """Changes the dtype of a checkpoint or quantises it, a few rows at a time.
 
     A model folder becomes a folder, and a tensor file becomes a .safetensors file. The target
-    appears whole or not at all, and replaces an existing one only with `force`.
+    appears whole or not at all. With `force` it replaces an existing file, or the model in an
+    existing folder, whose other files stay.
 
     Give either `dtype` (float16, bfloat16, float32 or float64), which also decodes quantised
     weights, or `quantize` ("int8", "int4" or "fp8"). `include` and `exclude` choose tensors by any

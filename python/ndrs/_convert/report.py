@@ -15,8 +15,8 @@ class ConvertReport:
         target: The absolute path of the file or the folder.
         tensors: The names of the tensors that it holds.
         quantized: The names of those that were quantised.
-        source_bytes: The size of the tensors before.
-        target_bytes: Their size now.
+        source_bytes: The size of the source: the file, or the whole folder.
+        target_bytes: The size of the result, measured likewise.
         errors: The relative RMS error of each tensor whose values changed, the worst first.
         notes: Sentences on what was left out, or left as it was.
     """

@@ -1,20 +1,24 @@
-"""Runs a conversion: checks and plans it, builds its result beside the target, and swaps it in."""
+"""Runs a conversion: checks and plans it, builds its result out of sight, and puts it in place."""
 
 from __future__ import annotations
 
 import json
 import os
+import shutil
 from collections.abc import Callable
 from pathlib import Path
 
 from .._errors import ConvertError
-from .._native import _Reader, _StagedPath, _stored_bytes, _write_index
+from .._native import _Reader, _StagedPath, _write_index
+from . import names
 from .cluster import convert_on_cluster
+from .folder import Contents, list_contents, read_json, walk
+from .merge import NewModel, plan_merge
 from .options import Options
 from .plan import Config, Plan, make_plan
 from .report import ConvertReport
-from .shard import Shard, convert_shard, stored_name
-from .target import check_target, copy_other_files
+from .shard import Shard, Step, convert_shard, stored_name
+from .target import check_links, check_target
 
 
 def run(
@@ -26,54 +30,35 @@ def run(
     scheduler: str | None,
     progress: Callable[[int, int], object] | None,
 ) -> ConvertReport:
-    source = Path(os.path.abspath(source))
-    target = Path(os.path.abspath(target))
+    source = _absolute(source)
+    target = _absolute(target)
     reader = _Reader(source)
     folder = _model_folder(source, reader)
     check_target(folder or source, target, force=force)
-    plan = make_plan(source, reader, _read_config(folder) if folder else None, options)
+    plan = make_plan(source, reader, _read_config(folder, reader) if folder else None, options)
 
-    counter = _ByteCounter(sum(step.source_bytes for step in plan.steps.values()), progress)
-    counter.advance(0)
-    with _StagedPath(target) as staged:
-        if folder:
-            shards = _start_folder(folder, staged.path, reader, plan)
-        else:
-            shards = [Shard(staged.path, list(plan.steps.values()))]
-
-        if scheduler:
-            errors = convert_on_cluster(scheduler, source, shards, counter.advance)
-            # A worker that died has left its unfinished file.
-            staged.remove_unfinished_files()
-        else:
-            errors = {}
-            for shard in shards:
-                errors |= convert_shard(reader, shard, counter.advance)
-        staged.commit()
-
+    job = _Job(source, reader, plan, scheduler, progress)
+    if folder:
+        job.write_folder(folder, target)
+    else:
+        job.write_file(target, force=force)
     return ConvertReport(
         target=target,
         tensors=list(plan.steps),
         quantized=[name for name, step in plan.steps.items() if step.scheme],
-        source_bytes=counter.total,
-        target_bytes=sum(_stored_bytes(step) for step in plan.steps.values()),
-        errors={name: errors[name] for name in sorted(errors, key=lambda name: -errors[name])},
+        source_bytes=job.source_bytes,
+        target_bytes=job.target_bytes,
+        errors=dict(sorted(job.errors.items(), key=lambda item: -item[1])),
         notes=plan.notes,
     )
 
 
-class _ByteCounter:
-    """Adds up the bytes of the source that are done, and tells the caller's `progress`."""
-
-    def __init__(self, total: int, progress: Callable[[int, int], object] | None) -> None:
-        self.total = total
-        self._done = 0
-        self._progress = progress
-
-    def advance(self, count: int) -> None:
-        self._done += count
-        if self._progress is not None:
-            self._progress(self._done, self.total)
+def _absolute(given: str | os.PathLike[str]) -> Path:
+    """An absolute path with no `..`, which after a symlink is the parent of where that leads."""
+    path = Path()
+    for part in Path(given).absolute().parts:
+        path = path.resolve().parent if part == ".." else path / part
+    return path
 
 
 def _model_folder(source: Path, reader: _Reader) -> Path | None:
@@ -83,36 +68,137 @@ def _model_folder(source: Path, reader: _Reader) -> Path | None:
     return source.parent if reader.index else None
 
 
-def _read_config(folder: Path) -> Config | None:
-    path = folder / "config.json"
+def _entry(folder: Path, reader: _Reader) -> Path | None:
+    """The file that a loader opens first: the index, or else the only shard."""
+    files = [reader.index] if reader.index else [info.file for info in reader.list()]
+    return Path(files[0]).relative_to(folder) if files else None
+
+
+def _read_config(folder: Path, reader: _Reader) -> Config | None:
+    if (folder / "model_index.json").exists():
+        raise ConvertError(f"{folder} is a diffusers pipeline; convert each subfolder by itself")
+    path = folder / names.CONFIG
     if not path.exists():
         return None
-    config = json.loads(path.read_bytes())
+    config = read_json(path)
     if not isinstance(config, dict):
         raise ConvertError(f"{path} does not hold a JSON object")
+    weights = config.get("transformers_weights")
+    if weights and Path(str(weights)) != _entry(folder, reader):
+        raise ConvertError(
+            f"{path} says that the weights are {weights}; move the folder's other weights away"
+        )
     return config
 
 
-def _start_folder(source: Path, target: Path, reader: _Reader, plan: Plan) -> list[Shard]:
-    """Writes all of a model folder but its shards, and returns those, which keep their names."""
-    shards: dict[str, Shard] = {}
-    for info in reader.list():
-        if info.file not in shards:
-            shards[info.file] = Shard(target / Path(info.file).relative_to(source), steps=[])
-        if step := plan.steps.get(stored_name(info)):
-            shards[info.file].steps.append(step)
+class _Job:
+    """Carries out a plan, and gathers the numbers for its report."""
 
-    weights = {Path(file) for file in shards}
-    if reader.index:
-        weights.add(Path(reader.index))
-    if left_out := copy_other_files(source, target, weights):
-        plan.notes.append(f"Left out the weights in other formats: {', '.join(left_out)}.")
-    if plan.config is not None:
-        text = json.dumps(plan.config, indent=2) + "\n"
-        (target / "config.json").write_text(text, encoding="utf-8")
-    if reader.index:
-        files = [
-            (shard.path.relative_to(target).as_posix(), shard.steps) for shard in shards.values()
-        ]
-        _write_index(target / Path(reader.index).name, files, template=reader.index)
-    return list(shards.values())
+    def __init__(
+        self,
+        source: Path,
+        reader: _Reader,
+        plan: Plan,
+        scheduler: str | None,
+        progress: Callable[[int, int], object] | None,
+    ) -> None:
+        self.source_bytes = 0
+        self.target_bytes = 0
+        self.errors: dict[str, float] = {}
+        self._source = source
+        self._reader = reader
+        self._plan = plan
+        self._scheduler = scheduler
+        self._progress = progress
+        self._bytes_done = 0
+        self._bytes_to_do = sum(step.source_bytes for step in plan.steps.values())
+
+    def write_file(self, target: Path, *, force: bool) -> None:
+        self.source_bytes = self._source.stat().st_size
+        with _StagedPath(target) as staged:
+            self._write_shards(staged, [Shard(staged.path, list(self._plan.steps.values()))])
+            self.target_bytes = staged.path.stat().st_size
+            # A file may have appeared there meanwhile.
+            check_target(self._source, target, force=force)
+            staged.commit()
+
+    def write_folder(self, folder: Path, target: Path) -> None:
+        shards = self._steps_by_file(folder)
+        entry = _entry(folder, self._reader)
+        assert entry is not None, "a source with no tensors has no plan"
+        written = list(dict.fromkeys([*shards, entry]))
+        if self._plan.config is not None:
+            written.append(names.CONFIG)
+        contents = list_contents(folder, converted=written)
+        self._plan.notes += _notes_on(contents)
+        self.source_bytes = contents.nbytes
+
+        model = NewModel(folder, entry, written, contents.copied)
+        merge = None
+        if target.is_dir():
+            check_links([folder / file for file in written + contents.copied], target)
+            merge = plan_merge(model, target)
+            self._plan.notes += merge.notes
+
+        with _StagedPath.inside(target) if merge else _StagedPath(target) as staged:
+            self._write_other_files(model, shards, staged.path)
+            self._write_shards(
+                staged, [Shard(staged.path / file, steps) for file, steps in shards.items()]
+            )
+            sizes = [(staged.path / file).stat().st_size for file in walk(staged.path)]
+            self.target_bytes = sum(sizes)
+            if merge:
+                staged.merge(merge.removed, merge.added)
+            else:
+                staged.commit()
+
+    def _steps_by_file(self, folder: Path) -> dict[Path, list[Step]]:
+        """The steps of each shard, which keeps its name."""
+        shards: dict[Path, list[Step]] = {}
+        for info in self._reader.list():
+            steps = shards.setdefault(Path(info.file).relative_to(folder), [])
+            if step := self._plan.steps.get(stored_name(info)):
+                steps.append(step)
+        return shards
+
+    def _write_other_files(
+        self, model: NewModel, shards: dict[Path, list[Step]], folder: Path
+    ) -> None:
+        """Writes all of a model folder but its shards."""
+        for file in [*model.written, *model.copied]:
+            (folder / file).parent.mkdir(parents=True, exist_ok=True)
+        for file in model.copied:
+            shutil.copyfile(model.source / file, folder / file)
+        if self._plan.config is not None:
+            text = json.dumps(self._plan.config, indent=2) + "\n"
+            (folder / names.CONFIG).write_text(text, encoding="utf-8")
+        if self._reader.index:
+            files = [(file.as_posix(), steps) for file, steps in shards.items()]
+            _write_index(folder / model.entry, files, template=self._reader.index)
+
+    def _write_shards(self, staged: _StagedPath, shards: list[Shard]) -> None:
+        self._advance(0)
+        if self._scheduler:
+            self.errors = convert_on_cluster(self._scheduler, self._source, shards, self._advance)
+            # A worker that died has left its unfinished file.
+            staged.remove_unfinished_files()
+            return
+        for shard in shards:
+            self.errors |= convert_shard(self._reader, shard, self._advance)
+
+    def _advance(self, count: int) -> None:
+        """Counts bytes of the source's tensors as done, and tells the caller's `progress`."""
+        self._bytes_done += count
+        if self._progress is not None:
+            self._progress(self._bytes_done, self._bytes_to_do)
+
+
+def _notes_on(contents: Contents) -> list[str]:
+    notes = []
+    if contents.left_out:
+        notes.append(f"Left out, since they were not converted: {', '.join(contents.left_out)}.")
+    if parts := [file.as_posix() for file in contents.copied if names.is_weights(file)]:
+        notes.append(f"Copied unconverted, since the model needs them: {', '.join(parts)}.")
+    if contents.unreadable:
+        notes.append(f"Left out, since they lead to no file: {', '.join(contents.unreadable)}.")
+    return notes

@@ -1,62 +1,77 @@
-"""Which targets may be written, and what a target folder gets besides its weights."""
+"""Which targets may be written."""
 
 from __future__ import annotations
 
 import os
-import re
-import shutil
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from .._errors import ConvertError
-
-# Copies of the weights in other formats would contradict the new config, and fill the disk.
-_OTHER_WEIGHTS = r"(pytorch|tf|flax|rust)_model(-\d+-of-\d+)?\.(bin|h5|msgpack|ot)(\.index\.json)?"
-_NOT_COPIED = re.compile(rf"\.git|\.cache|{_OTHER_WEIGHTS}")
+from . import names
 
 
 def check_target(source: Path, target: Path, *, force: bool) -> None:
     """Refuses a target that is of the wrong kind, overlaps the source, or may not be replaced."""
-    wants_folder = source.is_dir()
-    is_named_as_file = target.suffix.lower() == ".safetensors"
-    if wants_folder == is_named_as_file:
-        kind = "folder" if wants_folder else ".safetensors file"
-        raise ConvertError(f"the target for {source} must be a {kind}, not {target}")
+    if target.suffix.lower() == ".gguf" and not target.is_dir():
+        raise ConvertError(
+            "ndrs does not write GGUF; name a folder or a .safetensors file, or use llama.cpp's "
+            "convert_hf_to_gguf.py"
+        )
+    if source.is_dir():
+        _check_folder(source, target, force=force)
+    else:
+        _check_file(source, target, force=force)
 
+
+def _check_folder(source: Path, target: Path, *, force: bool) -> None:
+    is_named_as_file = names.is_weights(target) or target.suffix.lower() in (".npy", ".npz")
+    if is_named_as_file and not target.is_dir():
+        raise ConvertError(f"the target for {source} must be a folder, not {target}")
     real_source = source.resolve()
-    # A symlink at the target is replaced, so where it leads does not matter.
-    real_target = target.parent.resolve() / target.name
+    real_target = Path(os.path.realpath(target))
     if real_source.is_relative_to(real_target) or real_target.is_relative_to(real_source):
         raise ConvertError(
             "the target must be apart from the source: neither the same, nor one inside the other"
         )
-
     if not os.path.lexists(target):
         return
-    if wants_folder and target.is_dir() and not any(target.iterdir()):
+    if not target.is_dir():
+        raise ConvertError(f"{target} is not a model folder, so even `force` will not replace it")
+    is_empty = all(path.name.startswith(names.TEMPORARY_PREFIX) for path in target.iterdir())
+    if not is_empty and not force:
+        raise ConvertError(f"{target} exists; pass `force` to write the model among its files")
+
+
+def _check_file(source: Path, target: Path, *, force: bool) -> None:
+    if target.suffix.lower() != ".safetensors":
+        raise ConvertError(f"the target for {source} must be a .safetensors file, not {target}")
+    if not os.path.lexists(target):
         return
+    # A symlink at the target is replaced, so where it leads does not matter.
+    for step in _link_chain(source):
+        if os.path.samestat(step.lstat(), target.lstat()) and step.parent.samefile(target.parent):
+            raise ConvertError(f"the target must be apart from the source, but {source} is {step}")
     if not force:
         raise ConvertError(f"{target} exists; pass `force` to replace it")
-    if wants_folder:
-        if not (target.is_dir() and any(target.glob("*.safetensors"))):
-            raise ConvertError(f"{target} is not a model folder, so `force` will not replace it")
-    elif target.is_dir():
+    if target.is_dir() or not (target.is_file() or target.is_symlink()):
         raise ConvertError(f"{target} is not a file, so `force` will not replace it")
 
 
-def copy_other_files(source: Path, target: Path, weights: set[Path]) -> list[str]:
-    """Makes `target` a copy of a model folder without `weights`, following links.
+def check_links(source_files: Iterable[Path], target: Path) -> None:
+    """Refuses a target folder that a file of the source is in, or is a link into."""
+    for file in source_files:
+        for step in _link_chain(file):
+            if any(folder.samefile(target) for folder in step.parents):
+                raise ConvertError(
+                    f"the target must be apart from the source, but {file} leads to {step}"
+                )
 
-    Returns the names of the weights in other formats, which it leaves out too.
-    """
-    unwanted = {path for path in source.iterdir() if _NOT_COPIED.fullmatch(path.name)}
-    _copy_folder(source, target, skipped=weights | unwanted)
-    return sorted(path.name for path in unwanted - weights if not path.is_dir())
 
-
-def _copy_folder(source: Path, target: Path, skipped: set[Path]) -> None:
-    target.mkdir()
-    for path in sorted(set(source.iterdir()) - skipped):
-        if path.is_dir():
-            _copy_folder(path, target / path.name, skipped)
-        else:
-            shutil.copyfile(path, target / path.name)
+def _link_chain(path: Path) -> Iterator[Path]:
+    """Each link that is followed to reach an existing file, and then the file, in real folders."""
+    while True:
+        path = path.parent.resolve() / path.name
+        yield path
+        if not path.is_symlink():
+            return
+        path = path.parent / path.readlink()

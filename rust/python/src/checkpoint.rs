@@ -85,12 +85,6 @@ fn item_specs(steps: &[Object]) -> Result<Vec<ItemSpec>> {
     steps.iter().map(item_spec).collect()
 }
 
-/// The bytes of the tensors that a step writes.
-#[pyfunction]
-fn _stored_bytes(step: Object) -> Result<usize> {
-    Ok(item_spec(&step)?.nbytes()?)
-}
-
 /// Writes the index of some shards, each a file's name and its steps, with the other keys of the
 /// index at `template`.
 #[pyfunction]
@@ -135,8 +129,8 @@ impl PyShardWriter {
     }
 }
 
-/// A temporary path that takes a target's place on `commit`. Leaving its `with` block before then
-/// deletes what was written there.
+/// A temporary path that takes a target's place on `commit` or `merge`. Leaving its `with` block
+/// before then deletes what was written there.
 #[pyclass(name = "_StagedPath", module = "ndrs._native")]
 struct PyStagedPath(Option<StagedPath>);
 
@@ -145,6 +139,11 @@ impl PyStagedPath {
     #[new]
     fn new(target: PathBuf) -> Result<PyStagedPath> {
         Ok(PyStagedPath(Some(StagedPath::new(target)?)))
+    }
+
+    #[staticmethod]
+    fn inside(folder: PathBuf) -> Result<PyStagedPath> {
+        Ok(PyStagedPath(Some(StagedPath::inside(folder)?)))
     }
 
     #[getter]
@@ -157,12 +156,11 @@ impl PyStagedPath {
     }
 
     fn commit(&mut self, py: Python) -> Result<()> {
-        let staged = still_open(self.0.take())?;
-        // Ctrl-C during the wait for the disk still keeps the old target. The renames that follow
-        // run no Python, so no exception can come between them.
-        staged.sync()?;
-        py.check_signals()?;
-        Ok(staged.commit()?)
+        Ok(self.take_synced(py)?.commit()?)
+    }
+
+    fn merge(&mut self, py: Python, removed: Vec<PathBuf>, added: Vec<PathBuf>) -> Result<()> {
+        Ok(self.take_synced(py)?.merge(&removed, &added)?)
     }
 
     fn __enter__(this: Py<Self>) -> Py<Self> {
@@ -175,13 +173,24 @@ impl PyStagedPath {
     }
 }
 
+impl PyStagedPath {
+    /// Waits for the disk. Ctrl-C meanwhile still keeps the old target, and the renames that follow
+    /// run no Python, so no exception can come between them.
+    fn take_synced(&mut self, py: Python) -> Result<StagedPath> {
+        let staged = still_open(self.0.take())?;
+        staged.sync()?;
+        py.check_signals()?;
+        Ok(staged)
+    }
+}
+
 fn still_open<T>(resource: Option<T>) -> Result<T> {
     let Some(resource) = resource else { raise!(PyValueError, "save: the file is closed") };
     Ok(resource)
 }
 
 pub fn register(module: &Bound<PyModule>) -> PyResult<()> {
-    add_functions!(module, _stored_bytes, _write_index);
+    add_functions!(module, _write_index);
     module.add_class::<PyScheme>()?;
     module.add_class::<PyShardWriter>()?;
     module.add_class::<PyStagedPath>()
