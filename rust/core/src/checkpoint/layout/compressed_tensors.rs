@@ -3,6 +3,8 @@
 //! The scales of `NAME.weight` are `NAME.weight_scale`. Its codes are either `NAME.weight`, one to a
 //! byte, or `NAME.weight_packed`: int32 words of codes that have been made unsigned by adding half
 //! their range, with each row padded to whole words. `NAME.weight_shape` then holds the true shape.
+//!
+//! ndrs reads both, and writes the packed form: vLLM takes the other to have quantised activations.
 
 use super::interface::{Layout, SkippedModules, WeightParts, WeightSpec};
 use super::parts::{
@@ -23,7 +25,7 @@ const SHAPE: &str = "_shape";
 /// Some writers store this for symmetric weights too, where it is all zeros.
 const ZERO_POINT: &str = "_zero_point";
 const WORD_BYTES: usize = 4;
-const INT4_PER_WORD: usize = 8;
+const PACKED_FORMAT: &str = "pack-quantized";
 /// Every group is tried on every weight, so their number is limited.
 const MAX_GROUPS: usize = 64;
 
@@ -60,23 +62,27 @@ impl Layout for CompressedTensors {
         let name = weight.name;
         let scales =
             TensorSpec::new(format!("{name}{SCALE}"), weight.scale_dtype, &weight.scale_shape);
-        if !is_packed(weight.format) {
-            let codes = TensorSpec::new(name, weight.format.code_dtype(), &weight.shape);
-            return Ok(WeightParts { codes, scales, constants: Vec::new() });
-        }
         let [rows, cols] = weight.shape;
-        let words = cols / INT4_PER_WORD;
+        let (code_shape, _) = weight.format.shapes(&weight.shape, [WHOLE; 2])?;
+        let words = code_shape[1].div_ceil(WORD_BYTES);
         let codes = TensorSpec::new(format!("{name}{PACKED}"), DType::I32, &[rows, words]);
         let shape = Tensor::from_vec(vec![rows as i64, cols as i64], &[2])?;
         Ok(WeightParts { codes, scales, constants: vec![(format!("{name}{SHAPE}"), shape)] })
     }
 
     fn stored_codes(&self, rows: &QuantizedTensor) -> Result<Tensor> {
-        if !is_packed(rows.format()) {
-            return Ok(rows.codes().clone());
+        let mut bytes = rows.codes().clone();
+        if rows.format() == Format::Int8 {
+            // Flipping the sign bit adds 128. ndrs's int4 codes already have 8 added.
+            bytes = (bytes ^ i8::MIN)?;
         }
-        // Every block that is written is whole words, so no row needs padding.
-        rows.codes().contiguous()?.view(DType::I32)
+        let row_bytes = bytes.shape()[1];
+        let padding = row_bytes.next_multiple_of(WORD_BYTES) - row_bytes;
+        if padding > 0 {
+            let zeros = Tensor::zeros(&[bytes.shape()[0], padding], bytes.dtype())?;
+            bytes = Tensor::concat(&[bytes, zeros], 1)?;
+        }
+        bytes.contiguous()?.view(DType::I32)
     }
 
     fn config(&self, format: Format, block: [usize; 2], skipped: &SkippedModules) -> Object {
@@ -88,25 +94,19 @@ impl Layout for CompressedTensors {
             [_, WHOLE] => weights.with("strategy", "channel"),
             [_, cols] => weights.with("strategy", "group").with("group_size", cols),
         };
-        let storage = if is_packed(format) { "pack-quantized" } else { "int-quantized" };
         let group = Object::default()
-            .with("format", storage)
+            .with("format", PACKED_FORMAT)
             .with("targets", vec!["Linear"])
             .with("weights", weights);
         let mut ignore = skipped.names.clone();
         ignore.extend(skipped.patterns.iter().map(|pattern| format!("re:{pattern}")));
         Object::default()
             .with("quant_method", self.quant_method())
-            .with("format", storage)
+            .with("format", PACKED_FORMAT)
             .with("quantization_status", "compressed")
             .with("ignore", ignore)
             .with("config_groups", Object::default().with("group_0", group))
     }
-}
-
-/// Whether a format is written as `weight_packed`.
-fn is_packed(format: Format) -> bool {
-    format == Format::Int4
 }
 
 /// How one of the config's `config_groups` quantises its weights.
