@@ -1,5 +1,6 @@
 """What transformers makes of conversions of models with several parts, experts or a decoder loop."""
 
+import copy
 import json
 
 import ndrs
@@ -7,6 +8,8 @@ import pytest
 import torch
 import transformers
 from compressed_tensors.compressors.pack_quantized.helpers import pack_to_int32
+from compressed_tensors.utils.match import is_match
+from transformers.quantizers.quantizers_utils import should_convert_module
 
 
 @pytest.mark.parametrize("cols", [1, 6, 64, 71])
@@ -23,3 +26,117 @@ def test_int8_is_packed_as_compressed_tensors_packs_it(cols, tmp_path):
     assert torch.equal(torch.from_dlpack(ndrs.load(tmp_path / "coded")[name].codes), codes)
     settings = json.loads((tmp_path / "coded/config.json").read_text())["quantization_config"]
     assert settings["format"] == settings["config_groups"]["group_0"]["format"] == "pack-quantized"
+
+
+TEXT = {
+    "vocab_size": 384,
+    "hidden_size": 128,
+    "intermediate_size": 256,
+    "num_hidden_layers": 2,
+    "num_attention_heads": 4,
+    "num_key_value_heads": 4,
+    "head_dim": 32,
+    "initializer_range": 0.1,
+}
+VISION = {
+    "hidden_size": 128,
+    "intermediate_size": 256,
+    "num_hidden_layers": 2,
+    "num_attention_heads": 4,
+    "image_size": 16,
+    "patch_size": 8,
+}
+WHISPER = {
+    f"{half}_{key}": value
+    for half in ("encoder", "decoder")
+    for key, value in {"layers": 1, "attention_heads": 4, "ffn_dim": 128}.items()
+}
+IMAGE_TOKEN = 300
+
+
+def tiny(model_type, folder):
+    """Saves a random model, and returns its class and some inputs."""
+    torch.manual_seed(0)
+    inputs = {"input_ids": torch.arange(3, 11)[None]}
+    kind = transformers.AutoModelForCausalLM
+    if model_type in ("gemma3", "llava"):
+        kind = transformers.AutoModelForImageTextToText
+        sizes = {"text_config": TEXT, "vision_config": VISION, "image_token_index": IMAGE_TOKEN}
+        sizes["mm_tokens_per_image" if model_type == "gemma3" else "image_seq_length"] = 4
+        inputs["input_ids"][0, 1:5] = IMAGE_TOKEN
+        inputs["pixel_values"] = torch.randn(1, 3, 16, 16)
+    elif model_type == "t5":
+        kind = transformers.AutoModelForSeq2SeqLM
+        sizes = {"vocab_size": 384, "d_model": 128, "d_kv": 32, "d_ff": 256, "num_layers": 1}
+        sizes |= {"num_heads": 4, "decoder_start_token_id": 0}
+        inputs["decoder_input_ids"] = torch.arange(4)[None]
+    elif model_type == "whisper":
+        kind = transformers.AutoModelForSpeechSeq2Seq
+        sizes = WHISPER | {"d_model": 128, "num_mel_bins": 8, "max_source_positions": 6}
+        inputs = {"input_features": torch.randn(1, 8, 12)}
+        inputs["decoder_input_ids"] = torch.arange(4)[None]
+    else:
+        sizes = TEXT | {"num_local_experts": 4, "num_experts_per_tok": 2}
+    config = transformers.AutoConfig.for_model(model_type, **copy.deepcopy(sizes))
+    model = kind.from_config(config)
+    for parameter in model.parameters():
+        # Gemma 3 starts its projection of images at zero, which would hide its vision tower.
+        if parameter.ndim == 2 and not parameter.any():
+            torch.nn.init.normal_(parameter, std=0.1)
+    model.save_pretrained(folder)
+    return kind, inputs
+
+
+def load(kind, folder, **options):
+    """A model in which no weight is missing, left over or of the wrong shape."""
+    model, loading = kind.from_pretrained(folder, output_loading_info=True, **options)
+    assert not any(loading.values()), loading
+    return model
+
+
+@torch.no_grad()
+def logits(model, inputs):
+    return model(**inputs).logits
+
+
+SELECTIONS = [
+    ("gemma3", {"include": "language_model*layers"}),
+    ("gemma3", {"include": "layers"}),
+    ("llava", {"include": "language_model*layers"}),
+    ("llava", {"include": ["vision_tower*layers", "projector"], "exclude": "layers.1.mlp"}),
+    ("mixtral", {"include": "layers"}),
+    ("mixtral", {"include": "self_attn"}),
+]
+
+
+@pytest.mark.parametrize("format", ["int8", "int4", "fp8"])
+@pytest.mark.parametrize(("model_type", "selection"), SELECTIONS, ids=str)
+def test_renamed_modules_and_routers(model_type, selection, format, tmp_path):
+    kind, inputs = tiny(model_type, tmp_path / "source")
+    report = ndrs.convert(tmp_path / "source", tmp_path / "coded", quantize=format, **selection)
+    ndrs.convert(tmp_path / "coded", tmp_path / "decoded", dtype="float32")
+    assert not [name for name in report.quantized if name.endswith(".gate.weight")]
+    decoded = load(kind, tmp_path / "decoded")
+    want = logits(decoded, inputs)
+    torch.testing.assert_close(
+        logits(load(kind, tmp_path / "coded"), inputs), want, atol=1e-4, rtol=1e-4
+    )
+
+    # The modules that transformers would keep quantised, as it does on a GPU, are those that changed.
+    original = load(kind, tmp_path / "source")
+    settings = json.loads((tmp_path / "coded/config.json").read_text())["quantization_config"]
+    for name, module in decoded.named_modules():
+        if isinstance(module, torch.nn.Linear) or name.endswith(".experts"):
+            before = next(original.get_submodule(name).parameters())
+            has_changed = not torch.equal(next(module.parameters()), before)
+            if format == "fp8":
+                is_quantized = should_convert_module(name, settings["modules_to_not_convert"])
+            else:
+                is_quantized = not is_match(name, module, settings["ignore"])
+            assert is_quantized == has_changed, name
+
+
+def test_some_of_a_layers_experts_are_refused(tmp_path):
+    tiny("mixtral", tmp_path / "source")
+    with pytest.raises(ndrs.ConvertError, match="all or none"):
+        ndrs.convert(tmp_path / "source", tmp_path / "coded", quantize="int4", include="w1")

@@ -25,7 +25,7 @@ LINEAR = {
     "qwen2": _LLAMA,
     "qwen3": _LLAMA,
 }
-# transformers 5 gives these modules other names as it loads them.
+# transformers 5 gives these modules other names within their layers as it loads them.
 RENAMED = {
     "vit": [
         (r"encoder\.layer\.", "layers."),

@@ -9,8 +9,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from .._errors import ConvertError
-from .._native import _Scheme, _TensorInfo
+from .._native import _is_router, _Scheme, _TensorInfo
 from .architectures import CONV1D, EMBEDDING, LINEAR, RENAMED
+from .config import Config, parts_of
 from .options import Options
 
 
@@ -25,7 +26,7 @@ class Choice:
 
 
 def choose(
-    format: str, tensors: Mapping[str, _TensorInfo], config: Mapping[str, Any], options: Options
+    format: str, tensors: Mapping[str, _TensorInfo], config: Config, options: Options
 ) -> Choice:
     """Decides what to quantise."""
     shapes = {
@@ -34,6 +35,8 @@ def choose(
         if name.endswith(".weight") and _is_float_matrix(info)
     }
     selected = [module for module in shapes if options.selects(f"{module}.weight")]
+    direct = [module for module in selected if _is_read_directly(module, tensors)]
+    selected = [module for module in selected if module not in direct]
     linear = _linear_modules(selected, tensors, config, options)
     if not linear:
         raise ConvertError("no weight of a Linear layer is left to quantise")
@@ -46,6 +49,11 @@ def choose(
             f"{tuple(shapes[linear[0]])}); try int8"
         )
     notes = []
+    if direct:
+        notes.append(
+            f"Left {len(direct)} layers such as {direct[0]} as they were: no loader decodes a "
+            "router, or the weights of MultiheadAttention."
+        )
     if len(chosen) < len(linear):
         notes.append(
             f"Left {len(linear) - len(chosen)} layers as they were: they are not whole blocks of "
@@ -53,13 +61,22 @@ def choose(
         )
 
     scheme = _Scheme.coarsest(format, [shapes[module] for module in chosen])
-    others = shapes.keys() - set(chosen)
-    settings = scheme.config(
-        # A head that is tied to the embedding is not in the checkpoint.
-        names=sorted(others | {"lm_head"}),
-        patterns=_skipped_patterns(chosen, others, str(config.get("model_type"))),
-    )
-    return Choice([f"{module}.weight" for module in chosen], scheme, json.loads(settings), notes)
+    weights = [f"{module}.weight" for module in chosen]
+    others = {name for name, info in tensors.items() if len(info.shape) >= 2} - set(weights)
+    model_type = str(config.get("model_type"))
+    try:
+        settings = scheme.config(
+            _loaded_names(weights, model_type), _loaded_names(others, model_type)
+        )
+    except ValueError as error:
+        raise ConvertError(f"{error}; change `include` or `exclude`") from None
+    return Choice(weights, scheme, json.loads(settings), notes)
+
+
+def _is_read_directly(module: str, tensors: Mapping[str, _TensorInfo]) -> bool:
+    """Whether a module is a router or part of PyTorch's MultiheadAttention."""
+    parent = module.rpartition(".")[0]
+    return _is_router(f"{module}.weight") or f"{parent}.in_proj_weight" in tensors
 
 
 def _is_float_matrix(info: _TensorInfo) -> bool:
@@ -69,7 +86,7 @@ def _is_float_matrix(info: _TensorInfo) -> bool:
 def _linear_modules(
     modules: list[str],
     tensors: Mapping[str, _TensorInfo],
-    config: Mapping[str, Any],
+    config: Config,
     options: Options,
 ) -> list[str]:
     """Those of `modules` that are Linear layers: by the table, or else on the user's word."""
@@ -92,12 +109,10 @@ def _linear_modules(
     return modules
 
 
-def _check_linear(
-    module: str, tensors: Mapping[str, _TensorInfo], config: Mapping[str, Any]
-) -> None:
+def _check_linear(module: str, tensors: Mapping[str, _TensorInfo], config: Config) -> None:
     """Refuses a module that the user named, if anything shows that it is not a Linear layer."""
     rows = tensors[f"{module}.weight"].shape[0]
-    if EMBEDDING.search(module) or rows == config.get("vocab_size"):
+    if EMBEDDING.search(module) or rows in [part.get("vocab_size") for part in parts_of(config)]:
         raise ConvertError(
             f"{module} is an embedding or a head that may be tied to one; `exclude` it"
         )
@@ -108,62 +123,11 @@ def _check_linear(
         )
 
 
-def _skipped_patterns(
-    chosen: Collection[str], others: Collection[str], model_type: str
-) -> list[str]:
-    """Regular expressions for every module that is not quantised.
-
-    Names would not do. A tied or new head is not in the checkpoint, and a module gains or loses a
-    first part, such as `bert.`, with the class that loads it. So the first pattern matches whatever
-    does not look like a chosen module of any layer, and the rest name the modules that do look like
-    one but were left as they were.
-    """
-    chosen_names = _loaded_names(chosen, model_type)
-    other_names = _loaded_names(others, model_type)
-    chosen_tails = {_tail(name) for name in chosen_names}
-    other_tails = {_tail(name) for name in other_names}
-
-    endings = {_in_any_layer(_ending_pattern(name, other_tails)) for name in chosen_names}
-    looks_chosen = rf"(.*\.)?({'|'.join(sorted(endings))})$"
-    exceptions = {
-        rf"(.*\.)?{_ending_pattern(name, chosen_tails)}$"
-        for name in other_names
-        if re.match(looks_chosen, name)
-    }
-    if any(re.match(exception, name) for exception in exceptions for name in chosen_names):
-        raise ConvertError(
-            "the chosen layers cannot be told from the others by name; change `include` or "
-            "`exclude`"
-        )
-    return [f"(?!{looks_chosen}).*", *sorted(exceptions)]
-
-
-def _loaded_names(modules: Collection[str], model_type: str) -> set[str]:
-    """The names of some modules, both as stored and as transformers renames them."""
-    names = set(modules)
-    for name in modules:
+def _loaded_names(names: Collection[str], model_type: str) -> list[str]:
+    """The names of some tensors, both as stored and as transformers renames them in a layer."""
+    loaded = set(names)
+    for name in names:
         for old, new in RENAMED.get(model_type, []):
             name = re.sub(old, new, name)
-        names.add(name)
-    return names
-
-
-def _tail(name: str) -> str:
-    """A module's name without its first part."""
-    return name.partition(".")[2]
-
-
-def _ending_pattern(name: str, rival_tails: set[str]) -> str:
-    """A pattern for the end of a module's name.
-
-    The first part is left out if the rest still names a list of layers and a number in it, as in
-    `layers.3.mlp`, and is not also the tail of a module that must not match.
-    """
-    tail = _tail(name)
-    names_a_layer = re.match(r"\D.*\.\d+\.", tail)
-    return re.escape(tail if names_a_layer and tail not in rival_tails else name)
-
-
-def _in_any_layer(pattern: str) -> str:
-    """An escaped name, with each number between two dots replaced by a pattern for any number."""
-    return re.sub(r"(?<=\.)\d+(?=\\\.)", r"\\d+", pattern)
+        loaded.add(name)
+    return sorted(loaded)

@@ -4,16 +4,14 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
 
 from .._errors import ConvertError
 from .._native import _Reader, _TensorInfo, float32
 from .._native import dtype as DType
 from . import models
+from .config import Config
 from .options import Cast, Options
 from .shard import Step, stored_name
-
-Config = dict[str, Any]
 
 
 @dataclass

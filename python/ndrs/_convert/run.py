@@ -12,10 +12,11 @@ from .._errors import ConvertError
 from .._native import _Reader, _StagedPath, _write_index
 from . import names
 from .cluster import convert_on_cluster
+from .config import Config
 from .folder import Contents, list_contents, read_json, walk
 from .merge import NewModel, plan_merge
 from .options import Options
-from .plan import Config, Plan, make_plan
+from .plan import Plan, make_plan
 from .report import ConvertReport
 from .shard import Shard, Step, convert_shard, stored_name
 from .target import check_links, check_target

@@ -84,7 +84,7 @@ fn the_config_and_the_index_are_those_of_compressed_tensors() -> Result<()> {
     let settings = &config["quantization_config"];
     assert_eq!(config["model_type"], "llama");
     assert_eq!(settings["format"], "pack-quantized");
-    assert_eq!(settings["ignore"], json!(["embed", "lm_head"]));
+    assert_eq!(settings["ignore"], json!(["embed", "lm_head", r"re:(?!.*\.\d+\.).*"]));
     assert_eq!(settings["config_groups"]["group_0"]["weights"]["group_size"], 64);
 
     let index = read_json(&folder.join("model.safetensors.index.json"));

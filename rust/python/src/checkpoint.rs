@@ -57,9 +57,12 @@ impl PyScheme {
         dtype_object(py, self.0.scale_dtype(dtype.0))
     }
 
-    /// The `quantization_config` as JSON, given names of and patterns for the unquantised modules.
-    fn config(&self, names: Vec<String>, patterns: Vec<String>) -> String {
-        self.0.config(&SkippedModules { names, patterns })
+    /// The `quantization_config` as JSON, given the names of the quantised weights and of the other
+    /// tensors with two or more axes.
+    fn config(&self, quantized: Vec<String>, plain: Vec<String>) -> Result<String> {
+        let quantized: Vec<&str> = quantized.iter().map(String::as_str).collect();
+        let plain: Vec<&str> = plain.iter().map(String::as_str).collect();
+        Ok(self.0.config(&SkippedModules::new(&quantized, &plain)?))
     }
 
     /// Lets pickle send a scheme to a Dask worker.
@@ -83,6 +86,12 @@ fn item_spec(step: &Object) -> Result<ItemSpec> {
 
 fn item_specs(steps: &[Object]) -> Result<Vec<ItemSpec>> {
     steps.iter().map(item_spec).collect()
+}
+
+/// Whether a tensor is the weight of a router among experts.
+#[pyfunction]
+fn _is_router(name: &str) -> bool {
+    checkpoint::is_router(name)
 }
 
 /// Writes the index of some shards, each a file's name and its steps, with the other keys of the
@@ -190,7 +199,7 @@ fn still_open<T>(resource: Option<T>) -> Result<T> {
 }
 
 pub fn register(module: &Bound<PyModule>) -> PyResult<()> {
-    add_functions!(module, _write_index);
+    add_functions!(module, _is_router, _write_index);
     module.add_class::<PyScheme>()?;
     module.add_class::<PyShardWriter>()?;
     module.add_class::<PyStagedPath>()

@@ -21,8 +21,8 @@ mod target;
 mod writer;
 
 pub use crate::io::stage::StagedPath;
-pub use layout::interface::SkippedModules;
-pub use layout::names::{is_activation_scale, is_weight_part};
+pub use layout::names::{is_activation_scale, is_router, is_weight_part};
+pub use layout::skipped::SkippedModules;
 pub use model::QuantizedModel;
 pub use scheme::Scheme;
 pub use writer::{ItemSpec, ShardSpec, ShardWriter, write_index};

@@ -1,7 +1,8 @@
 //! Writing a whole quantised model folder.
 
 use super::folder::{MODEL_STEM, shard_names};
-use super::layout::interface::SkippedModules;
+use super::layout::names::is_router;
+use super::layout::skipped::SkippedModules;
 use super::scheme::Scheme;
 use super::shards::{DEFAULT_SHARD_BYTES, split_by_size};
 use super::writer::{ItemSpec, ShardSpec, ShardWriter, write_index};
@@ -17,9 +18,6 @@ use std::collections::BTreeSet;
 use std::fs;
 use std::io::ErrorKind;
 use std::path::Path;
-
-/// A head that shares the embedding's weight is not in a checkpoint, but a loader still makes it.
-const TIED_HEAD: &str = "lm_head";
 
 /// A model whose Linear layers are to be quantised, in a folder that transformers loads.
 ///
@@ -54,7 +52,8 @@ impl<'a> QuantizedModel<'a> {
     ///
     /// `is_linear` is asked about each floating-point matrix whose name ends in `.weight`, and picks
     /// those to quantise. They must be the weights of Linear layers, not of embeddings, and whole
-    /// blocks of a [`Scheme`] of `format`. The largest block that fits them all is used.
+    /// blocks of a [`Scheme`] of `format`. The largest block that fits them all is used. The
+    /// routers of a mixture of experts are never quantised.
     pub fn new(
         weights: &'a Archive,
         config: &str,
@@ -64,7 +63,7 @@ impl<'a> QuantizedModel<'a> {
         let mut plain = Vec::new();
         let mut chosen = BTreeSet::new();
         let mut shapes = Vec::new();
-        let mut skipped = BTreeSet::new();
+        let mut skipped = Vec::new();
         for (name, item) in &weights.items {
             if let Item::Opaque(entry) = item {
                 bail!(Type, "save: no tensor can hold {name:?}, which is {:?}", entry.kind.name());
@@ -73,22 +72,19 @@ impl<'a> QuantizedModel<'a> {
                 bail!(Type, "save: {name:?} is already quantised; dequantize it first");
             };
             plain.push((name, values));
-            let (Some(module), &[rows, cols]) = (name.strip_suffix(".weight"), values.shape())
-            else {
-                continue;
-            };
-            if values.dtype().is_float() && is_linear(name) {
-                chosen.insert(name.as_str());
-                shapes.push([rows, cols]);
-            } else {
-                skipped.insert(module);
+            let is_candidate =
+                name.ends_with(".weight") && values.dtype().is_float() && !is_router(name);
+            match *values.shape() {
+                [rows, cols] if is_candidate && is_linear(name) => {
+                    chosen.insert(name.as_str());
+                    shapes.push([rows, cols]);
+                }
+                [_, _, ..] => skipped.push(name.as_str()),
+                _ => {}
             }
         }
         if chosen.is_empty() {
             bail!(Value, "save: no weight was chosen to be quantised");
-        }
-        if !chosen.contains(format!("{TIED_HEAD}.weight").as_str()) {
-            skipped.insert(TIED_HEAD);
         }
 
         let scheme = Scheme::coarsest(format, &shapes)?;
@@ -105,8 +101,7 @@ impl<'a> QuantizedModel<'a> {
             };
             tensors.push(PlannedTensor { values, stored_bytes: spec.nbytes()?, spec });
         }
-        let names = skipped.into_iter().map(String::from).collect();
-        let settings = scheme.config(&SkippedModules { names, patterns: Vec::new() });
+        let settings = scheme.config(&SkippedModules::new(&Vec::from_iter(chosen), &skipped)?);
         Ok(QuantizedModel {
             tensors,
             metadata: &weights.metadata,

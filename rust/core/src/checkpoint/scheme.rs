@@ -1,7 +1,8 @@
 //! The ways in which a model folder's weights can be quantised.
 
 use super::layout::LAYOUTS;
-use super::layout::interface::{Layout, SkippedModules, WeightParts, WeightSpec};
+use super::layout::interface::{Layout, WeightParts, WeightSpec};
+use super::layout::skipped::SkippedModules;
 use crate::dtype::DType;
 use crate::error::{Result, Tuple};
 use crate::quant::{Format, WHOLE};

@@ -6,10 +6,11 @@
 //!
 //! ndrs reads both, and writes the packed form: vLLM takes the other to have quantised activations.
 
-use super::interface::{Layout, SkippedModules, WeightParts, WeightSpec};
+use super::interface::{Layout, WeightParts, WeightSpec};
 use super::parts::{
     Joined, ScaledWeight, StoredTensors, format_of_bytes, parse_block, parse_extent, unknown_layout,
 };
+use super::skipped::SkippedModules;
 use crate::checkpoint::json::Object;
 use crate::dtype::DType;
 use crate::error::Result;

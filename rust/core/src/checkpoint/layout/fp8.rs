@@ -3,10 +3,11 @@
 //! `NAME.weight` holds fp8 codes, and `NAME.weight_scale_inv` a scale for each block of
 //! `weight_block_size`.
 
-use super::interface::{Layout, SkippedModules, WeightParts, WeightSpec};
+use super::interface::{Layout, WeightParts, WeightSpec};
 use super::parts::{
     Joined, ScaledWeight, StoredTensors, format_of_bytes, parse_block, unknown_layout,
 };
+use super::skipped::SkippedModules;
 use crate::checkpoint::json::Object;
 use crate::dtype::DType;
 use crate::error::Result;

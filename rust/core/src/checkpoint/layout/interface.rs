@@ -1,6 +1,7 @@
 //! What each layout of a model folder provides.
 
 use super::parts::{Joined, StoredTensors};
+use super::skipped::SkippedModules;
 use crate::checkpoint::json::Object;
 use crate::dtype::DType;
 use crate::error::Result;
@@ -48,13 +49,4 @@ pub(crate) struct WeightParts {
     pub scales: TensorSpec,
     /// Small tensors that describe the weight, whose values are known before it is quantised.
     pub constants: Vec<(String, Tensor)>,
-}
-
-/// The Linear modules of a model that are not quantised. A loader takes all the others to be.
-#[derive(Clone, Debug, Default)]
-pub struct SkippedModules {
-    /// Their names, such as `lm_head`.
-    pub names: Vec<String>,
-    /// Regular expressions in Python's syntax, which are matched at the start of a name.
-    pub patterns: Vec<String>,
 }

@@ -9,6 +9,7 @@ pub(super) mod interface;
 pub(super) mod names;
 pub(super) mod native;
 mod parts;
+pub(super) mod skipped;
 
 use crate::dtype::DType;
 use crate::io::entry::TensorInfo;

@@ -16,6 +16,16 @@ const ACTIVATION_SCALES: [&str; 9] = [
     ".v_zero_point",
 ];
 
+/// The names of the modules that choose among a layer's experts.
+pub(super) const ROUTERS: [&str; 4] = ["gate", "router", "shared_expert_gate", "wg"];
+
+/// Whether a tensor is the weight of a router, or of a module directly inside one. Loaders do not
+/// take routers for Linear layers, and so never decode them.
+pub fn is_router(name: &str) -> bool {
+    let Some(module) = name.strip_suffix(".weight") else { return false };
+    module.rsplit('.').take(2).any(|part| ROUTERS.contains(&part))
+}
+
 /// Whether a tensor is the codes or the scales of a quantised weight, and so means nothing alone.
 pub fn is_weight_part(name: &str) -> bool {
     WEIGHT_PARTS.iter().any(|ending| name.ends_with(ending))
