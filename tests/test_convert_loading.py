@@ -140,3 +140,32 @@ def test_some_of_a_layers_experts_are_refused(tmp_path):
     tiny("mixtral", tmp_path / "source")
     with pytest.raises(ndrs.ConvertError, match="all or none"):
         ndrs.convert(tmp_path / "source", tmp_path / "coded", quantize="int4", include="w1")
+
+
+@pytest.mark.parametrize("format", ["int8", "int4", "fp8"])
+@pytest.mark.parametrize(
+    ("model_type", "include"), [("t5", ["Attention.?.", "Dense"]), ("whisper", "layers")]
+)
+def test_generate_needs_no_option(model_type, include, format, tmp_path):
+    kind, inputs = tiny(model_type, tmp_path / "source")
+    ndrs.convert(tmp_path / "source", tmp_path / "coded", quantize=format, include=include)
+    ndrs.convert(tmp_path / "coded", tmp_path / "decoded", dtype="float32")
+    prompt = {name: value for name, value in inputs.items() if name != "decoder_input_ids"}
+    coded, decoded = (load(kind, tmp_path / name) for name in ("coded", "decoded"))
+    tokens = [model.generate(**prompt, max_new_tokens=3) for model in (coded, decoded)]
+    assert torch.equal(*tokens)
+    torch.testing.assert_close(logits(coded, inputs), logits(decoded, inputs), atol=1e-4, rtol=1e-4)
+
+
+@pytest.mark.parametrize("format", ["int8", "int4"])
+@torch.no_grad()
+def test_forward_can_be_called_directly_as_sentence_transformers_does(format, tmp_path):
+    torch.manual_seed(0)
+    transformers.BertModel(transformers.BertConfig(**TEXT)).save_pretrained(tmp_path / "source")
+    ndrs.convert(tmp_path / "source", tmp_path / "coded", quantize=format)
+    ndrs.convert(tmp_path / "coded", tmp_path / "decoded", dtype="float32")
+    got, want = (
+        load(transformers.AutoModel, tmp_path / name).forward(torch.arange(8)[None])[0]
+        for name in ("coded", "decoded")
+    )
+    torch.testing.assert_close(got, want, atol=1e-4, rtol=1e-4)

@@ -105,6 +105,9 @@ impl Layout for CompressedTensors {
             .with("quant_method", self.quant_method())
             .with("format", PACKED_FORMAT)
             .with("quantization_status", "compressed")
+            // transformers otherwise decodes on the first call of the whole model, which `generate`
+            // and sentence-transformers bypass. Other loaders ignore the key.
+            .with("dequantize", true)
             .with("ignore", ignore)
             .with("config_groups", Object::default().with("group_0", group))
     }
