@@ -12,6 +12,10 @@ from compressed_tensors.utils.match import is_match
 from transformers.quantizers.quantizers_utils import should_convert_module
 
 
+def read_settings(folder):
+    return json.loads((folder / "config.json").read_text())["quantization_config"]
+
+
 @pytest.mark.parametrize("cols", [1, 6, 64, 71])
 def test_int8_is_packed_as_compressed_tensors_packs_it(cols, tmp_path):
     name = "layers.0.mlp.up_proj.weight"
@@ -24,7 +28,7 @@ def test_int8_is_packed_as_compressed_tensors_packs_it(cols, tmp_path):
     stored = ndrs.load(tmp_path / "coded/model.safetensors")
     assert torch.equal(torch.from_dlpack(stored[f"{name}_packed"]), pack_to_int32(codes, 8))
     assert torch.equal(torch.from_dlpack(ndrs.load(tmp_path / "coded")[name].codes), codes)
-    settings = json.loads((tmp_path / "coded/config.json").read_text())["quantization_config"]
+    settings = read_settings(tmp_path / "coded")
     assert settings["format"] == settings["config_groups"]["group_0"]["format"] == "pack-quantized"
 
 
@@ -105,7 +109,7 @@ SELECTIONS = [
     ("llava", {"include": "language_model*layers"}),
     ("llava", {"include": ["vision_tower*layers", "projector"], "exclude": "layers.1.mlp"}),
     ("mixtral", {"include": "layers"}),
-    ("mixtral", {"include": "self_attn"}),
+    ("mixtral", {"include": "block_sparse_moe"}),
 ]
 
 
@@ -124,7 +128,7 @@ def test_renamed_modules_and_routers(model_type, selection, format, tmp_path):
 
     # The modules that transformers would keep quantised, as it does on a GPU, are those that changed.
     original = load(kind, tmp_path / "source")
-    settings = json.loads((tmp_path / "coded/config.json").read_text())["quantization_config"]
+    settings = read_settings(tmp_path / "coded")
     for name, module in decoded.named_modules():
         if isinstance(module, torch.nn.Linear) or name.endswith(".experts"):
             before = next(original.get_submodule(name).parameters())
@@ -136,10 +140,17 @@ def test_renamed_modules_and_routers(model_type, selection, format, tmp_path):
             assert is_quantized == has_changed, name
 
 
-def test_some_of_a_layers_experts_are_refused(tmp_path):
-    tiny("mixtral", tmp_path / "source")
+def test_plain_experts_are_refused_where_transformers_cannot_load_them(tmp_path):
+    kind, _ = tiny("mixtral", tmp_path / "source")
+    paths = [tmp_path / "source", tmp_path / "coded"]
     with pytest.raises(ndrs.ConvertError, match="all or none"):
-        ndrs.convert(tmp_path / "source", tmp_path / "coded", quantize="int4", include="w1")
+        ndrs.convert(*paths, quantize="fp8", include="w1")
+    with pytest.raises(ndrs.ConvertError, match="every expert"):
+        ndrs.convert(*paths, quantize="int4", include="self_attn")
+    ndrs.convert(*paths, quantize="fp8", include="self_attn")
+    load(kind, tmp_path / "coded")
+    skipped = read_settings(tmp_path / "coded")["modules_to_not_convert"]
+    assert not should_convert_module("model.layers.1.mlp.experts", skipped)
 
 
 @pytest.mark.parametrize("format", ["int8", "int4", "fp8"])

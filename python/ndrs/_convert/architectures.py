@@ -39,3 +39,5 @@ RENAMED = {
 CONV1D = {"gpt2", "gpt-sw3", "openai-gpt", "imagegpt", "decision_transformer", "clvp"}
 # The usual names of embeddings, and of heads that may be tied to one.
 EMBEDDING = re.compile(r"(^|\.)(\w*emb\w*|wte|wpe|shared|relative_attention_bias|lm_head)(\.\d+)?$")
+# A weight of one expert, which transformers stacks with those of the others as it loads them.
+EXPERT = re.compile(r"\.experts\.\d+\.\w+\.weight$")

@@ -10,7 +10,7 @@ from typing import Any
 
 from .._errors import ConvertError
 from .._native import _is_router, _Scheme, _TensorInfo
-from .architectures import CONV1D, EMBEDDING, LINEAR, RENAMED
+from .architectures import CONV1D, EMBEDDING, EXPERT, LINEAR, RENAMED
 from .config import Config, parts_of
 from .options import Options
 
@@ -63,6 +63,11 @@ def choose(
     scheme = _Scheme.coarsest(format, [shapes[module] for module in chosen])
     weights = [f"{module}.weight" for module in chosen]
     others = {name for name, info in tensors.items() if len(info.shape) >= 2} - set(weights)
+    if format != "fp8" and (experts := sorted(filter(EXPERT.search, others))):
+        raise ConvertError(
+            f"transformers loads {format} only if every expert is quantised, and {experts[0]} "
+            "would not be; change `include` or `exclude`, or try fp8"
+        )
     model_type = str(config.get("model_type"))
     try:
         settings = scheme.config(
