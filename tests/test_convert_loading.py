@@ -1,6 +1,7 @@
-"""What transformers makes of conversions of models with several parts, experts or a decoder loop."""
+"""What transformers makes of converted models with several parts, experts or two halves."""
 
 import copy
+import importlib
 import json
 
 import ndrs
@@ -9,6 +10,12 @@ import torch
 import transformers
 from compressed_tensors.compressors.pack_quantized.helpers import pack_to_int32
 from compressed_tensors.utils.match import is_match
+from ndrs._convert.architectures import (
+    FLOAT32_BESIDE_FLOAT16,
+    FLOAT32_IN_ANY_MODEL,
+    FLOAT32_IN_MODEL,
+)
+from ndrs._convert.precision import is_among
 from transformers.quantizers.quantizers_utils import should_convert_module
 
 
@@ -126,7 +133,7 @@ def test_renamed_modules_and_routers(model_type, selection, format, tmp_path):
         logits(load(kind, tmp_path / "coded"), inputs), want, atol=1e-4, rtol=1e-4
     )
 
-    # The modules that transformers would keep quantised, as it does on a GPU, are those that changed.
+    # The modules that a loader would keep quantised must be those whose weights have changed.
     original = load(kind, tmp_path / "source")
     settings = read_settings(tmp_path / "coded")
     for name, module in decoded.named_modules():
@@ -180,3 +187,35 @@ def test_forward_can_be_called_directly_as_sentence_transformers_does(format, tm
         for name in ("coded", "decoded")
     )
     torch.testing.assert_close(got, want, atol=1e-4, rtol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("model_type", "name", "options", "loaded"),
+    [
+        ("t5", "encoder.block.0.layer.1.DenseReluDense.wo.weight", {}, torch.float16),
+        ("mixtral", "model.norm.weight", {"exclude": "model.norm"}, torch.float32),
+    ],
+)
+def test_a_value_too_large_for_float16_loads(model_type, name, options, loaded, tmp_path):
+    kind, _ = tiny(model_type, tmp_path / "source")
+    tensors = ndrs.load(tmp_path / "source")
+    tensors[name].fill(1e5)
+    ndrs.save(tmp_path / "source", tensors)
+    ndrs.convert(tmp_path / "source", tmp_path / "half", dtype="float16", **options)
+    model = load(kind, tmp_path / "half")
+    assert (model.get_parameter(name) == 1e5).all() and model.config.dtype == loaded
+
+
+@pytest.mark.parametrize("model_type", sorted({*FLOAT32_IN_MODEL, *FLOAT32_BESIDE_FLOAT16}))
+def test_the_float32_tables_agree_with_transformers(model_type):
+    config_class = transformers.CONFIG_MAPPING[model_type]
+    module = importlib.import_module(config_class.__module__.replace("configuration_", "modeling_"))
+    classes = [kind for kind in vars(module).values() if isinstance(kind, type)]
+    for table, key in [
+        (FLOAT32_IN_MODEL, "_keep_in_fp32_modules_strict"),
+        (FLOAT32_BESIDE_FLOAT16, "_keep_in_fp32_modules"),
+    ]:
+        theirs = {name for kind in classes for name in getattr(kind, key, None) or []}
+        ours = table.get(model_type, [])
+        assert all(any(name in their_name for their_name in theirs) for name in ours)
+        assert all(is_among(name, [*ours, *FLOAT32_IN_ANY_MODEL]) for name in theirs)

@@ -41,3 +41,41 @@ CONV1D = {"gpt2", "gpt-sw3", "openai-gpt", "imagegpt", "decision_transformer", "
 EMBEDDING = re.compile(r"(^|\.)(\w*emb\w*|wte|wpe|shared|relative_attention_bias|lm_head)(\.\d+)?$")
 # A weight of one expert, which transformers stacks with those of the others as it loads them.
 EXPERT = re.compile(r"\.experts\.\d+\.\w+\.weight$")
+
+# Routing biases differ by less than a 16-bit float resolves, and the decay rates of state-space
+# layers are exponentiated.
+FLOAT32_IN_ANY_MODEL = ["e_score_correction_bias", "expert_bias", "A_log", "dt_bias"]
+_ROUTER_IN_FLOAT32 = [
+    "deepseek_v3",
+    "deepseek_v32",
+    "dots1",
+    "ernie4_5_moe",
+    "ernie4_5_vl_moe",
+    "exaone_moe",
+    "glm4_moe",
+    "glm4_moe_lite",
+    "glm4v_moe",
+    "glm_moe_dsa",
+    "kimi_linear",
+    "mimo_v2_flash",
+    "nemotron_h",
+    "solar_open",
+]
+# What transformers holds in float32 in a 16-bit model: its `_keep_in_fp32_modules_strict`.
+FLOAT32_IN_MODEL = {
+    **dict.fromkeys(_ROUTER_IN_FLOAT32, ("e_score_correction_bias", "gate.weight")),
+    "afmoe": ("expert_bias",),
+    "deepseek_v2": ("gate.weight",),
+    "kyutai_speech_to_text": ("codec_model",),
+    "voxtral": ("embed_positions",),
+}
+# What it also holds so if the model is float16: its `_keep_in_fp32_modules`.
+FLOAT32_BESIDE_FLOAT16 = {
+    **dict.fromkeys(["t5", "mt5", "umt5", "pop2piano", "udop"], ("wo",)),
+    **dict.fromkeys(["afmoe", "gpt_oss"], ("norm", "layernorm")),
+    **dict.fromkeys(["deepseek_v32", "glm_moe_dsa"], ("indexer.weights_proj",)),
+    **dict.fromkeys(["instructblip", "instructblipvideo"], ("query_tokens",)),
+    "blip-2": ("query_tokens", "qformer"),
+    "longcat_flash": ("classifier.weight",),
+    "rwkv": ("time_decay", "time_first"),
+}

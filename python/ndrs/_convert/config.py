@@ -15,3 +15,13 @@ def parts_of(config: Config) -> list[Config]:
         if is_part and isinstance(value, dict):
             parts += parts_of(value)
     return parts
+
+
+def set_dtype(config: Config, dtype: str) -> None:
+    """Sets the dtype in which transformers loads a model and each of its parts."""
+    # Older versions of transformers call the key torch_dtype.
+    if "torch_dtype" not in config:
+        config["dtype"] = dtype
+    for part in parts_of(config):
+        for key in part.keys() & {"dtype", "torch_dtype"}:
+            part[key] = dtype

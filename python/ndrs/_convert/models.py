@@ -9,10 +9,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from .._errors import ConvertError
-from .._native import _is_router, _Scheme, _TensorInfo
+from .._native import _is_router, _Scheme, _TensorInfo, float16
 from .architectures import CONV1D, EMBEDDING, EXPERT, LINEAR, RENAMED
 from .config import Config, parts_of
 from .options import Options
+from .precision import float32_modules, is_among
 
 
 @dataclass(frozen=True)
@@ -38,6 +39,10 @@ def choose(
     direct = [module for module in selected if _is_read_directly(module, tensors)]
     selected = [module for module in selected if module not in direct]
     linear = _linear_modules(selected, tensors, config, options)
+    if format == "fp8":
+        # transformers never gives these an fp8 layer, and so would not apply their scales.
+        in_float32 = float32_modules(config, float16)
+        linear = [module for module in linear if not is_among(f"{module}.weight", in_float32)]
     if not linear:
         raise ConvertError("no weight of a Linear layer is left to quantise")
 

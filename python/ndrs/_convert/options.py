@@ -50,6 +50,15 @@ class Options:
             return False
         return not any(_matches(name, pattern) for pattern in self.exclude)
 
+    def singled_out(self, names: set[str], among: Collection[str]) -> set[str]:
+        """Those of `names` that are matched by an `include` pattern which matches nothing else."""
+        found = set()
+        for pattern in self.include:
+            matched = {name for name in among if _matches(name, pattern)}
+            if matched <= names:
+                found |= matched
+        return found
+
     def check_patterns(self, names: Collection[str]) -> None:
         """Refuses a pattern that matches nothing, which is most likely a typing mistake."""
         for pattern in self.include + self.exclude:

@@ -8,10 +8,12 @@ from pathlib import Path
 from .._errors import ConvertError
 from .._native import _Reader, _TensorInfo, float32
 from .._native import dtype as DType
-from . import models
-from .config import Config
+from . import models, precision
+from .config import Config, set_dtype
 from .options import Cast, Options
 from .shard import Step, stored_name
+
+_NAMES_SHOWN = 3
 
 
 @dataclass
@@ -30,7 +32,7 @@ def make_plan(source: Path, reader: _Reader, config: Config | None, options: Opt
     _check_source(source, reader, tensors)
     plan = Plan({name: _unchanged(name, info) for name, info in tensors.items()}, config)
     if isinstance(options.goal, Cast):
-        _plan_cast(plan, tensors, options, options.goal.dtype)
+        _plan_cast(plan, reader, tensors, options, options.goal.dtype)
     else:
         _plan_quantization(plan, source, tensors, options, options.goal.format)
     return plan
@@ -64,31 +66,59 @@ def _unchanged(name: str, info: _TensorInfo) -> Step:
     )
 
 
-def _plan_cast(plan: Plan, tensors: dict[str, _TensorInfo], options: Options, dtype: DType) -> None:
-    for name, info in tensors.items():
-        has_float_values = info.format is not None or info.dtype.kind == "f"
-        if has_float_values and options.selects(name):
-            plan.steps[name] = replace(plan.steps[name], dtype=dtype)
-    if plan.config is None:
-        return
-    was_quantized = plan.config.pop("quantization_config", None)
-    if was_quantized:
+def _plan_cast(
+    plan: Plan, reader: _Reader, tensors: dict[str, _TensorInfo], options: Options, dtype: DType
+) -> None:
+    if plan.config is not None and plan.config.pop("quantization_config", None):
         for name, info in tensors.items():
             if info.is_activation_scale:
                 del plan.steps[name]
-    # Older versions of transformers call the key torch_dtype.
-    if "torch_dtype" not in plan.config:
-        plan.config["dtype"] = dtype.name
-    _replace_dtypes(plan.config, dtype.name)
+    floats = {name: tensors[name] for name, step in plan.steps.items() if step.dtype.kind == "f"}
+
+    wide = set(precision.wide_tensors(floats, plan.config, dtype))
+    wide -= options.singled_out(wide, among=floats)
+    kept = []
+    for name in filter(options.selects, floats):
+        if name in wide:
+            kept.append(name)
+        else:
+            plan.steps[name] = replace(plan.steps[name], dtype=dtype)
+    if kept:
+        plan.notes.append(
+            f"Kept wider than {dtype.name}, as the checkpoint or its model keeps them: "
+            f"{_some_of(kept)}."
+        )
+    if plan.config is not None:
+        _plan_loaded_dtype(plan, plan.config, reader, floats, dtype)
 
 
-def _replace_dtypes(config: Config, dtype: str) -> None:
-    """Replaces the dtype of a config, and those of its parts, such as `text_config`."""
-    for key, value in config.items():
-        if key in ("dtype", "torch_dtype"):
-            config[key] = dtype
-        elif key.endswith("_config") and isinstance(value, dict):
-            _replace_dtypes(value, dtype)
+def _plan_loaded_dtype(
+    plan: Plan, config: Config, reader: _Reader, floats: dict[str, _TensorInfo], dtype: DType
+) -> None:
+    """Sets the config's dtype, to which transformers also casts the tensors that ndrs did not."""
+    exempt = precision.float32_modules(config, dtype) if dtype.itemsize == 2 else []
+    too_large = []
+    for name, info in floats.items():
+        stored = plan.steps[name].dtype
+        if stored == dtype or precision.is_among(name, exempt):
+            continue
+        if precision.overflows(reader, info, dtype):
+            too_large.append(name)
+    loaded = dtype
+    if too_large:
+        dtypes = [plan.steps[name].dtype for name in too_large]
+        loaded = max(dtypes, key=lambda stored: stored.itemsize)
+        plan.notes.append(
+            f"config.json says {loaded.name}, since loading in {dtype.name} would make these "
+            f"infinite: {_some_of(too_large)}."
+        )
+    set_dtype(config, loaded.name)
+
+
+def _some_of(names: list[str]) -> str:
+    shown = ", ".join(names[:_NAMES_SHOWN])
+    rest = len(names) - _NAMES_SHOWN
+    return f"{shown} and {rest} more" if rest > 0 else shown
 
 
 def _plan_quantization(
