@@ -69,7 +69,8 @@ def _decode_npy(stored: Stored) -> Any:
 def encode(value: object) -> Stored | None:
     """How to store a value that no tensor can hold, or None if that would take pickle."""
     if isinstance(value, UnreadableEntry):
-        return value.stored
+        stored: Stored = value.stored
+        return stored
     if not isinstance(value, np.ndarray | np.generic):
         return None
     array = np.asarray(value)
