@@ -7,7 +7,13 @@ use crate::interop::to_tensor;
 use crate::tensor::{PyTensor, wrap};
 use ndrs::{DType, Device, ReadGuard};
 use pyo3::IntoPyObjectExt;
+use pyo3::intern;
 use pyo3::prelude::*;
+use pyo3::sync::PyOnceLock;
+
+static UNPICKLE: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
+static PICKLE_BUFFER: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
+static GET_FRAME: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
 
 /// Pickles name this function and its arguments, so both must stay as they are.
 #[pyfunction]
@@ -37,7 +43,7 @@ impl PyTensor {
             let args = (PyTensor(self.0.copy()?), pyo3::types::PyTuple::empty(py));
             return Ok((getitem, args).into_bound_py_any(py)?);
         }
-        let unpickle = py.import("ndrs._native")?.getattr("_unpickle")?;
+        let unpickle = UNPICKLE.import(py, "ndrs._native", "_unpickle")?;
         let dtype = dtype_object(py, self.0.dtype())?;
         let shape = self.shape(py)?;
         let device = self.0.device().to_string();
@@ -51,7 +57,7 @@ impl PyTensor {
             elements = elements.copy()?;
         }
         let bytes = PyTensor(elements.reshape(&[-1])?.view(DType::U8)?).data(py)?;
-        let buffer = py.import("pickle")?.call_method1("PickleBuffer", (bytes,))?;
+        let buffer = PICKLE_BUFFER.import(py, "pickle", "PickleBuffer")?.call1((bytes,))?;
         let args = (buffer, dtype, shape, device);
         let list_items = UntilPickled(Some(elements.read_guard()?));
         Ok((unpickle, args, py.None(), list_items).into_bound_py_any(py)?)
@@ -82,8 +88,10 @@ impl UntilPickled {
 /// one fails, its traceback keeps an [`UntilPickled`] alive, so that must not guard the user's tensor.
 fn is_called_by_python_pickler(py: Python) -> PyResult<bool> {
     // There is no frame if the thread has run no Python code.
-    let Ok(frame) = py.import("sys")?.call_method0("_getframe") else { return Ok(false) };
-    frame.getattr("f_globals")?.call_method1("get", ("__name__",))?.eq("pickle")
+    let Ok(frame) = GET_FRAME.import(py, "sys", "_getframe")?.call0() else { return Ok(false) };
+    let globals = frame.getattr(intern!(py, "f_globals"))?;
+    let module = globals.call_method1(intern!(py, "get"), (intern!(py, "__name__"),))?;
+    module.eq(intern!(py, "pickle"))
 }
 
 pub fn register(module: &Bound<PyModule>) -> PyResult<()> {

@@ -44,13 +44,15 @@ pub(super) fn check_index(path: &Path, archive: &Archive) -> Result<()> {
 /// a shard's plain entries, as `load` gives them.
 pub(super) fn check_file(path: &Path, archive: &Archive) -> Result<()> {
     let folder = folder_of(path);
+    let has_quantized = archive.items.iter().any(|(_, item)| matches!(item, Item::Quantized(_)));
+    // This comes first, since finding the model's files lists a folder that may be vast.
+    if !has_quantized && !declares_quantization(folder) {
+        return Ok(());
+    }
     if !has_config(folder) || !is_model_file(path) {
         return Ok(());
     }
     refuse_quantized(path, archive)?;
-    if !declares_quantization(folder) {
-        return Ok(());
-    }
     // A new file takes the place of the whole checkpoint, unless it is a shard.
     let is_whole_model = !path.exists() && has_loaders_name(path);
     let replaced = match find_weights(folder) {

@@ -138,6 +138,10 @@ impl Target {
                 && real_path(folder_of(file)).starts_with(&real_folder)
         });
 
+        if files.is_empty() {
+            return files;
+        }
+
         let mut folders: BTreeSet<&Path> = files.iter().map(|file| folder_of(file)).collect();
         folders.insert(self.folder());
         let needed: HashSet<PathBuf> =
