@@ -67,7 +67,9 @@ def test_elements_are_still_written_by_index_and_through_an_ellipsis(device):
     xp.asarray(s); xp.asarray(s, "int8"); xp.zeros_like(s); s[...]; s[None]; s.reshape(1, 1)
     s.ravel(); xp.expand_dims(s, 0); xp.stack([s, s]); v.sum(keepdims=True); v.sum(out=z)
     xp.where(s > 0, s, z); xp.tensordot(v, v, 1)
-    """.replace("\n", ";").strip("; ").split(";"),
+    """.replace("\n", ";")
+    .strip("; ")
+    .split(";"),
     ids=str.strip,
 )
 def test_a_result_is_a_scalar_or_a_view_where_numpy_gives_one(expression):
