@@ -136,7 +136,10 @@ fn typed_slices_are_checked() -> Result<()> {
     assert!(bytes.as_slice::<i8>().is_err());
     assert!(bytes.view(DType::Bool)?.as_slice::<bool>().is_err());
     assert!(bytes.index(ndrs::s![1..])?.view(DType::U32)?.as_slice::<u32>().is_err());
-    assert!(matrix()?.t().as_slice::<f32>().is_err());
+    assert_eq!(*matrix()?.as_slice::<i32>()?, [0, 1, 2, 3, 4, 5]);
+    let transposed = matrix()?.t();
+    let refusal = transposed.as_slice::<i32>().err().expect("a transpose is not a slice");
+    assert!(refusal.to_string().contains("not row-major"), "{refusal}");
     assert_eq!(*bytes.index(ndrs::s![..2])?.view(DType::U16)?.as_slice::<u16>()?, [0x202]);
     Ok(())
 }
