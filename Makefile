@@ -10,6 +10,8 @@ export PYO3_PYTHON := $(BIN)/python
 
 # Where the test group's NVRTC is, for the Rust tests that compile kernels.
 NVRTC = $(addprefix CUDA_PATH=,$(shell ls -d $(BIN)/../lib/python*/site-packages/nvidia/cu13 2>/dev/null))
+# The group has NVRTC only on Linux. Elsewhere cargo reports those tests as filtered out.
+WITHOUT_NVRTC = $(if $(filter Linux,$(shell uname)),,--skip backend::cuda)
 
 .PHONY: demo test test-quick test-sanitized test-large test-gpu test-emulated test-arm test-old-x86 test-programs test-packaging
 .PHONY: fuzz accuracy cuda-compile lint format bench bench-sweep bench-scaling bench-rust wheel clean
@@ -18,7 +20,7 @@ demo: wheel $(VENV)/.demo
 	$(BIN)/python examples/photos.py
 
 test: wheel $(VENV)/.test
-	$(NVRTC) cargo test --workspace --exclude ndrs-python --all-features
+	$(NVRTC) cargo test --workspace --exclude ndrs-python --all-features -- $(WITHOUT_NVRTC)
 	$(BIN)/python -m pytest
 
 # It runs in an environment of its own that has only the quick group, so no test can import more.

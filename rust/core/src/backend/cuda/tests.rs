@@ -1,4 +1,5 @@
 //! Compiles kernels with NVRTC, which needs no GPU. `make test` installs it and sets `CUDA_PATH`.
+//! Without NVRTC these tests fail.
 
 use super::cache::compile_in;
 use super::execute::Launch;
@@ -175,7 +176,7 @@ fn the_static_kernels_compile_and_take_the_structs_that_rust_passes() {
 
 #[test]
 fn a_struct_that_differs_from_the_kernels_is_noticed() {
-    let Some(nvrtc) = nvrtc() else { return };
+    let nvrtc = nvrtc();
     let right = params::layouts().into_iter().find(|layout| layout.kernel == "philox").unwrap();
     let mut swapped = right.clone();
     swapped.fields[2].offset = right.fields[3].offset;
@@ -194,18 +195,14 @@ fn a_struct_that_differs_from_the_kernels_is_noticed() {
     }
 }
 
-fn nvrtc() -> Option<&'static Nvrtc> {
-    match Nvrtc::get() {
-        Err(error) if std::env::var_os("CUDA_PATH").is_none() => {
-            eprintln!("skipped: {error}");
-            None
-        }
-        found => Some(found.unwrap()),
-    }
+fn nvrtc() -> &'static Nvrtc {
+    Nvrtc::get().unwrap_or_else(|error| {
+        panic!("{error}. Run `make test`, or leave these tests out with `--skip backend::cuda`.")
+    })
 }
 
 fn compile_all(jobs: &[(Unit, u32)]) {
-    let Some(nvrtc) = nvrtc() else { return };
+    let nvrtc = nvrtc();
     pool::for_each(pool::threads_for(jobs.len(), usize::MAX), jobs.len(), &|part| {
         for (unit, arch) in &jobs[part] {
             let image = nvrtc.compile(unit, *arch).unwrap_or_else(|error| panic!("{error}"));
@@ -259,7 +256,7 @@ fn every_combination_compiles() {
 
 #[test]
 fn the_disk_cache_survives_races_damage_and_a_folder_that_cannot_be_made() {
-    let Some(nvrtc) = nvrtc() else { return };
+    let nvrtc = nvrtc();
     let folder = tempfile::tempdir().unwrap();
     let unit = Unit::own("__global__ void go(int* x) { *x = 1; }".into(), "go");
     let right = nvrtc.compile(&unit, 90).unwrap();
