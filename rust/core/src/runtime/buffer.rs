@@ -4,10 +4,12 @@
 //! A block leaves the cache when the cache is full, when the block grows old, when an allocation
 //! fails, or on `empty_cache`.
 
+mod block;
+
 use super::fork::{PerProcess, lock};
 use super::system::{env_setting, physical_memory};
 use crate::error::Result;
-use memmap2::MmapMut;
+use block::{Block, HUGE_PAGE};
 use std::alloc::{Layout, alloc, alloc_zeroed, dealloc};
 use std::ptr::NonNull;
 use std::sync::{LazyLock, Mutex};
@@ -18,11 +20,8 @@ use std::time::{Duration, Instant};
 pub(crate) const SANITIZED: bool = cfg!(ndrs_sanitize);
 
 const ALIGN: usize = 64;
-const HUGE_PAGE: usize = 2 << 20;
 /// Buffers from this size on are mapped and cached. The system allocator serves smaller ones well.
 const LARGE: usize = 1 << 17;
-/// Mappings under a huge page are rounded up to a multiple of this, so that similar sizes match.
-const SIZE_STEP: usize = 16 << 10;
 const MAX_CACHED_BLOCKS: usize = 64;
 /// A block unused for this long is unmapped at the next allocation or release of a large buffer.
 const MAX_AGE: Duration = Duration::from_secs(10);
@@ -34,29 +33,6 @@ pub(super) static MAX_CACHED_BYTES: LazyLock<usize> = LazyLock::new(|| {
 });
 
 static CACHE: PerProcess<Mutex<Cache>> = PerProcess::new();
-
-/// An anonymous mapping.
-struct Block {
-    map: MmapMut,
-    /// The offset in `map` of the aligned part, which is the part that is used.
-    start: usize,
-    /// The bytes in the aligned part.
-    capacity: usize,
-}
-
-impl Block {
-    fn map(capacity: usize) -> Option<Block> {
-        let slack = if capacity >= HUGE_PAGE { HUGE_PAGE } else { 0 };
-        let map = MmapMut::map_anon(capacity.checked_add(slack)?).ok()?;
-        let start = map.as_ptr().align_offset(slack.max(ALIGN));
-        #[cfg(target_os = "linux")]
-        if slack > 0 {
-            // A failure is ignored: without huge pages the memory still works, only slower.
-            let _ = map.advise_range(memmap2::Advice::HugePage, start, capacity);
-        }
-        Some(Block { map, start, capacity })
-    }
-}
 
 struct FreeBlock {
     block: Block,
@@ -210,15 +186,13 @@ impl Buffer {
     }
 
     fn pages(bytes: usize, contents: Contents) -> Option<Buffer> {
-        let is_huge = bytes >= HUGE_PAGE;
-        let capacity =
-            bytes.checked_next_multiple_of(if is_huge { HUGE_PAGE } else { SIZE_STEP })?;
+        let capacity = block::capacity_for(bytes)?;
         // Fresh pages are zero at no cost until touched, which beats clearing a big block.
-        let wants_fresh_pages = is_huge && contents == Contents::Zeros;
+        let wants_fresh_pages = bytes >= HUGE_PAGE && contents == Contents::Zeros;
         let reused = if wants_fresh_pages { None } else { take_from_cache(capacity) };
         let is_dirty = reused.is_some();
         let mut block = Box::new(reused.or_else(|| Block::map(capacity))?);
-        let data = &mut block.map[block.start..][..bytes];
+        let data = &mut block.bytes_mut()[..bytes];
         if is_dirty && contents == Contents::Zeros {
             data.fill(0);
         }

@@ -1,5 +1,6 @@
 //! Checks buffers, and caches that no other test shares.
 
+use super::block::SIZE_STEP;
 use super::*;
 use crate::testing::Rng;
 
@@ -29,6 +30,16 @@ fn a_zeroed_buffer_is_aligned_and_zero_even_when_it_is_reused() {
 fn a_huge_buffer_starts_on_a_huge_page() {
     let buffer = Buffer::pages(HUGE_PAGE + 1, Contents::Any).unwrap();
     assert!(buffer.ptr().addr().is_multiple_of(HUGE_PAGE));
+}
+
+#[test]
+fn a_capacity_wastes_little() {
+    let mut rng = Rng::new(1);
+    for _ in 0..10_000 {
+        let bytes = 2 * LARGE + rng.below(40 * HUGE_PAGE);
+        let capacity = block::capacity_for(bytes).unwrap();
+        assert!((bytes..=bytes + bytes / 16).contains(&capacity), "{bytes}: {capacity}");
+    }
 }
 
 #[test]

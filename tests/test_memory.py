@@ -1,0 +1,45 @@
+"""The memory that tensors and the buffer cache take from the system."""
+
+import sys
+import textwrap
+
+import pytest
+
+from .support import run_python
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+
+PRELUDE = """
+import ndrs, os, time
+
+def usage(field):
+    rollup = open("/proc/self/smaps_rollup").read()
+    return int(rollup.split(f"\\n{field}:")[1].split()[0]) * 1024
+"""
+
+
+def run(code):
+    return run_python(PRELUDE + textwrap.dedent(code))
+
+
+@pytest.mark.parametrize("size", [2 << 20, (2 << 20) + 300_000])
+def test_untouched_zeros_take_few_memory_areas(size):
+    areas = run(f"""
+        tensors = [ndrs.zeros({size}, "uint8") for _ in range(40_000)]
+        tensors[-1] += 1
+        assert tensors[-1].sum().item() == {size}
+        print(len(open("/proc/self/maps").readlines()))
+    """)
+    assert int(areas) < 20_000
+
+
+@pytest.mark.parametrize("shape", [(3, 448, 448), (3, 640, 640), (2**19 + 1,), (2**20 - 9,)])
+def test_tensors_take_little_more_than_their_data(shape):
+    ratio = run(f"""
+        ndrs.ones({shape}, "float32")
+        ndrs.empty_cache()
+        before = usage("Anonymous")
+        tensors = [ndrs.ones({shape}, "float32") for _ in range(30)]
+        print((usage("Anonymous") - before) / sum(x.nbytes for x in tensors))
+    """)
+    assert 0.95 < float(ratio) < 1.1
