@@ -1,19 +1,15 @@
-//! Main memory for tensors, and a bounded cache of it.
-//!
-//! Faulting in fresh pages costs more than most ops do, so freed large buffers are kept for reuse.
-//! A block leaves the cache when the cache is full, when the block grows old, when an allocation
-//! fails, or on `empty_cache`.
+//! Main memory for tensors: small buffers from the system allocator, and large ones from mappings.
 
 mod block;
+mod cache;
 
-use super::fork::{PerProcess, lock};
-use super::system::{env_setting, physical_memory};
+pub(super) use cache::MAX_CACHED_BYTES;
+pub(crate) use cache::{cached_bytes, empty_cache};
+
 use crate::error::Result;
 use block::{Block, HUGE_PAGE};
 use std::alloc::{Layout, alloc, alloc_zeroed, dealloc};
 use std::ptr::NonNull;
-use std::sync::{LazyLock, Mutex};
-use std::time::{Duration, Instant};
 
 /// Whether this build runs under AddressSanitizer. That sees neither inside a mapping nor into padding,
 /// so each buffer is then an allocation of exactly its size, and none is cached.
@@ -22,94 +18,6 @@ pub(crate) const SANITIZED: bool = cfg!(ndrs_sanitize);
 const ALIGN: usize = 64;
 /// Buffers from this size on are mapped and cached. The system allocator serves smaller ones well.
 const LARGE: usize = 1 << 17;
-const MAX_CACHED_BLOCKS: usize = 64;
-/// A block unused for this long is unmapped at the next allocation or release of a large buffer.
-const MAX_AGE: Duration = Duration::from_secs(10);
-
-/// `NDRS_CACHE_BYTES`, or else an eighth of the machine's memory and at most 2 GiB.
-pub(super) static MAX_CACHED_BYTES: LazyLock<usize> = LazyLock::new(|| {
-    let chosen = env_setting("NDRS_CACHE_BYTES").and_then(|bytes| bytes.parse().ok());
-    chosen.unwrap_or((physical_memory() / 8).min(2 << 30))
-});
-
-static CACHE: PerProcess<Mutex<Cache>> = PerProcess::new();
-
-struct FreeBlock {
-    block: Block,
-    freed_at: Instant,
-}
-
-/// Blocks that are kept for reuse.
-#[derive(Default)]
-struct Cache {
-    oldest_first: Vec<FreeBlock>,
-}
-
-impl Cache {
-    fn insert(&mut self, block: Block, now: Instant) {
-        self.oldest_first.push(FreeBlock { block, freed_at: now });
-    }
-
-    /// Removes a block that holds `capacity` bytes and is at most a quarter larger.
-    fn take(&mut self, capacity: usize) -> Option<Block> {
-        let fitting = capacity..=capacity + capacity / 4;
-        // The newest is the likeliest to be in the processor's cache.
-        let newest =
-            self.oldest_first.iter().rposition(|free| fitting.contains(&free.block.capacity))?;
-        Some(self.oldest_first.remove(newest).block)
-    }
-
-    /// Removes the oldest blocks until the limits on count, bytes and age all hold. They are returned
-    /// so that the caller can unmap them after it unlocks the cache.
-    fn evict(&mut self, max_bytes: usize, now: Instant) -> Vec<FreeBlock> {
-        let mut bytes = 0;
-        let mut kept = 0;
-        for free in self.oldest_first.iter().rev().take(MAX_CACHED_BLOCKS) {
-            bytes += free.block.capacity;
-            if bytes > max_bytes || now.duration_since(free.freed_at) >= MAX_AGE {
-                break;
-            }
-            kept += 1;
-        }
-        let evicted = self.oldest_first.len() - kept;
-        self.oldest_first.drain(..evicted).collect()
-    }
-
-    fn bytes(&self) -> usize {
-        self.oldest_first.iter().map(|free| free.block.capacity).sum()
-    }
-}
-
-fn take_from_cache(capacity: usize) -> Option<Block> {
-    let mut cache = lock(CACHE.get());
-    let found = cache.take(capacity);
-    let evicted = cache.evict(*MAX_CACHED_BYTES, Instant::now());
-    drop(cache);
-    drop(evicted);
-    found
-}
-
-fn return_to_cache(block: Block) {
-    if block.capacity > *MAX_CACHED_BYTES {
-        return;
-    }
-    let mut cache = lock(CACHE.get());
-    let now = Instant::now();
-    cache.insert(block, now);
-    let evicted = cache.evict(*MAX_CACHED_BYTES, now);
-    drop(cache);
-    drop(evicted);
-}
-
-pub(crate) fn empty_cache() {
-    // The blocks are unmapped after the cache is unlocked.
-    let emptied = std::mem::take(&mut *lock(CACHE.get()));
-    drop(emptied);
-}
-
-pub(crate) fn cached_bytes() -> usize {
-    lock(CACHE.get()).bytes()
-}
 
 /// What a new buffer holds.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -189,7 +97,7 @@ impl Buffer {
         let capacity = block::capacity_for(bytes)?;
         // Fresh pages are zero at no cost until touched, which beats clearing a big block.
         let wants_fresh_pages = bytes >= HUGE_PAGE && contents == Contents::Zeros;
-        let reused = if wants_fresh_pages { None } else { take_from_cache(capacity) };
+        let reused = if wants_fresh_pages { None } else { cache::take(capacity) };
         let is_dirty = reused.is_some();
         let mut block = Box::new(reused.or_else(|| Block::map(capacity))?);
         let data = &mut block.bytes_mut()[..bytes];
@@ -211,7 +119,7 @@ impl Drop for Buffer {
             Source::Heap { base, layout } => unsafe { dealloc(base.as_ptr(), *layout) },
             Source::Pages(block) => {
                 if let Some(block) = block.take() {
-                    return_to_cache(*block);
+                    cache::put(*block);
                 }
             }
         }
