@@ -43,3 +43,30 @@ def test_tensors_take_little_more_than_their_data(shape):
         print((usage("Anonymous") - before) / sum(x.nbytes for x in tensors))
     """)
     assert 0.95 < float(ratio) < 1.1
+
+
+@pytest.mark.heavy
+def test_an_idle_cache_is_reclaimable_then_reusable_and_at_last_unmapped():
+    run("""
+        def wait_until(condition):
+            give_up = time.monotonic() + 60
+            while not condition():
+                assert time.monotonic() < give_up
+                time.sleep(0.1)
+
+        def thread_count():
+            return len(os.listdir("/proc/self/task"))
+
+        ndrs.set_num_threads(1)
+        before = usage("Anonymous")
+        sizes = [1 << 20, 5 << 20, 40 << 20] * 2
+        [ndrs.ones(size, "uint8") for size in sizes]
+        assert ndrs.cached_bytes() == sum(sizes)
+        wait_until(lambda: usage("LazyFree") > 0.95 * sum(sizes))
+
+        reused = ndrs.full(40 << 20, 2, "uint8")
+        assert usage("LazyFree") < sum(sizes) - 0.95 * reused.nbytes
+        wait_until(lambda: ndrs.cached_bytes() == 0 and thread_count() == 1)
+        assert usage("Anonymous") - before < 1.1 * reused.nbytes
+        assert reused.min().item() == 2
+    """)

@@ -16,7 +16,8 @@ def test_threads_survive_fork():
         assert (x + x).sum().item() == 8e6
         if (child := os.fork()) == 0:
             right = (x + x).sum().item() == 8e6
-            os._exit(0 if right and len(os.listdir("/proc/self/task")) == 3 else 1)
+            # Two helpers, and the sweeper of the buffer cache.
+            os._exit(0 if right and len(os.listdir("/proc/self/task")) == 4 else 1)
         print(os.waitpid(child, 0)[1])
     """)
     assert printed == "0"
@@ -71,7 +72,7 @@ def test_the_cache_has_a_cap():
 
 
 def test_the_cache_gives_way_to_a_failed_allocation():
-    assert run_python("""
+    code = """
         import resource, ndrs
         ndrs.set_num_threads(1)
         used = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
@@ -82,7 +83,10 @@ def test_the_cache_gives_way_to_a_failed_allocation():
             ndrs.ones(400 << 20, "uint8")
         except MemoryError as error:
             print(error)
-    """).splitlines() == ["260", "full: cannot allocate 419430400 bytes"]
+    """
+    # glibc would otherwise reserve 64 MiB of addresses for each thread.
+    printed = run_python(code, os.environ | {"MALLOC_ARENA_MAX": "1"})
+    assert printed.splitlines() == ["260", "full: cannot allocate 419430400 bytes"]
 
 
 def test_environment_settings():

@@ -62,6 +62,15 @@ impl Block {
     pub fn bytes_mut(&mut self) -> &mut [u8] {
         &mut self.map[self.start..][..self.capacity]
     }
+
+    /// Lets the system take the pages when it is short of memory. Until a page is written again, it
+    /// may turn to zeros at any time.
+    pub fn mark_reclaimable(&mut self) {
+        #[cfg(any(target_os = "linux", target_os = "macos"))]
+        // SAFETY: the exclusive borrow shows that nothing refers to the bytes, and a buffer that reuses
+        // them writes each before it is read. A failure only leaves the pages where they are.
+        let _ = unsafe { self.map.unchecked_advise(memmap2::UncheckedAdvice::Free) };
+    }
 }
 
 impl Drop for Block {

@@ -3,16 +3,24 @@
 //! Faulting in fresh pages costs more than most ops do, so freed large buffers are kept for reuse.
 //! A block leaves the cache when the cache is full, when the block grows old, when an allocation
 //! fails, or on `empty_cache`.
+//!
+//! An idle program allocates nothing, so a sweeper thread ages a large cache. It first lets the system
+//! reclaim a block's pages, and later unmaps it. Doing that on every release would slow a hot loop.
 
 use super::block::Block;
 use crate::runtime::fork::{PerProcess, lock};
 use crate::runtime::system::{env_setting, physical_memory};
 use std::sync::{LazyLock, Mutex};
+use std::thread;
 use std::time::{Duration, Instant};
 
 const MAX_CACHED_BLOCKS: usize = 64;
-/// A block unused for this long is unmapped at the next allocation or release of a large buffer.
+/// A block unused for this long is unmapped.
 const MAX_AGE: Duration = Duration::from_secs(10);
+/// The sweeper wakes this often, and marks the blocks that have been unused this long as reclaimable.
+const SWEEP_PERIOD: Duration = Duration::from_secs(1);
+/// A cache smaller than this is not worth a thread. It ages only when it is used.
+const MIN_SWEPT_BYTES: usize = 16 << 20;
 
 /// `NDRS_CACHE_BYTES`, or else an eighth of the machine's memory and at most 2 GiB.
 pub(crate) static MAX_CACHED_BYTES: LazyLock<usize> = LazyLock::new(|| {
@@ -25,17 +33,19 @@ static CACHE: PerProcess<Mutex<Cache>> = PerProcess::new();
 struct FreeBlock {
     block: Block,
     freed_at: Instant,
+    is_reclaimable: bool,
 }
 
 /// Blocks that are kept for reuse.
 #[derive(Default)]
 struct Cache {
     oldest_first: Vec<FreeBlock>,
+    has_sweeper: bool,
 }
 
 impl Cache {
     fn insert(&mut self, block: Block, now: Instant) {
-        self.oldest_first.push(FreeBlock { block, freed_at: now });
+        self.oldest_first.push(FreeBlock { block, freed_at: now, is_reclaimable: false });
     }
 
     /// Removes a block that holds `capacity` bytes and is at most a quarter larger.
@@ -63,6 +73,16 @@ impl Cache {
         self.oldest_first.drain(..evicted).collect()
     }
 
+    /// Lets the system take the pages of the blocks that have been idle for a sweep's period.
+    fn mark_idle_blocks(&mut self, now: Instant) {
+        for free in &mut self.oldest_first {
+            if !free.is_reclaimable && now.duration_since(free.freed_at) >= SWEEP_PERIOD {
+                free.block.mark_reclaimable();
+                free.is_reclaimable = true;
+            }
+        }
+    }
+
     fn bytes(&self) -> usize {
         self.oldest_first.iter().map(|free| free.block.capacity).sum()
     }
@@ -85,13 +105,34 @@ pub(super) fn put(block: Block) {
     let now = Instant::now();
     cache.insert(block, now);
     let evicted = cache.evict(*MAX_CACHED_BYTES, now);
+    if !cache.has_sweeper && cache.bytes() >= MIN_SWEPT_BYTES {
+        // If the system will not start the thread, the next release tries again.
+        cache.has_sweeper = thread::Builder::new().name("ndrs-cache".into()).spawn(sweep).is_ok();
+    }
     drop(cache);
     drop(evicted);
 }
 
+/// The life of the sweeper thread, which ends when it finds the cache empty.
+fn sweep() {
+    loop {
+        thread::sleep(SWEEP_PERIOD);
+        let mut cache = lock(CACHE.get());
+        if cache.oldest_first.is_empty() {
+            cache.has_sweeper = false;
+            return;
+        }
+        let now = Instant::now();
+        let evicted = cache.evict(*MAX_CACHED_BYTES, now);
+        cache.mark_idle_blocks(now);
+        drop(cache);
+        drop(evicted);
+    }
+}
+
 pub(crate) fn empty_cache() {
     // The blocks are unmapped after the cache is unlocked.
-    let emptied = std::mem::take(&mut *lock(CACHE.get()));
+    let emptied = std::mem::take(&mut lock(CACHE.get()).oldest_first);
     drop(emptied);
 }
 
