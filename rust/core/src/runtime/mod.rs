@@ -1,6 +1,8 @@
 //! What a process shares: the instruction set, threads, the buffer cache and the lock table.
 
 pub(crate) mod buffer;
+#[cfg(target_os = "linux")]
+mod cgroup;
 #[cfg(feature = "cuda")]
 pub(crate) mod cuda;
 pub(crate) mod fork;

@@ -22,12 +22,31 @@ pub(crate) fn cache_size() -> usize {
     *SIZE
 }
 
-/// The bytes of main memory, or 16 GiB where the system does not say.
+/// The bytes of main memory that this process may use: the machine's, or its cgroup's limit.
 pub(crate) fn physical_memory() -> usize {
-    #[cfg(unix)]
+    static BYTES: LazyLock<u64> = LazyLock::new(usable_memory);
+    usize::try_from(*BYTES).unwrap_or(usize::MAX)
+}
+
+#[cfg(target_os = "linux")]
+fn usable_memory() -> u64 {
     // SAFETY: `sysconf` has no preconditions.
-    return unsafe { libc::sysconf(libc::_SC_PHYS_PAGES) * libc::sysconf(libc::_SC_PAGESIZE) }
-        as usize;
-    #[cfg(not(unix))]
-    return 16 << 30;
+    let pages = unsafe { libc::sysconf(libc::_SC_PHYS_PAGES) };
+    // SAFETY: `sysconf` has no preconditions.
+    let page_size = unsafe { libc::sysconf(libc::_SC_PAGESIZE) };
+    let installed = (pages as u64).saturating_mul(page_size as u64);
+    let memberships = std::fs::read_to_string("/proc/self/cgroup").unwrap_or_default();
+    let limit = super::cgroup::memory_limit("/sys/fs/cgroup".as_ref(), &memberships);
+    installed.min(limit.unwrap_or(u64::MAX))
+}
+
+#[cfg(not(target_os = "linux"))]
+fn usable_memory() -> u64 {
+    let mut system = sysinfo::System::new();
+    system.refresh_memory_specifics(sysinfo::MemoryRefreshKind::nothing().with_ram());
+    // sysinfo gives 0 on a system that it does not know.
+    match system.total_memory() {
+        0 => u64::MAX,
+        bytes => bytes,
+    }
 }

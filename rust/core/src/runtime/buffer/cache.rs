@@ -22,7 +22,7 @@ const SWEEP_PERIOD: Duration = Duration::from_secs(1);
 /// A cache smaller than this is not worth a thread. It ages only when it is used.
 const MIN_SWEPT_BYTES: usize = 16 << 20;
 
-/// `NDRS_CACHE_BYTES`, or else an eighth of the machine's memory and at most 2 GiB.
+/// `NDRS_CACHE_BYTES`, or else an eighth of the memory that the process may use and at most 2 GiB.
 pub(crate) static MAX_CACHED_BYTES: LazyLock<usize> = LazyLock::new(|| {
     let chosen = env_setting("NDRS_CACHE_BYTES").and_then(|bytes| bytes.parse().ok());
     chosen.unwrap_or((physical_memory() / 8).min(2 << 30))
