@@ -1,6 +1,7 @@
 //! The scopes behind `fuse` and `explain`.
 
 use crate::args::Object;
+use crate::call::call;
 use crate::error::{Raised, Result};
 use crate::tensor::PyTensor;
 use ndrs::{Class, Pass, Tensor};
@@ -55,7 +56,7 @@ fn _call_fused<'py>(
     kwargs: Bound<'py, PyDict>,
 ) -> Result<Object<'py>> {
     ndrs::fuse_over(&tensors_among(&args, &kwargs), || {
-        function.call(args, Some(&kwargs)).map_err(Raised)
+        call(&function, args, Some(&kwargs)).map_err(Raised)
     })
 }
 
@@ -66,7 +67,7 @@ fn _call_explained<'py>(
     kwargs: Bound<'py, PyDict>,
 ) -> Result<Vec<PyPass>> {
     let passes = ndrs::explain_over(&tensors_among(&args, &kwargs), || {
-        function.call(args, Some(&kwargs)).map_err(Raised)
+        call(&function, args, Some(&kwargs)).map_err(Raised)
     })?;
     Ok(passes.into_iter().map(PyPass).collect())
 }

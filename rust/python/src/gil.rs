@@ -1,6 +1,8 @@
 //! Releasing the GIL around the crate's long work, and taking it where the crate calls Python.
 
+use crate::call;
 use crate::error::{Raised, Result};
+use crate::shutdown::Admission;
 use ndrs::Error;
 use ndrs::runtime::host;
 use pyo3::ffi;
@@ -32,6 +34,7 @@ fn has_thread_state() -> bool {
 
 /// Runs Python code from any thread, or gives `None` if the interpreter has shut down.
 fn with_gil<T>(code: impl FnOnce(Python) -> T) -> Option<T> {
+    let _admission = if has_thread_state() { None } else { Some(Admission::request()?) };
     Python::try_attach(|py| host::callback(|| code(py)))
 }
 
@@ -66,7 +69,7 @@ impl Drop for Reference {
     fn drop(&mut self) {
         if let Some(object) = self.0.take() {
             // After the interpreter has shut down, the reference is left alone.
-            with_gil(|py| object.drop_ref(py));
+            with_gil(|py| call::release(object.into_bound(py)));
         }
     }
 }

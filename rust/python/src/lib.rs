@@ -10,6 +10,7 @@ macro_rules! add_functions {
 mod args;
 mod asarray;
 mod attributes;
+mod call;
 mod checkpoint;
 mod create;
 mod cuda;
@@ -39,6 +40,7 @@ mod reduce;
 mod runtime;
 mod search;
 mod shape;
+mod shutdown;
 mod submodule;
 mod tensor;
 
@@ -51,6 +53,7 @@ fn _native(module: &Bound<PyModule>) -> PyResult<()> {
     for register in [
         attributes::register,
         runtime::register,
+        shutdown::register,
         dtype::register,
         asarray::register,
         create::register,

@@ -1,9 +1,11 @@
 //! The native classes behind `ndrs.Pipeline`.
 
 use crate::args::Object;
+use crate::call::{self, call};
 use crate::error::{Result, raise};
 use crate::gil::{ObjectHandle, call_python};
 use crate::operand::{Input, Tensors};
+use crate::shutdown;
 use crate::tensor::PyTensor;
 use ndrs::pipeline::{Kernels, Map, Options, Pipeline, Stream, Value};
 use ndrs::{Error, Tensor};
@@ -44,7 +46,7 @@ fn value_object<'py>(py: Python<'py>, value: &Value) -> PyResult<Object<'py>> {
 fn call_kernel(function: &Object, inputs: &[Tensor], options: &Options) -> Result<Vec<Tensor>> {
     let py = function.py();
     let args = PyTuple::new(py, inputs.iter().cloned().map(PyTensor))?;
-    let result = function.call(args, Some(&options_object(py, options)?))?;
+    let result = call(function, args, Some(&options_object(py, options)?))?;
     if result.is_none() {
         Ok(vec![])
     } else if result.is_instance_of::<PyTuple>() {
@@ -61,8 +63,8 @@ impl Iterator for Frames {
     type Item = ndrs::Result<Vec<Tensor>>;
 
     fn next(&mut self) -> Option<Self::Item> {
-        let frame = call_python(|py| match self.0.bind(py).try_iter()?.next() {
-            Some(frame) => Ok(Some(frame?.extract::<Tensors>()?.0)),
+        let frame = call_python(|py| match call::next(&self.0.bind(py).try_iter()?)? {
+            Some(frame) => Ok(Some(frame.extract::<Tensors>()?.0)),
             None => Ok(None),
         });
         frame.transpose()
@@ -145,6 +147,10 @@ fn wait_interruptibly<T>(
         let remaining = timeout.unwrap_or(f64::INFINITY) - start.elapsed().as_secs_f64();
         let step = Duration::from_secs_f64(remaining.clamp(0.0, STEP_SECONDS));
         match wait(Some(step)) {
+            // A destructor must not wait for a kernel that the shutdown has stopped.
+            Err(Error::Timeout(_)) if shutdown::has_begun() => {
+                raise!(PyValueError, "pipeline: Python has shut down")
+            }
             Err(Error::Timeout(_)) if remaining > STEP_SECONDS => py.check_signals()?,
             outcome => return Ok(outcome?),
         }

@@ -1,6 +1,7 @@
 //! Users' ops on record dtypes.
 
 use crate::args::{Object, scalar_object};
+use crate::call::call;
 use crate::dtype::DTypeArg;
 use crate::error::{Result, raise};
 use crate::gil::{ObjectHandle, call_python};
@@ -20,7 +21,7 @@ fn call_op(function: &Object, args: &[Arg]) -> Result<Tensor> {
             Arg::Scalar(scalar) => scalar_object(py, scalar)?,
         });
     }
-    let result = function.call1(PyTuple::new(py, operands)?)?;
+    let result = call(function, PyTuple::new(py, operands)?, None)?;
     Ok(result.extract::<Input>()?.clone())
 }
 

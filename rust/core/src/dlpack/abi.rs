@@ -3,6 +3,7 @@
 use crate::device::Device;
 use crate::dtype::{DType, Kind};
 use crate::error::Result;
+use crate::runtime::host;
 use std::ffi::c_void;
 use std::ptr::NonNull;
 
@@ -75,19 +76,24 @@ impl Managed {
         // is at the same offset in every major version, and no other field is read.
         unsafe {
             match self {
-                Managed::Legacy(managed) => {
-                    if let Some(deleter) = (*managed.as_ptr()).deleter {
-                        deleter(managed.as_ptr());
-                    }
-                }
-                Managed::Versioned(managed) => {
-                    if let Some(deleter) = (*managed.as_ptr()).deleter {
-                        deleter(managed.as_ptr());
-                    }
-                }
+                Managed::Legacy(managed) => run_deleter((*managed.as_ptr()).deleter, managed),
+                Managed::Versioned(managed) => run_deleter((*managed.as_ptr()).deleter, managed),
             }
         }
     }
+}
+
+/// Calls a deleter, which may wait for the interpreter lock.
+///
+/// # Safety
+///
+/// `deleter` is that of `managed`, which the caller owns and does not use again.
+unsafe fn run_deleter<M>(deleter: Option<unsafe extern "C" fn(*mut M)>, managed: NonNull<M>) {
+    let Some(deleter) = deleter else { return };
+    // SAFETY: the two ABIs differ only in that "C-unwind" lets the callee unwind.
+    let deleter: unsafe extern "C-unwind" fn(*mut M) = unsafe { std::mem::transmute(deleter) };
+    // SAFETY: the owner of a managed tensor may pass it to its deleter once.
+    host::park_if_terminated(|| unsafe { deleter(managed.as_ptr()) });
 }
 
 /// DLPack's type and number for a device.

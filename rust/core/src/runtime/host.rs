@@ -78,6 +78,26 @@ pub fn callback<T>(code: impl FnOnce() -> T) -> T {
     })
 }
 
+/// Runs a foreign call that may wait for the interpreter lock, and that is declared `"C-unwind"`.
+///
+/// While Python before 3.14 shuts down, it ends each other thread that wants the GIL by unwinding the
+/// thread's stack, which aborts the process on reaching Rust's frames. This parks the thread for good
+/// instead, as later Pythons do. `call` must not panic.
+pub fn park_if_terminated<T>(call: impl FnOnce() -> T) -> T {
+    struct Park;
+    impl Drop for Park {
+        fn drop(&mut self) {
+            loop {
+                std::thread::park();
+            }
+        }
+    }
+    let park = Park;
+    let result = call();
+    std::mem::forget(park);
+    result
+}
+
 /// Runs the whole life of a thread that ndrs has started, and that may drop tensors.
 #[cfg(feature = "pipeline")]
 pub(crate) fn run_in_background(life: impl FnOnce()) {

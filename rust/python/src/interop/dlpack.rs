@@ -1,6 +1,7 @@
 //! DLPack's Python protocol: capsules, and who owns them.
 
 use crate::args::{CopyMode, Object};
+use crate::call::{call, call_method};
 use crate::error::{Result, from_class, raise};
 use crate::tensor::PyTensor;
 use ndrs::cuda::Stream;
@@ -94,11 +95,11 @@ fn resolve_lazy_signs<'py>(object: &Object<'py>, copy: CopyMode) -> Result<Objec
     for (is_lazy, resolve) in
         [(intern!(py, "is_neg"), "resolve_neg"), (intern!(py, "is_conj"), "resolve_conj")]
     {
-        if object.hasattr(is_lazy)? && object.call_method0(is_lazy)?.is_truthy()? {
+        if object.hasattr(is_lazy)? && call_method(&object, is_lazy, (), None)?.is_truthy()? {
             if copy == CopyMode::Never {
                 return Err(needs_copy(py, "the tensor is lazily negated or conjugated").into());
             }
-            object = object.call_method0(resolve)?;
+            object = call_method(&object, resolve, (), None)?;
         }
     }
     Ok(object)
@@ -110,7 +111,7 @@ pub fn import(object: &Object, copy: CopyMode) -> Result<Tensor> {
     let object = resolve_lazy_signs(object, copy)?;
     let options = PyDict::new(py);
     if let Some(code) = object.getattr_opt(intern!(py, "__dlpack_device__"))?
-        && let Some(ordinal) = dlpack::device_of(code.call0()?.extract()?)?.ordinal()
+        && let Some(ordinal) = dlpack::device_of(call(&code, (), None)?.extract()?)?.ordinal()
     {
         options.set_item(intern!(py, "stream"), Stream::current(ordinal)?.handle())?;
     }
@@ -120,10 +121,10 @@ pub fn import(object: &Object, copy: CopyMode) -> Result<Tensor> {
         options.set_item(intern!(py, "copy"), false)?;
     }
     let method = intern!(py, "__dlpack__");
-    let capsule = match object.call_method(method, (), Some(&options)) {
+    let capsule = match call_method(&object, method, (), Some(&options)) {
         // A producer from before DLPack 1.0 does not know these keywords.
         Err(error) if error.is_instance_of::<PyTypeError>(py) => {
-            object.call_method(method, (), Some(&legacy_options))
+            call_method(&object, method, (), Some(&legacy_options))
         }
         capsule => capsule,
     };

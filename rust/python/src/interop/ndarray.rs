@@ -1,6 +1,7 @@
 //! Sharing memory with NumPy's arrays, both ways, and NumPy's dispatch protocols.
 
 use crate::args::{CopyMode, Object};
+use crate::call::call_method;
 use crate::dtype::DTypeArg;
 use crate::error::{Result, raise};
 use crate::gil::ObjectHandle;
@@ -34,7 +35,7 @@ const WRITEABLE: c_int = 0x400;
 /// copied.
 pub fn import(object: &Object, copy: CopyMode) -> Result<Tensor> {
     let py = object.py();
-    let array = numpy::module(py)?.call_method1(intern!(py, "asarray"), (object,))?;
+    let array = call_method(numpy::module(py)?, intern!(py, "asarray"), (object,), None)?;
     let capsule = array.getattr(intern!(py, "__array_struct__"))?;
     let capsule = capsule.cast_into::<PyCapsule>().map_err(PyErr::from)?;
     // SAFETY: an exact `ndarray` puts this struct in the capsule, which outlives the reference.
@@ -60,7 +61,7 @@ pub fn import(object: &Object, copy: CopyMode) -> Result<Tensor> {
                 "asarray: the array's byte order is not the machine's, so it needs a copy"
             );
         }
-        let swapped = array.call_method1("astype", (numpy::dtype_to(py, dtype)?,))?;
+        let swapped = call_method(&array, "astype", (numpy::dtype_to(py, dtype)?,), None)?;
         return import(&swapped, CopyMode::Never);
     }
 
@@ -133,7 +134,7 @@ impl PyTensor {
         kwargs: Option<Object<'py>>,
     ) -> PyResult<Object<'py>> {
         let dispatch = ufunc.py().import("ndrs._numpy")?;
-        dispatch.call_method1("array_ufunc", (ufunc, method, inputs, kwargs))
+        call_method(&dispatch, "array_ufunc", (ufunc, method, inputs, kwargs), None)
     }
 
     #[pyo3(signature = (func, types, args, kwargs, /))]
@@ -145,6 +146,6 @@ impl PyTensor {
         kwargs: Object<'py>,
     ) -> PyResult<Object<'py>> {
         let dispatch = func.py().import("ndrs._numpy")?;
-        dispatch.call_method1("array_function", (func, types, args, kwargs))
+        call_method(&dispatch, "array_function", (func, types, args, kwargs), None)
     }
 }
