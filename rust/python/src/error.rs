@@ -3,6 +3,7 @@
 use ndrs::Error;
 use pyo3::exceptions::*;
 use pyo3::prelude::*;
+use std::fmt;
 
 /// A Python exception. `?` converts both a `PyErr` and the crate's [`Error`] to it.
 pub struct Raised(pub PyErr);
@@ -16,6 +17,36 @@ macro_rules! raise {
     };
 }
 pub(crate) use raise;
+
+/// An exception of Python code that the crate called, as the crate's [`Error::External`] holds it.
+/// Unlike a `PyErr`, it can be shown to the garbage collector.
+#[derive(Debug)]
+pub struct Caught {
+    exception: Py<PyBaseException>,
+    message: String,
+}
+
+impl Caught {
+    /// The crate's error for an exception.
+    pub fn wrap(py: Python, error: PyErr) -> Error {
+        let message = error.to_string();
+        Error::External(Box::new(Caught { exception: error.into_value(py), message }))
+    }
+
+    /// The exception that `error` itself owns. One inside [`Error::Node`] is shared, and is not given.
+    pub fn exception_in(error: &Error) -> Option<&Py<PyBaseException>> {
+        let Error::External(external) = error else { return None };
+        external.downcast_ref::<Caught>().map(|caught| &caught.exception)
+    }
+}
+
+impl fmt::Display for Caught {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(&self.message)
+    }
+}
+
+impl std::error::Error for Caught {}
 
 /// An exception of a class that is defined in Python.
 pub fn from_class<'py>(
@@ -52,8 +83,8 @@ fn exception(py: Python, cause: &Error, message: String) -> PyErr {
             }
             _ => std::io::Error::new(source.kind(), message).into(),
         },
-        Error::External(error) => match error.downcast_ref::<PyErr>() {
-            Some(raised) => raised.clone_ref(py),
+        Error::External(error) => match error.downcast_ref::<Caught>() {
+            Some(caught) => PyErr::from_value(caught.exception.bind(py).clone().into_any()),
             None => PyRuntimeError::new_err(message),
         },
         Error::Node { source, .. } => node_exception(py, source, message),

@@ -1,7 +1,7 @@
 //! Releasing the GIL around the crate's long work, and taking it where the crate calls Python.
 
 use crate::call;
-use crate::error::{Raised, Result};
+use crate::error::{Caught, Raised, Result};
 use crate::shutdown::Admission;
 use ndrs::Error;
 use ndrs::runtime::host;
@@ -40,11 +40,8 @@ fn with_gil<T>(code: impl FnOnce(Python) -> T) -> Option<T> {
 
 /// Runs Python code that the crate calls back, from any thread.
 pub fn call_python<T>(code: impl FnOnce(Python) -> Result<T>) -> ndrs::Result<T> {
-    match with_gil(code) {
-        Some(Ok(value)) => Ok(value),
-        Some(Err(Raised(error))) => Err(Error::External(Box::new(error))),
-        None => Err(Error::Value("Python has shut down".into())),
-    }
+    let outcome = with_gil(|py| code(py).map_err(|Raised(error)| Caught::wrap(py, error)));
+    outcome.unwrap_or_else(|| Err(Error::Value("Python has shut down".into())))
 }
 
 /// A reference to a Python object that the crate may keep, and drop on any thread.

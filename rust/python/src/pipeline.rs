@@ -2,18 +2,21 @@
 
 use crate::args::Object;
 use crate::call::{self, call};
-use crate::error::{Result, raise};
-use crate::gil::{ObjectHandle, call_python};
+use crate::error::{Caught, Result, raise};
+use crate::gil::call_python;
 use crate::operand::{Input, Tensors};
 use crate::shutdown;
 use crate::tensor::PyTensor;
 use ndrs::pipeline::{Kernels, Map, Options, Pipeline, Stream, Value};
 use ndrs::{Error, Tensor};
-use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
-use pyo3::types::{PyDict, PyTuple};
+use pyo3::types::{PyDict, PyIterator, PyTuple};
+use pyo3::{IntoPyObjectExt, PyTraverseError, PyVisit};
 use std::collections::{BTreeSet, HashMap};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
+
+type Traversal = std::result::Result<(), PyTraverseError>;
 
 fn wrap_all(tensors: Vec<Tensor>) -> Vec<PyTensor> {
     tensors.into_iter().map(PyTensor).collect()
@@ -57,13 +60,13 @@ fn call_kernel(function: &Object, inputs: &[Tensor], options: &Options) -> Resul
 }
 
 /// A Python iterator of frames, each of which is an iterable of arrays.
-struct Frames(ObjectHandle);
+struct Frames(Py<PyIterator>);
 
 impl Iterator for Frames {
     type Item = ndrs::Result<Vec<Tensor>>;
 
     fn next(&mut self) -> Option<Self::Item> {
-        let frame = call_python(|py| match call::next(&self.0.bind(py).try_iter()?)? {
+        let frame = call_python(|py| match call::next(self.0.bind(py))? {
             Some(frame) => Ok(Some(frame.extract::<Tensors>()?.0)),
             None => Ok(None),
         });
@@ -71,55 +74,98 @@ impl Iterator for Frames {
     }
 }
 
+/// The Python functions behind a graph's kernels.
+///
+/// A stream's thread shares the crate's graph, and the garbage collector cannot see that thread. So the
+/// references belong to the [`Graph`] object alone, which empties this table when it is dropped. The
+/// mutex is only ever locked under the GIL, and no Python code runs meanwhile.
+#[derive(Default)]
+struct Functions(Mutex<Vec<Py<PyAny>>>);
+
+impl Functions {
+    fn lock(&self) -> MutexGuard<'_, Vec<Py<PyAny>>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn get<'py>(&self, py: Python<'py>, index: usize) -> Result<Object<'py>> {
+        let function = self.lock().get(index).map(|function| function.bind(py).clone());
+        let Some(function) = function else { raise!(PyValueError, "the pipeline was dropped") };
+        Ok(function)
+    }
+}
+
+// None of the classes here needs `__clear__`. They refer only to objects that a cycle must reach
+// through some mutable container, and the collector clears that.
 #[pyclass(frozen, name = "_Graph", module = "ndrs._native")]
-struct Graph(Pipeline);
+struct Graph {
+    pipeline: Pipeline,
+    functions: Arc<Functions>,
+}
+
+impl Drop for Graph {
+    fn drop(&mut self) {
+        // The functions are released after the table is unlocked.
+        let functions = std::mem::take(&mut *self.functions.lock());
+        drop(functions);
+    }
+}
 
 #[pymethods]
 impl Graph {
     #[new]
     fn new(yaml: &[u8], functions: HashMap<String, Object>) -> Result<Graph> {
+        let table = Arc::new(Functions::default());
         let mut kernels = Kernels::default();
-        for (name, function) in functions {
-            let function = ObjectHandle::new(&function);
+        for (index, (name, function)) in functions.into_iter().enumerate() {
+            table.lock().push(function.unbind());
+            let table = table.clone();
             kernels = kernels.with(&name, move |inputs, options| {
-                call_python(|py| call_kernel(function.bind(py), inputs, options))
+                call_python(|py| call_kernel(&table.get(py, index)?, inputs, options))
             });
         }
-        Ok(Graph(Pipeline::with_kernels(yaml, &kernels)?))
+        Ok(Graph { pipeline: Pipeline::with_kernels(yaml, &kernels)?, functions: table })
+    }
+
+    fn __traverse__(&self, visit: PyVisit) -> Traversal {
+        self.functions.lock().iter().try_for_each(|function| visit.call(function))
     }
 
     #[getter]
     fn inputs(&self) -> Vec<&str> {
-        self.0.inputs()
+        self.pipeline.inputs()
     }
 
     #[getter]
     fn outputs(&self) -> Vec<&str> {
-        self.0.outputs()
+        self.pipeline.outputs()
     }
 
     #[getter]
     fn kernels(&self) -> BTreeSet<&str> {
-        self.0.kernels()
+        self.pipeline.kernels()
     }
 
     fn run(&self, inputs: Tensors) -> Result<Vec<PyTensor>> {
-        Ok(wrap_all(self.0.run(&inputs.0)?))
+        Ok(wrap_all(self.pipeline.run(&inputs.0)?))
     }
 
-    fn map(&self, frames: &Object, ahead: usize) -> Result<Mapped> {
-        let frames = Frames(ObjectHandle::new(frames.try_iter()?.as_any()));
-        Ok(Mapped(self.0.map(frames, ahead)?))
+    fn map(this: Py<Self>, frames: &Object, ahead: usize) -> Result<Mapped> {
+        let frames = Frames(frames.try_iter()?.unbind());
+        Ok(Mapped { map: this.get().pipeline.map(frames, ahead)?, graph: this })
     }
 
-    fn stream(&self, capacity: Option<usize>) -> Result<PyStream> {
-        Ok(PyStream(self.0.stream(capacity)?))
+    fn stream(this: Py<Self>, capacity: Option<usize>) -> Result<PyStream> {
+        Ok(PyStream { stream: this.get().pipeline.stream(capacity)?, graph: this })
     }
 }
 
 /// The iterator that `Pipeline.map` wraps.
 #[pyclass(module = "ndrs._native")]
-struct Mapped(Map<Frames>);
+struct Mapped {
+    map: Map<Frames>,
+    /// Keeps the kernels alive.
+    graph: Py<Graph>,
+}
 
 #[pymethods]
 impl Mapped {
@@ -128,7 +174,13 @@ impl Mapped {
     }
 
     fn __next__(&mut self) -> Result<Option<Vec<PyTensor>>> {
-        Ok(self.0.next().transpose()?.map(wrap_all))
+        Ok(self.map.next().transpose()?.map(wrap_all))
+    }
+
+    fn __traverse__(&self, visit: PyVisit) -> Traversal {
+        visit.call(&self.graph)?;
+        visit.call(self.map.source().map(|frames| &frames.0))?;
+        self.map.pending_errors().try_for_each(|error| visit.call(Caught::exception_in(error)))
     }
 }
 
@@ -162,7 +214,11 @@ fn wait_interruptibly<T>(
 /// As a context manager, it closes and waits on leaving. Each `timeout` is in seconds, and raises
 /// TimeoutError when it runs out.
 #[pyclass(frozen, name = "PipelineStream", module = "ndrs")]
-struct PyStream(Stream);
+struct PyStream {
+    stream: Stream,
+    /// Keeps the kernels alive.
+    graph: Py<Graph>,
+}
 
 #[pymethods]
 impl PyStream {
@@ -179,7 +235,7 @@ impl PyStream {
         timestamp: Option<i64>,
         timeout: Option<f64>,
     ) -> Result<()> {
-        wait_interruptibly(py, timeout, |step| self.0.send(port, &tensor, timestamp, step))
+        wait_interruptibly(py, timeout, |step| self.stream.send(port, &tensor, timestamp, step))
     }
 
     /// The next (timestamp, tensor) of an output port, or None once no more can come.
@@ -190,20 +246,25 @@ impl PyStream {
         port: &str,
         timeout: Option<f64>,
     ) -> Result<Option<(i64, PyTensor)>> {
-        let packet = wait_interruptibly(py, timeout, |step| self.0.poll(port, step))?;
+        let packet = wait_interruptibly(py, timeout, |step| self.stream.poll(port, step))?;
         Ok(packet.map(|(timestamp, tensor)| (timestamp, PyTensor(tensor))))
     }
 
     /// Ends the input at one port, or at all.
     #[pyo3(signature = (port=None))]
     fn close(&self, port: Option<&str>) -> Result<()> {
-        Ok(self.0.close(port)?)
+        Ok(self.stream.close(port)?)
     }
 
     /// Waits until all that has been sent has run, and raises if a node failed.
     #[pyo3(signature = (*, timeout=None))]
     fn wait(&self, py: Python, timeout: Option<f64>) -> Result<()> {
-        wait_interruptibly(py, timeout, |step| self.0.wait(step))
+        wait_interruptibly(py, timeout, |step| self.stream.wait(step))
+    }
+
+    fn __traverse__(&self, visit: PyVisit) -> Traversal {
+        visit.call(&self.graph)?;
+        visit.call(self.stream.failure_cause().and_then(Caught::exception_in))
     }
 
     fn __enter__(this: Bound<Self>) -> Bound<Self> {

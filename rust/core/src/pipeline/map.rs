@@ -83,6 +83,20 @@ fn poll_frame(pipeline: &Pipeline, stream: &Stream) -> Result<Vec<Tensor>> {
     Ok(outputs)
 }
 
+// What a map holds, for a binding whose garbage collector must be shown that.
+impl<I> Map<I> {
+    /// The source of frames, until it has ended or failed.
+    pub fn source(&self) -> Option<&I> {
+        self.frames.as_ref()
+    }
+
+    /// The errors that are yet to be reported: the source's, and the cause of a node's failure.
+    pub fn pending_errors(&self) -> impl Iterator<Item = &Error> {
+        let node_failure = self.stream.as_ref().and_then(Stream::failure_cause);
+        self.failure.iter().chain(node_failure)
+    }
+}
+
 impl<I: Iterator<Item: Frame>> Map<I> {
     fn next_outputs(&mut self) -> Option<Result<Vec<Tensor>>> {
         let Some(stream) = &self.stream else {
@@ -119,6 +133,7 @@ impl<I: Iterator<Item: Frame>> Iterator for Map<I> {
         if !matches!(outputs, Some(Ok(_))) {
             self.frames = None;
             self.stream = None;
+            self.failure = None;
         }
         outputs
     }

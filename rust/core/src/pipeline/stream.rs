@@ -3,7 +3,7 @@
 use super::graph::Port;
 use super::run::Pipeline;
 use super::worker::{State, Worker};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::runtime::fork::{generation, lock};
 use crate::runtime::host;
 use crate::tensor::Tensor;
@@ -62,7 +62,7 @@ impl Stream {
         // Inside `fuse` the copy is pending. Asking for its address computes it.
         copy.address()?;
         self.retry("send", timeout, |state| {
-            state.check_failure()?;
+            self.worker.check_failure()?;
             let input = &state.inputs[index];
             if input.is_closed {
                 bail!(Value, "pipeline: the port {port:?} is closed");
@@ -97,7 +97,7 @@ impl Stream {
             if let Some(packet) = state.queues[queue].pop() {
                 return Ok(Poll::Ready(Some((packet.timestamp, packet.tensor))));
             }
-            state.check_failure()?;
+            self.worker.check_failure()?;
             let is_drained = state.is_idle && !state.expects_more(&state.queues[queue]);
             Ok(if state.has_ended || is_drained { Poll::Ready(None) } else { Poll::Pending })
         })
@@ -119,9 +119,14 @@ impl Stream {
     /// Waits until all that has been sent, and can run, has run. Outputs can still be polled afterwards.
     pub fn wait(&self, timeout: Option<Duration>) -> Result<()> {
         self.retry("wait", timeout, |state| {
-            state.check_failure()?;
+            self.worker.check_failure()?;
             Ok(if state.has_ended || state.is_idle { Poll::Ready(()) } else { Poll::Pending })
         })
+    }
+
+    /// Why a node failed, if one has. This never waits, so a garbage collector may call it.
+    pub fn failure_cause(&self) -> Option<&Error> {
+        self.worker.failure_cause()
     }
 
     /// Calls `attempt` now and after each change of the state, until it is ready or fails.

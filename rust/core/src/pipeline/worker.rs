@@ -8,7 +8,7 @@ use crate::runtime::host;
 use crate::tensor::Tensor;
 use std::collections::HashMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::{Arc, Condvar, Mutex, PoisonError};
+use std::sync::{Arc, Condvar, Mutex, OnceLock, PoisonError};
 use std::thread::{self, ThreadId};
 
 /// What has been sent to one input of the graph.
@@ -37,7 +37,6 @@ pub(super) struct State {
     pub is_abandoned: bool,
     /// The thread that started the stream, until another thread uses it.
     pub only_user: Option<ThreadId>,
-    failure: Option<Failure>,
 }
 
 /// One run of a stage.
@@ -54,16 +53,6 @@ impl State {
             if queue.port == port {
                 queue.packets.push_back(Packet { timestamp, tensor: tensor.clone() });
             }
-        }
-    }
-
-    /// The error of the node that failed, if one has.
-    pub fn check_failure(&self) -> Result<()> {
-        match &self.failure {
-            Some(Failure { node, source }) => {
-                Err(Error::Node { name: node.clone(), source: source.clone() })
-            }
-            None => Ok(()),
         }
     }
 
@@ -119,6 +108,8 @@ pub(super) struct Worker {
     pub state: Mutex<State>,
     /// Notified after every change to `state`.
     pub changed: Condvar,
+    /// Set while `state` is locked, so that no waiter misses it.
+    failure: OnceLock<Failure>,
 }
 
 impl Worker {
@@ -132,9 +123,13 @@ impl Worker {
             has_ended: false,
             is_abandoned: false,
             only_user: Some(thread::current().id()),
-            failure: None,
         };
-        let worker = Arc::new(Worker { graph, state: Mutex::new(state), changed: Condvar::new() });
+        let worker = Arc::new(Worker {
+            graph,
+            state: Mutex::new(state),
+            changed: Condvar::new(),
+            failure: OnceLock::new(),
+        });
         let handle = worker.clone();
         thread::Builder::new()
             .name("ndrs-pipeline".into())
@@ -143,11 +138,26 @@ impl Worker {
         Ok(handle)
     }
 
+    /// The error of the node that failed, if one has.
+    pub fn check_failure(&self) -> Result<()> {
+        match self.failure.get() {
+            Some(Failure { node, source }) => {
+                Err(Error::Node { name: node.clone(), source: source.clone() })
+            }
+            None => Ok(()),
+        }
+    }
+
+    /// Why a node failed, if one has.
+    pub fn failure_cause(&self) -> Option<&Error> {
+        self.failure.get().map(|failure| &*failure.source)
+    }
+
     fn run(&self, stages: &[Stage]) {
         let outcome = self.run_jobs(stages);
         let mut state = lock(&self.state);
         if let Err(Error::Node { name, source }) = outcome {
-            state.failure = Some(Failure { node: name, source });
+            self.failure.get_or_init(|| Failure { node: name, source });
         }
         state.has_ended = true;
         self.changed.notify_all();
