@@ -111,7 +111,7 @@ pub use ops::{
 pub use plan::Class;
 pub use program::Op;
 pub use storage::{Access, CpuBytes, DataPtr};
-pub use tensor::{CpuSlice, CpuSliceMut, Foreign, ReadGuard, Tensor};
+pub use tensor::{CpuSlice, CpuSliceMut, Foreign, Origin, ReadGuard, Tensor};
 
 #[cfg(doctest)]
 #[doc = include_str!("../../../docs/rust.md")]

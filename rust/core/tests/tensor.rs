@@ -92,6 +92,21 @@ fn a_guard_holds_off_other_threads_even_through_another_import() -> Result<()> {
 }
 
 #[test]
+fn round_trips_through_dlpack_form_no_chain() -> Result<()> {
+    let first = Tensor::arange(0, 100_002, 1, DType::I32)?;
+    let mut rest = first.clone();
+    for _ in 0..100_000 {
+        let managed = dlpack::export(&rest.index(&[(1..).into()])?, Device::Cpu, true, None)?;
+        // SAFETY: the export is ours, and only ndrs touches the memory.
+        rest = unsafe { dlpack::import(managed) }?;
+    }
+    first.update(Op::Add, 1)?;
+    drop(first);
+    assert_eq!(rest.to_vec::<i32>()?, [100_001, 100_002]);
+    Ok(())
+}
+
+#[test]
 fn crossed_guards_do_not_deadlock() -> Result<()> {
     let pair = [Tensor::zeros(&[4], DType::U8)?, Tensor::zeros(&[4], DType::U8)?];
     let barrier = std::sync::Barrier::new(2);

@@ -6,7 +6,7 @@ use crate::error::{Result, Tuple};
 use crate::layout::{Dims, MAX_RANK, Strides};
 use crate::runtime::host;
 use crate::storage::Access;
-use crate::tensor::{Foreign, Tensor};
+use crate::tensor::{Foreign, Origin, Tensor};
 
 /// Owns a managed tensor, and deletes it when dropped.
 struct Import(Managed);
@@ -75,6 +75,20 @@ unsafe fn read_entries(entries: *const i64, rank: usize) -> Vec<i64> {
 /// The caller owns `managed`, its pointers are valid, and its memory meets the conditions of
 /// [`Tensor::from_foreign`].
 pub unsafe fn import(managed: Managed) -> Result<Tensor> {
+    // SAFETY: `import_with` requires only what this function does.
+    unsafe { import_with(managed, Origin::Unknown, ()) }
+}
+
+/// As [`import`], where more is known of the producer. `anchor` is kept for as long as `managed` is.
+///
+/// # Safety
+///
+/// As for [`import`], but the memory need only stay valid while both `managed` and `anchor` live.
+pub unsafe fn import_with(
+    managed: Managed,
+    origin: Origin,
+    anchor: impl Send + Sync + 'static,
+) -> Result<Tensor> {
     // SAFETY: the caller owns the managed tensor, so it is live throughout this call.
     let (tensor, access) = unsafe { unpack(managed) }?;
     let device = device_of((tensor.device_type, tensor.device_id))?;
@@ -112,7 +126,8 @@ pub unsafe fn import(managed: Managed) -> Result<Tensor> {
     let address = if tensor.data.is_null() { 0 } else { address };
     let array =
         Foreign { address, dtype, shape: &shape, strides: strides.as_deref(), device, access };
+    let owner = || (host::Owned::new(Import(managed)), anchor);
     // SAFETY: `array` describes the managed tensor's memory, which the caller vouches for, and which stays
-    // valid until `Import` runs the deleter.
-    unsafe { Tensor::from_foreign("from_dlpack", array, || host::Owned::new(Import(managed))) }
+    // valid until `Import` runs the deleter and the anchor is dropped.
+    unsafe { Tensor::from_foreign_in("from_dlpack", array, origin, owner) }
 }

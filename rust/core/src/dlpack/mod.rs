@@ -6,4 +6,4 @@ mod import;
 
 pub use abi::{DLTensor, Legacy, Managed, VERSION, Versioned, device_code, device_of};
 pub use export::export;
-pub use import::import;
+pub use import::{import, import_with};

@@ -1,6 +1,6 @@
 //! Sharing memory with other libraries.
 
-use super::Tensor;
+use super::{Tensor, exports};
 use crate::device::Device;
 use crate::dtype::DType;
 use crate::error::{Result, Tuple};
@@ -24,6 +24,29 @@ pub struct Foreign<'a> {
     pub device: Device,
     /// Whether the memory may be written.
     pub access: Access,
+}
+
+impl Foreign<'_> {
+    /// The addresses from the lowest element to the end of the highest, if the description is valid.
+    fn addresses(&self) -> Option<Range<usize>> {
+        let width = self.dtype.itemsize();
+        let dense_bytes = checked_bytes("", self.shape, width).ok()?;
+        let bounds = match self.strides {
+            Some(strides) => byte_bounds(self.shape, strides, width)?,
+            None => 0..dense_bytes as isize,
+        };
+        let lowest = lowest_address(self.address, &bounds)?;
+        Some(lowest..lowest + bounds.len())
+    }
+}
+
+/// Who allocated the memory of a foreign array.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Origin {
+    /// The other library itself.
+    Producer,
+    /// Anyone, so the array may be a view of something that ndrs exported.
+    Unknown,
 }
 
 /// The address of an array's lowest byte, given the address of element zero and the array's bounds
@@ -73,6 +96,36 @@ impl Tensor {
         Ok(if access == Access::Writable { tensor.read_only_if_overlapping() } else { tensor })
     }
 
+    /// As [`from_foreign`](Self::from_foreign), for an array that may have come from ndrs. If it lies
+    /// in memory that ndrs exported, the tensor holds that memory itself and the owner is dropped at
+    /// once. So any number of round trips holds no more than one does.
+    ///
+    /// # Safety
+    ///
+    /// The array meets the conditions of [`from_foreign`](Self::from_foreign).
+    pub unsafe fn from_foreign_in<O: Send + Sync + 'static>(
+        op: &str,
+        array: Foreign,
+        origin: Origin,
+        owner: impl FnOnce() -> O,
+    ) -> Result<Tensor> {
+        let addresses = if origin == Origin::Unknown { array.addresses() } else { None };
+        let is_empty = addresses.as_ref().is_some_and(Range::is_empty);
+        let exported = match addresses {
+            Some(addresses) if !is_empty => exports::find(array.device, &addresses),
+            _ => None,
+        };
+        if exported.is_none() && !is_empty {
+            // SAFETY: this function requires the same of the same array and owner.
+            return unsafe { Tensor::from_foreign(op, array, owner) };
+        }
+        // SAFETY: the array has no bytes, or `exported` keeps them initialised and valid (S1). The
+        // caller rules out other libraries' conflicting accesses (S6).
+        let tensor = unsafe { Tensor::from_foreign(op, array, || exported) }?;
+        drop(owner());
+        Ok(tensor)
+    }
+
     /// Describes this tensor for another library. The memory is valid while any view of it lives. On
     /// a GPU it is ready for use on the current stream.
     ///
@@ -83,6 +136,7 @@ impl Tensor {
         graph::expose(&self.0)?;
         #[cfg(feature = "cuda")]
         self.share_on_device()?;
+        exports::record(&self.0.storage, self.data_ptr()?.address());
         Ok(Foreign {
             address: self.0.address()?,
             dtype: self.dtype(),

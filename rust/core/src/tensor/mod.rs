@@ -1,12 +1,13 @@
 //! The tensor: a view of shared storage that is ready, or pending in a graph.
 
 mod access;
+mod exports;
 mod foreign;
 mod read_guard;
 mod views;
 
 pub use access::{CpuSlice, CpuSliceMut};
-pub use foreign::Foreign;
+pub use foreign::{Foreign, Origin};
 pub use read_guard::ReadGuard;
 
 use crate::device::Device;

@@ -6,7 +6,7 @@ use crate::error::{Result, raise};
 use crate::gil::ObjectHandle;
 use crate::numpy;
 use crate::tensor::PyTensor;
-use ndrs::{Access, Device, Foreign, Tensor, cuda};
+use ndrs::{Access, Device, Foreign, Origin, Tensor, cuda};
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyTuple};
 
@@ -44,9 +44,10 @@ pub fn import(object: &Object) -> Result<Tensor> {
         // SAFETY: the interface requires the producer to name a stream that is alive.
         unsafe { cuda::Stream::current(ordinal)?.wait_foreign(stream) }?;
     }
+    let owner = || ObjectHandle::new(object);
     // SAFETY: the interface requires the memory to live as long as the object, which the tensor
     // holds; and the current stream has waited for the producer's.
-    Ok(unsafe { Tensor::from_foreign("asarray", array, || ObjectHandle::new(object)) }?)
+    Ok(unsafe { Tensor::from_foreign_in("asarray", array, Origin::Unknown, owner) }?)
 }
 
 #[pymethods]

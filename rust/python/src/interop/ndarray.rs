@@ -7,7 +7,7 @@ use crate::error::{Result, raise};
 use crate::gil::ObjectHandle;
 use crate::numpy;
 use crate::tensor::PyTensor;
-use ndrs::{Access, Device, Foreign, Tensor};
+use ndrs::{Access, Device, Foreign, Origin, Tensor};
 use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::types::PyCapsule;
@@ -80,9 +80,10 @@ pub fn import(object: &Object, copy: CopyMode) -> Result<Tensor> {
         device: Device::Cpu,
         access: if is_writable { Access::Writable } else { Access::ReadOnly },
     };
+    let owner = || ObjectHandle::new(&array);
     // SAFETY: the array keeps its memory while it is referred to. As between any two Python libraries,
     // not writing to it from two threads at once is the program's duty.
-    Ok(unsafe { Tensor::from_foreign("asarray", foreign, || ObjectHandle::new(&array)) }?)
+    Ok(unsafe { Tensor::from_foreign_in("asarray", foreign, Origin::Unknown, owner) }?)
 }
 
 /// Whether every field of a dtype, at any depth, is in the machine's byte order.
