@@ -1,5 +1,6 @@
 //! DLPack's Python protocol: capsules, and who owns them.
 
+use super::anchor::Anchor;
 use crate::args::{CopyMode, Object};
 use crate::call::{call, call_method};
 use crate::error::{Result, from_class, raise};
@@ -57,6 +58,10 @@ unsafe extern "C" fn destroy(capsule: *mut ffi::PyObject) {
 
 /// Takes over the tensor in a capsule, and renames the capsule to mark it as used.
 pub fn consume(capsule: &Object) -> Result<Tensor> {
+    consume_with(capsule, Anchor::NONE)
+}
+
+fn consume_with(capsule: &Object, anchor: Anchor) -> Result<Tensor> {
     // SAFETY: a `Bound` is a live object, and proves that this thread holds the GIL.
     let Some(managed) = (unsafe { contents(capsule.as_ptr()) }) else {
         raise!(
@@ -72,7 +77,7 @@ pub fn consume(capsule: &Object) -> Result<Tensor> {
     // SAFETY: a capsule of DLPack's name holds a valid managed tensor. The capsule stops owning it
     // when it is renamed, which happens exactly if the import succeeds. The new name is static.
     unsafe {
-        let tensor = dlpack::import(managed)?;
+        let tensor = dlpack::import_with(managed, anchor.origin, anchor.handle)?;
         ffi::PyCapsule_SetName(capsule.as_ptr(), used.as_ptr());
         Ok(tensor)
     }
@@ -128,7 +133,7 @@ pub fn import(object: &Object, copy: CopyMode) -> Result<Tensor> {
         }
         capsule => capsule,
     };
-    consume(&capsule?)
+    consume_with(&capsule?, Anchor::of_producer(&object)?)
 }
 
 /// A capsule that owns `managed` until a consumer takes it.

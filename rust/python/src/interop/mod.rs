@@ -1,5 +1,6 @@
 //! Tensors from Python's own objects, and sharing memory with other libraries in both directions.
 
+mod anchor;
 mod buffer;
 mod cuda_array;
 pub mod dlpack;

@@ -1,5 +1,6 @@
 //! Sharing memory with NumPy's arrays, both ways, and NumPy's dispatch protocols.
 
+use super::anchor::{Anchor, ndarray_class};
 use crate::args::{CopyMode, Object};
 use crate::call::call_method;
 use crate::dtype::DTypeArg;
@@ -7,7 +8,7 @@ use crate::error::{Result, raise};
 use crate::gil::ObjectHandle;
 use crate::numpy;
 use crate::tensor::PyTensor;
-use ndrs::{Access, Device, Foreign, Origin, Tensor};
+use ndrs::{Access, Device, Foreign, Tensor};
 use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::types::PyCapsule;
@@ -35,7 +36,11 @@ const WRITEABLE: c_int = 0x400;
 /// copied.
 pub fn import(object: &Object, copy: CopyMode) -> Result<Tensor> {
     let py = object.py();
-    let array = call_method(numpy::module(py)?, intern!(py, "asarray"), (object,), None)?;
+    let array = if object.is_exact_instance(ndarray_class(py)?) {
+        object.clone()
+    } else {
+        call_method(numpy::module(py)?, intern!(py, "asarray"), (object,), None)?
+    };
     let capsule = array.getattr(intern!(py, "__array_struct__"))?;
     let capsule = capsule.cast_into::<PyCapsule>().map_err(PyErr::from)?;
     // SAFETY: an exact `ndarray` puts this struct in the capsule, which outlives the reference.
@@ -80,10 +85,11 @@ pub fn import(object: &Object, copy: CopyMode) -> Result<Tensor> {
         device: Device::Cpu,
         access: if is_writable { Access::Writable } else { Access::ReadOnly },
     };
-    let owner = || ObjectHandle::new(&array);
-    // SAFETY: the array keeps its memory while it is referred to. As between any two Python libraries,
+    let Anchor { handle, origin } = Anchor::of_array(&array)?;
+    let owner = || (handle, ObjectHandle::new(&array));
+    // SAFETY: the array and the anchor keep the memory in place. As between any two Python libraries,
     // not writing to it from two threads at once is the program's duty.
-    Ok(unsafe { Tensor::from_foreign_in("asarray", foreign, Origin::Unknown, owner) }?)
+    Ok(unsafe { Tensor::from_foreign_in("asarray", foreign, origin, owner) }?)
 }
 
 /// Whether every field of a dtype, at any depth, is in the machine's byte order.
