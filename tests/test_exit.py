@@ -55,7 +55,9 @@ def run_to_exit(code):
     [
         "results = with_kernel(nap).map([[1]] * 999, ahead=900); next(results)",
         "stream = with_kernel(nap).stream(999); [stream.send('a', [1]) for _ in range(999)]",
-        pytest.param("s = with_kernel(forever).stream(); s.send('a', [1])", marks=pytest.mark.heavy),
+        pytest.param(
+            "s = with_kernel(forever).stream(); s.send('a', [1])", marks=pytest.mark.heavy
+        ),
         "in_daemon(lambda: list(with_kernel(nap).map([[1]] * 999)))",
         "in_daemon(lambda: with_kernel(forever)([1]))",
         "in_daemon(lambda: next(with_kernel(nap).map(iter(forever, 0))))",
@@ -109,4 +111,25 @@ def test_exit_while_a_kernel_is_inside_pytorch():
         for _ in range(999):
             stream.send("a", [1])
         started.wait()
+    """)
+
+
+@pytest.mark.heavy
+def test_exit_while_a_stream_lets_go_of_a_pytorch_tensor():
+    run_to_exit("""
+        import torch
+        text = '''
+        nodes:
+          - {kernel: Own, input_ports: [a], output_ports: [b]}
+          - {kernel: ReduceKernel, input_ports: [b], output_ports: [c]}
+        input_ports: [a]
+        output_ports: [c]
+        '''
+        stream = ndrs.Pipeline(text, {"Own": lambda x: torch.ones(9)}).stream()
+        stream.send("a", [1])
+        stream.wait()
+        # The thread ends, and waits for the GIL until the exit gives it up.
+        sys.setswitchinterval(1000)
+        del stream
+        sum(range(10**7))
     """)

@@ -38,6 +38,11 @@ fn with_gil<T>(code: impl FnOnce(Python) -> T) -> Option<T> {
     Python::try_attach(|py| host::callback(|| code(py)))
 }
 
+/// Runs `work` with the GIL. This is the crate's [`host::Acquire`].
+pub fn acquire(work: fn()) {
+    with_gil(|_| work());
+}
+
 /// Runs Python code that the crate calls back, from any thread.
 pub fn call_python<T>(code: impl FnOnce(Python) -> Result<T>) -> ndrs::Result<T> {
     let outcome = with_gil(|py| code(py).map_err(|Raised(error)| Caught::wrap(py, error)));

@@ -54,6 +54,7 @@ pub fn register(module: &Bound<PyModule>) -> PyResult<()> {
     get_isa()?;
     get_num_threads()?;
     runtime::host::set_release(gil::release);
+    runtime::host::set_acquire(gil::acquire);
     add_functions!(
         module,
         set_num_threads,

@@ -11,10 +11,15 @@ use std::sync::OnceLock;
 /// the lock on a thread that does not belong to the interpreter.
 pub type Release = fn(&mut dyn FnMut());
 
+/// Calls its argument as a [`callback`], with the interpreter lock held, unless the interpreter has shut
+/// down.
+pub type Acquire = fn(fn());
+
 /// Work of at least this many bytes is worth releasing the interpreter lock for.
 pub(crate) const HEAVY: usize = 1 << 17;
 
 static RELEASE: OnceLock<Release> = OnceLock::new();
+static ACQUIRE: OnceLock<Acquire> = OnceLock::new();
 
 /// What ndrs knows of this thread and the interpreter lock.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -48,6 +53,12 @@ fn in_state<T>(state: LockState, work: impl FnOnce() -> T) -> T {
 /// Has ndrs call `release` around long work and around every wait. The first call wins.
 pub fn set_release(release: Release) {
     RELEASE.get_or_init(|| release);
+}
+
+/// Has ndrs call `acquire` to drop the [`Owned`] values that one of its threads holds when it ends. The
+/// first call wins.
+pub fn set_acquire(acquire: Acquire) {
+    ACQUIRE.get_or_init(|| acquire);
 }
 
 /// Runs `work` without the interpreter lock.
@@ -105,7 +116,15 @@ pub(crate) fn run_in_background(life: impl FnOnce()) {
         return life();
     }
     in_state(LockState::Background, life);
-    drop(DEFERRED.take());
+    if DEFERRED.with_borrow(Vec::is_empty) {
+        return;
+    }
+    let drop_deferred = || drop(DEFERRED.take());
+    let Some(acquire) = ACQUIRE.get() else { return drop_deferred() };
+    // A foreign destructor that waited for the lock itself could be caught by the shutdown.
+    acquire(drop_deferred);
+    // Whatever is left belongs to an interpreter that has shut down.
+    std::mem::forget(DEFERRED.take());
 }
 
 /// A value whose destructor may take the interpreter lock, such as the owner of imported memory.
