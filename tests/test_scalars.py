@@ -89,7 +89,7 @@ def test_a_result_is_a_scalar_or_a_view_where_numpy_gives_one(expression):
 
 @pytest.mark.parametrize(
     "write",
-    ["s[()] = 5", "s[...] = 5", "s[None] = 5", "s[s > 0] = 5", "s.fill(5)", "s.real[...] = 5"]
+    ["s[()] = 5", "s[...] = 5", "s[None] = 5", "s[True] = 5", "s.fill(5)", "s.real[...] = 5"]
     + ["ndrs.add(s, 1, out=s)", "np.add(s, 1, out=s)", "x.sum(out=s)", "ndrs.matmul(x, x, out=s)"],
 )
 def test_a_write_to_a_scalar_is_refused(write, device):
@@ -98,6 +98,20 @@ def test_a_write_to_a_scalar_is_refused(write, device):
     with pytest.raises(TypeError, match=r"scalar cannot be changed; x\[i, \.\.\.\]"):
         exec(write, globals(), {"x": x, "s": s})
     assert s == 1
+
+
+def test_a_mask_patches_a_scalar_and_nothing_else(device):
+    def patch(x):
+        s = x[0]
+        derived = [s.real, s.T, s.reshape(()), s[()], s[None], s + 0]
+        s[s > 0] = 5
+        s[s < 0] = 6
+        return s, derived
+
+    for function in (patch, ndrs.fuse(patch)):
+        x = ndrs.ones(2, device=device)
+        s, derived = function(x)
+        assert s == 5 and is_scalar(s) and x.tolist() == [1, 1] and derived == [1] * 6
 
 
 def test_an_export_cannot_change_a_scalar():

@@ -264,7 +264,7 @@ pub(crate) enum Protection {
     None,
     /// The memory cannot be written through this view, though it may be through others.
     ReadOnly,
-    /// The memory cannot be written through any view.
+    /// As `ReadOnly`, and the memory is that of no writable tensor.
     Frozen,
 }
 

@@ -100,6 +100,24 @@ fn with_entries<T>(
     body(&entries)
 }
 
+impl PyTensor {
+    /// Refuses `scalar[key] = value`, unless `key` is a mask.
+    ///
+    /// The Array API standard has no scalars, so SciPy and other libraries that follow it patch a
+    /// result of any rank with `result[mask] = value`. They copy only NumPy's scalars first.
+    fn assign_to_scalar(&self, key: &Object, value: &Object) -> Result<()> {
+        let is_mask =
+            key.cast_exact::<PyTensor>().is_ok_and(|key| key.get().0.dtype() == DType::Bool);
+        if !is_mask {
+            raise!(
+                PyTypeError,
+                "assign: a scalar cannot be changed; x[i, ...] is a view of one element"
+            );
+        }
+        PyTensor(self.0.thawed()).__setitem__(key, value)
+    }
+}
+
 #[pymethods]
 impl PyTensor {
     fn __getitem__(&self, key: &Object) -> Result<PyTensor> {
@@ -109,7 +127,7 @@ impl PyTensor {
             let field = self.0.field(name)?;
             // A writable copy of a scalar's array field would lose writes in silence.
             let is_array_in_scalar = self.is_scalar() && field.ndim() > 0;
-            return Ok(PyTensor(if is_array_in_scalar { field.into_read_only() } else { field }));
+            return wrap(Ok(if is_array_in_scalar { field.into_read_only() } else { field }));
         }
         with_entries(key, self.0.device(), |index| {
             let selected = self.0.index(index)?;
@@ -129,10 +147,7 @@ impl PyTensor {
 
     fn __setitem__(&self, key: &Object, value: &Object) -> Result<()> {
         if self.is_scalar() {
-            raise!(
-                PyTypeError,
-                "assign: a scalar cannot be changed; x[i, ...] is a view of one element"
-            );
+            return self.assign_to_scalar(key, value);
         }
         if self.0.dtype().is_record()
             && let Ok(name) = key.extract()

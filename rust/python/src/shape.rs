@@ -80,8 +80,8 @@ fn may_share_memory(a: Input, b: Input) -> Result<bool> {
 impl PyTensor {
     /// A view with the axes in reverse order.
     #[getter(T)]
-    fn reversed(&self) -> PyTensor {
-        PyTensor(self.0.t())
+    fn reversed(&self) -> Result<PyTensor> {
+        wrap(Ok(self.0.t()))
     }
 
     /// A view with the last two axes exchanged.
@@ -100,7 +100,7 @@ impl PyTensor {
     #[pyo3(signature = (*axes))]
     fn transpose(&self, axes: &Bound<PyTuple>) -> Result<PyTensor> {
         if axes.is_empty() || axes.len() == 1 && axes.get_item(0)?.is_none() {
-            return Ok(self.reversed());
+            return self.reversed();
         }
         wrap(self.0.permute(&Ints::from_varargs(axes)?.0))
     }

@@ -24,14 +24,15 @@ impl PyTensor {
     }
 }
 
-/// Wraps a view or a new tensor. A scalar that has been given axes becomes a writable copy, as in NumPy.
+/// Wraps a view or a new tensor. A view of a scalar becomes a copy, as in NumPy: another scalar, or
+/// a writable array if it has axes.
 #[inline]
 pub fn wrap(result: ndrs::Result<Tensor>) -> Result<PyTensor> {
     let tensor = result?;
-    if tensor.is_frozen() && tensor.ndim() > 0 {
-        return Ok(PyTensor(tensor.copy()?));
+    if !tensor.is_frozen() {
+        return Ok(PyTensor(tensor));
     }
-    Ok(PyTensor(tensor))
+    Ok(PyTensor(if tensor.ndim() == 0 { tensor.into_frozen()? } else { tensor.copy()? }))
 }
 
 /// Wraps the result of an op that gives a scalar in place of an array of rank 0.

@@ -1,4 +1,5 @@
-//! Frozen tensors, whose memory nothing can write. Python's scalars are frozen tensors of rank 0.
+//! Frozen tensors: read-only ones whose memory no writable tensor shares. Python's scalars are frozen
+//! tensors of rank 0.
 
 use crate::device::Device;
 use crate::error::Result;
@@ -15,7 +16,7 @@ impl Tensor {
         self.0.protection == Protection::Frozen
     }
 
-    /// A copy that cannot be written, and so keeps its values for good.
+    /// A copy that cannot be written.
     ///
     /// ```
     /// let x = ndrs::tensor![1, 2];
@@ -43,6 +44,16 @@ impl Tensor {
         }
         self.0.protection = Protection::Frozen;
         Ok(self)
+    }
+
+    /// A writable view of a frozen tensor. Any other tensor stays as it is.
+    #[doc(hidden)]
+    pub fn thawed(&self) -> Tensor {
+        let mut view = self.clone();
+        if self.is_frozen() {
+            view.0.protection = Protection::None;
+        }
+        view
     }
 
     /// A copy of a tensor of rank 0 in main memory. Even inside `fuse` it is made at once, which
