@@ -225,3 +225,12 @@ def test_the_namespace():
         list(info.dtypes(kind="real floating")) == ["float32", "float64"]
         and info.devices()[0] == "cpu"
     )
+
+
+@pytest.mark.parametrize("dtype", ["bool", "uint8", "int16", "bfloat16", "complex64"])
+def test_bytes_are_those_of_the_elements(dtype, device):
+    a = np.arange(6).reshape(2, 3).astype(dtype)
+    x = put(a, device)
+    for index in [0, ..., np.s_[:, ::-2], np.s_[:0], np.s_[1, 2, ...]]:
+        assert bytes(x[index]) == a[index].tobytes()
+    assert bytes(x.size * ndrs.ones(1, "int8")[0]) == bytes(6)

@@ -191,6 +191,14 @@ impl PyTensor {
         Ok(bytes?)
     }
 
+    /// `tobytes`; but as for a Python integer, an integer scalar gives that many zeros.
+    fn __bytes__<'py>(&self, py: Python<'py>) -> Result<Object<'py>> {
+        if self.is_scalar() && self.0.dtype().is_integer() {
+            return Ok(py.get_type::<PyBytes>().call1((self.item(py)?,))?);
+        }
+        Ok(self.tobytes(py)?.into_any())
+    }
+
     /// The only element, as a Python number.
     pub fn item<'py>(&self, py: Python<'py>) -> Result<Object<'py>> {
         if self.0.dtype().is_record() {
