@@ -5,7 +5,7 @@ use crate::dtype::{DTypeArg, PyDType, dtype_object};
 use crate::error::{Raised, Result, raise};
 use crate::operand::Operand;
 use crate::tensor::PyTensor;
-use ndrs::{DType, Kind};
+use ndrs::{DType, Kind, MAX_RANK};
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 use pyo3::types::PyTuple;
@@ -127,11 +127,19 @@ fn can_cast(from_: DTypeOf, to: DTypeArg) -> bool {
 /// Whether a dtype is a given dtype, or of a kind such as "integral", or of any in a tuple.
 #[pyfunction]
 fn isdtype(dtype: DTypeArg, kind: &Object) -> Result<bool> {
+    is_of_kind(dtype, kind, 0)
+}
+
+/// As [`isdtype`], for a `kind` that is inside `depth` tuples.
+fn is_of_kind(dtype: DTypeArg, kind: &Object, depth: usize) -> Result<bool> {
     if let Ok(kinds) = kind.cast::<PyTuple>() {
+        if depth == MAX_RANK {
+            raise!(PyValueError, "isdtype: the tuples nest deeper than the limit of {MAX_RANK}");
+        }
         // Every kind is looked at, so that a bad one raises even after a match.
         let mut matches_any = false;
         for kind in kinds {
-            matches_any |= isdtype(dtype, &kind)?;
+            matches_any |= is_of_kind(dtype, &kind, depth + 1)?;
         }
         return Ok(matches_any);
     }
