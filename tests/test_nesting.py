@@ -34,7 +34,12 @@ def test_deep_nesting_is_an_error():
                     print("no error from", call)
                 except (TypeError, ValueError, IndexError, RecursionError):
                     pass
+        loop.append(loop)
+        try:
+            ndrs.dtype(loop, align=True)
+        except ValueError as error:
+            print(error)
         print(ndrs.isdtype(ndrs.int8, ("bool", ("real floating", "integral"))))
         """
     )
-    assert printed == "True"
+    assert printed.splitlines() == ["dtype: the records nest too deeply", "True"]

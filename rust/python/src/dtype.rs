@@ -58,21 +58,25 @@ pub fn dtype_or(dtype: Option<DTypeArg>, default: DType) -> DType {
 
 /// `spec`, a list of fields, with each of ndrs's records in it replaced by an aligned NumPy dtype if
 /// its layout allows that. Otherwise NumPy would not pad before a nested record.
-fn align_nested_records(spec: Object<'_>, depth: usize) -> PyResult<Object<'_>> {
+fn align_nested_records(spec: Object<'_>, depth: usize) -> Result<Object<'_>> {
     if let Ok(&PyDType(dtype)) = spec.cast_exact::<PyDType>().map(Bound::get)
         && dtype.is_record()
     {
         return Ok(numpy::dtype_to_with(spec.py(), dtype, Alignment::Aligned).unwrap_or(spec));
     }
     let is_container = spec.is_instance_of::<PyList>() || spec.is_instance_of::<PyTuple>();
-    if !is_container || depth > MAX_RANK {
+    if !is_container {
         return Ok(spec);
+    }
+    // Each record is a list of tuples, and a field's shape is one more.
+    if depth > 2 * (MAX_RANK + 1) {
+        raise!(PyValueError, "dtype: the records nest too deeply");
     }
     let mut items = vec![];
     for item in spec.try_iter()? {
         items.push(align_nested_records(item?, depth + 1)?);
     }
-    spec.get_type().call1((items,))
+    Ok(spec.get_type().call1((items,))?)
 }
 
 #[pymethods]
