@@ -57,6 +57,29 @@ def test_chunks_stay_tensors(call, rng):
     np.testing.assert_allclose(got.numpy(), want, rtol=1e-6)
 
 
+@pytest.mark.parametrize(
+    "call",
+    [
+        "np.max(z)",
+        "np.argmin(z, 1)",
+        "np.std(z)",
+        "np.nanvar(z, 0)",
+        "np.tril(z)",
+        "np.round(z, -1)",
+        "np.maximum(z, 3)",
+        "np.round(n, -2)",
+        "np.reciprocal(n)",
+        "np.sum(n, dtype=complex)",
+    ],
+)
+def test_numpy_functions_work_as_on_chunks_of_arrays(call, rng):
+    n = rng.integers(1, 999, (5, 4))
+    arrays = {"n": n, "z": n + 1j * n[::-1]}
+    lazy = {name: ndrs.dask.from_tensor(ndrs.asarray(a), 2) for name, a in arrays.items()}
+    got = eval(call, {"np": np}, lazy).compute()
+    np.testing.assert_allclose(np.asarray(got), eval(call, {"np": np}, arrays), strict=True)
+
+
 def test_from_file(tmp_path):
     a = np.arange(35).reshape(5, 7)
     ndrs.save(

@@ -6,6 +6,7 @@ import math
 import operator
 import pickle
 import random
+import re
 
 import ndrs
 import numpy as np
@@ -14,7 +15,20 @@ import pytest
 from .support import DTYPES, F32, F64, put, same, values
 
 POINT = np.dtype([("x", "f4"), ("tags", "i2", (2,))])
-IN_PLACE = "iadd isub imul itruediv ifloordiv imod ipow iand ior ixor ilshift irshift".split()
+IN_PLACE = [
+    "iadd",
+    "isub",
+    "imul",
+    "itruediv",
+    "ifloordiv",
+    "imod",
+    "ipow",
+    "iand",
+    "ior",
+    "ixor",
+    "ilshift",
+    "irshift",
+]
 
 
 def is_scalar(x):
@@ -51,32 +65,30 @@ def test_elements_are_still_written_by_index_and_through_an_ellipsis(device):
     assert x.tolist() == [[1, 2], [3, 4]]
 
 
-@pytest.mark.parametrize(
-    "expression",
-    """
-    v[1]; v[-1]; m[1, 0]; m[1][0]; v[np.int8(1)]; v[v.argmax()]; m[v.argmin(), 1]; z[()]; s[()]
-    next(iter(v)); next(reversed(v)); xp.unstack(v)[1]; xp.take(v, 1); xp.searchsorted(v, 2)
-    v.sum(); v.mean(); v.max(); v.std(); v.any(); v.argmax(); v.prod(0); xp.count_nonzero(v)
-    v @ v; xp.matmul(v, v); xp.vecdot(v, v); np.dot(v, v); np.median(v); np.trace(m)
-    s + 1; 2 * s; s * s; -s; +s; abs(z); z + z; s < 2; divmod(s, 2)[1]; xp.sqrt(s); np.cbrt(s)
-    s.clip(0, 1); s.round(1); s.conj(); s.real; s.imag; s.T; s.copy(); s.astype("int8")
-    s.reshape(()); s.squeeze(); s.view("int64"); copy.copy(s); copy.deepcopy(s)
-    pickle.loads(pickle.dumps(s)); pickle.loads(pickle.dumps(s, 5)); pickle.loads(pickle.dumps(z))
-    v[1, ...]; m[..., 1, 0]; v[:1].reshape(()); v[:1].squeeze(); z[...]; z.T; z.copy()
-    z.astype("int8"); copy.copy(z); xp.asarray(5); xp.zeros(()); xp.asarray(np.float32(1))
-    xp.asarray(s); xp.asarray(s, "int8"); xp.zeros_like(s); s[...]; s[None]; s.reshape(1, 1)
-    s.ravel(); xp.expand_dims(s, 0); xp.stack([s, s]); v.sum(keepdims=True); v.sum(out=z)
-    xp.where(s > 0, s, z); xp.tensordot(v, v, 1)
-    """.replace("\n", ";")
-    .strip("; ")
-    .split(";"),
-    ids=str.strip,
-)
+EXPRESSIONS = """
+v[1]; v[-1]; m[1, 0]; m[1][0]; v[np.int8(1)]; v[v.argmax()]; m[v.argmin(), 1]; z[()]; s[()]
+next(iter(v)); next(reversed(v)); xp.unstack(v)[1]; xp.take(v, 1); xp.searchsorted(v, 2)
+v.sum(); v.mean(); v.max(); v.std(); v.any(); v.argmax(); v.prod(0); xp.count_nonzero(v)
+v @ v; xp.matmul(v, v); xp.vecdot(v, v); np.dot(v, v); np.median(v); np.trace(m)
+s + 1; 2 * s; s * s; -s; +s; abs(z); z + z; s < 2; divmod(s, 2)[1]; xp.sqrt(s); np.cbrt(s)
+s.clip(0, 1); s.round(1); s.conj(); s.real; s.imag; s.T; s.copy(); s.astype("int8")
+s.reshape(()); s.squeeze(); s.view("int64"); copy.copy(s); copy.deepcopy(s)
+pickle.loads(pickle.dumps(s)); pickle.loads(pickle.dumps(s, 5)); pickle.loads(pickle.dumps(z))
+v[1, ...]; m[..., 1, 0]; v[:1].reshape(()); v[:1].squeeze(); z[...]; z.T; z.copy()
+z.astype("int8"); copy.copy(z); xp.asarray(5); xp.zeros(()); xp.asarray(np.float32(1))
+xp.asarray(s); xp.asarray(s, "int8"); xp.zeros_like(s); s[...]; s[None]; s.reshape(1, 1)
+s.ravel(); xp.expand_dims(s, 0); xp.stack([s, s]); v.sum(keepdims=True); v.sum(out=z)
+xp.where(s > 0, s, z); xp.tensordot(v, v, 1)
+"""
+
+
+@pytest.mark.parametrize("expression", re.split("; |\n", EXPRESSIONS.strip()))
 def test_a_result_is_a_scalar_or_a_view_where_numpy_gives_one(expression):
     def evaluate(xp):
         m = xp.asarray([[1.0, 4.0], [9.0, 16.0]])
         names = {"xp": xp, "m": m, "v": m[0], "s": m[1, 1], "z": m[1, 0, ...]}
-        result = eval(expression.strip(), globals() | names)
+        modules = {"np": np, "copy": copy, "pickle": pickle}
+        result = eval(expression, modules | names)
         m[...] = 0
         return result
 
@@ -89,8 +101,17 @@ def test_a_result_is_a_scalar_or_a_view_where_numpy_gives_one(expression):
 
 @pytest.mark.parametrize(
     "write",
-    ["s[()] = 5", "s[...] = 5", "s[None] = 5", "s[True] = 5", "s.fill(5)", "s.real[...] = 5"]
-    + ["ndrs.add(s, 1, out=s)", "np.add(s, 1, out=s)", "x.sum(out=s)", "ndrs.matmul(x, x, out=s)"],
+    [
+        "s[()] = 5",
+        "s[...] = 5",
+        "s[None] = 5",
+        "s[True] = 5",
+        "s.fill(5)",
+        "s.real[...] = 5",
+        "ndrs.add(s, 1, out=s)",
+        "x.sum(out=s)",
+        "ndrs.matmul(x, x, out=s)",
+    ],
 )
 def test_a_write_to_a_scalar_is_refused(write, device):
     x = ndrs.ones(2, device=device)

@@ -239,6 +239,9 @@ fn astype<'py>(
         (None, Input::Tensor(same)) if !copy && x.dtype() == dtype.0 && x.device() == device => {
             return Ok(same.clone());
         }
+        (None, _) if !x.dtype().converts_to(dtype.0) && is_complex_placeholder(&x)? => {
+            x.part(false)?.astype(dtype.0)?
+        }
         (None, _) => x.astype(dtype.0)?,
     };
     let moved = if device == cast.device() { cast } else { cast.to(device)? };
@@ -247,6 +250,12 @@ fn astype<'py>(
         Input::Converted(_) => PyTensor(moved),
     };
     Ok(Bound::new(py, result)?)
+}
+
+/// Whether `x` is complex, and is empty or a single zero. Dask casts such a chunk to a real dtype to
+/// work out the type of a result, which loses nothing.
+fn is_complex_placeholder(x: &Tensor) -> Result<bool> {
+    Ok(x.dtype().is_complex() && (x.size() == 0 || x.size() == 1 && !x.item()?.is_true()))
 }
 
 /// The values on one line, for logs: `[1,2,3,...,5,6,7]` past six elements if `elide`, with six

@@ -165,7 +165,7 @@ impl<'py> Other<'py> {
         let class = object.get_type();
         // A lazy collection's own operators keep tensors as its chunks.
         if class.hasattr(intern!(py, "__dask_graph__"))?
-            && object.call_method0("__dask_graph__")?.is_truthy()?
+            && !object.call_method0("__dask_graph__")?.is_none()
         {
             raise!(PyTypeError, "a Dask collection is not an operand");
         }

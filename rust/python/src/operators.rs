@@ -49,7 +49,9 @@ impl PyTensor {
     ) -> Result<Object<'py>> {
         let py = other.py();
         if let Other::Rich(rich) = &other {
-            let [left, right] = side.order(self.numpy(py)?, rich.clone());
+            let array = self.numpy(py)?;
+            let own = if self.is_scalar() { array.get_item(())? } else { array };
+            let [left, right] = side.order(own, rich.clone());
             return Ok(operator(&left, &right)?);
         }
         Ok(native(other.into_operand(&self.0)?)?.into_bound_py_any(py)?)

@@ -268,6 +268,11 @@ impl DType {
         Ok(())
     }
 
+    /// Whether [`astype`](crate::Tensor::astype) takes this dtype to `to`.
+    pub fn converts_to(self, to: DType) -> bool {
+        self.check_cast("astype", to).is_ok()
+    }
+
     /// Whether `out=` and in-place ops may cast a result of this dtype to `to`.
     pub fn casts_within_kind(self, to: DType) -> bool {
         self.kind() <= to.kind()

@@ -117,10 +117,11 @@ impl PyTensor {
         copy: Option<bool>,
     ) -> Result<Object<'py>> {
         let copy = CopyMode::from(copy);
-        // If ndrs lacks the dtype, NumPy casts the array itself afterwards.
+        // If ndrs lacks the dtype or refuses the cast, NumPy casts the array itself afterwards.
         if let Some(dtype) = dtype
             && let Ok(DTypeArg(dtype)) = dtype.extract()
             && dtype != self.0.dtype()
+            && self.0.dtype().converts_to(dtype)
         {
             if copy == CopyMode::Never {
                 raise!(PyValueError, "converting {} to {dtype} needs a copy", self.0.dtype());
