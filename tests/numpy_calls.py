@@ -1,4 +1,4 @@
-"""Calls of NumPy's functions, ufuncs and ufunc methods, to make with arrays and then with tensors."""
+"""Calls of NumPy's functions, ufuncs and ufunc methods, to make on arrays and on tensors."""
 
 import inspect
 import warnings
@@ -8,7 +8,7 @@ import numpy as np
 from numpy.testing import overrides
 
 MODULES = {"np": np, "np.linalg": np.linalg, "np.fft": np.fft, "np.emath": np.emath}
-# These write files, give memory with any contents, or take a dtype or dates where others take arrays.
+# These write files, give memory with any contents, or take dtypes or dates.
 LEFT_OUT = {"save", "savez", "savez_compressed", "savetxt", "empty_like", "astype", "is_busday"}
 
 # The names in these are those of `operands`.
@@ -119,7 +119,7 @@ def evaluate(call, dtype, convert):
 
 
 def assert_matches(got, want):
-    """Checks for equal structure, dtypes and shapes, and for values that are equal but for rounding."""
+    """Checks that structure, dtypes and shapes are equal, and values too but for rounding."""
     if isinstance(want, tuple | list):
         assert isinstance(got, tuple | list) and len(got) == len(want)
         for got_item, want_item in zip(got, want, strict=True):

@@ -13,7 +13,7 @@ OPERATORS = [getattr(operator, name) for name in NAMES.split()] + [divmod, np.ad
 
 
 class Labelled(np.lib.mixins.NDArrayOperatorsMixin):
-    """Like a pandas Series, it is no `ndarray`, and handles ufuncs only with the types that it knows."""
+    """Like a pandas Series, it is no `ndarray`, and its ufuncs take only types that it knows."""
 
     def __init__(self, elements):
         self.elements = elements

@@ -199,7 +199,7 @@ def _has_gpu_tensor(values: Iterable[Any]) -> bool:
 def _run_natively_or_in_numpy(
     native: Callable[..., Any], function: Callable[..., Any], args: Any, kwargs: dict[str, Any]
 ) -> Any:
-    """Runs `native`, and leaves to NumPy's `function` what that refuses, such as a complex `max`."""
+    """Runs `native`, or NumPy's `function` if that refuses, as it does a complex `max`."""
     try:
         return native(*args, **kwargs)
     except (TypeError, ValueError, IndexError, OverflowError):
