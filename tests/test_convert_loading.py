@@ -219,3 +219,42 @@ def test_the_float32_tables_agree_with_transformers(model_type):
         ours = table.get(model_type, [])
         assert all(any(name in their_name for their_name in theirs) for name in ours)
         assert all(is_among(name, [*ours, *FLOAT32_IN_ANY_MODEL]) for name in theirs)
+
+
+def files_in(folder):
+    paths = [path for path in folder.rglob("*") if path.is_file()]
+    return {path.relative_to(folder).as_posix(): path.read_bytes() for path in paths}
+
+
+@pytest.mark.parametrize("goal", [{"dtype": "float16"}, {"quantize": "int8"}], ids=str)
+def test_a_cache_snapshot_into_a_training_runs_folder(goal, tmp_path):
+    kind, inputs = tiny("llama", tmp_path / "clean")
+    original = load(kind, tmp_path / "clean")
+
+    # The source is links to blobs, with exports beside them and a config that Notepad saved.
+    original.save_pretrained(tmp_path / "blobs", max_shard_size="500KB")
+    config = tmp_path / "blobs/config.json"
+    config.write_text(config.read_text(), encoding="utf-8-sig", newline="\r\n")
+    source = tmp_path / "snapshots/main"
+    (source / "onnx").mkdir(parents=True)
+    for blob in (tmp_path / "blobs").iterdir():
+        (source / blob.name).symlink_to(f"../../blobs/{blob.name}")
+    for name in ["onnx/model.onnx", "consolidated.safetensors", "pytorch_model.bin"]:
+        (source / name).write_text("stale")
+
+    # The target holds another model, whose one file would come before the new shards.
+    target = tmp_path / "run"
+    tiny("mixtral", target)
+    tiny("mixtral", target / "checkpoint-500")
+    (target / ".git").mkdir()
+    for name in [".git/HEAD", "notes.md", "optimizer.pt"]:
+        (target / name).write_text("mine")
+    replaced = {"run/config.json", "run/generation_config.json", "run/model.safetensors"}
+    others = {name: data for name, data in files_in(tmp_path).items() if name not in replaced}
+
+    ndrs.convert(source, target, force=True, **goal)
+    assert others.items() <= files_in(tmp_path).items()
+    assert not (target / "onnx").exists() and not (target / "consolidated.safetensors").exists()
+    want = logits(original, inputs)
+    got = logits(load(kind, target, dtype=torch.float32), inputs)
+    assert (got - want).norm() < 0.1 * want.norm()

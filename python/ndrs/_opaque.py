@@ -50,6 +50,12 @@ def decode(name: str, container: Container, dtype: str, shape: list[int], data: 
     return UnreadableEntry(name, reason, stored)
 
 
+def undecoded(name: str, dtype: str, shape: list[int], data: Tensor, why: str) -> UnreadableEntry:
+    """What stands for the codes of a weight in a quantised model that ndrs cannot decode."""
+    reason = f"its model is quantised in a way that ndrs cannot decode: {why}"
+    return UnreadableEntry(name, reason, Stored("safetensors", dtype, tuple(shape), data))
+
+
 def _decode_elements(stored: Stored) -> Any:
     if stored.dtype not in _SAFETENSORS_DTYPES:
         raise ValueError(f"neither ndrs nor NumPy reads {stored.dtype}")

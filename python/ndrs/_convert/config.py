@@ -17,6 +17,20 @@ def parts_of(config: Config) -> list[Config]:
     return parts
 
 
+def remove_quantization(config: Config) -> bool:
+    """Removes what says that a model or a part of it is quantised. Returns whether anything did."""
+    was_quantized = False
+    for part in parts_of(config):
+        if part.pop("quantization_config", None):
+            was_quantized = True
+        # Early versions of compressed-tensors wrote this key, which other models also use.
+        old = part.get("compression_config")
+        if isinstance(old, dict) and "quant_method" in old:
+            del part["compression_config"]
+            was_quantized = True
+    return was_quantized
+
+
 def set_dtype(config: Config, dtype: str) -> None:
     """Sets the dtype in which transformers loads a model and each of its parts."""
     # Older versions of transformers call the key torch_dtype.

@@ -9,7 +9,7 @@ from .._errors import ConvertError
 from .._native import _Reader, _TensorInfo, float32
 from .._native import dtype as DType
 from . import models, precision
-from .config import Config, set_dtype
+from .config import Config, remove_quantization, set_dtype
 from .options import Cast, Options
 from .shard import Step, stored_name
 
@@ -53,6 +53,11 @@ def _check_source(source: Path, reader: _Reader, tensors: dict[str, _TensorInfo]
                 f"{name} is part of a quantised weight; convert its model folder, whose "
                 "config.json says how to decode it"
             )
+    if codes := reader.find_bare_codes():
+        raise ConvertError(
+            f"{codes} holds quantised codes, which mean nothing without their scales; convert its "
+            "model folder, whose config.json says how to decode them"
+        )
 
 
 def _unchanged(name: str, info: _TensorInfo) -> Step:
@@ -69,7 +74,7 @@ def _unchanged(name: str, info: _TensorInfo) -> Step:
 def _plan_cast(
     plan: Plan, reader: _Reader, tensors: dict[str, _TensorInfo], options: Options, dtype: DType
 ) -> None:
-    if plan.config is not None and plan.config.pop("quantization_config", None):
+    if plan.config is not None and remove_quantization(plan.config):
         for name, info in tensors.items():
             if info.is_activation_scale:
                 del plan.steps[name]

@@ -19,7 +19,11 @@ fn item_object<'py>(py: Python<'py>, name: &str, item: Item) -> PyResult<Object<
         Item::Tensor(tensor) => PyTensor(tensor).into_bound_py_any(py),
         Item::Quantized(tensor) => PyQuantized(tensor).into_bound_py_any(py),
         Item::Opaque(Opaque { kind, shape, bytes }) => {
-            let container = match kind {
+            let container = match &kind {
+                OpaqueKind::Codes { dtype, reason } => {
+                    let args = (name, dtype, shape, PyTensor(bytes), reason);
+                    return py.import("ndrs._opaque")?.call_method1("undecoded", args);
+                }
                 OpaqueKind::Safetensors(_) => "safetensors",
                 OpaqueKind::Npy(_) => "npy",
                 OpaqueKind::File => "file",
@@ -214,6 +218,10 @@ impl PyReader {
     #[getter]
     fn undecoded(&self) -> Option<&str> {
         self.0.undecoded()
+    }
+
+    fn find_bare_codes(&self) -> Option<&str> {
+        self.0.find_bare_codes()
     }
 
     /// The tensor at a position in the list, or its elements from a start to a stop.

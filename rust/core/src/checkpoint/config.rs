@@ -7,6 +7,9 @@ use std::path::Path;
 
 pub(super) const FILE_NAME: &str = "config.json";
 const QUANTIZATION_KEY: &str = "quantization_config";
+/// Early versions of compressed-tensors wrote this one.
+const OLD_QUANTIZATION_KEY: &str = "compression_config";
+const EXPERT_DTYPE_KEY: &str = "expert_dtype";
 
 /// Parses a config as Python writes it, with the words that it uses for floats that JSON lacks.
 /// They become null, even inside strings, which does not matter to any value that ndrs reads.
@@ -15,7 +18,8 @@ fn parse(text: &str) -> serde_json::Result<Value> {
     serde_json::from_str(&text)
 }
 
-/// The `quantization_config` of a folder's config.json, if it has one.
+/// The `quantization_config` of a folder's config.json, if it has one: its own, or else that of its
+/// parts, such as `text_config`. If those differ, it is an array of them.
 pub(super) fn read_quantization(folder: &Path) -> Result<Option<Value>> {
     let path = folder.join(FILE_NAME);
     if !path.exists() {
@@ -23,7 +27,32 @@ pub(super) fn read_quantization(folder: &Path) -> Result<Option<Value>> {
     }
     let source = Source::open(&path)?;
     let config = parse(&source.read_text()?).map_err(|error| source.invalid_json(error))?;
-    Ok(config.get(QUANTIZATION_KEY).filter(|settings| !settings.is_null()).cloned())
+    let mut found = find_quantization(&config);
+    found.dedup();
+    Ok(if found.len() > 1 { Some(found.into()) } else { found.pop() })
+}
+
+fn find_quantization(config: &Value) -> Vec<Value> {
+    for key in [QUANTIZATION_KEY, OLD_QUANTIZATION_KEY] {
+        let Some(settings) = config[key].as_object() else { continue };
+        // Other models use the old key for settings of their own.
+        let is_quantization = key == QUANTIZATION_KEY || settings.contains_key("quant_method");
+        if is_quantization && !settings.is_empty() {
+            let mut settings = settings.clone();
+            // DeepSeek keeps this setting beside the others.
+            if let Some(dtype) = config.get(EXPERT_DTYPE_KEY) {
+                settings.entry(EXPERT_DTYPE_KEY).or_insert(dtype.clone());
+            }
+            return vec![settings.into()];
+        }
+    }
+    let mut found = Vec::new();
+    for (key, part) in config.as_object().into_iter().flatten() {
+        if key.ends_with("_config") {
+            found.extend(find_quantization(part));
+        }
+    }
+    found
 }
 
 /// A config's text with `settings` added at the end as its `quantization_config`. The rest is left

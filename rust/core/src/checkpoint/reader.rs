@@ -1,11 +1,12 @@
 //! Reading any path: a file, a shard index or a model folder.
 
+use super::layout::codes::{self, Evidence};
 use super::layout::{self, native};
 use super::{config, folder, index};
 use crate::device::Device;
 use crate::error::Result;
 use crate::io::archive::{Archive, Item, Loaded, Metadata};
-use crate::io::entry::TensorInfo;
+use crate::io::entry::{Entry, OpaqueKind, TensorInfo};
 use crate::io::format::interface::{FileFormat, Holds};
 use crate::io::format::safetensors;
 use crate::io::reader::{Listing, OpenFiles, detect_format};
@@ -124,12 +125,39 @@ impl Reader {
     }
 
     fn join_quantized_weights(&mut self, folder: &Path) -> Result<()> {
-        let Some(config) = config::read_quantization(folder)? else { return Ok(()) };
-        match layout::join_model(&self.tensors, &config, &self.files) {
-            Ok(tensors) => self.tensors = tensors,
-            Err(reason) => self.undecoded = Some(reason),
+        let mut evidence = Evidence::Names;
+        if let Some(config) = config::read_quantization(folder)? {
+            evidence = Evidence::Config;
+            match layout::join_model(&self.tensors, &config, &self.files) {
+                Ok(tensors) => self.tensors = tensors,
+                Err(reason) => self.undecoded = Some(reason),
+            }
+        } else if !folder.join(config::FILE_NAME).exists() {
+            return Ok(());
+        }
+        for position in codes::find_bare(&self.tensors, evidence) {
+            let reason = self.undecoded.get_or_insert_with(|| {
+                format!(
+                    "its weights have scales, but {} does not say how to apply them",
+                    config::FILE_NAME
+                )
+            });
+            self.tensors[position] = as_codes(&self.tensors[position], reason);
         }
         Ok(())
+    }
+
+    /// The name of a tensor that is listed as plain but seems to hold quantised codes, if any does.
+    /// A shard that is opened alone has such tensors.
+    pub fn find_bare_codes(&self) -> Option<&str> {
+        let folder = folder_of(self.files.path_of(self.tensors.first()?));
+        let evidence = match config::read_quantization(folder) {
+            Ok(Some(_)) => Evidence::Config,
+            // A config.json that cannot be read may belong to any program.
+            Ok(None) | Err(_) => Evidence::Names,
+        };
+        let &position = codes::find_bare(&self.tensors, evidence).first()?;
+        Some(&self.tensors[position].name)
     }
 
     /// Maps the files, as [`map`] does.
@@ -165,7 +193,7 @@ impl Reader {
     }
 
     /// If this is a quantised model that ndrs cannot decode, the reason. The parts of its weights
-    /// are then listed as plain tensors.
+    /// are then listed as they are stored, and codes that could be taken for values are opaque.
     pub fn undecoded(&self) -> Option<&str> {
         self.undecoded.as_deref()
     }
@@ -199,4 +227,16 @@ impl Reader {
         }
         Ok(Loaded::Archive(Archive { items, metadata: self.metadata.clone() }))
     }
+}
+
+/// An entry of a .safetensors file as opaque codes, which cannot be decoded for this reason.
+fn as_codes(tensor: &TensorInfo, reason: &str) -> TensorInfo {
+    let dtype = match tensor.opaque() {
+        Some(kind) => kind.name().into(),
+        None => safetensors::dtype_name(tensor.dtype()),
+    };
+    let mut codes = tensor.clone();
+    codes.location.entry = Entry::bytes(tensor.location.entry.offset, tensor.nbytes());
+    codes.opaque = Some(OpaqueKind::Codes { dtype, reason: reason.into() });
+    codes
 }

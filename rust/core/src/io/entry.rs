@@ -142,6 +142,14 @@ impl Coding {
 pub enum OpaqueKind {
     /// The elements of a .safetensors entry, with the format's name for their dtype, such as `F4`.
     Safetensors(String),
+    /// The elements of a .safetensors entry that are the codes of a quantised weight, in a model
+    /// that ndrs cannot decode.
+    Codes {
+        /// The format's name for their dtype.
+        dtype: String,
+        /// Why ndrs cannot decode the model.
+        reason: String,
+    },
     /// A whole .npy member of a .npz, with NumPy's code for the dtype that ndrs lacks, such as `<U3`.
     Npy(String),
     /// A member of a .npz that is not an array.
@@ -152,7 +160,9 @@ impl OpaqueKind {
     /// The dtype's name in the file, or `file`.
     pub fn name(&self) -> &str {
         match self {
-            OpaqueKind::Safetensors(dtype) | OpaqueKind::Npy(dtype) => dtype,
+            OpaqueKind::Safetensors(dtype)
+            | OpaqueKind::Codes { dtype, .. }
+            | OpaqueKind::Npy(dtype) => dtype,
             OpaqueKind::File => "file",
         }
     }

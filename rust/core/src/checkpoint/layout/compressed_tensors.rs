@@ -10,6 +10,7 @@ use super::interface::{Layout, WeightParts, WeightSpec};
 use super::parts::{
     Joined, ScaledWeight, StoredTensors, format_of_bytes, parse_block, parse_extent, unknown_layout,
 };
+use super::settings::{check_keys, check_value, is_set};
 use super::skipped::SkippedModules;
 use crate::checkpoint::json::Object;
 use crate::dtype::DType;
@@ -30,6 +31,50 @@ const PACKED_FORMAT: &str = "pack-quantized";
 /// Every group is tried on every weight, so their number is limited.
 const MAX_GROUPS: usize = 64;
 
+/// The formats in which codes are one to a byte, or packed as above.
+const KNOWN_FORMATS: [&str; 6] = [
+    PACKED_FORMAT,
+    "int-quantized",
+    "float-quantized",
+    "naive-quantized",
+    "mixed-precision",
+    "dense",
+];
+/// The keys that are read here or do not bear on the weights' values: at the top of the config, in
+/// one of its groups, and in a group's `weights`.
+const KNOWN_KEYS: [&str; 14] = [
+    "quant_method",
+    "config_groups",
+    "format",
+    "sparsity_config",
+    "transform_config",
+    "dequantize",
+    "global_compression_ratio",
+    "ignore",
+    "kv_cache_scheme",
+    "producer",
+    "quantization_status",
+    "run_compressed",
+    "use_optimized_inference",
+    "version",
+];
+const KNOWN_GROUP_KEYS: [&str; 5] =
+    ["weights", "format", "targets", "input_activations", "output_activations"];
+const KNOWN_WEIGHT_KEYS: [&str; 12] = [
+    "num_bits",
+    "type",
+    "symmetric",
+    "strategy",
+    "group_size",
+    "block_structure",
+    "actorder",
+    "dynamic",
+    "observer",
+    "observer_kwargs",
+    "scale_dtype",
+    "zp_dtype",
+];
+
 pub(super) struct CompressedTensors;
 
 impl Layout for CompressedTensors {
@@ -40,7 +85,7 @@ impl Layout for CompressedTensors {
     fn find_weights(&self, config: &Value, stored: &StoredTensors) -> Result<Vec<Joined>, String> {
         let groups = parse_groups(config)?;
         let mut found = Vec::new();
-        for weight in stored.scaled_weights()? {
+        for weight in stored.scaled_weights() {
             found.push(join(&weight, &groups, stored).ok_or_else(|| unknown_layout(weight.name))?);
         }
         Ok(found)
@@ -117,22 +162,28 @@ impl Layout for CompressedTensors {
 #[derive(Debug, PartialEq)]
 struct Group {
     bits: u64,
+    is_float: bool,
     block: [usize; 2],
 }
 
 fn parse_groups(config: &Value) -> Result<Vec<Group>, String> {
     for key in ["transform_config", "sparsity_config"] {
-        let is_set = config[key].as_object().is_some_and(|settings| !settings.is_empty());
-        if is_set && config[key]["format"] != "dense" {
+        if is_set(&config[key]) && config[key]["format"] != "dense" {
             return Err(format!("the checkpoint has a {key}"));
         }
     }
+    check_keys(config, &KNOWN_KEYS)?;
+    check_value(config, "format", &KNOWN_FORMATS)?;
     const UNSUPPORTED: &str = "its weights are not symmetric int8, int4 or fp8";
     let mut groups = Vec::new();
     for group in config["config_groups"].as_object().ok_or(UNSUPPORTED)?.values() {
         // A group may quantise activations alone.
         if !group["weights"].is_null() {
             groups.push(parse_group(&group["weights"]).ok_or(UNSUPPORTED)?);
+            check_keys(group, &KNOWN_GROUP_KEYS)?;
+            check_value(group, "format", &KNOWN_FORMATS)?;
+            check_keys(&group["weights"], &KNOWN_WEIGHT_KEYS)?;
+            check_value(&group["weights"], "type", &["int", "float"])?;
         }
     }
     if groups.is_empty() || groups.len() > MAX_GROUPS {
@@ -150,9 +201,10 @@ fn parse_group(weights: &Value) -> Option<Group> {
         _ => return None,
     };
     let bits = weights["num_bits"].as_u64()?;
-    let is_supported = bits == 8 || (bits == 4 && weights["type"] != "float");
+    let is_float = weights["type"] == "float";
+    let is_supported = bits == 8 || (bits == 4 && !is_float);
     let is_symmetric = weights["symmetric"] != false;
-    (is_supported && is_symmetric).then_some(Group { bits, block })
+    (is_supported && is_symmetric).then_some(Group { bits, is_float, block })
 }
 
 /// Joins a weight's parts by the group whose shapes they fit. The config's `targets` are not used,
@@ -194,6 +246,9 @@ fn join_as(
     shape: [usize; 2],
     group: &Group,
 ) -> Option<Joined> {
+    if codes.dtype().is_fp8() != group.is_float {
+        return None;
+    }
     if codes.dtype() != DType::I32 {
         let format = format_of_bytes(codes.dtype())?;
         return Joined::new(weight.name, &shape, format, group.block, codes, weight.scales);
@@ -233,7 +288,8 @@ mod tests {
             (json!({"num_bits": 8, "strategy": "group", "group_size": -1}), [1, WHOLE]),
             (json!({"num_bits": 8, "strategy": "block", "block_structure": [64, 128]}), [64, 128]),
         ] {
-            assert_eq!(parse_groups(&config_with(weights)), Ok(vec![Group { bits: 8, block }]));
+            let want = Group { bits: 8, is_float: weights["type"] == "float", block };
+            assert_eq!(parse_groups(&config_with(weights)), Ok(vec![want]));
         }
     }
 

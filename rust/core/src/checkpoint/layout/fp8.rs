@@ -7,6 +7,7 @@ use super::interface::{Layout, WeightParts, WeightSpec};
 use super::parts::{
     Joined, ScaledWeight, StoredTensors, format_of_bytes, parse_block, unknown_layout,
 };
+use super::settings::{check_keys, check_value};
 use super::skipped::SkippedModules;
 use crate::checkpoint::json::Object;
 use crate::dtype::DType;
@@ -16,6 +17,29 @@ use crate::quant::{Format, QuantizedTensor, WHOLE};
 use crate::tensor::Tensor;
 use serde_json::Value;
 
+const DEFAULT_BLOCK: [usize; 2] = [128, 128];
+/// The keys that `find_weights` reads, and those that do not bear on the weights' values.
+const KNOWN_KEYS: [&str; 18] = [
+    "quant_method",
+    "weight_block_size",
+    "expert_dtype",
+    "fmt",
+    "scale_fmt",
+    "activation_scheme",
+    "act_per_tensor",
+    "weight_per_tensor",
+    "kv_cache_scheme",
+    "kv_cache_quant_algo",
+    "is_checkpoint_fp8_serialized",
+    "dequantize",
+    "ignore",
+    "ignored_layers",
+    "modules_to_convert",
+    "modules_to_not_convert",
+    "packed_modules_mapping",
+    "version",
+];
+
 pub(super) struct Fp8;
 
 impl Layout for Fp8 {
@@ -24,17 +48,26 @@ impl Layout for Fp8 {
     }
 
     fn find_weights(&self, config: &Value, stored: &StoredTensors) -> Result<Vec<Joined>, String> {
-        // With no block size, each weight has one scale.
-        let block = parse_block(&config["weight_block_size"]).unwrap_or([WHOLE; 2]);
+        check_keys(config, &KNOWN_KEYS)?;
+        check_value(config, "expert_dtype", &["fp8"])?;
+        check_value(config, "fmt", &["e4m3", "e4m3fn", "e5m2", "float8_e4m3fn"])?;
+        // ue8m0 scales that are stored as floats are ordinary powers of two.
+        check_value(config, "scale_fmt", &["float", "ue8m0"])?;
+        let blocks = match &config["weight_block_size"] {
+            // vLLM then takes each weight to have one scale, and transformers takes its default.
+            Value::Null => vec![[WHOLE; 2], DEFAULT_BLOCK],
+            size => vec![parse_block(size).ok_or(format!("its weight_block_size is {size}"))?],
+        };
         let mut found = Vec::new();
-        for weight in stored.scaled_weights()? {
-            found.push(join(&weight, block, stored).ok_or_else(|| unknown_layout(weight.name))?);
+        for weight in stored.scaled_weights() {
+            let joined = blocks.iter().find_map(|&block| join(&weight, block, stored));
+            found.push(joined.ok_or_else(|| unknown_layout(weight.name))?);
         }
         Ok(found)
     }
 
     fn blocks(&self, format: Format) -> &'static [[usize; 2]] {
-        if format == Format::Fp8 { &[[128, 128]] } else { &[] }
+        if format == Format::Fp8 { &[DEFAULT_BLOCK] } else { &[] }
     }
 
     fn scale_dtype(&self, _: DType) -> DType {
@@ -72,6 +105,6 @@ impl Layout for Fp8 {
 
 fn join(weight: &ScaledWeight, block: [usize; 2], stored: &StoredTensors) -> Option<Joined> {
     let codes = stored.part(weight.name, "").filter(|codes| codes.shape.len() == 2)?;
-    let format = format_of_bytes(codes.dtype())?;
+    let format = format_of_bytes(codes.dtype()).filter(|_| codes.dtype().is_fp8())?;
     Joined::new(weight.name, &codes.shape, format, block, codes, weight.scales)
 }

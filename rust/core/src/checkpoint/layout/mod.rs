@@ -3,20 +3,23 @@
 //! [`native`] is ndrs's own, which a file's metadata describes. The others are those of model
 //! folders, which config.json describes: each implements [`Layout`], and is one line of [`LAYOUTS`].
 
+pub(super) mod codes;
 mod compressed_tensors;
 mod fp8;
 pub(super) mod interface;
 pub(super) mod names;
 pub(super) mod native;
 mod parts;
+mod settings;
 pub(super) mod skipped;
 
-use crate::dtype::DType;
 use crate::io::entry::TensorInfo;
 use crate::io::reader::OpenFiles;
+use codes::Evidence;
 use interface::Layout;
-use parts::{StoredTensors, replace_parts};
+use parts::{StoredTensors, replace_parts, unknown_layout};
 use serde_json::Value;
+use std::collections::HashSet;
 
 #[rustfmt::skip]
 pub(super) const LAYOUTS: &[&dyn Layout] = &[
@@ -31,29 +34,39 @@ pub(super) fn join_model(
     config: &Value,
     files: &OpenFiles,
 ) -> Result<Vec<TensorInfo>, String> {
+    if config.is_array() {
+        return Err("its parts are quantised in different ways".into());
+    }
     let method = config["quant_method"].as_str().unwrap_or("not named");
     let Some(layout) = LAYOUTS.iter().find(|layout| layout.quant_method() == method) else {
         return Err(format!("the quantisation method is {method:?}"));
     };
     let found = layout.find_weights(config, &StoredTensors::new(tensors, files))?;
     let joined = replace_parts(tensors, found)?;
-    if let Some(orphan) = joined.iter().find(|tensor| is_unscaled_codes(tensor)) {
-        return Err(format!("{:?} has no scales that ndrs knows", orphan.name));
+    let bare = codes::find_bare(&joined, Evidence::Config).first().copied();
+    let packed = joined.iter().position(|tensor| tensor.name.ends_with("_packed"));
+    if let Some(orphan) = bare.or(packed) {
+        return Err(format!("{:?} has no scales that ndrs knows", joined[orphan].name));
+    }
+    // Any other part of a weight, such as an order of columns or a second scale, changes its values.
+    let weights: HashSet<&str> = joined
+        .iter()
+        .filter(|tensor| tensor.coding.is_some())
+        .map(|tensor| tensor.name.as_str())
+        .collect();
+    for TensorInfo { name, .. } in &joined {
+        let mut stems = name.match_indices(['_', '.']).map(|(end, _)| &name[..end]);
+        if let Some(weight) = stems.find(|stem| weights.contains(stem)) {
+            return Err(unknown_layout(weight));
+        }
     }
     Ok(joined)
-}
-
-/// Whether a tensor of a quantised model looks like codes, but has been given no scales.
-fn is_unscaled_codes(tensor: &TensorInfo) -> bool {
-    let looks_like_codes = tensor.dtype().is_fp8()
-        || tensor.name.ends_with("weight_packed")
-        || (tensor.dtype() == DType::I8 && tensor.name.ends_with("weight"));
-    looks_like_codes && tensor.coding.is_none()
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::dtype::DType;
     use crate::io::entry::Entry;
     use crate::layout::Order;
     use crate::quant::{Format, WHOLE};
@@ -82,9 +95,10 @@ mod tests {
         let in_blocks = json!({"quant_method": "fp8", "weight_block_size": [128, 128]});
         assert_eq!(join(&in_blocks, &[2, 2]), Ok((Format::Fp8, [128, 128])));
         assert!(join(&in_blocks, &[1, 2]).is_err());
-        let whole = json!({"quant_method": "fp8"});
-        assert_eq!(join(&whole, &[]), Ok((Format::Fp8, [WHOLE, WHOLE])));
-        assert!(join(&whole, &[2, 2]).is_err());
+        let unstated = json!({"quant_method": "fp8"});
+        assert_eq!(join(&unstated, &[]), Ok((Format::Fp8, [WHOLE, WHOLE])));
+        assert_eq!(join(&unstated, &[2, 2]), Ok((Format::Fp8, [128, 128])));
+        assert!(join(&unstated, &[2, 1]).is_err());
     }
 
     #[test]

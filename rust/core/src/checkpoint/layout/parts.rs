@@ -9,9 +9,6 @@ use crate::tensor::Tensor;
 use serde_json::Value;
 use std::collections::HashMap;
 
-/// Endings of parts that change what a weight's codes mean, in ways that ndrs does not decode.
-const UNSUPPORTED_PARTS: [&str; 2] = ["_g_idx", "_global_scale"];
-
 /// The tensors of a checkpoint as they are stored, before any parts are joined.
 pub(crate) struct StoredTensors<'a> {
     in_order: &'a [TensorInfo],
@@ -42,18 +39,15 @@ impl<'a> StoredTensors<'a> {
 
     /// Every `…weight` that has a `…weight_scale_inv` or a `…weight_scale`. Writers of each layout
     /// use either ending, and both hold the numbers to multiply the codes by.
-    pub(super) fn scaled_weights(&self) -> Result<Vec<ScaledWeight<'a>>, String> {
+    pub(super) fn scaled_weights(&self) -> Vec<ScaledWeight<'a>> {
         let mut weights = Vec::new();
         for scales in self.in_order {
             let stem =
                 scales.name.strip_suffix("_scale_inv").or(scales.name.strip_suffix("_scale"));
             let Some(name) = stem.filter(|stem| stem.ends_with("weight")) else { continue };
-            if UNSUPPORTED_PARTS.iter().any(|ending| self.part(name, ending).is_some()) {
-                return Err(unknown_layout(name));
-            }
             weights.push(ScaledWeight { name, scales });
         }
-        Ok(weights)
+        weights
     }
 }
 

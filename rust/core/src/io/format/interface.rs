@@ -42,7 +42,9 @@ pub(super) fn cannot_hold(path: &Path, extension: &str, name: &str, item: &Item)
         Item::Tensor(tensor) => (tensor.dtype().to_string(), ".npz"),
         Item::Quantized(_) => ("quantised".into(), ".safetensors"),
         Item::Opaque(entry) => match &entry.kind {
-            OpaqueKind::Safetensors(dtype) => (dtype.clone(), ".safetensors"),
+            OpaqueKind::Safetensors(dtype) | OpaqueKind::Codes { dtype, .. } => {
+                (dtype.clone(), ".safetensors")
+            }
             OpaqueKind::Npy(descr) => (format!("{descr:?}"), ".npz"),
             OpaqueKind::File => ("not an array".into(), ".npz"),
         },

@@ -111,6 +111,14 @@ fn read_contents(source: &Source) -> Result<Contents> {
     Ok(Contents { tensors, metadata, zip: None })
 }
 
+/// The format's name for a dtype, such as `F8_E4M3`, or ndrs's own if the format lacks it.
+pub(crate) fn dtype_name(dtype: DType) -> String {
+    match DTYPES.iter().find(|(_, known)| *known == dtype) {
+        Some((file_dtype, _)) => file_dtype.to_string(),
+        None => dtype.to_string(),
+    }
+}
+
 /// Writes a whole file of items that are not quantised.
 pub(crate) fn write(path: &Path, archive: &Archive) -> Result<()> {
     let mut rows = Vec::new();
@@ -120,9 +128,12 @@ pub(crate) fn write(path: &Path, archive: &Archive) -> Result<()> {
             Item::Tensor(tensor) => {
                 (Row::plain(path, name, tensor.dtype(), tensor.shape())?, tensor)
             }
-            Item::Opaque(entry @ Opaque { kind: OpaqueKind::Safetensors(dtype), .. }) => {
-                (Row::opaque(path, name, dtype, entry)?, &entry.bytes)
-            }
+            Item::Opaque(
+                entry @ Opaque {
+                    kind: OpaqueKind::Safetensors(dtype) | OpaqueKind::Codes { dtype, .. },
+                    ..
+                },
+            ) => (Row::opaque(path, name, dtype, entry)?, &entry.bytes),
             _ => return Err(cannot_hold(path, EXTENSION, name, item)),
         };
         rows.push(row);
@@ -233,7 +244,7 @@ impl Writer {
 
     fn with_rows(path: &Path, mut rows: Vec<Row>, metadata: &Metadata) -> Result<Writer> {
         // The widest dtypes go first, which leaves every tensor aligned.
-        rows.sort_by_key(|row| Reverse(row.dtype.itemsize()));
+        rows.sort_by_key(|row| Reverse(row.file_dtype.bitsize().div_ceil(8)));
 
         let mut slots = HashMap::new();
         let mut header = serde_json::Map::new();
