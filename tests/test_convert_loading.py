@@ -258,3 +258,13 @@ def test_a_cache_snapshot_into_a_training_runs_folder(goal, tmp_path):
     want = logits(original, inputs)
     got = logits(load(kind, target, dtype=torch.float32), inputs)
     assert (got - want).norm() < 0.1 * want.norm()
+
+
+@pytest.mark.parametrize("model_type", ["nomic_bert", "gte"])
+def test_a_model_whose_weights_transformers_splits_is_refused(model_type, tmp_path):
+    config = transformers.AutoConfig.for_model(model_type, **TEXT | {"vocab_size": 100})
+    model = transformers.AutoModel.from_config(config)
+    model.save_pretrained(tmp_path / "source")
+    assert len(ndrs.load(tmp_path / "source")) < len(model.state_dict())
+    with pytest.raises(ndrs.ConvertError, match=f"splits the weights of {model_type}"):
+        ndrs.convert(tmp_path / "source", tmp_path / "coded", quantize="int8", include="layer*.0.")

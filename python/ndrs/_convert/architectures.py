@@ -37,6 +37,28 @@ RENAMED = {
 }
 # These keep their matrices in Conv1D modules, which are transposed and which no loader decodes.
 CONV1D = {"gpt2", "gpt-sw3", "openai-gpt", "imagegpt", "decision_transformer", "clvp"}
+# transformers splits a weight of each of these as it loads it, such as `qkv` into three.
+# With a quantised config it then fails, or splits codes and scales as if they were values.
+SPLIT_ON_LOAD = {
+    "dinov2",
+    "dinov2_with_registers",
+    "gte",
+    "hrm_text",
+    "jina_embeddings_v3",
+    "kimi_k25",
+    "lara_mini",
+    "molmo2",
+    "molmo3",
+    "nomic_bert",
+    "param2moe",
+    "qianfan_ocr",
+    "radio",
+    "sapiens2",
+    "sarvam_moe",
+    "tipsv2",
+    "tipsv2_vision_model",
+    "unlimited_ocr",
+}
 # The usual names of embeddings, and of heads that may be tied to one.
 EMBEDDING = re.compile(r"(^|\.)(\w*emb\w*|wte|wpe|shared|relative_attention_bias|lm_head)(\.\d+)?$")
 # A weight of one expert, which transformers stacks with those of the others as it loads them.

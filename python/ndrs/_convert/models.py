@@ -10,7 +10,7 @@ from typing import Any
 
 from .._errors import ConvertError
 from .._native import _is_router, _Scheme, _TensorInfo, float16
-from .architectures import CONV1D, EMBEDDING, EXPERT, LINEAR, RENAMED
+from .architectures import CONV1D, EMBEDDING, EXPERT, LINEAR, RENAMED, SPLIT_ON_LOAD
 from .config import Config, parts_of
 from .options import Options
 from .precision import float32_modules, is_among
@@ -104,11 +104,7 @@ def _linear_modules(
     if model_type in LINEAR:
         pattern = re.compile(rf"(.*\.)?({LINEAR[model_type]})")
         return [module for module in modules if pattern.fullmatch(module)]
-    if model_type in CONV1D:
-        raise ConvertError(
-            f"{model_type} keeps its matrices in Conv1D layers, which transformers cannot load "
-            "quantised; `dtype` works"
-        )
+    _check_model_types(config)
     if not options.include:
         raise ConvertError(
             f"the Linear layers of model_type {model_type!r} are not known; name them with "
@@ -117,6 +113,21 @@ def _linear_modules(
     for module in modules:
         _check_linear(module, tensors, config)
     return modules
+
+
+def _check_model_types(config: Config) -> None:
+    """Refuses a model that transformers cannot load quantised."""
+    if (model_type := str(config.get("model_type"))) in CONV1D:
+        raise ConvertError(
+            f"{model_type} keeps its matrices in Conv1D layers, which transformers cannot load "
+            "quantised; `dtype` works"
+        )
+    for part in parts_of(config):
+        if (model_type := str(part.get("model_type"))) in SPLIT_ON_LOAD:
+            raise ConvertError(
+                f"transformers splits the weights of {model_type} as it loads them, which it "
+                "cannot do if they are quantised; `dtype` works"
+            )
 
 
 def _check_linear(module: str, tensors: Mapping[str, _TensorInfo], config: Config) -> None:
