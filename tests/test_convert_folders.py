@@ -112,7 +112,7 @@ def test_a_strangers_file_in_the_way_is_named(name, source, tmp_path):
 
 
 def test_an_adapter_does_not_replace_a_model_or_hide_behind_it(tmp_path):
-    write(tmp_path / "lora", {"adapter_config.json": "{}"})
+    write(tmp_path / "lora", {"adapter_config.json": "{}", "adapter_model.bin": "stale"})
     ndrs.save(tmp_path / "lora/adapter_model.safetensors", {"w": [1.0]})
     target = make_model(tmp_path / "target", 2.0)
     with pytest.raises(ndrs.ConvertError, match="config.json, model.safetensors;"):
@@ -120,6 +120,7 @@ def test_an_adapter_does_not_replace_a_model_or_hide_behind_it(tmp_path):
     for _ in range(2):
         convert(tmp_path / "lora", tmp_path / "half", force=True)
     assert ndrs.load(tmp_path / "half")["w"].dtype == ndrs.float16
+    assert not (tmp_path / "half/adapter_model.bin").exists()
 
 
 def test_the_current_folder_is_written_in(source, tmp_path, monkeypatch):

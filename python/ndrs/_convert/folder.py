@@ -21,7 +21,6 @@ _PART = re.compile(
     r"(sparse_linear|colbert_linear|spk_dict)\.pt|(mm_projector|non_lora_trainables)\.bin"
     r"|\w*(tokenizer|codec|vocoder)|voices"
 )
-_ADAPTER = ["adapter_config.json", "adapter_model.safetensors", "adapter_model.bin"]
 
 
 @dataclass
@@ -86,8 +85,10 @@ def is_inside(file: Path, parts: Collection[Path]) -> bool:
 def find_parts(folder: Path) -> set[Path]:
     """The files and subfolders that a model loads besides its main weights."""
     parts = set(module_folders(folder))
-    if (folder / _ADAPTER[0]).exists():
-        parts.update(map(Path, _ADAPTER))
+    if (folder / "adapter_config.json").exists():
+        # PEFT reads the pickle only if there is no .safetensors.
+        extension = "safetensors" if (folder / "adapter_model.safetensors").exists() else "bin"
+        parts |= {Path("adapter_config.json"), Path(f"adapter_model.{extension}")}
     code = b""
     for path in folder.iterdir():
         if names.is_code(Path(path.name)) and path.is_file():
