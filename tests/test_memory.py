@@ -33,7 +33,7 @@ def test_untouched_zeros_take_few_memory_areas(size):
     assert int(areas) < 20_000
 
 
-@pytest.mark.parametrize("shape", [(3, 448, 448), (3, 640, 640), (2**19 + 1,), (2**20 - 9,)])
+@pytest.mark.parametrize("shape", [(3, 448, 448), (3, 640, 640), (2**19 + 1,), (16, 3, 224, 224)])
 def test_tensors_take_little_more_than_their_data(shape):
     ratio = run(f"""
         ndrs.ones({shape}, "float32")

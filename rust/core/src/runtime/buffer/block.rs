@@ -6,8 +6,9 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 pub(super) const HUGE_PAGE: usize = 2 << 20;
 /// Capacities are multiples of this, so that similar sizes match.
 pub(super) const SIZE_STEP: usize = 16 << 10;
-/// A size is rounded up to whole huge pages if that adds at most one part in this many.
-const WASTE_RATIO: usize = 16;
+/// A size is rounded up to whole huge pages if that adds at most one part in this many, which
+/// keeps the waste under 10%.
+const WASTE_RATIO: usize = 11;
 /// Linux allows a process 65,530 memory areas. Plain mappings that adjoin count as one, but each
 /// block with huge pages takes two. So blocks past this many are plain.
 const MAX_HUGE_BLOCKS: usize = 8192;

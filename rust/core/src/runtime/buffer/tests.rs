@@ -33,7 +33,7 @@ fn a_capacity_wastes_little() {
     for _ in 0..10_000 {
         let bytes = 2 * LARGE + rng.below(40 * HUGE_PAGE);
         let capacity = block::capacity_for(bytes).unwrap();
-        assert!((bytes..=bytes + bytes / 16).contains(&capacity), "{bytes}: {capacity}");
+        assert!((bytes..=bytes + bytes / 10).contains(&capacity), "{bytes}: {capacity}");
     }
 }
 
