@@ -91,7 +91,7 @@ pub fn ndarray_class(py: Python<'_>) -> PyResult<&Bound<'_, PyType>> {
 }
 
 /// Whether `object` is a PyTorch tensor. This never imports PyTorch.
-fn is_torch_tensor(object: &Object) -> PyResult<bool> {
+pub fn is_torch_tensor(object: &Object) -> PyResult<bool> {
     static TENSOR: PyOnceLock<Py<PyType>> = PyOnceLock::new();
     let py = object.py();
     if TENSOR.get(py).is_none() && !object.hasattr(intern!(py, "__torch_dispatch__"))? {

@@ -1,6 +1,6 @@
 //! DLPack's Python protocol: capsules, and who owns them.
 
-use super::anchor::Anchor;
+use super::anchor::{Anchor, is_torch_tensor};
 use crate::args::{CopyMode, Object};
 use crate::call::{call, call_method};
 use crate::error::{Result, from_class, raise};
@@ -115,7 +115,11 @@ pub fn import(object: &Object, copy: CopyMode) -> Result<Tensor> {
     let py = object.py();
     let object = resolve_lazy_signs(object, copy)?;
     let options = PyDict::new(py);
-    if let Some(code) = object.getattr_opt(intern!(py, "__dlpack_device__"))?
+    // PyTorch's `__dlpack_device__` is a third of the cost of an import.
+    let is_known_cpu =
+        is_torch_tensor(&object)? && object.getattr(intern!(py, "is_cpu"))?.is_truthy()?;
+    if !is_known_cpu
+        && let Some(code) = object.getattr_opt(intern!(py, "__dlpack_device__"))?
         && let Some(ordinal) = dlpack::device_of(call(&code, (), None)?.extract()?)?.ordinal()
     {
         options.set_item(intern!(py, "stream"), Stream::current(ordinal)?.handle())?;
