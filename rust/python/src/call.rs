@@ -8,6 +8,7 @@ use ndrs::runtime::host::park_if_terminated;
 use pyo3::ffi::{self, PyObject};
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyIterator, PyString, PyTuple};
+use std::path::PathBuf;
 use std::ptr::null_mut;
 
 /// Calls a function of Python's C API with the ABI that lets it unwind.
@@ -51,6 +52,38 @@ pub fn call_method<'py>(
     kwargs: Option<&Bound<'py, PyDict>>,
 ) -> PyResult<Bound<'py, PyAny>> {
     call(&object.getattr(name)?, args, kwargs)
+}
+
+/// `module.name(*args)`, which imports the module if need be.
+pub fn call_in<'py>(
+    py: Python<'py>,
+    module: &str,
+    name: &str,
+    args: impl IntoPyObject<'py, Target = PyTuple>,
+) -> PyResult<Bound<'py, PyAny>> {
+    call_method(&import(py, module)?, name, args, None)
+}
+
+/// The module of this name.
+pub fn import<'py>(py: Python<'py>, name: &str) -> PyResult<Bound<'py, PyAny>> {
+    let name = PyString::new(py, name);
+    // SAFETY: this thread holds the GIL, and `name` is a live string. The call returns a new reference,
+    // or raises.
+    unsafe {
+        let module = call_unwinding!(PyImport_Import(name.as_ptr()) -> *mut PyObject);
+        Bound::from_owned_ptr_or_err(py, module)
+    }
+}
+
+/// Extracts a path. The `__fspath__` of `pathlib`'s paths is Python code.
+pub fn fspath(path: &Bound<PyAny>) -> PyResult<PathBuf> {
+    // SAFETY: this thread holds the GIL, and `path` is a live object. The call returns a new reference,
+    // or raises.
+    let text = unsafe {
+        let text = call_unwinding!(PyOS_FSPath(path.as_ptr()) -> *mut PyObject);
+        Bound::from_owned_ptr_or_err(path.py(), text)
+    };
+    text?.extract()
 }
 
 /// The next item of an iterator, if it has one.

@@ -1,6 +1,7 @@
 //! Reading and writing files.
 
 use crate::args::{DeviceArg, Object, device_or, type_name};
+use crate::call::{call_in, fspath};
 use crate::dtype::{PyDType, dtype_object};
 use crate::error::{Result, raise};
 use crate::operand::Input;
@@ -22,14 +23,14 @@ fn item_object<'py>(py: Python<'py>, name: &str, item: Item) -> PyResult<Object<
             let container = match &kind {
                 OpaqueKind::Codes { dtype, reason } => {
                     let args = (name, dtype, shape, PyTensor(bytes), reason);
-                    return py.import("ndrs._opaque")?.call_method1("undecoded", args);
+                    return call_in(py, "ndrs._opaque", "undecoded", args);
                 }
                 OpaqueKind::Safetensors(_) => "safetensors",
                 OpaqueKind::Npy(_) => "npy",
                 OpaqueKind::File => "file",
             };
             let args = (name, container, kind.name(), shape, PyTensor(bytes));
-            py.import("ndrs._opaque")?.call_method1("decode", args)
+            call_in(py, "ndrs._opaque", "decode", args)
         }
     }
 }
@@ -40,7 +41,7 @@ fn named_item_from(value: &Object) -> Result<Item> {
         Ok(item) => return Ok(item),
         Err(error) => error,
     };
-    let stored = value.py().import("ndrs._opaque")?.call_method1("encode", (value,))?;
+    let stored = call_in(value.py(), "ndrs._opaque", "encode", (value,))?;
     if stored.is_none() {
         return Err(error);
     }
@@ -83,7 +84,7 @@ fn open(path: PathBuf, mmap: bool) -> Result<Reader> {
 #[pyo3(signature = (path, mmap=false, device=None))]
 fn load(
     py: Python<'_>,
-    path: PathBuf,
+    #[pyo3(from_py_with = fspath)] path: PathBuf,
     mmap: bool,
     device: Option<DeviceArg>,
 ) -> Result<Object<'_>> {
@@ -95,7 +96,7 @@ fn load(
                 let value = item_object(py, &name, item)?;
                 items.push((name, value));
             }
-            Ok(py.import("ndrs._archive")?.call_method1("Archive", (items, archive.metadata))?)
+            Ok(call_in(py, "ndrs._archive", "Archive", (items, archive.metadata))?)
         }
     }
 }
@@ -110,7 +111,7 @@ fn load(
 #[pyfunction]
 #[pyo3(signature = (path, tensors, /, metadata=None, *, compress=false, shard_bytes=None))]
 fn save(
-    path: PathBuf,
+    #[pyo3(from_py_with = fspath)] path: PathBuf,
     tensors: &Object,
     metadata: Option<Object>,
     compress: bool,
@@ -181,7 +182,7 @@ struct PyReader(Reader);
 impl PyReader {
     #[new]
     #[pyo3(signature = (path, mmap=false))]
-    fn new(path: PathBuf, mmap: bool) -> Result<PyReader> {
+    fn new(#[pyo3(from_py_with = fspath)] path: PathBuf, mmap: bool) -> Result<PyReader> {
         Ok(PyReader(open(path, mmap)?))
     }
 

@@ -1,6 +1,7 @@
 //! The NumPy module, its types and its dtypes. NumPy is imported only when it is needed.
 
 use crate::args::Object;
+use crate::call;
 use crate::error::{Result, raise};
 use ndrs::{DType, Field, Kind, MAX_RANK};
 use pyo3::intern;
@@ -10,7 +11,9 @@ use pyo3::types::{PyDict, PyTuple};
 
 pub fn module(py: Python<'_>) -> PyResult<&Bound<'_, PyModule>> {
     static NUMPY: PyOnceLock<Py<PyModule>> = PyOnceLock::new();
-    Ok(NUMPY.get_or_try_init(py, || py.import("numpy").map(Bound::unbind))?.bind(py))
+    Ok(NUMPY
+        .get_or_try_init(py, || call::import(py, "numpy")?.extract().map_err(PyErr::from))?
+        .bind(py))
 }
 
 /// Whether `object` is a NumPy array or scalar. This never imports NumPy.

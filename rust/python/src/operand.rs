@@ -1,6 +1,7 @@
 //! Arguments that may be tensors, other libraries' arrays, sequences or numbers.
 
 use crate::args::{Object, extract, weak_scalar};
+use crate::call;
 use crate::error::{Result, raise};
 use crate::interop::{dlpack, is_array_like, is_host_literal, to_tensor};
 use crate::numpy;
@@ -215,8 +216,9 @@ pub struct Tensors(pub Vec<Tensor>);
 
 extract!(Tensors, |object| {
     let mut inputs: Vec<Input> = vec![];
-    for item in object.try_iter()? {
-        inputs.push(item?.extract()?);
+    let items = object.try_iter()?;
+    while let Some(item) = call::next(&items)? {
+        inputs.push(item.extract()?);
     }
     if let Some(gpu) = first_gpu(inputs.iter().map(Input::deref)) {
         for input in &mut inputs {

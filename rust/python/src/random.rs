@@ -1,6 +1,7 @@
 //! The `ndrs.random` module.
 
 use crate::args::{DeviceArg, Object, Shape, device_or};
+use crate::call::call_in;
 use crate::dtype::{DTypeArg, dtype_or};
 use crate::error::{Result, raise};
 use crate::operand::Operand;
@@ -154,7 +155,7 @@ pub fn default_rng<'py>(
 ) -> Result<Bound<'py, Generator>> {
     let seed = match seed {
         Some(seed) => seed,
-        None => py.import("secrets")?.call_method1("randbits", (64,))?,
+        None => call_in(py, "secrets", "randbits", (64,))?,
     };
     if let Ok(generator) = seed.cast::<Generator>() {
         return Ok(generator.clone());

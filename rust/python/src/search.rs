@@ -1,6 +1,7 @@
 //! Taking, searching, sorting and sets.
 
 use crate::args::{Object, extract, tuple_of};
+use crate::call::call_in;
 use crate::error::{Result, raise};
 use crate::operand::{Input, Operand};
 use crate::tensor::{PyTensor, wrap, wrap_value};
@@ -105,7 +106,7 @@ macro_rules! uniques {
         #[pyo3(signature = (x, /))]
         fn $name<'py>(py: Python<'py>, x: Input) -> Result<Object<'py>> {
             let Unique { $($field,)+ .. } = x.unique()?;
-            Ok(py.import("ndrs._results")?.call_method1($class, ($(PyTensor($field),)+))?)
+            Ok(call_in(py, "ndrs._results", $class, ($(PyTensor($field),)+))?)
         }
     )+};
 }

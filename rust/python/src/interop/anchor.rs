@@ -5,8 +5,9 @@
 
 use super::buffer::is_buffer;
 use crate::args::Object;
-use crate::call::call;
+use crate::call::{call, import};
 use crate::gil::ObjectHandle;
+use crate::numpy;
 use ndrs::Origin;
 use pyo3::exceptions::PyValueError;
 use pyo3::intern;
@@ -38,8 +39,11 @@ impl Anchor {
         if !is_torch_tensor(producer)? {
             return Ok(Anchor::NONE);
         }
-        let anchor = ANCHOR.import(py, "ndrs._torch", "anchor")?;
-        let (storage, is_own): (Object, bool) = call(anchor, (producer,), None)?.extract()?;
+        let anchor = ANCHOR.get_or_try_init(py, || {
+            import(py, "ndrs._torch")?.getattr("anchor").map(Bound::unbind)
+        })?;
+        let (storage, is_own): (Object, bool) =
+            call(anchor.bind(py), (producer,), None)?.extract()?;
         Ok(Anchor::holding(&storage, if is_own { Origin::Producer } else { Origin::Unknown }))
     }
 
@@ -87,7 +91,8 @@ impl Anchor {
 /// `numpy.ndarray`.
 pub fn ndarray_class(py: Python<'_>) -> PyResult<&Bound<'_, PyType>> {
     static NDARRAY: PyOnceLock<Py<PyType>> = PyOnceLock::new();
-    NDARRAY.import(py, "numpy", "ndarray")
+    let look_up = || numpy::module(py)?.getattr("ndarray")?.extract().map_err(PyErr::from);
+    Ok(NDARRAY.get_or_try_init(py, look_up)?.bind(py))
 }
 
 /// Whether `object` is a PyTorch tensor. This never imports PyTorch.

@@ -2,7 +2,7 @@
 
 use super::anchor::{Anchor, ndarray_class};
 use crate::args::{CopyMode, Object};
-use crate::call::call_method;
+use crate::call::{call_in, call_method};
 use crate::dtype::DTypeArg;
 use crate::error::{Result, raise};
 use crate::gil::ObjectHandle;
@@ -141,8 +141,7 @@ impl PyTensor {
         inputs: Object<'py>,
         kwargs: Option<Object<'py>>,
     ) -> PyResult<Object<'py>> {
-        let dispatch = ufunc.py().import("ndrs._numpy")?;
-        call_method(&dispatch, "array_ufunc", (ufunc, method, inputs, kwargs), None)
+        call_in(ufunc.py(), "ndrs._numpy", "array_ufunc", (ufunc, method, inputs, kwargs))
     }
 
     #[pyo3(signature = (func, types, args, kwargs, /))]
@@ -153,7 +152,6 @@ impl PyTensor {
         args: Object<'py>,
         kwargs: Object<'py>,
     ) -> PyResult<Object<'py>> {
-        let dispatch = func.py().import("ndrs._numpy")?;
-        call_method(&dispatch, "array_function", (func, types, args, kwargs), None)
+        call_in(func.py(), "ndrs._numpy", "array_function", (func, types, args, kwargs))
     }
 }
