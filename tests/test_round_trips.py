@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 from .support import run_python
+from .test_pipeline_stream import with_kernel
 
 
 def check_flat(step, start="ndrs.arange(160_008)", imports=""):
@@ -110,3 +111,10 @@ def test_an_export_keeps_nothing_alive_once_it_is_dropped():
     assert alive() is not None
     del back
     assert alive() is None
+
+
+def test_a_pipelines_output_is_not_its_input_by_way_of_numpy():
+    frame = ndrs.arange(3)
+    output = with_kernel(lambda x: x.numpy()[::-1])(frame)
+    frame[...] = 9
+    assert output.tolist() == [2, 1, 0]

@@ -71,12 +71,27 @@ impl Pipeline {
         let values = inputs.iter().cloned().enumerate().collect();
         let mut outputs = evaluate(&nodes, values, &self.graph.outputs)?;
         for output in &mut outputs {
-            if inputs.iter().any(|input| Arc::ptr_eq(&input.0.storage, &output.0.storage)) {
+            if is_view_of_any(output, inputs)? {
                 *output = output.copy()?;
             }
         }
         Ok(outputs)
     }
+}
+
+/// Whether `output` views an input's memory, directly or by way of another library.
+fn is_view_of_any(output: &Tensor, inputs: &[Tensor]) -> Result<bool> {
+    for input in inputs {
+        if Arc::ptr_eq(&input.0.storage, &output.0.storage) {
+            return Ok(true);
+        }
+        // Only shared storages can overlap. They are never pending, so this computes nothing.
+        let are_shared = input.0.storage.is_shared() && output.0.storage.is_shared();
+        if are_shared && input.may_share_memory(output)? {
+            return Ok(true);
+        }
+    }
+    Ok(false)
 }
 
 impl fmt::Debug for Pipeline {
