@@ -46,7 +46,7 @@ int nvrtcCompileProgram(Program* program) {
   std::ofstream(folder + "/k.cpp") << without_assembly(program->source)
       << "\nextern \"C\" void emulated_run(void** args) { call(" << program->name << ", args); }"
       << "\nextern \"C\" const int* emulated_sizes() { return sizes(" << program->name << "); }\n";
-  const std::string command = "cd " + folder + " && c++ -std=c++17 -w -pipe -shared -fPIC -fno-gnu-unique -ffp-contract=off "
+  const std::string command = "cd " + folder + " && c++ -std=c++17 -fno-threadsafe-statics -w -pipe -shared -fPIC -fno-gnu-unique -ffp-contract=off "
       "-fno-exceptions -fsanitize=alignment,signed-integer-overflow,integer-divide-by-zero,bounds "
       "-fsanitize-undefined-trap-on-error -nostdlib -Wl,-Bsymbolic -include " HERE "/device.h k.cpp -o k.so -lgcc 2> log";
   const int status = system(command.c_str());
