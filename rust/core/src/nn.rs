@@ -7,17 +7,22 @@ use crate::device::Device;
 use crate::dtype::{DType, Kind, Scalar};
 use crate::error::{Result, Tuple};
 use crate::graph::fuse;
-use crate::layout::resolve_axis;
+use crate::layout::{AxisSet, resolve_axis};
 use crate::ops::kernel_call::KernelCall;
 use crate::program::Op;
 use crate::random::Generator;
 use crate::tensor::Tensor;
 use ndrs_kernels::rows::{self, Norm, NormKind, Softmax};
+use std::ops::RangeInclusive;
 
 /// Rows shorter than this do not fill a vector, and are quicker as fused ops.
 const MIN_KERNEL_ROW_LEN: usize = 16;
 /// A row kernel's arithmetic on an element costs about as much as moving this many bytes.
 const WORK_PER_ELEMENT: usize = 8;
+
+/// With an `eps` in this range, a norm's squares that underflow do not count, and the factor that it
+/// multiplies by is in the range of float32.
+const USUAL_EPS: RangeInclusive<f64> = 1e-30..=1e30;
 
 /// The floating-point dtype that `op` gives for `x`.
 fn result_dtype(op: &str, x: &Tensor) -> Result<DType> {
@@ -77,6 +82,53 @@ pub fn log_softmax(x: &Tensor, axis: isize) -> Result<Tensor> {
     softmax_of_kind(Softmax::Log, x, axis)
 }
 
+fn norm_name(kind: NormKind) -> &'static str {
+    match kind {
+        NormKind::Layer => "layer_norm",
+        NormKind::Rms => "rms_norm",
+    }
+}
+
+/// The rows of `x`, which is not empty, normalised as float32 or float64. `eps` is in [`USUAL_EPS`].
+fn normalised(kind: NormKind, x: &Tensor, eps: f64, dtype: DType) -> Result<Tensor> {
+    let op = norm_name(kind);
+    let columns = AxisSet::from_iter([x.ndim() - 1]);
+    match kind {
+        NormKind::Layer => x.standardised(op, columns, eps, dtype),
+        NormKind::Rms => x.over_rms(op, columns, eps, dtype),
+    }
+}
+
+/// As [`normalised`], for any `eps`. Each row is first divided by a power of two that is near its
+/// greatest magnitude, or near the root of `eps` if that is greater.
+fn normalised_with_any_eps(kind: NormKind, x: &Tensor, eps: f64, dtype: DType) -> Result<Tensor> {
+    let info = dtype.float_info().expect("a norm is computed in floats");
+    let x = x.cast(dtype)?;
+    let least_unit = eps.abs().sqrt().clamp(info.smallest_normal, info.max);
+    let greatest = x.abs()?.max(Some(&[-1]), true)?.maximum(least_unit)?;
+    // Infinity's bits are those of the exponent, and the rest are cleared.
+    let exponent_bits = match dtype {
+        DType::F32 => greatest.view(DType::U32)? & f32::INFINITY.to_bits(),
+        _ => greatest.view(DType::U64)? & f64::INFINITY.to_bits(),
+    };
+    let unit = exponent_bits?.view(dtype)?;
+
+    let mut x = (x / &unit)?;
+    if kind == NormKind::Layer {
+        let columns = AxisSet::from_iter([x.ndim() - 1]);
+        let [mean, residue] = x.mean_in_two_parts(norm_name(kind), columns, dtype)?;
+        x = ((x - mean)? - residue)?;
+    }
+    let unit = unit.cast(DType::F64)?;
+    let mut scaled_eps = ((eps / &unit)? / &unit)?;
+    if eps > 0.0 {
+        // If it underflowed to 0, a constant row would give 0 / 0.
+        scaled_eps = scaled_eps.maximum(info.smallest_normal)?;
+    }
+    let mean_square = x.square()?.mean(Some(&[-1]), true)?;
+    x * (mean_square + scaled_eps)?.sqrt()?.reciprocal()?.cast(dtype)?
+}
+
 fn norm(
     kind: NormKind,
     x: &Tensor,
@@ -84,10 +136,7 @@ fn norm(
     bias: Option<&Tensor>,
     eps: f64,
 ) -> Result<Tensor> {
-    let op = match kind {
-        NormKind::Layer => "layer_norm",
-        NormKind::Rms => "rms_norm",
-    };
+    let op = norm_name(kind);
     let mut dtype = result_dtype(op, x)?;
     let len = x.shape()[resolve_axis(op, -1, x.ndim())?];
     for parameter in [weight, bias].into_iter().flatten() {
@@ -101,6 +150,9 @@ fn norm(
         }
         dtype = dtype.promote(result_dtype(op, parameter)?);
     }
+    if x.size() == 0 {
+        return x.astype(dtype);
+    }
     if dtype == DType::F32 && fits_row_kernels(x) {
         return KernelCall::new(op)
             .input::<f32>(x)?
@@ -109,22 +161,18 @@ fn norm(
             .output::<f32>(x.shape())?
             .extra_work(WORK_PER_ELEMENT * x.size())
             .run(|cpu, (source, weight, bias), target| {
-                let norm = Norm { kind, eps: eps as f32, weight, bias };
+                let norm = Norm { kind, eps, weight, bias };
                 cpu.par_rows(source.len() / len, (source, target), |(source, target)| {
                     rows::norm(cpu.isa, norm, source, len, target)
                 })
             });
     }
     fuse(|| {
-        let row_mean = |x: &Tensor| x.mean(Some(&[-1]), true);
-        let mut x = x.cast(dtype.widened())?;
-        if kind == NormKind::Layer {
-            x = (&x - row_mean(&x)?)?;
-            // A second mean removes what rounding left of the first, which matters if that was large.
-            x = (&x - row_mean(&x)?)?;
-        }
-        let scale = (row_mean(&x.square()?)? + eps)?.sqrt()?.reciprocal()?;
-        x = (x * scale)?;
+        let mut x = if USUAL_EPS.contains(&eps) {
+            normalised(kind, x, eps, dtype.widened())?
+        } else {
+            normalised_with_any_eps(kind, x, eps, dtype.widened())?
+        };
         if let Some(weight) = weight {
             x = (x * weight)?;
         }

@@ -7,6 +7,11 @@ use crate::math::exp::exp32;
 use crate::output::Output;
 use crate::safe_kernel::SafeKernel;
 use crate::vector::prefetch;
+use std::ops::RangeInclusive;
+
+/// A row is normalised in float32 if its variance plus `eps` is in this range. Below it, squares that
+/// underflow would count. Above it, one has overflowed.
+const FLOAT32_VARIANCES: RangeInclusive<f64> = 1e-30..=1e70;
 
 /// Whether softmax gives probabilities or their logarithms.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -30,7 +35,7 @@ pub enum NormKind {
 #[allow(missing_docs)]
 pub struct Norm<'a> {
     pub kind: NormKind,
-    pub eps: f32,
+    pub eps: f64,
     pub weight: Option<&'a [f32]>,
     pub bias: Option<&'a [f32]>,
 }
@@ -180,7 +185,11 @@ impl SafeKernel for NormRows<'_> {
                 let square = |x: f32| (x - mean - residue) * (x - mean - residue);
                 variance = sum(row, next_row, square) / count;
             }
-            let scale = (variance + f64::from(norm.eps)).sqrt().recip() as f32;
+            if !FLOAT32_VARIANCES.contains(&(variance + norm.eps)) {
+                norm_in_float64(norm, row, &mut out);
+                continue;
+            }
+            let scale = (variance + norm.eps).sqrt().recip() as f32;
             let normalised = move |i: usize| (row[i] - mean - residue) * scale;
             let weight = norm.weight.map(|weight| &weight[..row.len()]);
             let bias = norm.bias.map(|bias| &bias[..row.len()]);
@@ -194,4 +203,27 @@ impl SafeKernel for NormRows<'_> {
             };
         }
     }
+}
+
+/// Writes the norm of one row. Float64 has the range for any sum of squares of float32.
+#[cold]
+#[inline(never)]
+fn norm_in_float64(norm: Norm, row: &[f32], out: &mut Output<f32>) {
+    let count = row.len() as f64;
+    let mean = match norm.kind {
+        NormKind::Layer => row.iter().map(|&x| f64::from(x)).sum::<f64>() / count,
+        NormKind::Rms => 0.0,
+    };
+    let variance = row.iter().map(|&x| (f64::from(x) - mean).powi(2)).sum::<f64>() / count;
+    let scale = (variance + norm.eps).sqrt().recip();
+    out.write_with(row.len(), |i| {
+        let mut result = (f64::from(row[i]) - mean) * scale;
+        if let Some(weight) = norm.weight {
+            result *= f64::from(weight[i]);
+        }
+        if let Some(bias) = norm.bias {
+            result += f64::from(bias[i]);
+        }
+        result as f32
+    });
 }

@@ -1,6 +1,6 @@
 //! The executors, which run planned loops, and the tasks that are handed to them.
 
-mod cpu;
+pub(crate) mod cpu;
 #[cfg(feature = "cuda")]
 pub(crate) mod cuda;
 /// Without the feature, ops can still describe their GPU kernels. Running one is an error.

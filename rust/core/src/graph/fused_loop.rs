@@ -5,7 +5,7 @@ use super::node::{Arg, Node};
 use crate::backend::task::Task;
 use crate::device::Device;
 use crate::layout::{AxisSet, Dims};
-use crate::program::{Cast, Expr, Program, Reduce, Value};
+use crate::program::{Cast, Expr, Program, Value};
 use crate::storage::View;
 use smallvec::SmallVec;
 
@@ -110,7 +110,7 @@ impl FusedLoop {
                 step.operands.iter().map(|&view| values[view]).collect();
             let mut value = program.splice(&node.program, &operands, node.result);
             if let (Some(recorded), Some(Reduction { axes, .. })) = (&node.reduce, self.reduction) {
-                reduce = Some(Box::new(Reduce { value, axes, ..Reduce::clone(recorded) }));
+                reduce = Some(Box::new(recorded.spliced(value, &operands, axes)));
                 continue;
             }
             let viewed_as = self.views[step.result].dtype;

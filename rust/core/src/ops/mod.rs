@@ -14,6 +14,7 @@ mod index;
 mod join;
 pub(crate) mod kernel_call;
 mod matmul;
+mod moment;
 mod operand;
 mod operators;
 mod pad;

@@ -2,10 +2,11 @@
 
 use super::builder::Builder;
 use super::fast_path;
+use super::moment::Lanes;
 use crate::dtype::{DType, Kind, Scalar};
 use crate::error::{Result, Tuple};
 use crate::layout::{AxisSet, Dims, Layout, Order};
-use crate::program::{Expr, Fold, Op, Program, Reduce};
+use crate::program::{Expr, Fold, Moment, Program, Reduce, Statistic};
 use crate::runtime::Isa;
 use crate::tensor::Tensor;
 
@@ -57,20 +58,6 @@ impl Reduction {
         }
     }
 
-    /// The program that turns the total of `count` elements into a result of `dtype`.
-    fn finish(self, dtype: DType, count: usize) -> Program {
-        let mut program = Program::default();
-        let mut total = program.push(dtype.widened(), Expr::Input(0));
-        if self == Reduction::Mean {
-            // Float32 cannot hold every count.
-            let wide = dtype.promote(DType::F64);
-            let operands = [program.cast(total, wide), program.constant(count, wide)];
-            total = program.apply(Op::Divide, &operands);
-        }
-        program.cast(total, dtype);
-        program
-    }
-
     /// The dtype of the result, unless one is asked for.
     pub(super) fn dtype(self, input: DType) -> DType {
         match (self, input.kind()) {
@@ -105,14 +92,7 @@ impl Tensor {
             bail!(Type, "{op}: not supported for {dtype}");
         }
 
-        let mut shape = Dims::new();
-        for (axis, &extent) in self.shape().iter().enumerate() {
-            if !axes.has(axis) {
-                shape.push(extent);
-            } else if keepdims {
-                shape.push(1);
-            }
-        }
+        let shape = self.reduced_shape(axes, keepdims);
         if self.size() == 0 {
             return self.reduce_empty(reduction, axes, dtype, &shape);
         }
@@ -126,16 +106,43 @@ impl Tensor {
             return self.astype(dtype)?.shaped(&shape);
         }
 
-        let (mut builder, value) = Builder::over(op, self);
-        let value = builder.cast(value, dtype);
-        let value = builder.cast(value, dtype.widened());
-        let finish = reduction.finish(dtype, count);
-        let mut result =
-            builder.result(value, Some(Box::new(Reduce { fold, value, axes, finish })))?;
+        let mut result = if fold == Fold::Sum && dtype.kind() >= Kind::Float {
+            let is_mean = reduction == Reduction::Mean;
+            let statistic = if is_mean { Statistic::Mean } else { Statistic::Sum };
+            let moment = Moment { statistic, count, element: dtype, result: dtype };
+            Lanes { op, elements: self, centres: &[], axes }.moment(moment)?
+        } else {
+            self.fold_as(op, fold, axes, dtype)?
+        };
         if !keepdims {
             result.0.layout = Layout::dense(&shape, dtype.itemsize(), Order::RowMajor);
         }
         Ok(result)
+    }
+
+    /// Folds the elements, cast to `dtype`, and keeps the axes. The tensor must not be empty.
+    fn fold_as(&self, op: &'static str, fold: Fold, axes: AxisSet, dtype: DType) -> Result<Tensor> {
+        let (mut builder, value) = Builder::over(op, self);
+        let value = builder.cast(value, dtype);
+        let value = builder.cast(value, dtype.widened());
+        let mut finish = Program::default();
+        let total = finish.push(dtype.widened(), Expr::Input(0));
+        finish.cast(total, dtype);
+        builder.result(value, Some(Box::new(Reduce { fold, value, axes, finish, retry: None })))
+    }
+
+    /// The shape of a reduction over `axes`.
+    #[inline]
+    pub(super) fn reduced_shape(&self, axes: AxisSet, keepdims: bool) -> Dims {
+        let mut shape = Dims::new();
+        for (axis, &extent) in self.shape().iter().enumerate() {
+            if !axes.has(axis) {
+                shape.push(extent);
+            } else if keepdims {
+                shape.push(1);
+            }
+        }
+        shape
     }
 
     /// The number of elements that go into each result of a reduction over `axes`.

@@ -1,24 +1,34 @@
 //! Statistics that are made of other reductions.
 
+use super::builder::Builder;
+use super::moment::Lanes;
 use super::reduce::Reduction;
 use crate::dtype::DType;
 use crate::error::Result;
 use crate::graph::fuse;
-use crate::layout::AxisSet;
+use crate::layout::{AxisSet, Order};
+use crate::program::{Moment, Statistic, Term};
 use crate::tensor::Tensor;
+use std::cell::RefCell;
+
+/// The divisor of a variance, which is NaN if there are no degrees of freedom.
+fn divisor(count: usize, correction: f64) -> f64 {
+    let degrees_of_freedom = count as f64 - correction;
+    if degrees_of_freedom > 0.0 { degrees_of_freedom } else { f64::NAN }
+}
 
 impl Tensor {
     /// The variance about the mean, with the count less `correction` as its divisor.
     pub fn var(&self, axes: Option<&[isize]>, correction: f64, keepdims: bool) -> Result<Tensor> {
-        fuse(|| self.variance("var", axes, correction, keepdims)?.cast(self.statistic_dtype()))
+        self.dispersion("var", axes, correction, keepdims, |divisor| Statistic::Variance {
+            divisor,
+        })
     }
 
     /// The square root of [`var`](Self::var).
     pub fn std(&self, axes: Option<&[isize]>, correction: f64, keepdims: bool) -> Result<Tensor> {
-        fuse(|| {
-            let variance = self.variance("std", axes, correction, keepdims)?;
-            variance.sqrt()?.cast(self.statistic_dtype())
-        })
+        let statistic = |divisor| Statistic::StandardDeviation { divisor };
+        self.dispersion("std", axes, correction, keepdims, statistic)
     }
 
     /// The number of elements that are not zero.
@@ -26,32 +36,88 @@ impl Tensor {
         fuse(|| self.cast(DType::Bool)?.sum(axes, keepdims))
     }
 
-    /// The dtype of a variance of this tensor.
-    fn statistic_dtype(&self) -> DType {
-        Reduction::Mean.dtype(self.dtype()).real()
-    }
-
-    /// The variance in float64. `op` is the name for errors.
-    fn variance(
+    /// The variance or the standard deviation, which `statistic` makes from its divisor.
+    fn dispersion(
         &self,
         op: &'static str,
         axes: Option<&[isize]>,
         correction: f64,
         keepdims: bool,
+        statistic: fn(f64) -> Statistic,
     ) -> Result<Tensor> {
-        let count = self.reduced_count(AxisSet::new(op, axes, self.ndim())?);
-        let degrees_of_freedom = count as f64 - correction;
-        let divisor = if degrees_of_freedom > 0.0 { degrees_of_freedom } else { f64::NAN };
+        self.dtype().check_numeric(op)?;
+        let axes = AxisSet::new(op, axes, self.ndim())?;
+        let shape = self.reduced_shape(axes, keepdims);
+        let count = self.reduced_count(axes);
+        let divisor = divisor(count, correction);
+        let mean_dtype = Reduction::Mean.dtype(self.dtype());
+        let result = mean_dtype.real();
+        if self.size() == 0 {
+            return Tensor::full_in(&shape, 0.0 / divisor, result, Order::RowMajor, self.device());
+        }
+        let element = mean_dtype.widened();
+        let moment = Moment { statistic: statistic(divisor), count, element, result };
+        fuse(|| {
+            let centres = self.mean_in_two_parts(op, axes, element)?;
+            Lanes { op, elements: self, centres: &centres, axes }.moment(moment)?.shaped(&shape)
+        })
+    }
 
-        let x = self.cast(Reduction::Mean.dtype(self.dtype()).widened())?;
-        let centred = (&x - x.mean(axes, true)?)?;
-        // The second mean removes the rounding error of the first, which matters if the mean is large.
-        let centred = (&centred - centred.mean(axes, true)?)?;
-        let squares = if x.dtype().is_complex() {
-            (centred.real()?.square()? + centred.imag()?.square()?)?
-        } else {
-            centred.square()?
-        };
-        squares.sum(axes, keepdims)?.cast(DType::F64)? / divisor
+    /// Each lane's mean as `dtype`, and what rounding left out of that, which matters if the mean is
+    /// large beside the spread. The axes are kept, and the tensor must not be empty.
+    pub(crate) fn mean_in_two_parts(
+        &self,
+        op: &'static str,
+        axes: AxisSet,
+        dtype: DType,
+    ) -> Result<[Tensor; 2]> {
+        let count = self.reduced_count(axes);
+        let moment = Moment { statistic: Statistic::Mean, count, element: dtype, result: dtype };
+        let lanes = Lanes { op, elements: self, centres: &[], axes };
+        let mean = lanes.moment(moment)?;
+        let residue = Lanes { centres: std::slice::from_ref(&mean), ..lanes }.moment(moment)?;
+        Ok([mean, residue])
+    }
+
+    /// The lanes over `sqrt(mean of their squares + eps)`, as `dtype`. The tensor must not be empty,
+    /// and `eps` must suit [`Statistic::InverseRms`].
+    pub(crate) fn over_rms(
+        &self,
+        op: &'static str,
+        axes: AxisSet,
+        eps: f64,
+        dtype: DType,
+    ) -> Result<Tensor> {
+        let statistic = Statistic::InverseRms { eps };
+        let count = self.reduced_count(axes);
+        let moment = Moment { statistic, count, element: dtype, result: dtype };
+        self.cast(dtype)? * Lanes { op, elements: self, centres: &[], axes }.moment(moment)?
+    }
+
+    /// As [`over_rms`](Self::over_rms), for the lanes less their means.
+    pub(crate) fn standardised(
+        &self,
+        op: &'static str,
+        axes: AxisSet,
+        eps: f64,
+        dtype: DType,
+    ) -> Result<Tensor> {
+        let centres = self.mean_in_two_parts(op, axes, dtype)?;
+        // An element less the mean can overflow, so halves are subtracted. The factor is the one for
+        // those: a quarter of the mean square, and a quarter of `eps`.
+        let statistic = Statistic::InverseRms { eps: eps / 4.0 };
+        let count = self.reduced_count(axes).saturating_mul(4);
+        let moment = Moment { statistic, count, element: dtype, result: dtype };
+        let factor = Lanes { op, elements: self, centres: &centres, axes }.moment(moment)?;
+
+        let (mut builder, element) = Builder::over(op, self);
+        let element = builder.cast(element, dtype);
+        let [mean, residue] = [builder.input(&centres[0])?, builder.input(&centres[1])?];
+        let factor = builder.input(&factor)?;
+        let program = RefCell::new(&mut builder.program);
+        let half = |value| Term::new(&program, value) * 0.5;
+        let [mean, residue, element] = [mean, residue, element].map(half);
+        let result = ((element - mean - residue) * Term::new(&program, factor)).value;
+        builder.finish(result, None)
     }
 }

@@ -3,6 +3,7 @@
 use super::complex;
 use super::instr::{Cast, Expr, Program, Value};
 use super::op::Op;
+use super::term::Term;
 use crate::dtype::{DType, Kind};
 use ndrs_kernels::Isa;
 
@@ -11,6 +12,13 @@ impl Op {
     pub(crate) fn supports(self, compute: DType) -> bool {
         let has_kernel = self.kernel(compute, Isa::BASELINE).is_some();
         has_kernel || (compute.is_complex() && complex::supports(self))
+    }
+}
+
+impl Term<'_, '_> {
+    /// This term as `to`, rounded once.
+    pub fn cast(self, to: DType) -> Self {
+        self.append(|program| program.cast(self.value, to))
     }
 }
 

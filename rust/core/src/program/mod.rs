@@ -6,6 +6,7 @@
 mod build;
 mod complex;
 mod instr;
+mod moment;
 mod op;
 mod reduce;
 mod term;
@@ -13,6 +14,8 @@ mod term;
 mod tests;
 
 pub(crate) use instr::{Cast, Expr, Instr, Program, Value};
+pub(crate) use moment::{Moment, OutOfRange, Scaling, Statistic};
 pub use op::Op;
 pub(crate) use op::{Rule, Signature};
-pub(crate) use reduce::{Fold, Reduce};
+pub(crate) use reduce::{Fold, Reduce, Retry};
+pub(crate) use term::Term;

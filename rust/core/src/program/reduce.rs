@@ -1,9 +1,11 @@
 //! Reductions of a program's values.
 
 use super::instr::{Program, Value};
+use super::moment::Moment;
 use crate::dtype::DType;
 use crate::layout::AxisSet;
 use ndrs_kernels::{Isa, fold};
+use smallvec::SmallVec;
 
 /// How a reduction merges two values.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -38,6 +40,14 @@ impl Fold {
     }
 }
 
+/// How to take a plain sum again with scaled terms, for the lanes where it leaves its range.
+#[derive(Clone, Debug)]
+pub(crate) struct Retry {
+    pub moment: Moment,
+    /// The program's values for the operands of the op: the element, and then the centres.
+    pub operands: SmallVec<[Value; 3]>,
+}
+
 /// A reduction of one of a program's values.
 #[derive(Clone, Debug)]
 pub(crate) struct Reduce {
@@ -47,9 +57,21 @@ pub(crate) struct Reduce {
     /// Turns a total into an element of the result, as dividing does for a mean. The total is its only
     /// input, and the element is its last value.
     pub finish: Program,
+    /// Only the CPU's reductions have one.
+    pub retry: Option<Retry>,
 }
 
 impl Reduce {
+    /// This reduction once its op is spliced into another program, where it has these values, and a
+    /// loop whose reduced axes are `axes`.
+    pub fn spliced(&self, value: Value, operands: &[Value], axes: AxisSet) -> Reduce {
+        let mut spliced = Reduce { value, axes, ..self.clone() };
+        if let Some(retry) = &mut spliced.retry {
+            retry.operands = operands.into();
+        }
+        spliced
+    }
+
     /// The dtype of the result.
     pub fn dtype(&self) -> DType {
         self.finish.dtype(self.finish.instrs.len() - 1)

@@ -3,7 +3,8 @@
 //! A reduction along the rows and the ops that use its results are separate loops. Taking turns on a
 //! block that stays in the cache makes them one pass over memory.
 
-use super::reduce::{Reducer, Reduction};
+use super::reduce::{Reducer, Reduction, finish_loop};
+use super::retry;
 use super::tiled_loop::TiledLoop;
 use super::worker::Worker;
 use crate::error::Result;
@@ -56,20 +57,25 @@ pub(crate) unsafe fn run_by_rows(tasks: &[Loop]) -> Result<Execution> {
         let mut workers: Vec<StageWorker> = stages.iter().map(StageWorker::new).collect();
         for block in blocks {
             let first_row = block * rows_per_block;
-            for worker in &mut workers {
+            let block_rows = first_row..rows.min(first_row + rows_per_block);
+            for (worker, task) in workers.iter_mut().zip(tasks) {
                 // SAFETY: the operands are claimed. This thread alone has these rows, and it has
                 // already run the earlier loops on them.
-                unsafe { worker.run(first_row..rows.min(first_row + rows_per_block)) };
+                unsafe { worker.run(block_rows.clone()) };
+                if let StageWorker::Reduce(reducer) = worker
+                    && let Some(scaling) = std::mem::take(&mut reducer.out_of_range).scaling()
+                {
+                    retry::with_scaled(task, scaling, isa, |scaled| {
+                        let mut worker = StageWorker::Reduce(Reducer::new(scaled));
+                        // SAFETY: the scaled reduction has the same operands and rows as the
+                        // plain one, which this thread has just run.
+                        unsafe { worker.run(block_rows.clone()) }
+                    });
+                }
             }
         }
     });
     Ok(Execution { isa: isa.name(), threads, method: "rows" })
-}
-
-/// The loop that turns a reduction's totals into its results, if it needs one.
-pub(super) fn finish_loop<'a>(task: &Loop<'a>) -> Option<Loop<'a>> {
-    let results = task.plan.operands.last()?.distinct(&task.plan.shape);
-    Reduction::finish_loop(task.reduce?, results)
 }
 
 impl<'a> StageWorker<'a> {

@@ -4,7 +4,9 @@ mod by_rows;
 mod lower;
 mod map;
 mod normalise;
+mod range;
 mod reduce;
+mod retry;
 mod scratch;
 mod steps;
 mod table;
@@ -14,6 +16,7 @@ mod totals;
 mod worker;
 
 pub(crate) use by_rows::run_by_rows;
+pub(crate) use range::mark_out_of_range;
 
 use crate::error::Result;
 use crate::explain::Execution;
@@ -34,10 +37,15 @@ pub(crate) unsafe fn run(task: &Loop) -> Result<Execution> {
     let ran_as = |method, threads| Ok(Execution { isa: isa.name(), threads, method });
 
     if let Some(reduce) = task.reduce {
-        let finish = by_rows::finish_loop(task);
+        let finish = reduce::finish_loop(task);
         let reduction = Reduction::new(task, reduce, finish.as_ref(), isa);
         // SAFETY: the reduction touches only the loop's operands, which are claimed.
-        return ran_as("reduce", unsafe { reduction.run(task.work()) }?);
+        let outcome = unsafe { reduction.run(task.work()) }?;
+        if let Some(scaling) = outcome.out_of_range.scaling() {
+            // SAFETY: the scaled reduction has the loop's claimed operands too.
+            retry::with_scaled(task, scaling, isa, |scaled| unsafe { scaled.run(task.work()) })?;
+        }
+        return ran_as("reduce", outcome.threads);
     }
 
     // SAFETY: the inputs, whose constants planning the kernel reads, are claimed.

@@ -4,20 +4,24 @@
 //! along the reduced axes. If result tiles are too few to share among threads, each is also split into
 //! *parts* along the reduced axes, and the parts' totals are merged at the end.
 
+use super::range::{mark_out_of_range, replace_nans};
 use super::scratch::Scratch;
 use super::tile::{Grid, RUN, tile_of};
 use super::tiled_loop::TiledLoop;
 use super::totals::{MergeOrder, Totals};
 use super::worker::Worker;
+use crate::dtype::DType;
 use crate::error::Result;
 use crate::plan::{Loop, Operand, Plan};
-use crate::program::{Expr, Fold, Op, Program, Reduce, Value};
+use crate::program::{Expr, Fold, Op, OutOfRange, Program, Reduce, Value};
 use crate::runtime::buffer::Buffer;
+use crate::runtime::fork::lock;
 use crate::runtime::pool;
 use ndrs_kernels::copy::{Rect, copy};
 use ndrs_kernels::{Isa, Run, fold};
 use smallvec::smallvec;
 use std::ops::Range;
+use std::sync::Mutex;
 
 /// Rows shorter than this are reduced by transposing the tile, and merging its columns.
 const FEW_COLUMNS: usize = 32;
@@ -81,6 +85,40 @@ fn choose_fold(program: &Program, reduce: &Reduce, isa: Isa) -> (Value, fold::Fo
     (reduce.value, kernels.expect("reductions are validated when they are made"))
 }
 
+/// The loop that turns a reduction's totals into its results, unless they are the same.
+pub(super) fn finish_loop<'a>(task: &Loop<'a>) -> Option<Loop<'a>> {
+    let reduce = task.reduce?;
+    let last = reduce.finish.instrs.len() - 1;
+    if last == 0 {
+        return None;
+    }
+    let results = task.plan.operands.last()?.distinct(&task.plan.shape);
+    let mut plan = Plan::run(results.min(RUN), &[reduce.finish.dtype(0), reduce.dtype()]);
+    // The addresses are placeholders. They differ so that the output does not count as aliased.
+    plan.operands[1].address = 1;
+    Some(Loop { plan, program: &reduce.finish, inputs: 1, stores: smallvec![last], reduce: None })
+}
+
+/// Which results a reduction writes.
+#[derive(Clone, Copy)]
+pub(super) enum Writes {
+    All,
+    /// All, with NaN for each sum of `dtype` that is not finite or is under `least` in magnitude.
+    NansOutOfRange {
+        dtype: DType,
+        least: f64,
+    },
+    /// Only those that the output, which is already filled, has as NaN.
+    OverNans,
+}
+
+/// What running a whole reduction came to.
+pub(super) struct Outcome {
+    pub threads: usize,
+    /// The sums for which the reduction must be retried.
+    pub out_of_range: OutOfRange,
+}
+
 /// A reduction that is ready to run. Threads share it, and each has a [`Reducer`] of its own.
 pub(super) struct Reduction<'a> {
     pub tiled: TiledLoop<'a>,
@@ -95,27 +133,10 @@ pub(super) struct Reduction<'a> {
     finish: Option<TiledLoop<'a>>,
     /// The input that is reduced in place, with no steps and no buffer, if there is one.
     in_place: Option<usize>,
+    pub writes: Writes,
 }
 
 impl<'a> Reduction<'a> {
-    /// The loop that turns totals into results, unless they are the same.
-    pub fn finish_loop(reduce: &'a Reduce, results: usize) -> Option<Loop<'a>> {
-        let last = reduce.finish.instrs.len() - 1;
-        if last == 0 {
-            return None;
-        }
-        let mut plan = Plan::run(results.min(RUN), &[reduce.finish.dtype(0), reduce.dtype()]);
-        // The addresses are placeholders. They differ so that the output does not count as aliased.
-        plan.operands[1].address = 1;
-        Some(Loop {
-            plan,
-            program: &reduce.finish,
-            inputs: 1,
-            stores: smallvec![last],
-            reduce: None,
-        })
-    }
-
     pub fn new(
         task: &'a Loop,
         reduce: &Reduce,
@@ -137,7 +158,14 @@ impl<'a> Reduction<'a> {
             }
         }
         let is_float_sum = reduce.fold == Fold::Sum && !dtype.is_integer();
+        let writes = match &reduce.retry {
+            Some(retry) => {
+                Writes::NansOutOfRange { dtype, least: retry.moment.least_reliable_sum() }
+            }
+            None => Writes::All,
+        };
         Reduction {
+            writes,
             kernels,
             order: if is_float_sum { MergeOrder::Pairwise } else { MergeOrder::Sequential },
             width: dtype.itemsize(),
@@ -160,12 +188,12 @@ impl<'a> Reduction<'a> {
         self.tile_axes.results(self.tiled.extent(corner, row_end))
     }
 
-    /// Runs the whole reduction, and returns the number of threads used.
+    /// Runs the whole reduction.
     ///
     /// # Safety
     ///
     /// The operands are in main memory, keep L2 and S4, and are claimed (S2).
-    pub unsafe fn run(&self, work: usize) -> Result<usize> {
+    pub unsafe fn run(&self, work: usize) -> Result<Outcome> {
         let TiledLoop { plan, tile, .. } = self.tiled;
         let result_tiles = Grid::over_kept(plan, tile);
         let count = result_tiles.len();
@@ -174,9 +202,9 @@ impl<'a> Reduction<'a> {
         let threads = pool::threads_for(count * parts, work);
         if parts > 1 {
             // SAFETY: the operands are valid and claimed, as this function requires.
-            unsafe { self.run_in_parts(&result_tiles, parts, threads) }?;
-            return Ok(threads);
+            return unsafe { self.run_in_parts(&result_tiles, parts, threads) };
         }
+        let out_of_range = Mutex::new(OutOfRange::default());
         pool::for_each(threads, count, &|positions| {
             let mut reducer = Reducer::new(self);
             let mut corner = self.tiled.origin();
@@ -186,8 +214,11 @@ impl<'a> Reduction<'a> {
                 unsafe { reducer.reduce_tile(&mut corner, plan.rows()) };
             }
             reducer.worker.flush();
+            if reducer.out_of_range.scaling().is_some() {
+                lock(&out_of_range).merge(reducer.out_of_range);
+            }
         });
-        Ok(threads)
+        Ok(Outcome { threads, out_of_range: *lock(&out_of_range) })
     }
 
     /// Computes the totals of `parts` parts of each result tile in parallel, and then merges them.
@@ -195,7 +226,12 @@ impl<'a> Reduction<'a> {
     /// # Safety
     ///
     /// The operands are in main memory, keep L2 and S4, and are claimed (S2).
-    unsafe fn run_in_parts(&self, result_tiles: &Grid, parts: usize, threads: usize) -> Result<()> {
+    unsafe fn run_in_parts(
+        &self,
+        result_tiles: &Grid,
+        parts: usize,
+        threads: usize,
+    ) -> Result<Outcome> {
         let TiledLoop { plan, tile, .. } = self.tiled;
         let tasks = result_tiles.len() * parts;
         // Each task writes its totals to a row of `partials`.
@@ -246,7 +282,7 @@ impl<'a> Reduction<'a> {
             // SAFETY: the first part now holds this tile's totals, and the output is claimed.
             unsafe { reducer.write_results(&corner, totals_of(0), rows, cols) };
         }
-        Ok(())
+        Ok(Outcome { threads, out_of_range: reducer.out_of_range })
     }
 }
 
@@ -260,6 +296,8 @@ pub(super) struct Reducer<'a> {
     spare: *mut u8,
     /// Room for a tile of results.
     results: *mut u8,
+    /// The sums that have been out of range, whose results are NaN for now.
+    pub out_of_range: OutOfRange,
     _scratch: Scratch,
 }
 
@@ -286,6 +324,7 @@ impl<'a> Reducer<'a> {
             totals: Totals::new(kernels, width, capacity, max_merges, order),
             spare: scratch.take(spare_bytes),
             results: scratch.take(result_bytes),
+            out_of_range: OutOfRange::default(),
             _scratch: scratch,
         }
     }
@@ -410,10 +449,16 @@ impl<'a> Reducer<'a> {
         rows: usize,
         cols: usize,
     ) {
-        let Reduction { tiled, width, .. } = self.reduction;
+        let Reduction { tiled, width, writes, .. } = self.reduction;
         let output = self.reduction.output();
         let result_width = output.dtype.itemsize();
         let len = rows * cols;
+        if let Writes::NansOutOfRange { dtype, least } = *writes {
+            // SAFETY: the `len` totals are float sums of `dtype`, in this thread's aligned scratch or
+            // in partial totals that the other threads are done with.
+            self.out_of_range
+                .merge(unsafe { mark_out_of_range(tiled.isa, totals, len, dtype, least) });
+        }
         let mut results = totals;
         if let Some(finisher) = &mut self.finisher {
             results = self.results;
@@ -427,8 +472,15 @@ impl<'a> Reducer<'a> {
             }
         }
         let results = dense_rect(results, cols, result_width);
+        let target = tile_of(output, corner);
         // SAFETY: `results` is this thread's scratch or partial totals, and the tile lies in the output.
-        unsafe { copy(tiled.isa, tile_of(output, corner), results, rows, cols, result_width) };
+        // A retry's output holds floats, which the plain reduction wrote.
+        unsafe {
+            match writes {
+                Writes::OverNans => replace_nans(target, results, rows, cols, output.dtype),
+                _ => copy(tiled.isa, target, results, rows, cols, result_width),
+            }
+        }
     }
 }
 

@@ -179,7 +179,13 @@ fn thread_width(plan: &Plan, form: Form) -> usize {
     if form == Form::Transposed {
         return 1;
     }
-    let widest = plan.operands.iter().map(|operand| operand.dtype.itemsize()).max().unwrap_or(1);
+    let mut widest = 1;
+    for (position, operand) in plan.operands.iter().enumerate() {
+        // A result that holds a plain and a scaled sum should not halve the width of the loads.
+        let is_result = form == Form::Reduce && position + 1 == plan.operands.len();
+        let dtype = if is_result { operand.dtype.real() } else { operand.dtype };
+        widest = widest.max(dtype.itemsize());
+    }
     let mut width = (VECTOR_BYTES / widest).max(1);
     while form != Form::Map && !plan.cols().is_multiple_of(width) {
         width /= 2;

@@ -106,7 +106,7 @@ fn reduce_launches(dtype: DType, case: &Case, axis_sets: &[AxisSet]) -> Vec<Laun
 
     let mut reduces = vec![];
     for &fold in Fold::ALL.iter().filter(|fold| fold.kernels(wide, Isa::BASELINE).is_some()) {
-        reduces.push(Reduce { fold, value, axes: COLUMNS, finish: finish.clone() });
+        reduces.push(Reduce { fold, value, axes: COLUMNS, finish: finish.clone(), retry: None });
     }
     let along = |axes: AxisSet, reduce| Loop {
         plan: plan(case, dtype, axes),

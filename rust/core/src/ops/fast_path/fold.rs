@@ -1,6 +1,7 @@
 //! Reductions of a small tensor over its leading or its trailing axes.
 
 use super::eligibility::{MAX_COPIED_BYTES, claimed, is_eligible};
+use crate::backend::cpu::mark_out_of_range;
 use crate::device::Device;
 use crate::dtype::DType;
 use crate::error::Result;
@@ -42,7 +43,8 @@ impl Side {
     }
 }
 
-/// Folds `axes` of `x` as `dtype`, and gives a dense result of `shape`.
+/// Folds `axes` of `x` as `dtype`, and gives a dense result of `shape`. A float sum that is not
+/// finite is left to the general path, which can scale its terms.
 pub(in crate::ops) fn try_fold(
     op: &str,
     x: &Tensor,
@@ -113,5 +115,10 @@ pub(in crate::ops) fn try_fold(
         }
         Ok(())
     })?;
+    let is_float_sum = fold == Fold::Sum && !dtype.is_integer();
+    // SAFETY: the result is new, aligned and now filled, and a float `dtype` here is not narrow.
+    if is_float_sum && unsafe { mark_out_of_range(isa, out, results, dtype, 0.0) }.above {
+        return Ok(None);
+    }
     Ok(Some(result))
 }
