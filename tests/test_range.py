@@ -1,11 +1,14 @@
 """Statistics and norms near both ends of each float dtype's range, against exact arithmetic."""
 
+import json
+
 import ml_dtypes
 import mpmath
 import ndrs
 import numpy as np
 import pytest
 from ndrs import nn
+from ndrs._convert.accuracy import ErrorMeter
 
 from .support import BF16, C64, C128, COMPLEX, F16, F32, F64, FLOATS, FP8, NARROW, get, put, same
 
@@ -247,3 +250,16 @@ def test_guarded_statistics_of_rows_are_one_pass(dtype, device):
         lambda x: nn.rms_norm(x, eps=0),
     ]:
         assert len(ndrs.explain(function, x)) == 1
+
+
+def test_inspect_gives_the_mean_of_tiny_values(tmp_path, command):
+    np.save(tmp_path / "a.npy", np.resize([1e-320, 3e-320], 100_000))
+    [row] = json.loads(command("inspect", tmp_path / "a.npy", "--stats", "--json"))["tensors"]
+    assert row["mean"] == (1e-320 + 3e-320) / 2
+
+
+def test_the_error_of_converting_tiny_values():
+    tiny = ndrs.full(100, 1e-30, F32)
+    meter = ErrorMeter("tiny")
+    meter.add(tiny, tiny.astype(F16))
+    assert meter.relative_error() == 1

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
+from fractions import Fraction
 from typing import NamedTuple
 
 from ._fusion import fuse
@@ -25,22 +26,22 @@ class Stats:
 class _PieceStats(NamedTuple):
     low: Tensor
     high: Tensor
-    # The piece's sum over the size of the whole tensor. Dividing first keeps the sum finite.
-    share_of_mean: Tensor
+    # The mean, with 0 for each value that is not finite.
+    mean: Tensor
     nan: Tensor
     inf: Tensor
 
 
 @fuse
-def _summarise(piece: Tensor, total: int) -> _PieceStats:
+def _summarise(piece: Tensor) -> _PieceStats:
     wide = piece.astype(float64)
     if piece.dtype.kind != "f":
-        return _PieceStats(piece.min(), piece.max(), (wide / total).sum(), asarray(0), asarray(0))
+        return _PieceStats(piece.min(), piece.max(), wide.mean(), asarray(0), asarray(0))
     finite = isfinite(piece)
     return _PieceStats(
         low=where(finite, wide, math.inf).min(),
         high=where(finite, wide, -math.inf).max(),
-        share_of_mean=where(finite, wide / total, 0).sum(),
+        mean=where(finite, wide, 0).mean(),
         nan=isnan(piece).sum(),
         inf=isinf(piece).sum(),
     )
@@ -53,21 +54,21 @@ def read_stats(reader: _Reader, info: _TensorInfo) -> Stats:
     total = math.prod(info.shape)
     low = math.inf
     high = -math.inf
-    mean = 0.0
+    # A float could not hold every sum.
+    finite_sum = Fraction(0)
     nan_count = 0
     inf_count = 0
     for piece in read_pieces(reader, info):
-        summary = _summarise(piece, total)
+        summary = _summarise(piece)
         low = min(low, summary.low.item())
         high = max(high, summary.high.item())
-        mean += summary.share_of_mean.item()
+        finite_sum += Fraction(summary.mean.item()) * piece.size
         nan_count += summary.nan.item()
         inf_count += summary.inf.item()
 
     finite_count = total - nan_count - inf_count
     if finite_count == 0:
         return Stats(nan=nan_count, inf=inf_count)
-    mean *= total / finite_count
-    # Rounding can take the mean just outside the range, or to infinity.
-    mean = float(min(max(mean, low), high))
+    # Rounding can take the mean just outside the range.
+    mean = float(min(max(finite_sum / finite_count, Fraction(low)), Fraction(high)))
     return Stats(min=low, max=high, mean=mean, nan=nan_count, inf=inf_count)

@@ -9,6 +9,9 @@ from .._fusion import fuse
 from .._native import Tensor, float32, float64, isfinite, result_type, square, where
 from .._native import dtype as DType
 
+# Below this sum of squares, those of the errors may have underflowed in float32.
+_LEAST_RELIABLE_SUM = 1e-12
+
 
 @fuse
 def _sums_of_squares(exact: Tensor, converted: Tensor, dtype: DType) -> tuple[Tensor, Tensor]:
@@ -30,9 +33,9 @@ class ErrorMeter:
         """Counts a piece, and refuses it if a finite value has become infinite."""
         errors, values = map(float, _sums_of_squares(exact, converted, result_type(exact, float32)))
         scale = 1.0
-        if not math.isfinite(errors + values):
-            # Either some value is not finite or a square has overflowed. Leave out the first kind,
-            # and scale the rest to at most 1.
+        if not math.isfinite(errors + values) or values < _LEAST_RELIABLE_SUM:
+            # Either some value is not finite or a square has left the range. Leave out the first
+            # kind, and scale the rest to at most 1.
             finite = isfinite(exact)
             exact = where(finite, exact, 0).astype(float64)
             converted = where(finite, converted, 0).astype(float64)
