@@ -79,7 +79,7 @@ impl Generator {
         values.shaped(shape)
     }
 
-    /// Uniform from `low` to `high`.
+    /// Uniform from `low` up to `high`, which it never gives unless the two are equal.
     pub fn uniform(
         &self,
         low: impl AsArg,
@@ -89,11 +89,8 @@ impl Generator {
         device: Device,
     ) -> Result<Tensor> {
         fuse(|| {
-            let fraction = self.random(shape, dtype.widened(), device)?;
-            // Weighting the two ends cannot overflow, as their difference could.
-            let from_low = ((1.0 - &fraction)? * low.as_arg())?;
-            let from_high = (fraction * high.as_arg())?;
-            (from_low + from_high)?.broadcast_to(shape)?.astype(dtype)
+            let fractions = self.random(shape, dtype.widened(), device)?;
+            fractions.points_between("uniform", low.as_arg(), high.as_arg(), dtype)
         })
     }
 

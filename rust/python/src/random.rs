@@ -55,7 +55,7 @@ impl Generator {
         ))
     }
 
-    /// Uniform from `low` to `high`.
+    /// Uniform from `low` up to `high`, which it never gives unless the two are equal.
     #[pyo3(signature = (low=float(0.0), high=float(1.0), size=None, *, dtype=None, device=None))]
     #[pyo3(text_signature = "($self, low=0.0, high=1.0, size=None, *, dtype=None, device=None)")]
     fn uniform(

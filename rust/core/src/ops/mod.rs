@@ -11,6 +11,7 @@ mod freeze;
 pub(crate) mod fusion;
 mod gather;
 mod index;
+mod interval;
 mod join;
 pub(crate) mod kernel_call;
 mod matmul;
