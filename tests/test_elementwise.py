@@ -73,12 +73,6 @@ def test_integer_powers(backend, rng):
         same(put(a, backend) ** 2, a**2)
     with pytest.raises(ValueError, match="negative power"):
         ndrs.arange(3) ** -1
-    assert (ndrs.asarray([1, -1, -1, 2]) ** ndrs.asarray([-5, -3, -2, -1])).tolist() == [
-        1,
-        -1,
-        1,
-        0,
-    ]
 
 
 @pytest.mark.parametrize(

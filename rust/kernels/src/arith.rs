@@ -90,12 +90,8 @@ elementwise! {
             if rest != 0.0 && (rest < 0.0) != (b < 0.0) { rest + b } else { rest.copysign(b) }
         },
     }
-    /// `a` to the power `b`. A negative integer exponent gives the real result, truncated.
-    pow(a, b) {
-        signed => if b >= 0 || a.wrapping_abs() == 1 { power(a as u64, b as u64) as T } else { 0 },
-        unsigned => power(a as _, b as _) as T,
-        float => a.powf(b),
-    }
+    /// `a` to the power `b`. An integer exponent is read as unsigned.
+    pow(a, b) { bits => power(a as _, b as _) as T, float => a.powf(b) }
     /// `a & b`.
     bitwise_and(a, b) { bool => (a.min(b) != 0) as u8, bits => a & b }
     /// `a | b`.

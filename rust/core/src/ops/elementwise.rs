@@ -43,6 +43,9 @@ fn run(op: Op, args: &[Arg], out: Option<&Tensor>) -> Result<Tensor> {
     if !op.supports(compute) {
         bail!(Type, "{name}: not supported for {common}");
     }
+    if op == Op::Pow && compute.is_integer() {
+        check_integer_exponents(args[0], args[1], compute)?;
+    }
 
     let mut builder = Builder::new(name);
     let value = match *args {
@@ -97,11 +100,27 @@ fn run_on_records(op: Op, args: &[Arg], dtype: DType, out: Option<&Tensor>) -> R
     Ok(out.clone())
 }
 
+/// Refuses a negative power of integers, which is a fraction. A signed tensor of exponents is read
+/// now, even inside `fuse`, so that the error comes from the op and before any write.
+fn check_integer_exponents(base: Arg, exponents: Arg, dtype: DType) -> Result<()> {
+    let least = match exponents {
+        Arg::Scalar(exponent) => exponent,
+        Arg::Tensor(exponents) => {
+            let is_empty = exponents.size() == 0 || base.tensor().is_some_and(|x| x.size() == 0);
+            if is_empty || exponents.dtype().kind() != Kind::Signed {
+                return Ok(());
+            }
+            exponents.with(exponents.layout().unbroadcast()).min(None, false)?.item()?
+        }
+    };
+    if least.to_f64() < 0.0 {
+        bail!(Value, "pow: {dtype} cannot be raised to the negative power {least}");
+    }
+    Ok(())
+}
+
 /// `base` to the power of a number.
 fn power(builder: &mut Builder, base: Arg, exponent: Scalar, compute: DType) -> Result<Value> {
-    if compute.is_integer() && exponent.to_f64() < 0.0 {
-        bail!(Value, "pow: {compute} cannot be raised to the negative power {exponent}");
-    }
     let base = builder.operand(base, compute)?;
     if exponent.to_f64() == 2.0 && exponent.imag() == 0.0 {
         return Ok(builder.program.apply(Op::Multiply, &[base, base]));

@@ -138,7 +138,6 @@ template <class T, class U> INLINE T floor_divide_int(T a, T b) {
 }
 
 template <class T, class U> INLINE T pow_int(T a, T b) {
-  if (b != 0 && !(b > 0) && a != 1 && a != T(-1)) return 0;
   U product = 1;
   U base = U(a);
   for (U exponent = U(b); exponent != 0; exponent >>= 1, base *= base) product *= exponent & 1 ? base : 1;

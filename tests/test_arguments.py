@@ -1,0 +1,34 @@
+"""Arguments that must be taken whole or refused, and never half obeyed."""
+
+import ndrs
+import numpy as np
+import pytest
+
+from .support import INTS, put
+
+
+@pytest.mark.parametrize("dtype", [dtype for dtype in INTS if dtype.kind == "i"], ids=str)
+def test_an_integer_to_a_negative_power_is_refused(dtype, device):
+    x = put(np.array([3, 1], dtype), device)
+    exponents = put(np.array([2, -1], dtype), device)
+
+    def in_place(x, exponent):
+        x **= exponent
+
+    for exponent in [-1, exponents, exponents[1], ndrs.broadcast_to(exponents[1], (2,))]:
+        for function in [
+            pow,
+            in_place,
+            lambda x, exponent: ndrs.pow(x, exponent, out=x),
+            lambda x, exponent: (x + 1) ** (exponent * 1),
+        ]:
+            for run in [function, ndrs.fuse(function)]:
+                with pytest.raises(ValueError, match="negative power -1"):
+                    run(x, exponent)
+    for base in [2, x.astype("uint8"), x > 1]:
+        with pytest.raises(ValueError, match="negative power -1"):
+            base**exponents
+    assert x.tolist() == [3, 1]
+    assert (x ** abs(exponents)).tolist() == [9, 1]
+    assert (x.astype("float32") ** exponents).tolist() == [9, 1]
+    assert (x[:0, None] ** exponents).shape == (0, 2)
