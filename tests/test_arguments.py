@@ -32,3 +32,21 @@ def test_an_integer_to_a_negative_power_is_refused(dtype, device):
     assert (x ** abs(exponents)).tolist() == [9, 1]
     assert (x.astype("float32") ** exponents).tolist() == [9, 1]
     assert (x[:0, None] ** exponents).shape == (0, 2)
+
+
+@pytest.mark.parametrize("name", ["var", "std"])
+def test_correction_and_ddof_are_one_option(name):
+    a = np.array([1.0, 2, 6])
+    x = ndrs.asarray(a)
+    for function in [getattr(ndrs, name), getattr(ndrs.Tensor, name), getattr(np, name)]:
+        for correction in [0, 1]:
+            with pytest.raises(ValueError, match="correction"):
+                function(x, correction=correction, ddof=1)
+        for options in [{"correction": 1}, {"ddof": 1}, {"correction": 1, "ddof": 0}]:
+            assert function(x, **options).item() == getattr(np, name)(a, ddof=1)
+
+
+@pytest.mark.parametrize("name", ["var", "std", "mean"])
+def test_an_out_error_names_the_function(name):
+    with pytest.raises(TypeError, match=f"^{name}: cannot cast"):
+        getattr(ndrs, name)(ndrs.ones((2, 2)), 0, out=ndrs.zeros(2, "int8"))

@@ -8,16 +8,18 @@ use crate::tensor::{PyTensor, wrap, wrap_value};
 use ndrs::{DType, Reduction, Tensor};
 use pyo3::prelude::*;
 
-/// Defines each as `name(x, /, axis=None, *, options, out=None)`, and as a method.
+/// Defines each as `name(x, /, axis=None, *, options, out=None)`, and as a method. `as` gives
+/// a Python name that differs from the Rust one.
 macro_rules! reductions {
     ($(
         $(#[$doc:meta])*
-        fn $name:ident($x:ident, $axis:ident: $Axis:ty $(, $option:ident: $Type:ty = $default:tt)*)
+        fn $name:ident $(as $python_name:literal)? ($x:ident, $axis:ident: $Axis:ty $(, $option:ident: $Type:ty = $default:tt)*)
         $body:block
     )+) => {
         $(
             #[pyfunction]
             $(#[$doc])*
+            $(#[pyo3(name = $python_name)])?
             #[pyo3(signature = ($x, /, $axis=None, *, $($option=$default,)* out=None))]
             fn $name<'py>(
                 py: Python<'py>,
@@ -27,13 +29,15 @@ macro_rules! reductions {
                 out: Out<'py>,
             ) -> Result<Bound<'py, PyTensor>> {
                 let result = $body;
-                copied_out(py, stringify!($name), result, out)
+                let op = [$($python_name,)? stringify!($name)][0];
+                copied_out(py, op, result, out)
             }
         )+
 
         #[pymethods]
         impl PyTensor {$(
             $(#[$doc])*
+            $(#[pyo3(name = $python_name)])?
             #[pyo3(signature = ($axis=None, *, $($option=$default,)* out=None))]
             fn $name<'py>(
                 this: Bound<'py, Self>,
@@ -54,6 +58,14 @@ macro_rules! reductions {
 
 fn requested(dtype: Option<DTypeArg>) -> Option<DType> {
     dtype.map(|dtype| dtype.0)
+}
+
+/// The one of two names for a variance's correction that was given. As in NumPy, a `ddof` of 0 is none.
+fn correction_or_ddof(op: &str, correction: Option<f64>, ddof: f64) -> Result<f64> {
+    if correction.is_some() && ddof != 0.0 {
+        raise!(PyValueError, "{op}: correction and ddof are the same option; give only one");
+    }
+    Ok(correction.unwrap_or(ddof))
 }
 
 /// Runs `scan` along an axis of `x`, or along the flattened tensor.
@@ -106,14 +118,15 @@ reductions! {
     }
 
     /// The variance about the mean. Its divisor is the count less `correction`, which NumPy calls `ddof`.
-    fn var(x, axis: Ints, correction: f64 = 0.0, ddof: f64 = 0.0, keepdims: bool = false) {
-        x.var(axes(&axis), correction + ddof, keepdims)
+    fn var(x, axis: Ints, correction: Option<f64> = None, ddof: f64 = 0.0, keepdims: bool = false) {
+        x.var(axes(&axis), correction_or_ddof("var", correction, ddof)?, keepdims)
     }
 
     /// The square root of `var`.
-    #[pyo3(name = "std")]
-    fn std_dev(x, axis: Ints, correction: f64 = 0.0, ddof: f64 = 0.0, keepdims: bool = false) {
-        x.std(axes(&axis), correction + ddof, keepdims)
+    fn std_dev as "std" (
+        x, axis: Ints, correction: Option<f64> = None, ddof: f64 = 0.0, keepdims: bool = false
+    ) {
+        x.std(axes(&axis), correction_or_ddof("std", correction, ddof)?, keepdims)
     }
 
     /// The position of the first greatest element along an axis, or in the flattened tensor. NaN wins.
