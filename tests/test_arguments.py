@@ -1,10 +1,12 @@
 """Arguments that must be taken whole or refused, and never half obeyed."""
 
+import itertools
+
 import ndrs
 import numpy as np
 import pytest
 
-from .support import INTS, put
+from .support import INTS, put, same
 
 
 @pytest.mark.parametrize("dtype", [dtype for dtype in INTS if dtype.kind == "i"], ids=str)
@@ -50,3 +52,19 @@ def test_correction_and_ddof_are_one_option(name):
 def test_an_out_error_names_the_function(name):
     with pytest.raises(TypeError, match=f"^{name}: cannot cast"):
         getattr(ndrs, name)(ndrs.ones((2, 2)), 0, out=ndrs.zeros(2, "int8"))
+
+
+def test_roll_takes_every_shift(device, rng):
+    a = np.arange(101 * 7).reshape(101, 7)
+    x = put(a, device)
+    shifts = rng.integers(-200, 200, 70).tolist()
+    axes = rng.integers(-2, 2, 70).tolist()
+    for convert in [list, tuple, np.array, iter]:
+        same(ndrs.roll(x, convert(shifts), convert(axes)), np.roll(a, shifts, axes))
+        same(ndrs.roll(x, 1, convert(axes)), np.roll(a, 1, axes))
+        same(ndrs.roll(x, convert(shifts), 0), np.roll(a, shifts, 0))
+        same(ndrs.roll(x, convert(shifts)), np.roll(a, shifts))
+    with pytest.raises(ValueError, match="do not match"):
+        ndrs.roll(x, shifts, axes[:69])
+    with pytest.raises(ValueError, match="at most"):
+        ndrs.roll(x, itertools.repeat(1), itertools.repeat(0))

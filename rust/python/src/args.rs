@@ -2,7 +2,7 @@
 
 use crate::error::{Result, raise};
 use crate::tensor::{PyTensor, wrap_value};
-use ndrs::{Device, MAX_RANK, Order, Scalar, Tensor};
+use ndrs::{Device, Order, Scalar, Tensor};
 use pyo3::exceptions::PyOverflowError;
 use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyComplex, PyFloat, PyInt, PyTuple};
@@ -74,6 +74,9 @@ pub fn scalar_object<'py>(py: Python<'py>, scalar: Scalar) -> PyResult<Object<'p
     }
 }
 
+/// An iterator of more integers than this is taken to be endless.
+const MAX_INTS: usize = 1 << 16;
+
 /// An integer, or a sequence of them.
 pub struct Ints(pub SmallVec<[isize; 4]>);
 
@@ -97,8 +100,10 @@ extract!(Ints, |object| {
     } else if !object.is_instance_of::<PyInt>()
         && let Ok(items) = object.try_iter()
     {
-        // One past the greatest rank is enough to have an endless iterator refused.
-        for item in items.take(MAX_RANK + 1) {
+        for item in items {
+            if ints.len() == MAX_INTS {
+                raise!(PyValueError, "expected at most {MAX_INTS} sizes, axes or shifts");
+            }
             ints.push(size_or_axis(&item?)?);
         }
     } else {

@@ -5,7 +5,7 @@ use super::fast_path;
 use crate::dtype::DType;
 use crate::error::{Result, Tuple};
 use crate::graph;
-use crate::layout::{Dims, inline_copy, is_same_shape, resolve_axis};
+use crate::layout::{Dims, inline_copy, inline_zeros, is_same_shape, resolve_axis};
 use crate::tensor::Tensor;
 
 impl Tensor {
@@ -39,21 +39,30 @@ impl Tensor {
         Tensor::concat(&parts, axis)
     }
 
-    /// The elements moved along each of `axes` by its shift, wrapping around.
+    /// The elements moved along each of `axes` by its shift, wrapping around. A lone shift or axis goes
+    /// with each of the others, and the shifts of one axis add up.
     pub fn roll(&self, shifts: &[isize], axes: &[isize]) -> Result<Tensor> {
-        if shifts.len() != axes.len() && shifts.len() != 1 {
-            bail!(Value, "roll: shifts {} do not match axes {}", Tuple(shifts), Tuple(axes));
+        let pairs = match (shifts.len(), axes.len()) {
+            (1, count) | (count, 1) => count,
+            (count, axis_count) if count == axis_count => count,
+            _ => bail!(Value, "roll: shifts {} do not match axes {}", Tuple(shifts), Tuple(axes)),
+        };
+        let mut shift_of_axis: Dims = inline_zeros(self.ndim());
+        for (shift, &axis) in shifts.iter().cycle().zip(axes.iter().cycle()).take(pairs) {
+            let axis = resolve_axis("roll", axis, self.ndim())?;
+            let extent = self.shape()[axis].max(1);
+            let forwards = shift.rem_euclid(extent as isize) as usize;
+            shift_of_axis[axis] = (shift_of_axis[axis] + forwards) % extent;
         }
-        if axes.is_empty() {
+        if shift_of_axis.iter().all(|&shift| shift == 0) {
             return self.copy();
         }
         let mut rolled = self.clone();
-        for (&axis, shift) in axes.iter().zip(shifts.iter().cycle()) {
-            let extent = self.shape()[resolve_axis("roll", axis, self.ndim())?] as isize;
-            let cut = extent - shift.rem_euclid(extent.max(1));
-            let mut parts = rolled.split_at(&[cut], axis)?;
+        for (axis, &shift) in shift_of_axis.iter().enumerate().filter(|&(_, &shift)| shift != 0) {
+            let cut = self.shape()[axis] - shift;
+            let mut parts = rolled.split_at(&[cut as isize], axis as isize)?;
             parts.reverse();
-            rolled = Tensor::concat(&parts, axis)?;
+            rolled = Tensor::concat(&parts, axis as isize)?;
         }
         Ok(rolled)
     }
