@@ -3,6 +3,7 @@
 use super::index::Index;
 use super::kernel_call::{KernelCall, write_tensor};
 use super::selection::Repeats;
+use super::sort::complex_sort_keys;
 use crate::device::Device;
 use crate::dtype::DType;
 use crate::error::{Result, Tuple};
@@ -46,7 +47,17 @@ fn nonzero_on_gpu(flags: &Tensor) -> Result<Tensor> {
 
 /// Whether `a` sorts strictly before `b`. NaN is the greatest.
 fn sorts_before(a: &Tensor, b: &Tensor) -> Result<Tensor> {
-    a.less(b)? | (b.isnan()? & (!a.isnan()?)?)?
+    if !a.dtype().is_complex() && !b.dtype().is_complex() {
+        return a.less(b)? | (b.isnan()? & (!a.isnan()?)?)?;
+    }
+    let a_keys = complex_sort_keys(a)?;
+    let b_keys = complex_sort_keys(b)?;
+    let mut is_before = sorts_before(&a_keys[0], &b_keys[0])?;
+    // Each later key decides, unless it ties.
+    for (a, b) in a_keys.iter().zip(&b_keys).skip(1) {
+        is_before = (sorts_before(a, b)? | (is_before & (!sorts_before(b, a)?)?)?)?;
+    }
+    Ok(is_before)
 }
 
 impl Tensor {

@@ -20,17 +20,6 @@ pub struct Unique {
     pub counts: Tensor,
 }
 
-/// The positions that sort a vector. Complex numbers go by their real parts, then their imaginary ones.
-fn sorting_order(vector: &Tensor) -> Result<Tensor> {
-    if !vector.dtype().is_complex() {
-        return vector.argsort(0, false);
-    }
-    // The second sort is stable, so it keeps the order of the first among its ties.
-    let by_imaginary = vector.imag()?.argsort(0, false)?;
-    let by_real = vector.real()?.take(&by_imaginary, 0)?.argsort(0, false)?;
-    by_imaginary.take(&by_real, 0)
-}
-
 /// Whether each element of a vector starts a run of equal ones.
 fn run_starts(vector: &Tensor) -> Result<Tensor> {
     let starts =
@@ -44,12 +33,7 @@ fn run_starts(vector: &Tensor) -> Result<Tensor> {
 impl Tensor {
     /// The distinct values in ascending order.
     pub fn unique_values(&self) -> Result<Tensor> {
-        let flat = self.reshape(&[-1])?;
-        let sorted = if self.dtype().is_complex() {
-            flat.take(&sorting_order(&flat)?, 0)?
-        } else {
-            flat.sort(0, false)?
-        };
+        let sorted = self.reshape(&[-1])?.sort(0, false)?;
         sorted.index(&[Index::from(run_starts(&sorted)?)])
     }
 
@@ -57,7 +41,7 @@ impl Tensor {
     pub fn unique(&self) -> Result<Unique> {
         let device = self.device();
         let flat = self.reshape(&[-1])?;
-        let order = sorting_order(&flat)?;
+        let order = flat.argsort(0, false)?;
         let is_run_start = run_starts(&flat.take(&order, 0)?)?;
         let starts = is_run_start.flat_nonzero()?;
 
@@ -88,14 +72,6 @@ impl Tensor {
                 Order::RowMajor,
                 self.device(),
             );
-        }
-        if self.dtype().promote(others.dtype()).is_complex() {
-            // Complex numbers cannot be searched, so equal ones are given equal integer labels.
-            let all = Tensor::concat(&[self.reshape(&[-1])?, others], 0)?;
-            let labels = all.unique()?.inverse_indices;
-            let own_labels = labels.index(&[(..self.size()).into()])?;
-            let other_labels = labels.index(&[(self.size()..).into()])?;
-            return own_labels.isin(&other_labels)?.shaped(self.shape());
         }
         let sorted = others.sort(0, false)?;
         let nearest = sorted.searchsorted(self, false)?.minimum(sorted.size() - 1)?;

@@ -2,8 +2,9 @@
 
 use super::kernel_call::{Cpu, KernelCall};
 use crate::device::Device;
-use crate::dtype::{DType, Kind};
+use crate::dtype::DType;
 use crate::error::{Error, Result};
+use crate::graph::fuse;
 use crate::layout::resolve_axis;
 use crate::tensor::Tensor;
 use ndrs_kernels::Elem;
@@ -23,15 +24,41 @@ fn out_of_memory(op: &str, len: usize) -> Error {
 /// `x` in main memory, with the axis to sort last.
 fn rows_to_sort(op: &'static str, x: &Tensor, axis: isize) -> Result<Tensor> {
     resolve_axis(op, axis, x.ndim())?;
-    if x.dtype().kind() > Kind::Float {
-        bail!(Type, "{op}: not supported for {}", x.dtype());
-    }
+    x.dtype().check_numeric(op)?;
     x.to(Device::Cpu)?.swap_axes(axis, -1)
+}
+
+/// Undoes [`rows_to_sort`].
+fn restore_axis(rows: &Tensor, axis: isize, device: Device) -> Result<Tensor> {
+    rows.swap_axes(axis, -1)?.contiguous()?.to(device)
 }
 
 /// A new tensor of the same bools as 0 and 1. Any byte but 0 is true, and those must tie.
 fn canonical_bools(x: &Tensor) -> Result<Tensor> {
     x.not_equal(false)?.contiguous()
+}
+
+/// The keys that order complex numbers as NumPy does, from the least significant to the most: the
+/// imaginary part, the real part, and which of those are NaN.
+pub(super) fn complex_sort_keys(x: &Tensor) -> Result<[Tensor; 3]> {
+    fuse(|| {
+        let real = x.real()?;
+        let imag = x.imag()?;
+        let nan_rank = ((real.isnan()?.cast(DType::U8)? * 2)? + imag.isnan()?)?;
+        Ok([imag, real, nan_rank])
+    })
+}
+
+/// The positions that sort complex rows. Each sort is stable, so it keeps the order of the one before
+/// among its ties.
+fn argsort_complex(rows: &Tensor, descending: bool) -> Result<Tensor> {
+    let [first_key, later_keys @ ..] = complex_sort_keys(rows)?;
+    let mut order = first_key.argsort(-1, descending)?;
+    for key in later_keys {
+        let refined = key.take_along_axis(&order, -1)?.argsort(-1, descending)?;
+        order = order.take_along_axis(&refined, -1)?;
+    }
+    Ok(order)
 }
 
 /// Partitions the longest part of a row until each thread has a part to sort, or that stops helping.
@@ -55,8 +82,15 @@ fn partition_for_threads<'a>(
 
 impl Tensor {
     /// The elements in order along an axis. NaN is the greatest, and −0 is below 0.
+    ///
+    /// Complex numbers go by their real parts and then their imaginary ones, and those with a NaN
+    /// come after the rest.
     pub fn sort(&self, axis: isize, descending: bool) -> Result<Tensor> {
         let rows = rows_to_sort("sort", self, axis)?;
+        if rows.dtype().is_complex() {
+            let sorted = rows.take_along_axis(&argsort_complex(&rows, descending)?, -1)?;
+            return restore_axis(&sorted, axis, self.device());
+        }
         let sorted =
             if rows.dtype() == DType::Bool { canonical_bools(&rows)? } else { rows.copy()? };
         let elem = rows.dtype().elem();
@@ -75,12 +109,15 @@ impl Tensor {
             }
             cpu.par_rows(size / row_len, values, |values| sort_rows(values, row_len))
         })?;
-        sorted.swap_axes(axis, -1)?.contiguous()?.to(self.device())
+        restore_axis(&sorted, axis, self.device())
     }
 
     /// The positions that would sort an axis. Equal elements keep their order.
     pub fn argsort(&self, axis: isize, descending: bool) -> Result<Tensor> {
         let rows = rows_to_sort("argsort", self, axis)?;
+        if rows.dtype().is_complex() {
+            return restore_axis(&argsort_complex(&rows, descending)?, axis, self.device());
+        }
         let rows = if rows.dtype() == DType::Bool { canonical_bools(&rows)? } else { rows };
         let elem = rows.dtype().elem();
         let row_len = rows.shape()[rows.ndim() - 1];
@@ -92,6 +129,6 @@ impl Tensor {
                 sort::argsort(isa, elem, direction(descending), values, row_len, out)
                     .map_err(|_| out_of_memory("argsort", row_len))
             })?;
-        positions.swap_axes(axis, -1)?.contiguous()?.to(self.device())
+        restore_axis(&positions, axis, self.device())
     }
 }
