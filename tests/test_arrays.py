@@ -42,6 +42,16 @@ def arrays(rng, dtypes=PLAIN, special=True, most=6000):
         )
 
 
+def test_argmax_down_few_columns(backend, rng):
+    for dtype in ["int8", "int64", "float32", "float64"]:
+        for shape in [(128, 2), (2, 1001, 3), (500, 15)]:
+            a = rng.integers(-60, 60, shape).astype(dtype)
+            if a.dtype.kind == "f":
+                a[rng.random(shape) < 1 / shape[-2]] = np.nan
+            same(put(a, backend).argmax(-2), a.argmax(-2))
+            same(put(a, backend).argmin(-2), a.argmin(-2))
+
+
 def test_argmax_and_argmin(backend, rng):
     for special in [False, True]:
         for a, axis in arrays(rng, special=special):

@@ -11,6 +11,11 @@ use crate::plain::cast;
 use crate::safe_kernel::SafeKernel;
 use crate::tiles::Tiles;
 
+/// Rows of fewer columns than this do not fill a vector, so several are searched as one.
+const FEW_COLUMNS: usize = 16;
+/// How many such rows make one.
+const JOINED_ROWS: usize = 32;
+
 /// Which element is sought.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[allow(missing_docs)]
@@ -114,19 +119,61 @@ impl<T: Real, const GREATEST: bool> SafeKernel for Columns<'_, T, GREATEST> {
         let mut bests = Vec::new();
         while let Some(mut tile) = out.next_tile() {
             let width = tile.width();
-            let mut start = tile.matrix() * len * pitch + tile.cols().start;
+            let rows = &input[tile.matrix() * len * pitch + tile.cols().start..];
             bests.clear();
-            bests.extend_from_slice(&input[start..][..width]);
+            bests.extend_from_slice(&rows[..width]);
             let positions = tile.write_row(|_| 0);
-            for row_number in 1..len {
-                start += pitch;
-                let row = &input[start..][..width];
-                for ((best, position), &x) in bests.iter_mut().zip(&mut *positions).zip(row) {
-                    let wins = beats::<T, GREATEST>(x, *best);
-                    (*best, *position) =
-                        if wins { (x, row_number as i64) } else { (*best, *position) };
-                }
+            let mut searched_rows = 1;
+            if width == pitch && width < FEW_COLUMNS && len >= 4 * JOINED_ROWS {
+                searched_rows = len - len % JOINED_ROWS;
+                search_joined::<T, GREATEST>(&rows[..searched_rows * width], &mut bests, positions);
             }
+            for number in searched_rows..len {
+                let row = &rows[number * pitch..][..width];
+                keep_better::<T, GREATEST>(row, number, &mut bests, positions);
+            }
+        }
+    }
+}
+
+/// Where an element of `row` beats its column's best, makes it that, with `number` as its position.
+#[inline(always)]
+fn keep_better<T: Real, const GREATEST: bool>(
+    row: &[T],
+    number: usize,
+    bests: &mut [T],
+    positions: &mut [i64],
+) {
+    for ((best, position), &x) in bests.iter_mut().zip(positions).zip(row) {
+        let wins = beats::<T, GREATEST>(x, *best);
+        (*best, *position) = if wins { (x, number as i64) } else { (*best, *position) };
+    }
+}
+
+/// Searches the columns of a multiple of [`JOINED_ROWS`] dense rows. `bests` starts as the first row,
+/// and `positions` as zeros.
+#[inline(always)]
+fn search_joined<T: Real, const GREATEST: bool>(
+    rows: &[T],
+    bests: &mut [T],
+    positions: &mut [i64],
+) {
+    let width = bests.len();
+    let joined_width = JOINED_ROWS * width;
+    let mut candidates = [rows[0]; JOINED_ROWS * FEW_COLUMNS];
+    let candidates = &mut candidates[..joined_width];
+    candidates.copy_from_slice(&rows[..joined_width]);
+    let mut first_rows = [0; JOINED_ROWS * FEW_COLUMNS];
+    for (number, joined) in rows.chunks_exact(joined_width).enumerate().skip(1) {
+        keep_better::<T, GREATEST>(joined, number * JOINED_ROWS, candidates, &mut first_rows);
+    }
+    for (index, &candidate) in candidates.iter().enumerate() {
+        let col = index % width;
+        let position = first_rows[index] + (index / width) as i64;
+        let wins_tie = !beats::<T, GREATEST>(bests[col], candidate) && position < positions[col];
+        if beats::<T, GREATEST>(candidate, bests[col]) || wins_tie {
+            bests[col] = candidate;
+            positions[col] = position;
         }
     }
 }
