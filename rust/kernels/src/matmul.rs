@@ -3,7 +3,7 @@
 use crate::isa::Isa;
 use crate::plain::Plain;
 use crate::safe_kernel::SafeKernel;
-use crate::strided::Strided;
+use crate::strided::{Matrix, Strided};
 use crate::tiles::Tiles;
 
 /// Rows of the right operand that are shorter than this do not repay a vector loop.
@@ -56,12 +56,7 @@ impl<T: Integer> SafeKernel for Product<'_, T> {
             let adds_whole_rows = right.col_stride() == 1 && right.cols() >= MIN_VECTOR_COLS;
             for row in 0..left.rows() {
                 if adds_whole_rows {
-                    let sums = tile.write_row(|_| T::default());
-                    for (right_row, factor) in (0..right.rows()).zip(left.row(row)) {
-                        for (sum, &other) in sums.iter_mut().zip(right.dense_row(right_row)) {
-                            *sum = sum.add_product(factor, other);
-                        }
-                    }
+                    add_rows(tile.write_row(|_| T::default()), left.row(row), right);
                 } else {
                     tile.write_row(
                         #[inline(always)]
@@ -70,6 +65,28 @@ impl<T: Integer> SafeKernel for Product<'_, T> {
                 }
             }
         }
+    }
+}
+
+/// Adds to `sums` each dense row of `right` times its factor. Rows are taken two at a time, which
+/// halves the loads and stores of the sums.
+#[inline(always)]
+fn add_rows<T: Integer>(sums: &mut [T], mut factors: impl Iterator<Item = T>, right: Matrix<T>) {
+    let cols = sums.len();
+    let mut row = 0;
+    while let Some(first) = factors.next() {
+        let upper = &right.dense_row(row)[..cols];
+        let Some(second) = factors.next() else {
+            for col in 0..cols {
+                sums[col] = sums[col].add_product(first, upper[col]);
+            }
+            return;
+        };
+        let lower = &right.dense_row(row + 1)[..cols];
+        for col in 0..cols {
+            sums[col] = sums[col].add_product(first, upper[col]).add_product(second, lower[col]);
+        }
+        row += 2;
     }
 }
 
