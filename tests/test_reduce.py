@@ -121,6 +121,12 @@ def test_long_and_narrow_sums(backend):
         np.testing.assert_allclose(get(x.sum(axis)), count * tenth, rtol=1e-6)
 
 
+@pytest.mark.parametrize("dtype", NARROW, ids=str)
+def test_partial_totals_that_are_wider_than_the_result(dtype, device):
+    x = ndrs.ones((2, 400_000), dtype, device=device)
+    assert x.max(1).tolist() == x.mean(1).tolist() == [1, 1]
+
+
 def test_threads_never_change_a_sum(rng):
     x = ndrs.asarray(rng.standard_normal((700, 3, 1100), dtype=F32))
     for t in [x, x.T, x[:, :, ::2]]:

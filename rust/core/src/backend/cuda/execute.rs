@@ -147,8 +147,7 @@ pub(crate) unsafe fn run(queue: &Queue, loops: &[Loop]) -> Result<Execution> {
 /// The operands keep L2 and S4, and are ready for use on `queue`.
 unsafe fn run_reduce(queue: &Queue, reduction: &Loop, reduce: &Reduce) -> Result<usize> {
     let whole = Launch::reduce(reduction, 0);
-    let parts = whole.parts;
-    if parts == 1 {
+    if whole.parts == 1 {
         // SAFETY: the launch touches only the loop's operands, which the caller has made ready.
         return unsafe { whole.run(queue) };
     }
@@ -161,9 +160,9 @@ unsafe fn run_reduce(queue: &Queue, reduction: &Loop, reduce: &Reduce) -> Result
         .collect();
     let one_part = Layout::dense(&result_shape, dtype.itemsize(), Order::RowMajor);
     let part_stride = one_part.size() * dtype.itemsize();
-    let buffer = queue.allocate("reduce", parts * part_stride)?;
     let mut partials = Operand {
-        address: address_of(&buffer),
+        // A placeholder, until the number of parts is known.
+        address: 0,
         strides: one_part.broadcast_to("reduce", &plan.shape)?.strides,
         dtype,
     };
@@ -175,12 +174,18 @@ unsafe fn run_reduce(queue: &Queue, reduction: &Loop, reduce: &Reduce) -> Result
     let last_operand = first_plan.operands.last_mut().expect("a reduction has a result");
     let mut result = std::mem::replace(last_operand, partials.clone());
     let unfinished = Reduce { finish: identity.clone(), ..reduce.clone() };
-    let first = Loop {
+    let mut first = Loop {
         plan: first_plan,
         stores: reduction.stores.clone(),
         reduce: Some(&unfinished),
         ..*reduction
     };
+
+    // Partial results that are wider than the final ones can change how the work is cut.
+    let parts = Launch::reduce(&first, part_stride).parts;
+    let buffer = queue.allocate("reduce", parts * part_stride)?;
+    partials.address = address_of(&buffer);
+    *first.plan.operands.last_mut().expect("a reduction has a result") = partials.clone();
 
     // The second reduces them along a new first axis, which counts the parts.
     let mut shape = result_shape;
