@@ -2,6 +2,7 @@
 
 import array
 import copy
+import itertools
 import math
 import operator
 import pickle
@@ -12,7 +13,7 @@ import ndrs
 import numpy as np
 import pytest
 
-from .support import DTYPES, F32, F64, put, same, values
+from .support import DTYPES, F32, F64, put, same, scatter, values
 
 POINT = np.dtype([("x", "f4"), ("tags", "i2", (2,))])
 IN_PLACE = [
@@ -143,6 +144,18 @@ def test_an_export_cannot_change_a_scalar():
     assert not np.shares_memory(np.from_dlpack(s), s.numpy())
     assert not np.from_dlpack(s, copy=False).flags.writeable
     assert s == 2
+
+
+def test_every_position_of_any_layout(device, rng):
+    for dtype in DTYPES:
+        a = scatter(rng, values(rng, (2, 3), dtype))
+        x = put(a, device)
+        for row, column in itertools.product(range(-2, 2), range(-3, 3)):
+            same(x[row, column], a[row, column])
+            same(x[row][column], a[row, column])
+        for outside in [(2, 0), (0, -4), (0, 2**63), (0, 0, 0)]:
+            with pytest.raises(IndexError):
+                x[outside]
 
 
 def test_an_element_of_foreign_memory_keeps_its_value():

@@ -5,7 +5,7 @@ use crate::error::{Raised, Result, raise};
 use crate::interop::{is_array_like, is_host_literal, to_tensor, to_tensor_on};
 use crate::operand::Operand;
 use crate::tensor::{PyTensor, wrap};
-use ndrs::{DType, Device, Index, Slice};
+use ndrs::{DType, Device, Index, Slice, Tensor};
 use pyo3::exceptions::PyOverflowError;
 use pyo3::ffi;
 use pyo3::prelude::*;
@@ -100,7 +100,34 @@ fn with_entries<T>(
     body(&entries)
 }
 
+/// The position that `key` gives, if it is a Python integer that fits.
+#[inline]
+fn as_position(key: &Object) -> Option<isize> {
+    if key.is_exact_instance_of::<PyInt>() { key.extract().ok() } else { None }
+}
+
 impl PyTensor {
+    /// The short cut for an index that is a Python integer for each axis.
+    #[inline]
+    fn try_element(&self, key: &Object) -> Result<Option<Tensor>> {
+        let rank = self.0.ndim();
+        if rank == 1
+            && let Some(at) = as_position(key)
+        {
+            return Ok(self.0.try_frozen_element(&[at])?);
+        }
+        let Ok(tuple) = key.cast_exact::<PyTuple>() else { return Ok(None) };
+        if tuple.len() != rank {
+            return Ok(None);
+        }
+        let mut position: SmallVec<[isize; 4]> = SmallVec::new();
+        for item in tuple.iter_borrowed() {
+            let Some(at) = as_position(&item) else { return Ok(None) };
+            position.push(at);
+        }
+        Ok(self.0.try_frozen_element(&position)?)
+    }
+
     /// Refuses `scalar[key] = value`, unless `key` is a mask.
     ///
     /// The Array API standard has no scalars, so SciPy and other libraries that follow it patch a
@@ -121,6 +148,9 @@ impl PyTensor {
 #[pymethods]
 impl PyTensor {
     fn __getitem__(&self, key: &Object) -> Result<PyTensor> {
+        if let Some(element) = self.try_element(key)? {
+            return Ok(PyTensor(element));
+        }
         if self.0.dtype().is_record()
             && let Ok(name) = key.extract()
         {

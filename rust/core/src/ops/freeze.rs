@@ -3,9 +3,9 @@
 
 use crate::device::Device;
 use crate::error::Result;
-use crate::graph;
+use crate::layout::{Dims, Layout, Strides};
 use crate::runtime::locks::{self, Claim};
-use crate::storage::{Protection, pointer};
+use crate::storage::{Access, DataPtr, Protection, Storage, View, pointer};
 use crate::tensor::Tensor;
 use std::sync::Arc;
 
@@ -28,9 +28,10 @@ impl Tensor {
     /// ```
     #[inline]
     pub fn frozen_copy(&self) -> Result<Tensor> {
-        let is_ready_element =
-            self.ndim() == 0 && self.device() == Device::Cpu && !graph::is_pending(&self.0);
-        let mut copy = if is_ready_element { self.copy_element()? } else { self.copy()? };
+        if let Some(element) = self.try_frozen_element(&[])? {
+            return Ok(element);
+        }
+        let mut copy = self.copy()?;
         copy.0.protection = Protection::Frozen;
         Ok(copy)
     }
@@ -56,14 +57,17 @@ impl Tensor {
         view
     }
 
-    /// A copy of a tensor of rank 0 in main memory. Even inside `fuse` it is made at once, which
-    /// costs less than recording it.
+    /// A short cut to the frozen copy of one element, which makes no view of it first. It gives `None`
+    /// unless `position` names an element that is ready in main memory. Even inside `fuse` the copy
+    /// is made at once, which costs less than recording it.
+    #[doc(hidden)]
     #[inline]
-    fn copy_element(&self) -> Result<Tensor> {
-        let copy = Tensor::uninit("index", &[], self.dtype(), Device::Cpu)?;
-        let bytes = self.dtype().itemsize();
-        let from = self.address()?;
-        let to = copy.address()?;
+    pub fn try_frozen_element(&self, position: &[isize]) -> Result<Option<Tensor>> {
+        let Some(from) = self.element_address(position) else { return Ok(None) };
+        let dtype = self.dtype();
+        let bytes = dtype.itemsize();
+        let data = DataPtr::uninit("index", Device::Cpu, bytes)?;
+        let to = data.address();
         let claim = Claim { range: from..from + bytes, write: false };
         locks::with_nonblocking("index", &[claim], bytes, || {
             // SAFETY: the element lies in its storage (L2) and is claimed (S2). The copy is new, and
@@ -71,6 +75,11 @@ impl Tensor {
             unsafe { pointer(to).copy_from_nonoverlapping(pointer(from), bytes) };
             Ok(())
         })?;
-        Ok(copy)
+        Ok(Some(Tensor(View {
+            storage: Storage::new(data, bytes, Device::Cpu, Access::Writable),
+            layout: Layout { offset: 0, shape: Dims::new(), strides: Strides::new() },
+            dtype,
+            protection: Protection::Frozen,
+        })))
     }
 }

@@ -3,6 +3,8 @@
 use crate::device::Device;
 use crate::dtype::{Element, Scalar};
 use crate::error::{Result, Tuple};
+use crate::runtime::locks::{self, Claim};
+use crate::storage::pointer;
 use crate::tensor::Tensor;
 
 impl Tensor {
@@ -45,6 +47,16 @@ impl Tensor {
         if self.size() != 1 {
             bail!(Value, "item: shape {} is not that of one element", Tuple(self.shape()));
         }
-        Ok(self.to_scalars()?[0])
+        let dtype = self.dtype();
+        let Some(address) = self.element_address(&[]).filter(|_| !dtype.is_record()) else {
+            return Ok(self.to_scalars()?[0]);
+        };
+        let width = dtype.itemsize();
+        let claim = Claim { range: address..address + width, write: false };
+        locks::with_nonblocking("item", &[claim], width, || {
+            // SAFETY: the element lies in its storage (L2), and is claimed (S2).
+            let bytes = unsafe { std::slice::from_raw_parts(pointer(address), width) };
+            Ok(Scalar::decode(dtype, bytes))
+        })
     }
 }

@@ -138,6 +138,24 @@ impl Tensor {
         Ok(CpuSlice { elements: bytes, _lock: locks::guard(op, claim)?, tensor: PhantomData })
     }
 
+    /// The address of the element at `position`, if there is one and it is ready in main memory.
+    /// Negative positions count from the end.
+    #[inline]
+    pub(crate) fn element_address(&self, position: &[isize]) -> Option<usize> {
+        if position.len() != self.ndim() || self.device() != Device::Cpu {
+            return None;
+        }
+        let mut address = self.0.storage.ready()?.address() + self.offset();
+        for (&at, (extent, stride)) in position.iter().zip(self.layout().axes()) {
+            let at = if at < 0 { at + extent as isize } else { at };
+            if at as usize >= extent {
+                return None;
+            }
+            address = address.wrapping_add_signed(at.wrapping_mul(stride));
+        }
+        Some(address)
+    }
+
     /// Converts each element of a tensor in main memory, in row-major order.
     pub(crate) fn read_cpu<T>(&self, op: &str, convert: impl Fn(&[u8]) -> T) -> Result<Vec<T>> {
         assert_eq!(self.device(), Device::Cpu);
