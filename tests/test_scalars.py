@@ -158,6 +158,12 @@ def test_every_position_of_any_layout(device, rng):
                 x[outside]
 
 
+@pytest.mark.parametrize("dtype", DTYPES, ids=str)
+def test_lists_of_scalars_make_a_tensor_again(dtype, rng):
+    a = values(rng, (2, 5), dtype)
+    same(ndrs.asarray([tuple(row) for row in put(a)]), a)
+
+
 def test_an_element_of_foreign_memory_keeps_its_value():
     source = np.arange(3)
     elements = list(ndrs.asarray(source))

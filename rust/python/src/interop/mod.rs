@@ -70,7 +70,7 @@ fn build(object: &Object, dtype: Option<DType>) -> Result<Tensor> {
     }
     match sequence::from_numbers(object, dtype)? {
         Some(tensor) => Ok(tensor),
-        None => ndarray::import(object, CopyMode::IfNeeded),
+        None => ndarray::import(&sequence::with_arrays(object, 0)?, CopyMode::IfNeeded),
     }
 }
 

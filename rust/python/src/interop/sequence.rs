@@ -2,6 +2,7 @@
 
 use crate::args::{Object, weak_scalar};
 use crate::error::{Result, raise};
+use crate::tensor::PyTensor;
 use ndrs::{DType, MAX_RANK, Scalar, Tensor};
 use pyo3::prelude::*;
 use pyo3::types::{PyList, PyRange, PyTuple};
@@ -25,6 +26,25 @@ pub fn from_numbers(object: &Object, dtype: Option<DType>) -> Result<Option<Tens
     }
     let dtype = dtype.unwrap_or_else(|| infer_dtype(&values));
     Ok(Some(Tensor::from_scalars(&values, &shape, dtype)?))
+}
+
+/// Nested sequences with NumPy's arrays in place of their tensors, for NumPy to read. It cannot read
+/// a bfloat16 or fp8 tensor of rank 0 there. `object` is inside `depth` sequences.
+pub fn with_arrays<'py>(object: &Object<'py>, depth: usize) -> Result<Object<'py>> {
+    if let Ok(tensor) = object.cast_exact::<PyTensor>() {
+        return tensor.get().numpy(object.py());
+    }
+    if !is_sequence(object) || object.is_instance_of::<PyRange>() {
+        return Ok(object.clone());
+    }
+    if depth == MAX_RANK {
+        raise!(PyValueError, "asarray: the sequences nest deeper than the limit of {MAX_RANK}");
+    }
+    let list = PyList::empty(object.py());
+    for item in object.try_iter()? {
+        list.append(with_arrays(&item?, depth + 1)?)?;
+    }
+    Ok(list.into_any())
 }
 
 /// The lengths along the first item at each depth. [`flatten`] checks that the other items agree.
