@@ -223,3 +223,17 @@ def test_an_archive_prints_as_a_short_table():
     assert repr(ndrs.Archive()) == "Archive of 0 entries"
     large = ndrs.Archive({f"{n}" * 100: ndrs.ones(500) for n in range(1000)}, {"a": "b" * 9999})
     assert len(str(large)) < 1500 and "... 988 more" in str(large)
+
+
+@pytest.mark.parametrize(
+    ("key", "value"),
+    [("symmetric", "false"), ("symmetric", 0), ("num_bits", "4"), ("group_size", 128.0)],
+)
+def test_a_setting_of_the_wrong_type_is_quoted_and_not_guessed_at(key, value, tmp_path):
+    model = os.path.join(os.path.dirname(__file__), "fixtures", "0.1.0", "model-int4")
+    folder = shutil.copytree(model, tmp_path / "model")
+    config = json.loads((folder / "config.json").read_text())
+    config["quantization_config"]["config_groups"]["group_0"]["weights"][key] = value
+    (folder / "config.json").write_text(json.dumps(config))
+    with pytest.raises(ValueError, match=f"{key} is {json.dumps(value)}"):
+        ndrs.convert(folder, tmp_path / "decoded", dtype="float32")

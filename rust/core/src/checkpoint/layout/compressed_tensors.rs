@@ -179,7 +179,8 @@ fn parse_groups(config: &Value) -> Result<Vec<Group>, String> {
     for group in config["config_groups"].as_object().ok_or(UNSUPPORTED)?.values() {
         // A group may quantise activations alone.
         if !group["weights"].is_null() {
-            groups.push(parse_group(&group["weights"]).ok_or(UNSUPPORTED)?);
+            let unsupported = || format!("{UNSUPPORTED} ({})", describe(&group["weights"]));
+            groups.push(parse_group(&group["weights"]).ok_or_else(unsupported)?);
             check_keys(group, &KNOWN_GROUP_KEYS)?;
             check_value(group, "format", &KNOWN_FORMATS)?;
             check_keys(&group["weights"], &KNOWN_WEIGHT_KEYS)?;
@@ -190,6 +191,17 @@ fn parse_groups(config: &Value) -> Result<Vec<Group>, String> {
         return Err(UNSUPPORTED.into());
     }
     Ok(groups)
+}
+
+/// The settings that decide a group's format, as the config spells them.
+fn describe(weights: &Value) -> String {
+    let mut settings = Vec::new();
+    for key in ["num_bits", "type", "symmetric", "strategy", "group_size", "block_structure"] {
+        if let Some(value) = weights.get(key) {
+            settings.push(format!("{key} is {value}"));
+        }
+    }
+    settings.join(", ")
 }
 
 fn parse_group(weights: &Value) -> Option<Group> {
@@ -203,7 +215,7 @@ fn parse_group(weights: &Value) -> Option<Group> {
     let bits = weights["num_bits"].as_u64()?;
     let is_float = weights["type"] == "float";
     let is_supported = bits == 8 || (bits == 4 && !is_float);
-    let is_symmetric = weights["symmetric"] != false;
+    let is_symmetric = matches!(weights["symmetric"], Value::Null | Value::Bool(true));
     (is_supported && is_symmetric).then_some(Group { bits, is_float, block })
 }
 
