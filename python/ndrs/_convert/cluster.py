@@ -11,7 +11,8 @@ from .shard import Shard, convert_shard
 
 
 def _convert_on_worker(source: Path, shard: Shard) -> dict[str, float]:
-    return convert_shard(_Reader(source), shard, advance=lambda _: None)
+    reader = _Reader(source)
+    return convert_shard(reader, reader.list(), shard, advance=lambda _: None)
 
 
 def convert_on_cluster(

@@ -184,8 +184,9 @@ class _Job:
             # A worker that died has left its unfinished file.
             staged.remove_unfinished_files()
             return
+        tensors = self._reader.list()
         for shard in shards:
-            self.errors |= convert_shard(self._reader, shard, self._advance)
+            self.errors |= convert_shard(self._reader, tensors, shard, self._advance)
 
     def _advance(self, count: int) -> None:
         """Counts bytes of the source's tensors as done, and tells the caller's `progress`."""

@@ -56,13 +56,13 @@ def stored_name(info: _TensorInfo) -> str:
 
 
 def convert_shard(
-    reader: _Reader, shard: Shard, advance: Callable[[int], object]
+    reader: _Reader, tensors: list[_TensorInfo], shard: Shard, advance: Callable[[int], object]
 ) -> dict[str, float]:
     """Writes one file, and returns the relative RMS error of each tensor that has one.
 
-    `advance` is called after each piece, with the bytes of the source that it stands for.
+    `tensors` is the reader's list, which is as long as the whole model. `advance` is called after
+    each piece, with the bytes of the source that it stands for.
     """
-    tensors = reader.list()
     errors = {}
     with _ShardWriter(shard.path, shard.steps, reader.metadata) as writer:
         for step in shard.steps:
