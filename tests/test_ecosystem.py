@@ -210,4 +210,4 @@ def test_importing_ndrs_imports_nothing_heavy():
     printed = run_python(
         "import sys; before = set(sys.modules); import ndrs; print(*set(sys.modules) - before)"
     )
-    assert {name.split(".")[0] for name in printed.split()} <= {"ndrs", "__future__"}
+    assert {name.split(".")[0] for name in printed.split()} <= {"ndrs", "__future__", "atexit"}

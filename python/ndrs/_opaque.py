@@ -13,7 +13,7 @@ from numpy.lib import format as npy
 from ._archive import UnreadableEntry
 from ._native import Tensor, asarray
 
-Container = Literal["safetensors", "npy", "file"]
+_Container = Literal["safetensors", "npy", "file"]
 
 # F6_E2M3 and F6_E3M2 are missing, since the format does not say how their bits are packed.
 _SAFETENSORS_DTYPES: dict[str, np.dtype[Any]] = {
@@ -28,14 +28,14 @@ _SAFETENSORS_DTYPES: dict[str, np.dtype[Any]] = {
 class Stored:
     """An entry as its file has it. This mirrors the crate's `io::Opaque`."""
 
-    container: Container
+    container: _Container
     # The file's name for the dtype.
     dtype: str
     shape: tuple[int, ...]
     data: Tensor
 
 
-def decode(name: str, container: Container, dtype: str, shape: list[int], data: Tensor) -> Any:
+def decode(name: str, container: _Container, dtype: str, shape: list[int], data: Tensor) -> Any:
     """A NumPy array, or an `UnreadableEntry` if NumPy cannot hold the entry without pickle."""
     stored = Stored(container, dtype, tuple(shape), data)
     try:
