@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import io
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import ml_dtypes
 import numpy as np
@@ -13,7 +13,9 @@ from numpy.lib import format as npy
 from ._archive import UnreadableEntry
 from ._native import Tensor, asarray
 
-_Container = Literal["safetensors", "npy", "file"]
+# stubtest misreads an alias of a Literal that exists at run time.
+if TYPE_CHECKING:
+    _Container = Literal["safetensors", "npy", "file"]
 
 # F6_E2M3 and F6_E3M2 are missing, since the format does not say how their bits are packed.
 _SAFETENSORS_DTYPES: dict[str, np.dtype[Any]] = {
