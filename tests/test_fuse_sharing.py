@@ -263,3 +263,26 @@ def test_threads_that_write_each_others_inputs():
     with ThreadPoolExecutor(2) as pool:
         for seen in pool.map(run, [0, 1]):
             assert [value.item() for value in seen] == list(range(100))
+
+
+@pytest.mark.parametrize("through_an_alias", [False, True])
+def test_a_write_through_ndrs_that_races_with_a_call_is_no_error(through_an_alias):
+    tensor, array = imported(LARGE)
+    written = ndrs.asarray(array) if through_an_alias else tensor
+    is_done = threading.Event()
+
+    def write():
+        while not is_done.is_set():
+            ndrs.add(written, 1, out=written)
+
+    function = ndrs.fuse(lambda x: x + 0)
+    with ThreadPoolExecutor(2) as pool:
+        writers = [pool.submit(write) for _ in range(2)]
+        try:
+            for _ in range(1000):
+                result = function(tensor)
+                assert result[0] == result[-1]
+        finally:
+            is_done.set()
+    for writer in writers:
+        writer.result()

@@ -33,7 +33,6 @@ use crate::backend::task::Task;
 use crate::error::{Error, Result};
 use crate::layout::checked_bytes;
 use crate::storage::{Producer, Storage, View};
-use pending::Watch;
 use scope::{Arguments, Body, EXPOSED, current};
 
 /// Whether `view` has yet to be computed, in this thread's scope or in another's.
@@ -109,12 +108,8 @@ pub(crate) fn record(node: &Node<View>) -> Result<View> {
     for arg in &node.args {
         scope.recording.adopt(arg)?;
     }
-    let watch = match scope.body {
-        Body::BuiltIn => Watch::Nothing,
-        Body::User(_) => Watch::SharedOperands,
-    };
     let storage = Storage::pending(scope.recording.clone(), bytes, node.device);
-    scope.recording.with(|pending| pending.record(node, &storage, watch))?;
+    scope.recording.with(|pending| pending.record(node, &storage))?;
     Ok(View::dense(storage, &shape, dtype))
 }
 

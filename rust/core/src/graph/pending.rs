@@ -8,7 +8,7 @@ use crate::backend::task::Task;
 use crate::device::Device;
 use crate::error::{Error, Result};
 use crate::runtime::buffer::Buffer;
-use crate::runtime::locks::intersect;
+use crate::runtime::locks::{WriteWatch, intersect};
 use crate::runtime::range_set::RangeSet;
 use crate::storage::{Access, Leaf, Storage, View};
 use std::collections::{BTreeMap, BinaryHeap};
@@ -31,13 +31,6 @@ const USUAL_VALUES: usize = 16;
 
 /// A position in [`Pending::values`].
 type Position = usize;
-
-/// Which operands of an op are sampled, to notice another library's writes.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Watch {
-    Nothing,
-    SharedOperands,
-}
 
 /// A storage that recorded ops read or give.
 enum Value {
@@ -77,6 +70,8 @@ pub(super) struct Pending {
     pub released: Vec<Leaf>,
     /// Why the results that are still pending will never be computed, if they will not.
     failure: Option<String>,
+    /// A watch on the large arguments, if there are any. Those that are shared are sampled.
+    arguments: Option<WriteWatch>,
 
     /// At least the memory that is read by the ops among the first `indexed` values.
     read_addresses: RangeSet,
@@ -94,6 +89,10 @@ fn key(storage: *const Storage) -> usize {
 }
 
 impl Pending {
+    pub fn new(arguments: Option<WriteWatch>) -> Pending {
+        Pending { arguments, ..Pending::default() }
+    }
+
     /// Whether `storage` is the result of an op here, or is read by one.
     pub fn contains(&self, storage: &Arc<Storage>) -> bool {
         self.positions.contains_key(&key(Arc::as_ptr(storage)))
@@ -114,18 +113,16 @@ impl Pending {
             }
         }
         self.clear();
+        self.arguments = None;
         self.failure = Some(format!("fuse: a result could not be computed: {reason}"));
     }
 
     /// Records an op that will fill `result`. Each operand is ready, or pending here.
-    pub fn record(&mut self, node: &Node<View>, result: &Arc<Storage>, watch: Watch) -> Result<()> {
+    pub fn record(&mut self, node: &Node<View>, result: &Arc<Storage>) -> Result<()> {
         self.enforce_limits()?;
         let mut samples = vec![];
         for (place, view) in node.args.iter().enumerate() {
-            if watch == Watch::SharedOperands
-                && view.storage.is_shared()
-                && node.device == Device::Cpu
-            {
+            if self.arguments.is_some() && view.storage.is_shared() && node.device == Device::Cpu {
                 samples.push((place, Sample::of(view)?));
             }
         }
@@ -149,7 +146,8 @@ impl Pending {
 
     fn clear(&mut self) {
         let mut released = std::mem::take(&mut self.released);
-        for value in std::mem::take(self).values {
+        let empty = Pending::new(self.arguments.take());
+        for value in std::mem::replace(self, empty).values {
             if let Value::Ready(storage) = value {
                 released.push(storage);
             }
@@ -264,11 +262,16 @@ impl Pending {
     }
 
     /// Fails if an operand of the `needed` ops has visibly changed since its op was recorded.
+    ///
+    /// Another thread's write through ndrs can change one too, if it began before the op was recorded.
+    /// The two were then in a race, so either order is right, and it is no error.
     fn check_samples(&self, needed: &[Position]) -> Result<()> {
         for op in needed.iter().filter_map(|&at| self.op(at)) {
             for &(place, sample) in &op.samples {
                 let Arg { source, layout, dtype } = op.node.args[place].clone();
-                if Sample::of(&View::new(self.storage(source), layout, dtype))? != sample {
+                let now = Sample::of(&View::new(self.storage(source), layout, dtype))?;
+                if now != sample && !self.arguments.as_ref().is_some_and(WriteWatch::has_seen_write)
+                {
                     bail!(
                         Value,
                         "fuse: another library wrote to an argument after {} had been applied to it, \

@@ -18,8 +18,8 @@ pub(super) struct Recording {
 }
 
 impl Recording {
-    pub fn new() -> Recording {
-        Recording { pending: Mutex::default(), generation: generation() }
+    pub fn new(arguments: Option<locks::WriteWatch>) -> Recording {
+        Recording { pending: Mutex::new(Pending::new(arguments)), generation: generation() }
     }
 
     /// Runs `body` on what is pending, unless that has been abandoned.

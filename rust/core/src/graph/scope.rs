@@ -3,7 +3,7 @@
 use super::recording::Recording;
 use crate::error::{Error, Result};
 use crate::runtime::fork::{PerProcess, lock};
-use crate::runtime::locks::intersect;
+use crate::runtime::locks::{WriteWatch, intersect};
 use crate::runtime::range_set::RangeSet;
 use crate::storage::{Storage, View};
 use std::cell::{Cell, RefCell};
@@ -32,8 +32,10 @@ pub(super) struct Arguments(Vec<Arc<Storage>>);
 
 impl Arguments {
     pub fn new<'a>(views: impl Iterator<Item = &'a View>) -> Arguments {
-        let is_large =
-            |view: &&View| view.layout.span(view.dtype.itemsize()).len() > LARGE_ARGUMENT;
+        let is_large = |view: &&View| {
+            view.storage.ready().is_some()
+                && view.layout.span(view.dtype.itemsize()).len() > LARGE_ARGUMENT
+        };
         let mut storages: Vec<_> =
             views.filter(is_large).map(|view| view.storage.clone()).collect();
         storages.sort_unstable_by_key(Arc::as_ptr);
@@ -44,11 +46,24 @@ impl Arguments {
         self.0.binary_search_by_key(&Arc::as_ptr(storage), Arc::as_ptr).is_ok()
     }
 
-    fn overlap(&self, addresses: &Range<usize>) -> bool {
-        self.0.iter().any(|storage| {
-            let start = storage.ready().map(|data| data.address());
-            start.is_some_and(|start| intersect(&(start..start + storage.bytes), addresses))
+    fn addresses(&self) -> impl Iterator<Item = Range<usize>> {
+        self.0.iter().filter_map(|storage| {
+            let start = storage.ready()?.address();
+            Some(start..start + storage.bytes)
         })
+    }
+
+    fn overlap(&self, addresses: &Range<usize>) -> bool {
+        self.addresses().any(|own| intersect(&own, addresses))
+    }
+
+    fn watch(&self) -> Option<WriteWatch> {
+        if self.0.is_empty() {
+            return None;
+        }
+        let mut watched = RangeSet::default();
+        self.addresses().for_each(|addresses| watched.insert(addresses));
+        Some(WriteWatch::new(watched))
     }
 }
 
@@ -107,7 +122,11 @@ struct OpenScope(Arc<Scope>);
 
 impl OpenScope {
     fn new(body: Body) -> OpenScope {
-        let scope = Arc::new(Scope { recording: Arc::new(Recording::new()), body });
+        let watch = match &body {
+            Body::BuiltIn => None,
+            Body::User(arguments) => arguments.watch(),
+        };
+        let scope = Arc::new(Scope { recording: Arc::new(Recording::new(watch)), body });
         if matches!(scope.body, Body::User(_)) {
             USER_SCOPE_COUNT.fetch_add(1, SeqCst);
             lock(USER_SCOPES.get()).push(scope.clone());

@@ -11,10 +11,12 @@
 
 use super::fork::{PerProcess, lock};
 use super::host;
+use super::range_set::RangeSet;
 use crate::error::Result;
 use std::marker::PhantomData;
 use std::ops::Range;
-use std::sync::{Condvar, Mutex, PoisonError};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, Condvar, Mutex, PoisonError};
 
 /// Non-blocking work on at most this many bytes runs while holding the table's mutex.
 const MAX_BYTES_UNDER_MUTEX: usize = 8 << 10;
@@ -63,6 +65,7 @@ impl Entry {
 struct Entries {
     list: Vec<Entry>,
     last_ticket: u64,
+    watched: Vec<Arc<Watched>>,
 }
 
 impl Entries {
@@ -71,8 +74,19 @@ impl Entries {
         self.list.iter().any(|entry| entry.conflicts_with(claims))
     }
 
+    /// Tells the other threads' watches of the writes among `claims`.
+    #[inline]
+    fn note_writes(&self, claims: &[Claim]) {
+        for watched in self.watched.iter().filter(|watched| watched.thread != this_thread()) {
+            if claims.iter().any(|claim| claim.write && watched.addresses.overlaps(&claim.range)) {
+                watched.is_written.store(true, Relaxed);
+            }
+        }
+    }
+
     /// Registers claims, and returns their ticket.
     fn add(&mut self, claims: &[Claim], holder: Holder, state: State) -> u64 {
+        self.note_writes(claims);
         self.last_ticket += 1;
         let ticket = self.last_ticket;
         self.list.extend(claims.iter().cloned().map(|claim| Entry {
@@ -187,10 +201,43 @@ pub(crate) fn with_nonblocking<T>(
     if bytes <= MAX_BYTES_UNDER_MUTEX {
         let entries = lock(&TABLE.get().entries);
         if !entries.conflict_with(claims) {
+            entries.note_writes(claims);
             return work();
         }
     }
     with(op, claims, bytes, work)
+}
+
+struct Watched {
+    addresses: RangeSet,
+    thread: usize,
+    /// It is set under the table's mutex, and so is seen by whoever claims the memory afterwards.
+    is_written: AtomicBool,
+}
+
+/// Notices, until it is dropped, when another thread writes to some addresses through ndrs.
+pub(crate) struct WriteWatch(Arc<Watched>);
+
+impl WriteWatch {
+    pub fn new(addresses: RangeSet) -> WriteWatch {
+        let watched = Arc::new(Watched {
+            addresses,
+            thread: this_thread(),
+            is_written: AtomicBool::new(false),
+        });
+        lock(&TABLE.get().entries).watched.push(watched.clone());
+        WriteWatch(watched)
+    }
+
+    pub fn has_seen_write(&self) -> bool {
+        self.0.is_written.load(Relaxed)
+    }
+}
+
+impl Drop for WriteWatch {
+    fn drop(&mut self) {
+        lock(&TABLE.get().entries).watched.retain(|watched| !Arc::ptr_eq(watched, &self.0));
+    }
 }
 
 /// Whether this thread holds a guard.
