@@ -6,7 +6,7 @@
 use crate::device::Device;
 use crate::dtype::{DType, Kind, Scalar};
 use crate::error::{Result, Tuple};
-use crate::graph::fuse;
+use crate::graph::fuse_built_in;
 use crate::layout::{AxisSet, resolve_axis};
 use crate::ops::kernel_call::KernelCall;
 use crate::program::Op;
@@ -60,7 +60,7 @@ fn softmax_of_kind(kind: Softmax, x: &Tensor, axis: isize) -> Result<Tensor> {
                 rows::softmax(isa, kind, source, len, target)
             });
     }
-    fuse(|| {
+    fuse_built_in(|| {
         let x = x.cast(dtype.widened())?;
         let shifted = (&x - x.max(Some(&[axis]), true)?)?;
         let total = shifted.exp()?.sum(Some(&[axis]), true)?;
@@ -167,7 +167,7 @@ fn norm(
                 })
             });
     }
-    fuse(|| {
+    fuse_built_in(|| {
         let mut x = if USUAL_EPS.contains(&eps) {
             normalised(kind, x, eps, dtype.widened())?
         } else {
@@ -209,7 +209,7 @@ pub fn dropout(x: &Tensor, rate: f64, rng: &Generator) -> Result<Tensor> {
     if !(0.0..=1.0).contains(&rate) {
         bail!(Value, "dropout: the rate must be from 0 to 1, not {rate}");
     }
-    fuse(|| {
+    fuse_built_in(|| {
         let is_dropped = rng.random(x.shape(), DType::F32, x.device())?.less(rate)?;
         is_dropped.r#where(0, (x / (1.0 - rate))?)
     })
@@ -227,7 +227,7 @@ pub(crate) fn add_bias(
         product.update(Op::Add, bias)?;
         return Ok(product);
     }
-    fuse(|| (product + bias)?.cast(dtype))
+    fuse_built_in(|| (product + bias)?.cast(dtype))
 }
 
 /// Refuses an input whose last axis is not the second of a weight's two.
@@ -261,7 +261,7 @@ pub fn gemm(
     let common = DType::promote_all([a, b].into_iter().chain(c).map(Tensor::dtype));
     let dtype = Op::Add.signature(beta.promote(alpha.promote(common))).result;
     let wide = dtype.widened();
-    fuse(|| {
+    fuse_built_in(|| {
         let mut result = (product.cast(wide)? * alpha)?;
         if let Some(c) = c {
             let c = c.broadcast_to(product.shape())?;

@@ -5,7 +5,7 @@ use crate::backend::cuda::gpu_launch::GpuLaunch;
 use crate::device::Device;
 use crate::dtype::DType;
 use crate::error::Result;
-use crate::graph::fuse;
+use crate::graph::fuse_built_in;
 use crate::layout::checked_bytes;
 use crate::ops::AsArg;
 use crate::ops::kernel_call::KernelCall;
@@ -72,7 +72,7 @@ impl Generator {
         let spacing = info.eps / 2.0;
         let kept_bits = (spacing.recip() as u64).ilog2();
         let dropped_bits = 8 * word.itemsize() as u32 - kept_bits;
-        let values = fuse(|| {
+        let values = fuse_built_in(|| {
             let points = (words >> dropped_bits)?.astype(dtype.widened())?;
             (points * spacing)?.cast(dtype)
         })?;
@@ -88,7 +88,7 @@ impl Generator {
         dtype: DType,
         device: Device,
     ) -> Result<Tensor> {
-        fuse(|| {
+        fuse_built_in(|| {
             let fractions = self.random(shape, dtype.widened(), device)?;
             fractions.points_between("uniform", low.as_arg(), high.as_arg(), dtype)
         })
@@ -103,7 +103,7 @@ impl Generator {
         dtype: DType,
         device: Device,
     ) -> Result<Tensor> {
-        fuse(|| {
+        fuse_built_in(|| {
             let first = self.random(shape, dtype.widened(), device)?;
             let second = self.random(shape, dtype.widened(), device)?;
             let radius = ((1.0 - first)?.log()? * -2)?.sqrt()?;
@@ -134,7 +134,7 @@ impl Generator {
         let count = checked_bytes("integers", shape, size_of::<u64>())? / size_of::<u64>();
         let above_low = self.draw(count, Draw::UpTo((high - low) as u64), device)?;
         // The sum wraps to the right bits if `low` is negative.
-        fuse(|| (above_low + low as u64)?.cast(dtype))?.shaped(shape)
+        fuse_built_in(|| (above_low + low as u64)?.cast(dtype))?.shaped(shape)
     }
 
     /// The numbers below `len` in a random order.

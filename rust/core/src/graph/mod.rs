@@ -114,11 +114,13 @@ pub(crate) fn record(node: &Node<View>) -> Result<View> {
 }
 
 /// Runs the ops in `body`, which is one of ndrs's own functions, in as few passes as it can.
-pub(crate) fn fuse<T, E: From<Error>>(body: impl FnOnce() -> Result<T, E>) -> Result<T, E> {
+pub(crate) fn fuse_built_in<T, E: From<Error>>(
+    body: impl FnOnce() -> Result<T, E>,
+) -> Result<T, E> {
     if is_recording() { body() } else { scope::run_in(Body::BuiltIn, body) }
 }
 
-/// As [`fuse`], for the user's code. A nested call joins the outer one, and its own arguments count
+/// As [`fuse_built_in`], for the user's code. A nested call joins the outer one, and its own arguments count
 /// for nothing, since its results are still pending when it returns.
 pub(crate) fn fuse_user_code<'a, T, E: From<Error>>(
     arguments: impl Iterator<Item = &'a View>,

@@ -2,7 +2,7 @@
 
 use super::reduce::Reduction;
 use crate::error::{Result, Tuple};
-use crate::graph::fuse;
+use crate::graph::fuse_built_in;
 use crate::layout::{AxisSet, Dims, resolve_axis};
 use crate::program::Op;
 use crate::tensor::Tensor;
@@ -47,7 +47,7 @@ impl Tensor {
         }
         let dtype = Op::Multiply.signature(left.dtype().promote(right.dtype())).result;
         let wide = dtype.widened();
-        fuse(|| {
+        fuse_built_in(|| {
             let products = (left.cast(wide)?.conj()? * right)?;
             products.reduce(Reduction::Sum, Some(&[-1]), false, Some(wide))?.cast(dtype)
         })

@@ -7,7 +7,7 @@ use super::builder::Builder;
 use crate::device::Device;
 use crate::dtype::DType;
 use crate::error::Result;
-use crate::graph::fuse;
+use crate::graph::fuse_built_in;
 use crate::layout::AxisSet;
 use crate::program::{Fold, Moment, Reduce, Retry, Scaling, Statistic};
 use crate::tensor::Tensor;
@@ -32,7 +32,7 @@ impl Lanes<'_> {
             return self.reduce(moment, Scaling::Plain);
         }
         if moment.term_dtype().is_complex() {
-            return fuse(|| self.moment_by_parts(moment));
+            return fuse_built_in(|| self.moment_by_parts(moment));
         }
         let Statistic::StandardDeviation { divisor } = moment.statistic else {
             return self.reduce(moment, Scaling::PlainOrDown);
@@ -42,7 +42,7 @@ impl Lanes<'_> {
             let element = moment.element.promote(DType::F64);
             return self.reduce(Moment { element, ..moment }, Scaling::Plain);
         }
-        fuse(|| {
+        fuse_built_in(|| {
             let usual = self.reduce(moment, Scaling::PlainOrDown)?;
             let has_underflowed =
                 usual.less(moment.least_reliable_sum().sqrt() / divisor.sqrt())?;

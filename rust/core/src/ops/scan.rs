@@ -7,7 +7,7 @@ use crate::backend::cuda::gpu_launch::{GpuLaunch, SCAN_CHUNK_LEN, ScanOutput};
 use crate::device::Device;
 use crate::dtype::{DType, Kind};
 use crate::error::Result;
-use crate::graph::fuse;
+use crate::graph::fuse_built_in;
 use crate::layout::{Order, resolve_axis};
 use crate::tensor::Tensor;
 use ndrs_kernels::Extents;
@@ -82,7 +82,7 @@ fn cumulative(x: &Tensor, scan: Scan, axis: isize, dtype: Option<DType>) -> Resu
     let input = if dtype == compute {
         x.to_row_major(compute)?
     } else {
-        fuse(|| x.cast(dtype)?.cast(compute))?.to_row_major(compute)?
+        fuse_built_in(|| x.cast(dtype)?.cast(compute))?.to_row_major(compute)?
     };
     if extents.len == 1 {
         return input.astype(dtype);

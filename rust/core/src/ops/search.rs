@@ -7,7 +7,7 @@ use super::sort::complex_sort_keys;
 use crate::device::Device;
 use crate::dtype::DType;
 use crate::error::{Result, Tuple};
-use crate::graph::fuse;
+use crate::graph::fuse_built_in;
 use crate::layout::Order;
 use crate::tensor::Tensor;
 use ndrs_kernels::nonzero;
@@ -77,7 +77,7 @@ impl Tensor {
         let mut per_axis = vec![];
         for &extent in inner_shape.iter().rev() {
             let quotient = flat.floor_divide(extent)?;
-            per_axis.push(fuse(|| &flat - (&quotient * extent)?)?);
+            per_axis.push(fuse_built_in(|| &flat - (&quotient * extent)?)?);
             flat = quotient;
         }
         per_axis.push(flat);
@@ -96,9 +96,9 @@ impl Tensor {
             Tensor::full_in(values.shape(), 0, DType::I64, Order::RowMajor, values.device())?;
         for bit in (0..usize::BITS - len.leading_zeros()).rev() {
             let step = 1usize << bit;
-            let probe_positions = fuse(|| (&passed + (step - 1))?.minimum(len - 1))?;
+            let probe_positions = fuse_built_in(|| (&passed + (step - 1))?.minimum(len - 1))?;
             let probes = self.take(&probe_positions, 0)?;
-            passed = fuse(|| {
+            passed = fuse_built_in(|| {
                 let passes_probe = if right {
                     (!sorts_before(values, &probes)?)?
                 } else {

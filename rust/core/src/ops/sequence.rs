@@ -5,7 +5,7 @@ use super::operand::Arg;
 use crate::device::Device;
 use crate::dtype::{DType, Scalar};
 use crate::error::{Result, Tuple};
-use crate::graph::fuse;
+use crate::graph::fuse_built_in;
 use crate::layout::checked_bytes;
 use crate::program::Op;
 use crate::tensor::Tensor;
@@ -26,7 +26,7 @@ fn triangle(op: &str, x: &Tensor, comparison: Op, k: isize) -> Result<Tensor> {
     let &[.., rows, cols] = x.shape() else {
         bail!(Value, "{op}: shape {} is not a matrix's", Tuple(x.shape()))
     };
-    fuse(|| {
+    fuse_built_in(|| {
         let diagonals = diagonal_numbers(rows, cols, x.device())?;
         let is_kept = apply(comparison, &[Arg::Tensor(&diagonals), Arg::Scalar(k.into())])?;
         is_kept.r#where(x, false)
@@ -45,7 +45,9 @@ fn integer_range(start: i128, step: i128, count: usize, dtype: DType) -> Result<
     if count < SHORT_LEN || overflows(value(0)) || overflows(value(count - 1)) {
         return Tensor::from_fn("arange", &[count], dtype, value);
     }
-    fuse(|| ((Tensor::positions(count, Device::Cpu)? * step as i64)? + start)?.astype(dtype))
+    fuse_built_in(|| {
+        ((Tensor::positions(count, Device::Cpu)? * step as i64)? + start)?.astype(dtype)
+    })
 }
 
 /// The length of a range of floats, unless it has none or one too great.
@@ -61,7 +63,9 @@ fn float_count(start: f64, stop: f64, step: f64) -> Option<usize> {
 
 fn float_range(start: f64, step: f64, count: usize, dtype: DType) -> Result<Tensor> {
     if count >= SHORT_LEN {
-        return fuse(|| ((Tensor::positions(count, Device::Cpu)? * step)? + start)?.cast(dtype));
+        return fuse_built_in(|| {
+            ((Tensor::positions(count, Device::Cpu)? * step)? + start)?.cast(dtype)
+        });
     }
     // An infinite step times 0 would be NaN.
     Tensor::from_fn("arange", &[count], dtype, |position| {
@@ -84,13 +88,13 @@ impl Tensor {
         // A short column plus a short row leaves the bulk of the work to the executor.
         let column = Tensor::positions(len.div_ceil(ROW_LEN), device)?.expand_dims(&[1])?;
         let row = Tensor::positions(ROW_LEN, device)?;
-        fuse(|| (column * ROW_LEN)? + row)?.reshape(&[-1])?.narrow(0, 0, len)
+        fuse_built_in(|| (column * ROW_LEN)? + row)?.reshape(&[-1])?.narrow(0, 0, len)
     }
 
     /// A matrix with ones on diagonal `k`, which is above the main one if positive.
     pub fn eye(rows: usize, cols: usize, k: isize, dtype: DType, device: Device) -> Result<Tensor> {
         checked_bytes("eye", &[rows, cols], dtype.itemsize())?;
-        fuse(|| diagonal_numbers(rows, cols, device)?.equal(k)?.cast(dtype))
+        fuse_built_in(|| diagonal_numbers(rows, cols, device)?.equal(k)?.cast(dtype))
     }
 
     /// The matrices with zeros above diagonal `k`.
@@ -124,7 +128,7 @@ impl Tensor {
             positions.equal(steps)?.r#where(stop, values)
         };
         let is_complex = stop.promote(start.promote(DType::F64)).is_complex();
-        fuse(|| {
+        fuse_built_in(|| {
             let real = spaced(start.to_f64(), stop.to_f64())?;
             if is_complex {
                 real.complex(spaced(start.imag(), stop.imag())?)?.cast(dtype)

@@ -4,7 +4,7 @@ use super::kernel_call::{Cpu, KernelCall};
 use crate::device::Device;
 use crate::dtype::DType;
 use crate::error::{Error, Result};
-use crate::graph::fuse;
+use crate::graph::fuse_built_in;
 use crate::layout::resolve_axis;
 use crate::tensor::Tensor;
 use ndrs_kernels::Elem;
@@ -41,7 +41,7 @@ fn canonical_bools(x: &Tensor) -> Result<Tensor> {
 /// The keys that order complex numbers as NumPy does, from the least significant to the most: the
 /// imaginary part, the real part, and which of those are NaN.
 pub(super) fn complex_sort_keys(x: &Tensor) -> Result<[Tensor; 3]> {
-    fuse(|| {
+    fuse_built_in(|| {
         let real = x.real()?;
         let imag = x.imag()?;
         let nan_rank = ((real.isnan()?.cast(DType::U8)? * 2)? + imag.isnan()?)?;

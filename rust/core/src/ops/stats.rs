@@ -5,7 +5,7 @@ use super::moment::Lanes;
 use super::reduce::Reduction;
 use crate::dtype::DType;
 use crate::error::Result;
-use crate::graph::fuse;
+use crate::graph::fuse_built_in;
 use crate::layout::{AxisSet, Order};
 use crate::program::{Moment, Statistic, Term};
 use crate::tensor::Tensor;
@@ -33,7 +33,7 @@ impl Tensor {
 
     /// The number of elements that are not zero.
     pub fn count_nonzero(&self, axes: Option<&[isize]>, keepdims: bool) -> Result<Tensor> {
-        fuse(|| self.cast(DType::Bool)?.sum(axes, keepdims))
+        fuse_built_in(|| self.cast(DType::Bool)?.sum(axes, keepdims))
     }
 
     /// The variance or the standard deviation, which `statistic` makes from its divisor.
@@ -57,7 +57,7 @@ impl Tensor {
         }
         let element = mean_dtype.widened();
         let moment = Moment { statistic: statistic(divisor), count, element, result };
-        fuse(|| {
+        fuse_built_in(|| {
             let centres = self.mean_in_two_parts(op, axes, element)?;
             Lanes { op, elements: self, centres: &centres, axes }.moment(moment)?.shaped(&shape)
         })

@@ -4,7 +4,7 @@ use super::blocks::{map_groups, matrix, scales_for_rows};
 use super::{Format, QuantizedTensor};
 use crate::dtype::DType;
 use crate::error::Result;
-use crate::graph::fuse;
+use crate::graph::fuse_built_in;
 use crate::tensor::Tensor;
 use std::ops::Range;
 
@@ -36,7 +36,7 @@ impl QuantizedTensor {
         let codes = all_codes.narrow(0, rows.start, rows.len())?;
         let scales = scales_for_rows(self.scales(), block_rows, rows)?;
         let is_int4 = self.format() == Format::Int4;
-        fuse(|| {
+        fuse_built_in(|| {
             let codes = if is_int4 { unpack_int4(&codes, cols)? } else { codes };
             map_groups(&codes, block_cols, |groups| {
                 let mut levels = groups.values.astype(dtype.widened())?;

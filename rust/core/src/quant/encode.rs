@@ -4,7 +4,7 @@ use super::blocks::{map_groups, matrix, scales_for_rows};
 use super::{Format, QuantizedTensor};
 use crate::dtype::{DType, FloatInfo};
 use crate::error::{Result, Tuple};
-use crate::graph::fuse;
+use crate::graph::fuse_built_in;
 use crate::ops::{Padding, Reduction};
 use crate::tensor::Tensor;
 
@@ -33,7 +33,7 @@ impl Blocks {
         each: impl Fn(Tensor) -> Result<Tensor>,
     ) -> Result<Tensor> {
         let scales = scales_for_rows(scales, self.block_rows, 0..self.values.shape()[0])?;
-        fuse(|| {
+        fuse_built_in(|| {
             map_groups(&self.values, self.block_cols, |groups| {
                 each((&groups.values / groups.select_scales(&scales)?)?)
             })
@@ -53,7 +53,7 @@ impl Blocks {
 
     /// The largest magnitude in each block.
     fn absmax(&self) -> Result<Tensor> {
-        let per_row = fuse(|| {
+        let per_row = fuse_built_in(|| {
             map_groups(&self.values, self.block_cols, |groups| {
                 reduce_groups(Reduction::Max, &groups.values.abs()?)
             })
@@ -94,7 +94,7 @@ impl Blocks {
         let scales = best.scales;
         let correlation = self.sum_over_levels(&scales, |level, exact| level * exact)?;
         let norm = self.sum_over_levels(&scales, |level, _| level.square())?;
-        fuse(|| norm.equal(0)?.r#where(&scales, (&scales * (correlation / &norm)?)?))
+        fuse_built_in(|| norm.equal(0)?.r#where(&scales, (&scales * (correlation / &norm)?)?))
     }
 }
 
@@ -143,7 +143,7 @@ fn pack_int4(codes: &Tensor) -> Result<Tensor> {
         codes.pad(&[[0, 0], [0, 1]], Padding::Constant(8.into()))?
     };
     let pairs = even_rows.view(DType::U16)?;
-    fuse(|| (&pairs | (&pairs >> 4)?)?.astype(DType::U8))
+    fuse_built_in(|| (&pairs | (&pairs >> 4)?)?.astype(DType::U8))
 }
 
 impl Tensor {
@@ -192,7 +192,7 @@ impl Tensor {
             Format::Int4 => blocks.int4_scales(&absmax)?,
             _ => (&absmax / largest_level(format))?,
         };
-        let scales = fuse(|| {
+        let scales = fuse_built_in(|| {
             let storable = round_up(&at_least_normal(ideal_scales)?, scale_dtype)?;
             let capped = storable.minimum(largest_scale(format, scale_info))?;
             absmax.equal(0)?.r#where(1, capped)?.cast(DType::F32)
