@@ -16,7 +16,7 @@ CORE_LAYERS = [
     "backend",
     "graph tensor",
     "ops",
-    "nn random quant",
+    "nn random quant image",
     "cuda",
     "io",
     "checkpoint",

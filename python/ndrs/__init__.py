@@ -1,6 +1,7 @@
 """Tensors with NumPy's indexing, narrow floats, and fusion with no compile step."""
 
 from . import _integrations
+from . import image as image
 from ._archive import Archive as Archive
 from ._convert import convert as convert
 from ._convert.report import ConvertReport as ConvertReport

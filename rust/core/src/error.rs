@@ -51,7 +51,7 @@ pub enum Error {
 }
 
 /// A function for `map_err` that adds `path` to the system's error.
-#[cfg(any(feature = "files", feature = "pipeline"))]
+#[cfg(any(feature = "files", feature = "image", feature = "pipeline"))]
 pub(crate) fn io_error(path: &std::path::Path) -> impl Fn(std::io::Error) -> Error {
     move |source| Error::Io { path: path.into(), source }
 }

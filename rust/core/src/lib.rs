@@ -42,6 +42,8 @@ mod dtype;
 mod explain;
 mod format;
 mod graph;
+#[cfg(feature = "image")]
+pub mod image;
 mod layout;
 #[doc(hidden)]
 pub mod macros;

@@ -29,6 +29,7 @@ pub mod pick;
 mod plain;
 pub mod random;
 mod rect;
+pub mod resize;
 pub mod rows;
 mod safe_kernel;
 pub mod scan;

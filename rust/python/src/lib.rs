@@ -22,6 +22,7 @@ mod error;
 mod files;
 mod fusion;
 mod gil;
+mod image;
 mod index;
 mod interop;
 mod join;
@@ -65,6 +66,7 @@ fn _native(module: &Bound<PyModule>) -> PyResult<()> {
         files::register,
         checkpoint::register,
         cuda::register,
+        image::register,
         join::register,
         linalg::register,
         nn::register,

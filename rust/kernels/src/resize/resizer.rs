@@ -1,0 +1,167 @@
+//! The two passes over one image.
+
+use super::filter::{Filter, Sampling};
+use super::sample::Sample;
+use super::taps::{LANES, Rows, Taps};
+use crate::Isa;
+use crate::copy::copy;
+use crate::rect::Rect;
+use std::collections::TryReserveError;
+use std::ops::Range;
+
+/// The rows that the horizontal pass transposes together.
+const BAND: usize = LANES;
+
+/// The size of an image, in pixels.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[allow(missing_docs)]
+pub struct Size {
+    pub height: usize,
+    pub width: usize,
+}
+
+/// The weights for one pair of sizes. It serves any number of images and threads.
+pub struct Resizer<T: Sample> {
+    from: Size,
+    to: Size,
+    channels: usize,
+    /// An axis that keeps its length has no pass.
+    horizontal: Option<Taps<T>>,
+    vertical: Option<Taps<T>>,
+    is_vertical_first: bool,
+}
+
+impl<T: Sample> Resizer<T> {
+    /// A resizer for dense HWC images. No extent may be zero.
+    pub fn new(
+        filter: Filter,
+        sampling: Sampling,
+        from: Size,
+        to: Size,
+        channels: usize,
+    ) -> Resizer<T> {
+        assert!(![from.height, from.width, to.height, to.width, channels].contains(&0));
+        let taps = |inputs, outputs| {
+            (inputs != outputs).then(|| Taps::new(filter, sampling, inputs, outputs))
+        };
+        // Each pass rounds, so their order is part of the result. This is Pillow's rule. Picking the
+        // nearest rounds nothing, and is quickest if it drops rows first.
+        let rows_lost = from.height as isize - to.height as isize;
+        let columns_lost = from.width as isize - to.width as isize;
+        let is_vertical_first =
+            rows_lost > 0 && (rows_lost > 2 * columns_lost || filter == Filter::Nearest);
+        Resizer {
+            from,
+            to,
+            channels,
+            horizontal: taps(from.width, to.width),
+            vertical: taps(from.height, to.height),
+            is_vertical_first,
+        }
+    }
+
+    /// About the number of multiplications for one image.
+    pub fn multiplications(&self) -> usize {
+        let count = |taps: &Option<Taps<T>>| taps.as_ref().map_or(0, Taps::count);
+        let rows = if self.is_vertical_first { self.to.height } else { self.from.height };
+        let columns = if self.is_vertical_first { self.from.width } else { self.to.width };
+        (count(&self.horizontal) * rows + count(&self.vertical) * columns)
+            .saturating_mul(self.channels)
+    }
+
+    /// Fills `target` with some rows of the resized `image`. It fails only for want of memory.
+    pub fn resize_rows(
+        &self,
+        isa: Isa,
+        image: &[T],
+        rows: Range<usize>,
+        target: &mut [T],
+    ) -> Result<(), TryReserveError> {
+        let source_len = self.from.width * self.channels;
+        let target_len = self.to.width * self.channels;
+        assert_eq!(image.len(), self.from.height * source_len);
+        assert_eq!(target.len(), rows.len() * target_len);
+        let whole = Rows { elements: image, row_len: source_len, first_row: 0 };
+        let rows_of_image =
+            |rows: &Range<usize>| &image[rows.start * source_len..rows.end * source_len];
+
+        match (&self.horizontal, &self.vertical) {
+            (None, None) => target.copy_from_slice(rows_of_image(&rows)),
+            (None, Some(vertical)) => vertical.sum_rows(isa, whole, rows, target),
+            (Some(horizontal), None) => {
+                self.resize_across(isa, horizontal, rows_of_image(&rows), target)?
+            }
+            (Some(horizontal), Some(vertical)) if self.is_vertical_first => {
+                let mut between = scratch(rows.len() * source_len)?;
+                vertical.sum_rows(isa, whole, rows, &mut between);
+                self.resize_across(isa, horizontal, &between, target)?;
+            }
+            (Some(horizontal), Some(vertical)) => {
+                let needed = vertical.inputs_of(rows.clone());
+                let mut between = scratch(needed.len() * target_len)?;
+                self.resize_across(isa, horizontal, rows_of_image(&needed), &mut between)?;
+                let between =
+                    Rows { elements: &between, row_len: target_len, first_row: needed.start };
+                vertical.sum_rows(isa, between, rows, target);
+            }
+        }
+        Ok(())
+    }
+
+    /// The horizontal pass. In a transposed band, one pixel of every row makes a row of its own.
+    fn resize_across(
+        &self,
+        isa: Isa,
+        taps: &Taps<T>,
+        source: &[T],
+        target: &mut [T],
+    ) -> Result<(), TryReserveError> {
+        let source_len = self.from.width * self.channels;
+        let target_len = self.to.width * self.channels;
+        let band = BAND.min(source.len() / source_len).max(1);
+        let mut columns = scratch(band * source_len)?;
+        let mut results = scratch(band * target_len)?;
+        for (source, target) in
+            source.chunks(band * source_len).zip(target.chunks_mut(band * target_len))
+        {
+            // The last band may be short. The sums of its spare lanes are dropped.
+            let rows = source.len() / source_len;
+            transpose(isa, source, source_len, &mut columns, band, [rows, source_len]);
+            let columns = Rows { elements: &columns, row_len: band * self.channels, first_row: 0 };
+            taps.sum_rows(isa, columns, 0..self.to.width, &mut results);
+            transpose(isa, &results, band, target, target_len, [target_len, rows]);
+        }
+        Ok(())
+    }
+}
+
+fn scratch<T: Sample>(len: usize) -> Result<Vec<T>, TryReserveError> {
+    let mut elements = Vec::new();
+    elements.try_reserve_exact(len)?;
+    elements.resize(len, T::default());
+    Ok(elements)
+}
+
+/// Transposes `rows` by `cols` elements. Each pitch is the elements from one row to the next.
+fn transpose<T: Sample>(
+    isa: Isa,
+    source: &[T],
+    source_pitch: usize,
+    target: &mut [T],
+    target_pitch: usize,
+    [rows, cols]: [usize; 2],
+) {
+    assert!((rows - 1) * source_pitch + cols <= source.len());
+    assert!((cols - 1) * target_pitch + rows <= target.len());
+    let width = size_of::<T>() as isize;
+    let from = Rect {
+        ptr: source.as_ptr().cast_mut().cast(),
+        row: width,
+        col: source_pitch as isize * width,
+    };
+    let to =
+        Rect { ptr: target.as_mut_ptr().cast(), row: target_pitch as isize * width, col: width };
+    // SAFETY: the assertions keep both rectangles in their slices, which the borrows keep apart. The
+    // source is only read, and any bytes of a sample are a sample.
+    unsafe { copy(isa, to, from, cols, rows, size_of::<T>()) };
+}
