@@ -1,7 +1,6 @@
 """Tensors with NumPy's indexing, narrow floats, and fusion with no compile step."""
 
 from . import _integrations
-from . import image as image
 from ._archive import Archive as Archive
 from ._convert import convert as convert
 from ._convert.report import ConvertReport as ConvertReport
@@ -24,3 +23,19 @@ nan = float("nan")
 newaxis = None
 
 _integrations.watch()
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from . import image as image
+else:
+
+    def __getattr__(name: str) -> object:
+        # `image` is imported on first use, since it needs modules that are slow to import.
+        if name != "image":
+            raise AttributeError(f"module 'ndrs' has no attribute {name!r}")
+        import importlib
+
+        return importlib.import_module(".image", __name__)
+
+
+del TYPE_CHECKING

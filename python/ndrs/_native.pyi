@@ -725,4 +725,72 @@ def zeros_like(
 ) -> Tensor: ...
 def _read_image(path: _Path, mode: str) -> Tensor: ...
 def _decode_image(name: str, data: bytes, mode: str) -> Tensor: ...
-def _resize_image(x: _Array, size: tuple[int, int], filter: str, antialias: bool) -> Tensor: ...
+def _resize_image(x: _Array, size: tuple[int, int], filter: str, antialias: _Bool) -> Tensor: ...
+
+_Pair: TypeAlias = Sequence[int]
+_Colour: TypeAlias = Sequence[int]
+
+@final
+class _Step:
+    @staticmethod
+    def resize(size: _Pair, filter: str, antialias: _Bool) -> _Step: ...
+    @staticmethod
+    def resize_short_side(
+        short: int, max_long: int | None, filter: str, antialias: _Bool
+    ) -> _Step: ...
+    @staticmethod
+    def center_crop(size: _Pair) -> _Step: ...
+    @staticmethod
+    def random_crop(size: _Pair, pad_if_needed: _Bool, mode: str, fill: _Colour) -> _Step: ...
+    @staticmethod
+    def random_resized_crop(
+        size: _Pair, scale: Sequence[float], ratio: Sequence[float], filter: str, antialias: _Bool
+    ) -> _Step: ...
+    @staticmethod
+    def random_horizontal_flip(probability: float) -> _Step: ...
+    @staticmethod
+    def pad(margins: Sequence[_Pair], mode: str, fill: _Colour) -> _Step: ...
+    @staticmethod
+    def letterbox(size: _Pair, fill: _Colour, filter: str, antialias: _Bool) -> _Step: ...
+    @staticmethod
+    def placement(image: _Pair, letterbox: _Pair) -> tuple[list[int], list[int]]: ...
+
+@final
+class _Compose:
+    def __new__(
+        cls,
+        steps: Sequence[_Step],
+        mean_and_std: Sequence[Sequence[float]] | None,
+        dtype: _DType,
+        layout: str,
+    ) -> _Compose: ...
+    def batch(
+        self, sources: Sequence[Tensor | bytes | _Path], seed: int, epoch: int, index: int
+    ) -> Tensor: ...
+
+@final
+class _Epoch:
+    def next(self) -> tuple[Tensor, Tensor] | None: ...
+
+@final
+class _Loader:
+    def __new__(
+        cls,
+        sources: Sequence[Tensor | bytes | _Path],
+        labels: Sequence[int],
+        compose: _Compose,
+        *,
+        batch_size: int,
+        shuffle: _Bool,
+        seed: int,
+        drop_last: _Bool,
+        on_error: str,
+        cache_bytes: int,
+        rank: int,
+        world_size: int,
+    ) -> _Loader: ...
+    @staticmethod
+    def list_folder(root: _Path) -> tuple[list[str], list[str], list[int]]: ...
+    def batches(self) -> int: ...
+    def skipped(self) -> list[tuple[int, str]]: ...
+    def epoch(self, number: int) -> _Epoch: ...

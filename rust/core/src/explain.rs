@@ -21,7 +21,7 @@ pub struct Pass {
     pub inputs: Vec<Class>,
     /// How each output does.
     pub outputs: Vec<Class>,
-    /// How it ran: `registers`, `kernels`, `normalise`, `table`, `copy`, `tiles`, `reduce` or `rows`.
+    /// How it ran: `registers`, `kernels`, `normalise`, `table`, `copy`, `tiles`, `reduce`, `rows` or `images`.
     pub method: &'static str,
     /// The instruction set, or `cuda`.
     pub isa: &'static str,

@@ -30,7 +30,7 @@ impl Draw {
 
 /// Block number `counter` of the stream for `key`.
 #[inline(always)]
-fn block(key: u64, counter: u64) -> [u32; 4] {
+pub fn block(key: u64, counter: u64) -> [u32; 4] {
     let mut state = [counter as u32, (counter >> 32) as u32, 0, 0];
     let mut key = [key as u32, (key >> 32) as u32];
     for _ in 0..ROUNDS {

@@ -4,6 +4,7 @@ use image::error::ImageError;
 use image::metadata::Orientation;
 use image::{DynamicImage, GrayImage, ImageDecoder, ImageFormat, ImageReader, Limits, RgbImage};
 use std::io::{Cursor, ErrorKind};
+use std::panic::catch_unwind;
 use zune_jpeg::JpegDecoder;
 use zune_jpeg::errors::DecodeErrors;
 use zune_jpeg::zune_core::bytestream::ZCursor;
@@ -19,6 +20,12 @@ const CUT_OFF: &str = "the file is cut off";
 
 /// The image in a file, or the reason why there is none.
 pub(super) fn decode(bytes: &[u8]) -> Result<DynamicImage, String> {
+    // One odd file among millions must not end a training run, even if it finds a decoder's bug.
+    catch_unwind(|| decode_by_format(bytes))
+        .unwrap_or_else(|_| Err("the decoder failed on it".into()))
+}
+
+fn decode_by_format(bytes: &[u8]) -> Result<DynamicImage, String> {
     use ImageFormat::{Bmp, Gif, Jpeg, Png, WebP};
     match image::guess_format(bytes) {
         Ok(Jpeg) => decode_jpeg(bytes),

@@ -1,18 +1,18 @@
 //! Resizing tensors of images.
 
+use super::decode::MAX_PIXELS;
 use crate::dtype::{DType, Element};
 use crate::error::{Result, Tuple};
 use crate::ops::kernel_call::KernelCall;
 use crate::tensor::Tensor;
 use ndrs_kernels::Plain;
-use ndrs_kernels::resize::{Filter, Resizer, Sample, Sampling, Size};
-use std::ops::Range;
+use ndrs_kernels::resize::{Axis, Filter, Resizer, Sample, Sampling};
 
 /// The longest side of an image or of its result.
 const MAX_SIDE: usize = 1 << 24;
-/// Threads share the rows of an image in strips of this many. Neighbouring strips repeat the first
-/// pass on the rows that they both read.
-const STRIP: usize = 64;
+/// A thread takes at least this many rows of an image. Neighbouring strips repeat the first pass on
+/// the rows that they both read.
+const MIN_STRIP: usize = 64;
 
 /// Resizes images of shape (…, height, width, channels) to `[height, width]`.
 ///
@@ -24,74 +24,92 @@ pub fn resize(
     filter: Filter,
     sampling: Sampling,
 ) -> Result<Tensor> {
-    let [ref batch @ .., height, width, channels] = *images.shape() else {
+    let [.., height, width, _] = *images.shape() else {
         bail!(
             Value,
             "resize: expected (…, height, width, channels), not {}",
             Tuple(images.shape())
         );
     };
-    if ![height, width, size[0], size[1]].iter().all(|side| (1..=MAX_SIDE).contains(side)) {
-        bail!(
-            Value,
-            "resize: cannot go from {} to {}; each side must be from 1 to {MAX_SIDE}",
-            Tuple(&[height, width]),
-            Tuple(&size)
-        );
-    }
-    let job = Job {
-        from: Size { height, width },
-        to: Size { height: size[0], width: size[1] },
-        channels,
-        filter,
-        sampling,
-    };
-    let shape = [batch, &size, &[channels]].concat();
-    match images.dtype() {
-        DType::U8 => job.run::<u8>(images, &shape),
-        DType::F64 => job.run::<f64>(images, &shape),
-        dtype if dtype.is_float() => job.run::<f32>(images, &shape)?.cast(dtype),
-        dtype => bail!(Type, "resize: expected uint8 or a float, not {dtype}"),
-    }
+    Resize::new([height, width], size, filter, sampling)?.run(images)
 }
 
-struct Job {
-    from: Size,
-    to: Size,
-    channels: usize,
+/// A resize, of which only a part may be wanted.
+#[derive(Clone)]
+pub(super) struct Resize {
+    pub axes: [Axis; 2],
     filter: Filter,
     sampling: Sampling,
 }
 
-impl Job {
-    fn run<T: Sample + Element + Plain>(&self, images: &Tensor, shape: &[usize]) -> Result<Tensor> {
-        let Job { from, to, channels, filter, sampling } = *self;
-        let call = KernelCall::new("resize").input::<T>(images)?.output::<T>(shape)?;
-        call.extra_work(images.nbytes()).run(|cpu, images, mut results| {
-            let resizer = Resizer::<T>::new(filter, sampling, from, to, channels);
-            let image_len = from.height * from.width * channels;
-            let row_len = to.width * channels;
-            let count = images.len() / image_len;
-            let cpu = cpu.with_work(count.saturating_mul(resizer.multiplications() + image_len));
+impl Resize {
+    pub fn new(
+        from: [usize; 2],
+        to: [usize; 2],
+        filter: Filter,
+        sampling: Sampling,
+    ) -> Result<Resize> {
+        if !from.iter().chain(&to).all(|side| (1..=MAX_SIDE).contains(side)) {
+            bail!(
+                Value,
+                "resize: cannot go from {} to {}; each side must be from 1 to {MAX_SIDE}",
+                Tuple(&from),
+                Tuple(&to)
+            );
+        }
+        let axes = [0, 1].map(|axis| Axis { from: from[axis], to: to[axis], kept: 0..to[axis] });
+        Ok(Resize { axes, filter, sampling })
+    }
 
-            // A batch is shared by whole images if it has enough of them.
-            let strips = cpu.threads_for(count * to.height.div_ceil(STRIP)).div_ceil(count);
-            let strip = to.height.div_ceil(strips);
-            let mut parts = vec![];
-            for image in images.chunks_exact(image_len) {
-                for first_row in (0..to.height).step_by(strip) {
-                    let rows: Range<usize> = first_row..to.height.min(first_row + strip);
-                    let target = results.split_off_front(rows.len() * row_len);
-                    parts.push((image, rows, target));
+    /// Resizes images whose height and width are those that it was made for.
+    pub fn run(&self, images: &Tensor) -> Result<Tensor> {
+        match images.dtype() {
+            DType::U8 => self.run_as::<u8>(images),
+            DType::F64 => self.run_as::<f64>(images),
+            dtype if dtype.is_float() => self.run_as::<f32>(images)?.cast(dtype),
+            dtype => bail!(Type, "resize: expected uint8 or a float, not {dtype}"),
+        }
+    }
+
+    fn run_as<T: Sample + Element + Plain>(&self, images: &Tensor) -> Result<Tensor> {
+        let row_axis = images.ndim() - 3;
+        let channels = images.shape()[row_axis + 2];
+        let [height, width] = [0, 1].map(|axis| self.axes[axis].kept.len());
+        let shape = [&images.shape()[..row_axis], &[height, width, channels]].concat();
+        if height as u64 * width as u64 > MAX_PIXELS {
+            bail!(Value, "resize: {height} × {width} is past the limit of {MAX_PIXELS} pixels");
+        }
+
+        let resizer = Resizer::<T>::new(self.filter, self.sampling, &self.axes, channels);
+        let [rows, columns] = &resizer.reads;
+        let read = images.narrow(row_axis, rows.start, rows.len())?;
+        let read = read.narrow(row_axis + 1, columns.start, columns.len())?;
+        let image_len = rows.len() * columns.len() * channels;
+        let count = read.size() / image_len.max(1);
+        let row_len = width * channels;
+
+        let call = KernelCall::new("resize").input::<T>(&read)?.output::<T>(&shape)?;
+        call.extra_work(count.saturating_mul(resizer.multiplications())).run(
+            |cpu, images, mut results| {
+                // A batch is shared by whole images if it has enough of them.
+                let strips = cpu.threads_for(count * height.div_ceil(MIN_STRIP)).div_ceil(count);
+                let strip = height.div_ceil(strips);
+                let mut parts = vec![];
+                for image in images.chunks_exact(image_len) {
+                    for first_row in (0..height).step_by(strip) {
+                        let rows = first_row..height.min(first_row + strip);
+                        let target = results.split_off_front(rows.len() * row_len);
+                        parts.push((image, rows, target));
+                    }
                 }
-            }
-            cpu.par_each(parts, |(image, rows, mut target)| {
-                let target = target.write_with(rows.len() * row_len, |_| T::default());
-                let done = resizer.resize_rows(cpu.isa, image, rows, target);
-                done.map_err(|_| {
-                    error!(Memory, "resize: cannot allocate for shape {}", Tuple(shape))
+                cpu.par_each(parts, |(image, rows, mut target)| {
+                    let target = target.write_with(rows.len() * row_len, |_| T::default());
+                    let done = resizer.resize_rows(cpu.isa, image, rows, target);
+                    done.map_err(|_| {
+                        error!(Memory, "resize: cannot allocate for shape {}", Tuple(&shape))
+                    })
                 })
-            })
-        })
+            },
+        )
     }
 }

@@ -9,5 +9,5 @@ mod sample;
 mod taps;
 
 pub use filter::{Filter, Sampling};
-pub use resizer::{Resizer, Size};
+pub use resizer::{Axis, Resizer};
 pub use sample::Sample;

@@ -12,16 +12,44 @@ use std::ops::Range;
 /// The rows that the horizontal pass transposes together.
 const BAND: usize = LANES;
 
-/// The size of an image, in pixels.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[allow(missing_docs)]
-pub struct Size {
-    pub height: usize,
-    pub width: usize,
+/// How one axis is resized.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Axis {
+    /// Its length in the image.
+    pub from: usize,
+    /// Its length once resized.
+    pub to: usize,
+    /// The part of that to compute, which is not empty. A crop that follows needs no more.
+    pub kept: Range<usize>,
+}
+
+impl Axis {
+    /// The taps, unless the axis keeps its length, and the part of the image that is read.
+    fn plan<T: Sample>(
+        &self,
+        filter: Filter,
+        sampling: Sampling,
+    ) -> (Option<Taps<T>>, Range<usize>) {
+        assert!(self.from > 0 && !self.kept.is_empty() && self.kept.end <= self.to);
+        if self.from == self.to {
+            return (None, self.kept.clone());
+        }
+        let mut taps = Taps::new(filter, sampling, self.from, self.to, self.kept.clone());
+        let read = taps.drop_unread_inputs();
+        (Some(taps), read)
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Size {
+    height: usize,
+    width: usize,
 }
 
 /// The weights for one pair of sizes. It serves any number of images and threads.
 pub struct Resizer<T: Sample> {
+    /// The rows and the columns of the whole image that it reads. It is given only those.
+    pub reads: [Range<usize>; 2],
     from: Size,
     to: Size,
     channels: usize,
@@ -32,30 +60,28 @@ pub struct Resizer<T: Sample> {
 }
 
 impl<T: Sample> Resizer<T> {
-    /// A resizer for dense HWC images. No extent may be zero.
+    /// A resizer for dense HWC images.
     pub fn new(
         filter: Filter,
         sampling: Sampling,
-        from: Size,
-        to: Size,
+        [rows, columns]: &[Axis; 2],
         channels: usize,
     ) -> Resizer<T> {
-        assert!(![from.height, from.width, to.height, to.width, channels].contains(&0));
-        let taps = |inputs, outputs| {
-            (inputs != outputs).then(|| Taps::new(filter, sampling, inputs, outputs))
-        };
         // Each pass rounds, so their order is part of the result. This is Pillow's rule. Picking the
         // nearest rounds nothing, and is quickest if it drops rows first.
-        let rows_lost = from.height as isize - to.height as isize;
-        let columns_lost = from.width as isize - to.width as isize;
+        let rows_lost = rows.from as isize - rows.to as isize;
+        let columns_lost = columns.from as isize - columns.to as isize;
         let is_vertical_first =
             rows_lost > 0 && (rows_lost > 2 * columns_lost || filter == Filter::Nearest);
+        let (vertical, rows_read) = rows.plan(filter, sampling);
+        let (horizontal, columns_read) = columns.plan(filter, sampling);
         Resizer {
-            from,
-            to,
+            from: Size { height: rows_read.len(), width: columns_read.len() },
+            to: Size { height: rows.kept.len(), width: columns.kept.len() },
+            reads: [rows_read, columns_read],
             channels,
-            horizontal: taps(from.width, to.width),
-            vertical: taps(from.height, to.height),
+            horizontal,
+            vertical,
             is_vertical_first,
         }
     }

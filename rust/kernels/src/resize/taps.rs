@@ -23,15 +23,23 @@ struct Window {
 }
 
 impl<T: Sample> Taps<T> {
-    /// The taps that turn `inputs` elements into `outputs`. Neither is zero.
-    pub fn new(filter: Filter, sampling: Sampling, inputs: usize, outputs: usize) -> Taps<T> {
-        let mut taps = Taps { windows: Vec::with_capacity(outputs), weights: vec![] };
+    /// The taps of the `wanted` ones among `outputs` elements that are made from `inputs`.
+    pub fn new(
+        filter: Filter,
+        sampling: Sampling,
+        inputs: usize,
+        outputs: usize,
+        wanted: Range<usize>,
+    ) -> Taps<T> {
+        let mut taps = Taps { windows: Vec::with_capacity(wanted.len()), weights: vec![] };
         let scale = inputs as f64 / outputs as f64;
         if filter == Filter::Nearest {
             // The centres are found by repeated addition, whose rounding decides the ties.
             let mut centre = scale * 0.5;
-            for _ in 0..outputs {
-                taps.push((centre as usize).min(inputs - 1), &[1.0]);
+            for output in 0..wanted.end {
+                if output >= wanted.start {
+                    taps.push((centre as usize).min(inputs - 1), &[1.0]);
+                }
                 centre += scale;
             }
             return taps;
@@ -41,7 +49,7 @@ impl<T: Sample> Taps<T> {
         let radius = filter.radius() * stretch;
         let shrink = 1.0 / stretch;
         let mut exact = vec![];
-        for output in 0..outputs {
+        for output in wanted {
             let centre = (output as f64 + 0.5) * scale;
             let first = (centre - radius + 0.5) as usize;
             let end = ((centre + radius + 0.5) as usize).min(inputs);
@@ -67,6 +75,15 @@ impl<T: Sample> Taps<T> {
         self.weights.extend(exact[first..end].iter().map(|&weight| T::weight(weight)));
         self.windows
             .push(Window { first_input: first_input + first, weights: start..self.weights.len() });
+    }
+
+    /// Numbers the inputs from the first that is read, and returns those that are.
+    pub fn drop_unread_inputs(&mut self) -> Range<usize> {
+        let read = self.inputs_of(0..self.windows.len());
+        for window in &mut self.windows {
+            window.first_input -= read.start;
+        }
+        read
     }
 
     /// The number of weights, which is the multiplications for one line of the image.

@@ -1,11 +1,15 @@
 //! The native half of `ndrs.image`.
 
+mod compose;
+mod loader;
+mod steps;
+
 use crate::args::Shape;
 use crate::call::fspath;
 use crate::error::{Result, raise};
 use crate::operand::Input;
 use crate::tensor::{PyTensor, wrap};
-use ndrs::image::{self, Filter, Mode, Sampling};
+use ndrs::image::{self, Mode};
 use pyo3::prelude::*;
 use std::path::PathBuf;
 
@@ -16,14 +20,6 @@ fn parse_mode(mode: &str) -> Result<Mode> {
         "L" => Ok(Mode::Grey),
         _ => raise!(PyValueError, "read: mode must be 'RGB', 'RGBA' or 'L', not {mode:?}"),
     }
-}
-
-fn parse_filter(name: &str) -> Result<Filter> {
-    let Some(&filter) = Filter::ALL.iter().find(|filter| filter.name() == name) else {
-        let names: Vec<&str> = Filter::ALL.iter().map(|filter| filter.name()).collect();
-        raise!(PyValueError, "resize: filter must be one of {}, not {name:?}", names.join(", "));
-    };
-    Ok(filter)
 }
 
 #[pyfunction]
@@ -41,11 +37,18 @@ fn _resize_image(x: Input, size: Shape, filter: &str, antialias: bool) -> Result
     let [height, width] = size.0[..] else {
         raise!(PyValueError, "resize: size must be (height, width)");
     };
-    let sampling = if antialias { Sampling::Antialiased } else { Sampling::Plain };
-    wrap(image::resize(&x, [height, width], parse_filter(filter)?, sampling))
+    wrap(image::resize(
+        &x,
+        [height, width],
+        steps::parse_filter(filter)?,
+        steps::sampling(antialias),
+    ))
 }
 
 pub fn register(module: &Bound<PyModule>) -> PyResult<()> {
     add_functions!(module, _read_image, _decode_image, _resize_image);
-    Ok(())
+    module.add_class::<steps::PyStep>()?;
+    module.add_class::<compose::PyCompose>()?;
+    module.add_class::<loader::PyLoader>()?;
+    module.add_class::<loader::PyEpoch>()
 }

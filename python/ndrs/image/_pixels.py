@@ -3,17 +3,12 @@
 from __future__ import annotations
 
 import os
+from typing import TYPE_CHECKING, BinaryIO
 
-from ._native import Tensor, _decode_image, _read_image, _resize_image
+from .._native import Tensor, _decode_image, _read_image, _resize_image
 
-# Importing `typing` would take longer than the rest of `import ndrs`.
-TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import BinaryIO
-
-    from ._native import _Array
-
-__all__ = ["read", "resize"]
+    from .._native import _Array
 
 
 def read(

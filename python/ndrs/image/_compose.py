@@ -1,0 +1,106 @@
+"""`Compose`, and the sources that it takes."""
+
+from __future__ import annotations
+
+import os
+import sys
+import threading
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any
+
+from .._native import Tensor, _Compose, asarray, float32
+from ._steps import Normalize, Step
+
+if TYPE_CHECKING:
+    from .._native import _DType
+
+
+def to_source(source: Any) -> Tensor | bytes | str:
+    """Any source of one image, as pixels, a file's bytes or a path."""
+    if isinstance(source, str | os.PathLike):
+        return os.fsdecode(source)
+    if isinstance(source, bytes | bytearray | memoryview):
+        return bytes(source)
+    is_pillow_image = hasattr(source, "getbands")
+    if is_pillow_image:
+        return asarray(source if source.mode == "RGB" else source.convert("RGB"))
+    if hasattr(source, "read"):
+        data = source.read()
+        if not isinstance(data, bytes):
+            raise TypeError("an image file must be opened with 'rb'")
+        return data
+    return asarray(source)
+
+
+def new_seed() -> int:
+    return int.from_bytes(os.urandom(8))
+
+
+def _worker_seed() -> int:
+    """A number that differs between PyTorch's DataLoader workers, and each time that they start."""
+    data = sys.modules.get("torch.utils.data")
+    worker = data.get_worker_info() if data else None
+    return int(worker.seed) if worker else 0
+
+
+class Compose:
+    """Steps that turn images into a model's input.
+
+    Called with one source it gives an image, and with a list it gives a batch, made on all threads.
+    A source is a path, a file's bytes, a binary file, a Pillow image, or uint8 pixels with their
+    channels last. The result has `dtype` if the last step is `Normalize`, and is otherwise uint8.
+    With a `seed`, the same calls make the same random choices.
+    """
+
+    def __init__(
+        self,
+        steps: Iterable[Step | Normalize],
+        dtype: _DType = float32,
+        layout: str = "NCHW",
+        seed: int | None = None,
+    ) -> None:
+        self._steps = tuple(steps)
+        self._dtype = dtype
+        self._layout = layout
+        self._seed = seed
+        self._images_done = 0
+        self._lock = threading.Lock()
+
+        geometry = list(self._steps)
+        last = geometry[-1] if geometry else None
+        constants = None
+        if isinstance(last, Normalize):
+            constants = last._constants()
+            geometry.pop()
+        native_steps = []
+        for step in geometry:
+            if not isinstance(step, Step):
+                raise TypeError(
+                    f"compose: expected the steps of ndrs.image, with Normalize last, not {step!r}"
+                )
+            native_steps += step._native()
+        self._native = _Compose(native_steps, constants, dtype, layout)
+
+    def __call__(self, sources: Any) -> Tensor:
+        if isinstance(sources, list | tuple):
+            return self._batch([to_source(source) for source in sources])
+        source = to_source(sources)
+        if isinstance(source, Tensor) and source.ndim == 4:
+            return self._batch(list(source))
+        return self._batch([source])[0]
+
+    def _batch(self, sources: list[Tensor | bytes | str]) -> Tensor:
+        if self._seed is None:
+            return self._native.batch(sources, new_seed(), 0, 0)
+        with self._lock:
+            first = self._images_done
+            self._images_done += len(sources)
+        return self._native.batch(sources, self._seed % 2**64, _worker_seed() % 2**64, first)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        arguments = (self._steps, self._dtype, self._layout, self._seed)
+        return Compose, arguments, {"_images_done": self._images_done}
+
+    def __repr__(self) -> str:
+        settings = f"dtype={self._dtype}, layout={self._layout!r}, seed={self._seed}"
+        return f"Compose({list(self._steps)}, {settings})"

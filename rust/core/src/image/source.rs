@@ -1,0 +1,72 @@
+//! Where an image comes from.
+
+use super::read::{Mode, decode, read};
+use crate::device::Device;
+use crate::dtype::DType;
+use crate::error::{Error, Result, Tuple};
+use crate::tensor::Tensor;
+use std::path::PathBuf;
+
+/// An image to prepare.
+#[derive(Clone)]
+pub enum Source {
+    /// An image file.
+    Path(PathBuf),
+    /// The bytes of one.
+    Encoded(Vec<u8>),
+    /// uint8 pixels in main memory, of shape (height, width), or with 1, 3 or 4 channels last.
+    Pixels(Tensor),
+}
+
+impl Source {
+    /// How an error names it, given its place in a list.
+    pub(super) fn name(&self, index: usize) -> String {
+        match self {
+            Source::Path(path) => path.display().to_string(),
+            _ => format!("image {index}"),
+        }
+    }
+
+    /// Its pixels, as uint8 of shape (height, width, 3).
+    pub(super) fn rgb(&self, index: usize) -> Result<Tensor> {
+        match self {
+            Source::Path(path) => read(path, Mode::Rgb),
+            Source::Encoded(bytes) => decode(&self.name(index), bytes, Mode::Rgb),
+            Source::Pixels(pixels) => as_rgb(pixels).map_err(|error| self.blame(index, error)),
+        }
+    }
+
+    /// An error about its contents, with its name added.
+    pub(super) fn blame(&self, index: usize, error: Error) -> Error {
+        match error {
+            Error::Value(cause) => error!(Value, "{}: {cause}", self.name(index)),
+            Error::Type(cause) => error!(Type, "{}: {cause}", self.name(index)),
+            error => error,
+        }
+    }
+}
+
+fn as_rgb(pixels: &Tensor) -> Result<Tensor> {
+    if pixels.dtype() != DType::U8 {
+        bail!(Type, "expected uint8 pixels, not {}", pixels.dtype());
+    }
+    if pixels.device() != Device::Cpu {
+        bail!(
+            Device,
+            "image: not supported on {}; move the pixels to the CPU with to()",
+            pixels.device()
+        );
+    }
+    match *pixels.shape() {
+        [height, width] if pixels.size() > 0 => {
+            pixels.expand_dims(&[2])?.broadcast_to(&[height, width, 3])
+        }
+        [height, width, 1] if pixels.size() > 0 => pixels.broadcast_to(&[height, width, 3]),
+        [_, _, 3 | 4] if pixels.size() > 0 => pixels.narrow(2, 0, 3),
+        _ => bail!(
+            Value,
+            "expected (height, width) and 1, 3 or 4 channels, not {}",
+            Tuple(pixels.shape())
+        ),
+    }
+}

@@ -1,0 +1,53 @@
+//! `Compose`, and the sources that it takes.
+
+use super::steps::PyStep;
+use crate::args::Object;
+use crate::call::fspath;
+use crate::dtype::DTypeArg;
+use crate::error::{Result, raise};
+use crate::tensor::{PyTensor, wrap};
+use ndrs::image::{Compose, Layout, Normalize, SampleKey, Source};
+use pyo3::prelude::*;
+use pyo3::types::PyBytes;
+
+/// Converts tensors, bytes and paths. `ndrs.image` has turned every other source into one of those.
+pub fn to_sources(objects: &[Object]) -> Result<Vec<Source>> {
+    let mut sources = Vec::with_capacity(objects.len());
+    for object in objects {
+        sources.push(if let Ok(pixels) = object.cast::<PyTensor>() {
+            Source::Pixels(pixels.get().0.clone())
+        } else if let Ok(bytes) = object.cast::<PyBytes>() {
+            Source::Encoded(bytes.as_bytes().to_vec())
+        } else {
+            Source::Path(fspath(object)?)
+        });
+    }
+    Ok(sources)
+}
+
+#[pyclass(frozen, name = "_Compose", module = "ndrs._native")]
+pub struct PyCompose(pub Compose);
+
+#[pymethods]
+impl PyCompose {
+    #[new]
+    fn new(
+        steps: Vec<PyStep>,
+        mean_and_std: Option<[[f32; 3]; 2]>,
+        dtype: DTypeArg,
+        layout: &str,
+    ) -> Result<PyCompose> {
+        let layout = match layout {
+            "NCHW" => Layout::Nchw,
+            "NHWC" => Layout::Nhwc,
+            _ => raise!(PyValueError, "compose: layout must be 'NCHW' or 'NHWC', not {layout:?}"),
+        };
+        let normalize = mean_and_std.map(|[mean, std]| Normalize { mean, std, dtype: dtype.0 });
+        let steps = steps.into_iter().map(|step| step.0).collect();
+        Ok(PyCompose(Compose::new(steps, normalize, layout)?))
+    }
+
+    fn batch(&self, sources: Vec<Object>, seed: u64, epoch: u64, index: u64) -> Result<PyTensor> {
+        wrap(self.0.batch(&to_sources(&sources)?, SampleKey { seed, epoch, index }))
+    }
+}
