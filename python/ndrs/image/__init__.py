@@ -3,6 +3,7 @@
 from ._compose import Compose
 from ._loader import Loader
 from ._pixels import read, resize
+from ._processor import Processor
 from ._steps import (
     CenterCrop,
     Letterbox,
@@ -23,6 +24,7 @@ __all__ = [
     "Normalize",
     "Pad",
     "Placement",
+    "Processor",
     "RandomCrop",
     "RandomHorizontalFlip",
     "RandomResizedCrop",

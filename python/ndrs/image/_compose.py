@@ -6,7 +6,7 @@ import os
 import sys
 import threading
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from .._native import Tensor, _Compose, asarray, float32
 from ._steps import Normalize, Step
@@ -30,6 +30,21 @@ def to_source(source: Any) -> Tensor | bytes | str:
             raise TypeError("an image file must be opened with 'rb'")
         return data
     return asarray(source)
+
+
+class Batch(NamedTuple):
+    sources: list[Tensor | bytes | str]
+    is_lone_image: bool
+
+
+def to_batch(given: Any) -> Batch:
+    """The sources in a list, in an array of images, or of one image."""
+    if isinstance(given, list | tuple):
+        return Batch([to_source(source) for source in given], is_lone_image=False)
+    source = to_source(given)
+    if isinstance(source, Tensor) and source.ndim == 4:
+        return Batch(list(source), is_lone_image=False)
+    return Batch([source], is_lone_image=True)
 
 
 def new_seed() -> int:
@@ -82,12 +97,9 @@ class Compose:
         self._native = _Compose(native_steps, constants, dtype, layout)
 
     def __call__(self, sources: Any) -> Tensor:
-        if isinstance(sources, list | tuple):
-            return self._batch([to_source(source) for source in sources])
-        source = to_source(sources)
-        if isinstance(source, Tensor) and source.ndim == 4:
-            return self._batch(list(source))
-        return self._batch([source])[0]
+        batch = to_batch(sources)
+        images = self._batch(batch.sources)
+        return images[0] if batch.is_lone_image else images
 
     def _batch(self, sources: list[Tensor | bytes | str]) -> Tensor:
         if self._seed is None:

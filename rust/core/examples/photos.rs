@@ -1,4 +1,4 @@
-//! The main job: uint8 NHWC photos in a .npy file become a normalised float16 NCHW batch, in one pass.
+//! uint8 NHWC photos in a .npy file become a normalised float16 NCHW batch, in one pass.
 //!
 //!     cargo run --release -p ndrs --example photos -- photos.npy batch.npy
 

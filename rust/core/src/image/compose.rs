@@ -80,11 +80,14 @@ impl Compose {
     /// A batch, made on all threads. The images' keys count up from `first`.
     pub fn batch(&self, sources: &[Source], first: SampleKey) -> Result<Tensor> {
         self.collate(sources.len(), &|index| {
-            let source = &sources[index];
             let key = SampleKey { index: first.index.wrapping_add(index as u64), ..first };
-            let pixels = self.transform(source.rgb(index)?, key);
-            pixels.map_err(|error| source.blame(index, error))
+            self.load(&sources[index], index, key)
         })
+    }
+
+    /// Reads the source at some place in a list, and takes it through the steps.
+    pub(super) fn load(&self, source: &Source, index: usize, key: SampleKey) -> Result<Tensor> {
+        self.transform(source.rgb(index)?, key).map_err(|error| source.blame(index, error))
     }
 
     /// Takes RGB pixels through the steps.
@@ -97,15 +100,12 @@ impl Compose {
         picture.into_pixels()
     }
 
-    /// A batch of the `count` transformed images that `prepare` gives. If some fail, the error is
-    /// that of the first.
+    /// A batch of the `count` transformed images that `prepare` gives.
     pub(super) fn collate(
         &self,
         count: usize,
         prepare: &(dyn Fn(usize) -> Result<Tensor> + Sync),
     ) -> Result<Tensor> {
-        graph::flush()?;
-        let threads = runtime::num_threads()?.min(count);
         // The first image to be ready decides the size.
         let batch: OnceLock<Result<Tensor, String>> = OnceLock::new();
         let fill_slot = |index: usize| -> Result<()> {
@@ -119,24 +119,7 @@ impl Compose {
             }
         };
 
-        let next = AtomicUsize::new(0);
-        let failures = Mutex::new(vec![]);
-        let take_images = |_| {
-            // Images differ too much in cost to be shared out beforehand.
-            let mut index = next.fetch_add(1, Relaxed);
-            while index < count {
-                if let Err(error) = fill_slot(index) {
-                    next.store(count, Relaxed);
-                    lock(&failures).push((index, error));
-                }
-                index = next.fetch_add(1, Relaxed);
-            }
-        };
-        // The ops on each image are reported below as one pass.
-        explain::record(|| host::without_gil(|| pool::for_each(threads, threads, &take_images)));
-        if let Some((_, error)) = lock(&failures).drain(..).min_by_key(|failure| failure.0) {
-            return Err(error);
-        }
+        let threads = for_each_image(count, &fill_slot)?;
 
         let Some(Ok(batch)) = batch.into_inner() else {
             let size = self.steps.iter().fold(None, |size, step| step.size_after(size));
@@ -159,7 +142,7 @@ impl Compose {
     }
 
     /// Normalises pixels into a batch of one, in a single pass.
-    fn store(&self, pixels: &Tensor, slot: &Tensor) -> Result<()> {
+    pub(super) fn store(&self, pixels: &Tensor, slot: &Tensor) -> Result<()> {
         let slot = match self.layout {
             Layout::Nchw => slot.permute(&[0, 2, 3, 1])?,
             Layout::Nhwc => slot.clone(),
@@ -195,4 +178,34 @@ impl Compose {
             bytes_written: batch.nbytes(),
         })
     }
+}
+
+/// Calls `work` on each of `count` images, on all threads and without the GIL, and returns the number
+/// of threads. If some images fail, the error is that of the first.
+pub(super) fn for_each_image(
+    count: usize,
+    work: &(dyn Fn(usize) -> Result<()> + Sync),
+) -> Result<usize> {
+    graph::flush()?;
+    let threads = runtime::num_threads()?.min(count);
+    let next = AtomicUsize::new(0);
+    let failures = Mutex::new(vec![]);
+    let take_images = |_| {
+        // Images differ too much in cost to be shared out beforehand.
+        let mut index = next.fetch_add(1, Relaxed);
+        while index < count {
+            if let Err(error) = work(index) {
+                next.store(count, Relaxed);
+                lock(&failures).push((index, error));
+            }
+            index = next.fetch_add(1, Relaxed);
+        }
+    };
+    // The ops on each image are kept out of `explain`, which would see only this thread's.
+    explain::record(|| host::without_gil(|| pool::for_each(threads, threads, &take_images)));
+    if let Some((_, error)) = lock(&failures).drain(..).min_by_key(|failure| failure.0) {
+        return Err(error);
+    }
+
+    Ok(threads)
 }

@@ -17,8 +17,12 @@ pub enum Step {
     Resize { size: [usize; 2], filter: Filter, sampling: Sampling },
     /// Resizes so that the short side is `short`, or so that the long one is `max_long` if that is smaller.
     ResizeShortSide { short: usize, max_long: Option<usize>, filter: Filter, sampling: Sampling },
+    /// As `ResizeShortSide` with a limit, but rounding as transformers does for DETR.
+    ResizeWithin { short: usize, long: usize, filter: Filter, sampling: Sampling },
     /// Takes the middle. A smaller image is first padded with black.
     CenterCrop([usize; 2]),
+    /// The same, but a middle between two pixels goes toward the top left, as in transformers.
+    CenterCropRoundingDown([usize; 2]),
     /// Takes any part of this size. A smaller image is an error, unless there is a border to pad it with.
     RandomCrop { size: [usize; 2], pad_if_needed: Option<Border> },
     /// Takes a part with a share of the area in `scale` and a width over height in `ratio`, and resizes it.
@@ -65,8 +69,10 @@ impl Step {
     /// The name that `explain` shows.
     pub(super) fn name(&self) -> &'static str {
         match self {
-            Step::Resize { .. } | Step::ResizeShortSide { .. } => "resize",
-            Step::CenterCrop(_) => "center_crop",
+            Step::Resize { .. } | Step::ResizeShortSide { .. } | Step::ResizeWithin { .. } => {
+                "resize"
+            }
+            Step::CenterCrop(_) | Step::CenterCropRoundingDown(_) => "center_crop",
             Step::RandomCrop { .. } => "random_crop",
             Step::RandomResizedCrop { .. } => "random_resized_crop",
             Step::RandomHorizontalFlip(_) => "random_horizontal_flip",
@@ -80,12 +86,14 @@ impl Step {
         match *self {
             Step::Resize { size, .. }
             | Step::CenterCrop(size)
+            | Step::CenterCropRoundingDown(size)
             | Step::RandomCrop { size, .. }
             | Step::RandomResizedCrop { size, .. }
             | Step::Letterbox { size, .. } => Some(size),
             Step::ResizeShortSide { short, max_long, .. } => {
                 Some(by_short_side(before?, short, max_long))
             }
+            Step::ResizeWithin { short, long, .. } => Some(within(before?, short, long)),
             Step::RandomHorizontalFlip(_) => before,
             Step::Pad(margins, _) => {
                 let before = before?;
@@ -128,11 +136,20 @@ impl Step {
             Step::ResizeShortSide { short, max_long, filter, sampling } => {
                 picture.resize(by_short_side(before, short, max_long), filter, sampling)
             }
+            Step::ResizeWithin { short, long, filter, sampling } => {
+                picture.resize(within(before, short, long), filter, sampling)
+            }
             Step::CenterCrop(size) => {
                 let lacking = [0, 1].map(|axis| size[axis].saturating_sub(before[axis]));
                 let margins = lacking.map(|lacking| [lacking / 2, lacking.div_ceil(2)]);
                 let spare = [0, 1].map(|axis| before[axis].saturating_sub(size[axis]));
                 let corner = spare.map(|spare| round(spare as f64 / 2.0));
+                picture.pad(margins, Border::Constant([0; 3]))?.crop(Crop { corner, size })
+            }
+            Step::CenterCropRoundingDown(size) => {
+                let lacking = [0, 1].map(|axis| size[axis].saturating_sub(before[axis]));
+                let margins = lacking.map(|lacking| [lacking.div_ceil(2), lacking / 2]);
+                let corner = [0, 1].map(|axis| before[axis].saturating_sub(size[axis]) / 2);
                 picture.pad(margins, Border::Constant([0; 3]))?.crop(Crop { corner, size })
             }
             Step::RandomCrop { size, pad_if_needed } => {
@@ -178,6 +195,20 @@ fn by_short_side([height, width]: [usize; 2], short: usize, max_long: Option<usi
         new_long = max_long;
     }
     if width <= height { [new_long, new_short] } else { [new_short, new_long] }
+}
+
+/// The long side comes from the short one before that is rounded.
+fn within([height, width]: [usize; 2], short: usize, long: usize) -> [usize; 2] {
+    let old_short = height.min(width) as f64;
+    let old_long = height.max(width) as f64;
+    let is_too_long = old_long / old_short * short as f64 > long as f64;
+    let exact_short = if is_too_long { long as f64 * old_short / old_long } else { short as f64 };
+    let new_short = round(exact_short);
+    if new_short == height.min(width) {
+        return [height, width];
+    }
+    let new_long = (exact_short * old_long / old_short) as usize;
+    if width < height { [new_long, new_short] } else { [new_short, new_long] }
 }
 
 /// A crop of `size`, with each place in the image equally likely.

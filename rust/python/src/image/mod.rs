@@ -2,6 +2,7 @@
 
 mod compose;
 mod loader;
+mod processor;
 mod steps;
 
 use crate::args::Shape;
@@ -49,6 +50,7 @@ pub fn register(module: &Bound<PyModule>) -> PyResult<()> {
     add_functions!(module, _read_image, _decode_image, _resize_image);
     module.add_class::<steps::PyStep>()?;
     module.add_class::<compose::PyCompose>()?;
+    module.add_class::<processor::PyProcessor>()?;
     module.add_class::<loader::PyLoader>()?;
     module.add_class::<loader::PyEpoch>()
 }
