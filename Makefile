@@ -70,7 +70,7 @@ test-packaging: wheel $(VENV)/.test $(VENV)/.package
 	PYTHONS="$(PYTHONS)" $(BIN)/python -m pytest -m packaging -s
 
 # It needs `cargo install --locked cargo-fuzz`. RUSTC_BOOTSTRAP lets a stable compiler use AddressSanitizer.
-FUZZ ?= file folder pipeline signature dlpack
+FUZZ ?= file folder image pipeline signature dlpack
 SECONDS ?= 600
 fuzz:
 	cd rust/fuzz && for target in $(FUZZ); do \
