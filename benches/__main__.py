@@ -14,6 +14,9 @@ from . import contenders, report
 from .cases import CASES, CPU, GPU
 from .jobs import JOBS
 
+# These set up their libraries as those load, or fork workers, so each needs a process of its own.
+OWN_PROCESS = ["normalise", "photos"]
+
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benches", description=__doc__)
@@ -24,7 +27,7 @@ def main() -> None:
     sizes = GPU if options.device == "cuda" else CPU
     races = {case.name: partial(contenders.run, case, sizes, options.device) for case in CASES}
     jobs = JOBS if options.device == "cpu" else {}
-    if unknown := set(options.cases) - races.keys() - jobs.keys() - {"normalise"}:
+    if unknown := set(options.cases) - races.keys() - jobs.keys() - set(OWN_PROCESS):
         parser.error(f"no such case: {', '.join(sorted(unknown))}")
     torch.set_num_threads(ndrs.get_num_threads())
     for section, group in [(options.device, races), ("jobs", jobs)]:
@@ -40,10 +43,10 @@ def main() -> None:
                 report.publish(section, text)
             if options.write and section != "jobs":
                 report.chart(results, section)
-    if options.device == "cpu" and (not options.cases or "normalise" in options.cases):
-        # It caps every library as they load, so it needs a process of its own.
-        command = [sys.executable, "-m", "benches.normalise"]
-        subprocess.run([*command, "--write"] if options.write else command, check=True)
+    for name in OWN_PROCESS:
+        if options.device == "cpu" and (not options.cases or name in options.cases):
+            command = [sys.executable, "-m", f"benches.{name}"]
+            subprocess.run([*command, "--write"] if options.write else command, check=True)
 
 
 main()

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from PIL import Image
 
 from .support import run_python
 
@@ -13,6 +14,16 @@ ROOT = Path(__file__).parent.parent
 PAGES = [
     page for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")] if "```py" in page.read_text()
 ]
+
+
+def write_photos(folder):
+    """The photos and the model folder that the pages refer to."""
+    for name in ["cat.jpg", "dog.png", "train/cat/1.jpg", "train/dog/2.jpg"]:
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        Image.radial_gradient("L").resize((400, 300)).convert("RGB").save(folder / name)
+    (folder / "dinov2-small").mkdir()
+    config = '{"image_processor_type": "BitImageProcessor"}'
+    (folder / "dinov2-small/preprocessor_config.json").write_text(config)
 
 
 def page_case(page):
@@ -26,6 +37,7 @@ def page_case(page):
 def test_page(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     np.save("photos.npy", np.zeros((2, 8, 8, 3), np.uint8))
+    write_photos(tmp_path)
     names = {"__name__": "page"}
     for kind, code in re.findall(r"```(python|pycon)\n(.*?)```", page.read_text(), re.DOTALL):
         if kind == "python":
@@ -45,13 +57,27 @@ def test_links_lead_somewhere():
 
 @pytest.mark.heavy
 @pytest.mark.parametrize("with_torch", [True, False])
-def test_the_demo(with_torch):
+def test_the_normalising_example(with_torch):
     printed = run_python(f"""
         import runpy, sys
         if not {with_torch}:
             sys.modules["torch"] = None
-        runpy.run_path({str(ROOT / "examples/photos.py")!r}, run_name="__main__")
+        runpy.run_path({str(ROOT / "examples/normalise.py")!r}, run_name="__main__")
     """)
     assert "pass 1" in printed and "pass 2" not in printed and "NumPy" in printed
     assert "runs as  normalise" in printed or "baseline" in printed
     assert ("PyTorch took the batch" in printed) == with_torch
+
+
+@pytest.mark.heavy
+@pytest.mark.parametrize("with_torch", [True, False])
+def test_the_demo(with_torch, tmp_path):
+    printed = run_python(f"""
+        import os, runpy, sys
+        os.chdir({str(tmp_path)!r})
+        if not {with_torch}:
+            sys.modules["torch"] = None
+        runpy.run_path({str(ROOT / "examples/photos.py")!r}, run_name="__main__")
+    """)
+    assert "the same bits" in printed and ("PyTorch took the batch" in printed) == with_torch
+    assert Image.open(tmp_path / "contact-sheet.png").size == (8 * 128, 4 * 128)
