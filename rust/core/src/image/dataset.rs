@@ -74,11 +74,13 @@ impl Dataset {
         if let Some(cached) = slot.and_then(OnceLock::get) {
             return Ok(cached.clone());
         }
-        let pixels = source.rgb(index)?;
+        let mut pixels = source.rgb(index)?;
         let take_room = |room: usize| room.checked_sub(pixels.nbytes());
         if let Some(slot) = slot
             && self.cache_room.fetch_update(Relaxed, Relaxed, take_room).is_ok()
         {
+            // A view could keep more memory alive than was counted, and would be copied in each epoch.
+            pixels = pixels.contiguous()?;
             slot.get_or_init(|| pixels.clone());
         }
         Ok(pixels)

@@ -1,8 +1,12 @@
 //! Hands a file's bytes to the decoder of its format, and turns the image upright.
 
+use crate::dtype::DType;
+use crate::error::Result;
+use crate::ops::kernel_call::write_tensor;
+use crate::tensor::Tensor;
 use image::error::ImageError;
 use image::metadata::Orientation;
-use image::{DynamicImage, GrayImage, ImageDecoder, ImageFormat, ImageReader, Limits, RgbImage};
+use image::{DynamicImage, ImageDecoder, ImageFormat, ImageReader, Limits};
 use std::io::{Cursor, ErrorKind};
 use std::panic::catch_unwind;
 use zune_jpeg::JpegDecoder;
@@ -18,38 +22,39 @@ const MAX_PIXEL_BYTES: u64 = 8;
 
 const CUT_OFF: &str = "the file is cut off";
 
-/// The image in a file, or the reason why there is none.
-pub(super) fn decode(bytes: &[u8]) -> Result<DynamicImage, String> {
+/// The upright image in a file, as uint8 of shape (height, width, channels), which may be a view.
+/// There are 1 or 3 channels of colour, and perhaps alpha. A `Value` error gives only the cause.
+pub(super) fn decode(bytes: &[u8]) -> Result<Tensor> {
     // One odd file among millions must not end a training run, even if it finds a decoder's bug.
-    catch_unwind(|| decode_by_format(bytes))
-        .unwrap_or_else(|_| Err("the decoder failed on it".into()))
+    let decoded = catch_unwind(|| decode_by_format(bytes));
+    decoded.unwrap_or_else(|_| Err(error!(Value, "the decoder failed on it")))
 }
 
-fn decode_by_format(bytes: &[u8]) -> Result<DynamicImage, String> {
+fn decode_by_format(bytes: &[u8]) -> Result<Tensor> {
     use ImageFormat::{Bmp, Gif, Jpeg, Png, WebP};
     match image::guess_format(bytes) {
         Ok(Jpeg) => decode_jpeg(bytes),
         Ok(format @ (Png | WebP | Bmp | Gif)) => decode_other(bytes, format),
-        _ if bytes.is_empty() => Err("the file is empty".into()),
-        _ => Err("this is not a JPEG, PNG, WebP, BMP or GIF image".into()),
+        _ if bytes.is_empty() => bail!(Value, "the file is empty"),
+        _ => bail!(Value, "this is not a JPEG, PNG, WebP, BMP or GIF image"),
     }
 }
 
-fn check_size(width: u32, height: u32) -> Result<(), String> {
-    match u64::from(width) * u64::from(height) {
-        0 => Err("the image has no pixels".into()),
+fn check_size(width: usize, height: usize) -> Result<()> {
+    match width as u64 * height as u64 {
+        0 => bail!(Value, "the image has no pixels"),
         1..=MAX_PIXELS => Ok(()),
-        _ => Err(format!("the image is {width} × {height}, past the limit of {MAX_PIXELS} pixels")),
+        _ => bail!(Value, "the image is {width} × {height}, past the limit of {MAX_PIXELS} pixels"),
     }
 }
 
 /// JPEG is decoded directly, since the `image` crate fills in what a cut-off file lacks.
-fn decode_jpeg(bytes: &[u8]) -> Result<DynamicImage, String> {
+fn decode_jpeg(bytes: &[u8]) -> Result<Tensor> {
     let describe = |error: DecodeErrors| {
         if error.is_recoverable_eof() {
-            CUT_OFF.into()
+            error!(Value, "{CUT_OFF}")
         } else {
-            format!("the JPEG is damaged: {error}")
+            error!(Value, "the JPEG is damaged: {error}")
         }
     };
     let options = DecoderOptions::default().set_max_width(usize::MAX).set_max_height(usize::MAX);
@@ -57,25 +62,34 @@ fn decode_jpeg(bytes: &[u8]) -> Result<DynamicImage, String> {
     let mut decoder =
         JpegDecoder::new_with_options(ZCursor::new(bytes), options.set_strict_mode(false));
     decoder.decode_headers().map_err(describe)?;
-    let info = decoder.info().expect("the headers have been read");
-    let width = u32::from(info.width);
-    let height = u32::from(info.height);
+    let (width, height) = decoder.dimensions().expect("the headers have been read");
     check_size(width, height)?;
 
     let is_grey = decoder.input_colorspace() == Some(ColorSpace::Luma);
     let colours = if is_grey { ColorSpace::Luma } else { ColorSpace::RGB };
     decoder.set_options(options.set_strict_mode(true).jpeg_set_out_colorspace(colours));
-    let pixels = decoder.decode().map_err(describe)?;
-    let image = if is_grey {
-        GrayImage::from_raw(width, height, pixels).map(DynamicImage::from)
-    } else {
-        RgbImage::from_raw(width, height, pixels).map(DynamicImage::from)
-    };
-    let mut image = image.ok_or("the JPEG has fewer pixels than its header says")?;
-    if let Some(orientation) = decoder.exif().and_then(|exif| Orientation::from_exif_chunk(exif)) {
-        image.apply_orientation(orientation);
+    // A tensor's memory comes from the cache. Fresh pages would cost a large photo as much as decoding.
+    let shape = [height, width, colours.num_components()];
+    let pixels = write_tensor("read", &shape, DType::U8, |mut pixels| {
+        decoder.decode_into(pixels.write_with(pixels.remaining(), |_| 0)).map_err(describe)
+    })?;
+    let orientation = decoder.exif().and_then(|exif| Orientation::from_exif_chunk(exif));
+    upright(pixels, orientation.unwrap_or(Orientation::NoTransforms))
+}
+
+/// The view of stored pixels that shows them as the camera meant.
+fn upright(pixels: Tensor, orientation: Orientation) -> Result<Tensor> {
+    let transposed = || pixels.swap_axes(0, 1);
+    match orientation {
+        Orientation::NoTransforms => Ok(pixels),
+        Orientation::FlipHorizontal => pixels.flip(Some(&[1])),
+        Orientation::FlipVertical => pixels.flip(Some(&[0])),
+        Orientation::Rotate180 => pixels.flip(Some(&[0, 1])),
+        Orientation::Rotate90FlipH => transposed(),
+        Orientation::Rotate90 => transposed()?.flip(Some(&[1])),
+        Orientation::Rotate270 => transposed()?.flip(Some(&[0])),
+        Orientation::Rotate270FlipH => transposed()?.flip(Some(&[0, 1])),
     }
-    Ok(image)
 }
 
 /// Whether a file stops short, for the formats whose decoders report that as any other damage.
@@ -91,22 +105,32 @@ fn lacks_its_end(bytes: &[u8], format: ImageFormat) -> bool {
     }
 }
 
-fn decode_other(bytes: &[u8], format: ImageFormat) -> Result<DynamicImage, String> {
-    let describe = |error: ImageError| match error {
-        ImageError::IoError(error) if error.kind() == ErrorKind::UnexpectedEof => CUT_OFF.into(),
-        _ if lacks_its_end(bytes, format) => CUT_OFF.into(),
-        error => format!("the image is damaged or unsupported: {error}"),
+fn decode_other(bytes: &[u8], format: ImageFormat) -> Result<Tensor> {
+    let describe = |error: ImageError| {
+        let hit_end = matches!(&error, ImageError::IoError(error) if error.kind() == ErrorKind::UnexpectedEof);
+        if hit_end || lacks_its_end(bytes, format) {
+            error!(Value, "{CUT_OFF}")
+        } else {
+            error!(Value, "the image is damaged or unsupported: {error}")
+        }
     };
     let mut limits = Limits::no_limits();
     limits.max_alloc = Some(MAX_PIXELS * MAX_PIXEL_BYTES);
     let mut reader = ImageReader::with_format(Cursor::new(bytes), format);
     reader.limits(limits);
     let mut decoder = reader.into_decoder().map_err(describe)?;
-    let (width, height) = decoder.dimensions();
+    let width = decoder.dimensions().0 as usize;
+    let height = decoder.dimensions().1 as usize;
     check_size(width, height)?;
 
     let orientation = decoder.orientation().map_err(describe)?;
-    let mut image = DynamicImage::from_decoder(decoder).map_err(describe)?;
-    image.apply_orientation(orientation);
-    Ok(image)
+    let image = DynamicImage::from_decoder(decoder).map_err(describe)?;
+    let channels = usize::from(image.color().channel_count());
+    let samples = match channels {
+        1 => image.into_luma8().into_raw(),
+        2 => image.into_luma_alpha8().into_raw(),
+        3 => image.into_rgb8().into_raw(),
+        _ => image.into_rgba8().into_raw(),
+    };
+    upright(Tensor::from_vec(samples, &[height, width, channels])?, orientation)
 }

@@ -1,10 +1,12 @@
 //! Image files as tensors.
 
 use super::decode as codecs;
-use crate::error::{Result, io_error};
+use crate::dtype::DType;
+use crate::error::{Error, Result, io_error};
+use crate::graph::fuse_built_in;
+use crate::ops::Padding;
 use crate::runtime::host;
 use crate::tensor::Tensor;
-use image::DynamicImage;
 use std::path::Path;
 
 /// The channels that an image is read as.
@@ -24,39 +26,60 @@ pub enum Mode {
 /// The format is known by the file's contents. Its EXIF orientation is applied, and 16 bits are scaled
 /// to 8. A file that is empty, cut off or damaged is an error that names it.
 pub fn read(path: impl AsRef<Path>, mode: Mode) -> Result<Tensor> {
-    let path = path.as_ref();
-    let bytes = host::without_gil(|| std::fs::read(path)).map_err(io_error(path))?;
-    decode(&path.display().to_string(), &bytes, mode)
+    in_mode(&read_channels(path.as_ref())?, mode)?.contiguous()
 }
 
 /// As [`read`], for a file's bytes. `name` stands for them in an error.
 pub fn decode(name: &str, bytes: &[u8], mode: Mode) -> Result<Tensor> {
-    host::without_gil(|| {
-        let image =
-            codecs::decode(bytes).map_err(|cause| error!(Value, "read: {name}: {cause}"))?;
-        let height = image.height() as usize;
-        let width = image.width() as usize;
-        let pixels = match mode {
-            Mode::Rgb => image.into_rgb8().into_raw(),
-            Mode::Rgba => image.into_rgba8().into_raw(),
-            Mode::Grey => into_luma(image),
-        };
-        let channels = pixels.len() / (height * width);
-        Tensor::from_vec(pixels, &[height, width, channels])
+    in_mode(&decode_channels(name, bytes)?, mode)?.contiguous()
+}
+
+/// A view of a file's upright pixels, with the channels that it has.
+pub(super) fn read_channels(path: &Path) -> Result<Tensor> {
+    let bytes = host::without_gil(|| std::fs::read(path)).map_err(io_error(path))?;
+    decode_channels(&path.display().to_string(), &bytes)
+}
+
+/// As [`read_channels`], for a file's bytes.
+pub(super) fn decode_channels(name: &str, bytes: &[u8]) -> Result<Tensor> {
+    host::without_gil(|| codecs::decode(bytes)).map_err(|error| match error {
+        Error::Value(cause) => error!(Value, "read: {name}: {cause}"),
+        error => error,
     })
 }
 
-/// Luma by the weights of ITU-R BT.601, as Pillow has it. The `image` crate's are those of BT.709.
-fn into_luma(image: DynamicImage) -> Vec<u8> {
-    /// 0.299, 0.587 and 0.114, with 16 fractional bits.
-    const WEIGHTS: [u32; 3] = [19595, 38470, 7471];
-    if let DynamicImage::ImageLuma8(grey) = image {
-        return grey.into_raw();
-    }
-    let luma = |pixel: &[u8; 3]| {
-        let sum: u32 =
-            pixel.iter().zip(WEIGHTS).map(|(&value, weight)| u32::from(value) * weight).sum();
-        ((sum + (1 << 15)) >> 16) as u8
+/// Converts grey or RGB, with alpha or without. The result is a view where it can be.
+pub(super) fn in_mode(pixels: &Tensor, mode: Mode) -> Result<Tensor> {
+    let [height, width, channels] = *pixels.shape() else {
+        unreachable!("an image has three axes")
     };
-    image.into_rgb8().as_chunks().0.iter().map(luma).collect()
+    let colours = if channels < 3 { 1 } else { 3 };
+    let colour = pixels.narrow(2, 0, colours)?;
+    let rgb =
+        || if colours == 3 { Ok(colour.clone()) } else { colour.broadcast_to(&[height, width, 3]) };
+    match mode {
+        Mode::Rgb => rgb(),
+        Mode::Rgba if channels == 4 => Ok(pixels.clone()),
+        Mode::Rgba => {
+            let rgba = rgb()?.pad(&[[0, 0], [0, 0], [0, 1]], Padding::Constant(u8::MAX.into()))?;
+            if channels > colours {
+                rgba.narrow(2, 3, 1)?.assign(pixels.narrow(2, colours, 1)?)?;
+            }
+            Ok(rgba)
+        }
+        Mode::Grey if colours == 1 => Ok(colour),
+        Mode::Grey => luma(&colour),
+    }
+}
+
+/// Luma by the weights of ITU-R BT.601, as Pillow has it.
+fn luma(rgb: &Tensor) -> Result<Tensor> {
+    /// 0.299, 0.587 and 0.114, in 65,536ths. Every sum is under 2²⁴, and so exact in float32.
+    const WEIGHTS: [f32; 3] = [19595.0, 38470.0, 7471.0];
+    fuse_built_in(|| {
+        let term =
+            |channel: usize| rgb.narrow(2, channel, 1)?.astype(DType::F32)? * WEIGHTS[channel];
+        let sum = ((term(0)? + term(1)?)? + term(2)?)?;
+        ((sum + 32768)? * (1.0 / 65536.0))?.astype(DType::U8)
+    })
 }

@@ -1,6 +1,6 @@
 //! Where an image comes from.
 
-use super::read::{Mode, decode, read};
+use super::read::{Mode, decode_channels, in_mode, read_channels};
 use crate::device::Device;
 use crate::dtype::DType;
 use crate::error::{Error, Result, Tuple};
@@ -30,8 +30,10 @@ impl Source {
     /// Its pixels, as uint8 of shape (height, width, 3).
     pub(super) fn rgb(&self, index: usize) -> Result<Tensor> {
         match self {
-            Source::Path(path) => read(path, Mode::Rgb),
-            Source::Encoded(bytes) => decode(&self.name(index), bytes, Mode::Rgb),
+            Source::Path(path) => in_mode(&read_channels(path)?, Mode::Rgb),
+            Source::Encoded(bytes) => {
+                in_mode(&decode_channels(&self.name(index), bytes)?, Mode::Rgb)
+            }
             Source::Pixels(pixels) => as_rgb(pixels).map_err(|error| self.blame(index, error)),
         }
     }
@@ -58,11 +60,8 @@ fn as_rgb(pixels: &Tensor) -> Result<Tensor> {
         );
     }
     match *pixels.shape() {
-        [height, width] if pixels.size() > 0 => {
-            pixels.expand_dims(&[2])?.broadcast_to(&[height, width, 3])
-        }
-        [height, width, 1] if pixels.size() > 0 => pixels.broadcast_to(&[height, width, 3]),
-        [_, _, 3 | 4] if pixels.size() > 0 => pixels.narrow(2, 0, 3),
+        [_, _] if pixels.size() > 0 => in_mode(&pixels.expand_dims(&[2])?, Mode::Rgb),
+        [_, _, 1 | 3 | 4] if pixels.size() > 0 => in_mode(pixels, Mode::Rgb),
         _ => bail!(
             Value,
             "expected (height, width) and 1, 3 or 4 channels, not {}",
