@@ -71,6 +71,8 @@ def test_batches_and_views(rng):
     want = [[in_pillow(one, (20, 70), "bilinear") for one in row] for row in view]
     same(image.resize(put(view), (20, 70)), np.array(want))
     same(ndrs.fuse(lambda x: image.resize(x + 0, (20, 70)) + 0)(put(view)), np.array(want))
+    crop = np.ascontiguousarray(view[0, 0])[3:, 7:-2]
+    same(image.resize(put(crop), (20, 70)), in_pillow(crop, (20, 70), "bilinear"))
     assert image.resize(put(view[:0]), (20, 70)).shape == (0, 3, 20, 70, 3)
 
 

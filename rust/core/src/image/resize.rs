@@ -84,8 +84,13 @@ impl Resize {
         let [rows, columns] = &resizer.reads;
         let read = images.narrow(row_axis, rows.start, rows.len())?;
         let read = read.narrow(row_axis + 1, columns.start, columns.len())?;
-        let image_len = rows.len() * columns.len() * channels;
-        let count = read.size() / image_len.max(1);
+        let count: usize = images.shape()[..row_axis].iter().product();
+        let source_len = columns.len() * channels;
+        let (read, pitch) = match span_of_crop::<T>(&read)? {
+            Some(span) => (span, read.strides()[0] as usize / size_of::<T>()),
+            None => (read, source_len),
+        };
+        let image_len = (rows.len() - 1) * pitch + source_len;
         let row_len = width * channels;
 
         let call = KernelCall::new("resize").input::<T>(&read)?.output::<T>(&shape)?;
@@ -104,7 +109,7 @@ impl Resize {
                 }
                 cpu.par_each(parts, |(image, rows, mut target)| {
                     let target = target.write_with(rows.len() * row_len, |_| T::default());
-                    let done = resizer.resize_rows(cpu.isa, image, rows, target);
+                    let done = resizer.resize_rows(cpu.isa, image, pitch, rows, target);
                     done.map_err(|_| {
                         error!(Memory, "resize: cannot allocate for shape {}", Tuple(&shape))
                     })
@@ -112,4 +117,18 @@ impl Resize {
             },
         )
     }
+}
+
+/// The elements from the first of one image to its last, as a vector, if each row is dense. That lets a
+/// crop be read where it lies.
+fn span_of_crop<T: Element>(image: &Tensor) -> Result<Option<Tensor>> {
+    let &[height @ 2..=usize::MAX, width, channels] = image.shape() else { return Ok(None) };
+    let element = size_of::<T>() as isize;
+    let pitch = image.strides()[0];
+    let has_dense_rows = image.dtype() == T::DTYPE && image.narrow(0, 0, 1)?.is_contiguous();
+    if !has_dense_rows || image.size() == 0 || pitch <= 0 || pitch % element != 0 {
+        return Ok(None);
+    }
+    let len = (height - 1) * (pitch / element) as usize + width * channels;
+    image.as_strided(&[len], &[element], 0).map(Some)
 }

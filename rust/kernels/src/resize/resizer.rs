@@ -60,7 +60,7 @@ pub struct Resizer<T: Sample> {
 }
 
 impl<T: Sample> Resizer<T> {
-    /// A resizer for dense HWC images.
+    /// A resizer for HWC images.
     pub fn new(
         filter: Filter,
         sampling: Sampling,
@@ -95,65 +95,87 @@ impl<T: Sample> Resizer<T> {
             .saturating_mul(self.channels)
     }
 
-    /// Fills `target` with some rows of the resized `image`. It fails only for want of memory.
+    /// Fills `target` with some rows of the resized `image`, whose own rows are `pitch` elements apart.
+    /// It fails only for want of memory.
     pub fn resize_rows(
         &self,
         isa: Isa,
         image: &[T],
+        pitch: usize,
         rows: Range<usize>,
         target: &mut [T],
     ) -> Result<(), TryReserveError> {
         let source_len = self.from.width * self.channels;
         let target_len = self.to.width * self.channels;
-        assert_eq!(image.len(), self.from.height * source_len);
+        assert_eq!(image.len(), (self.from.height - 1) * pitch + source_len);
         assert_eq!(target.len(), rows.len() * target_len);
-        let whole = Rows { elements: image, row_len: source_len, first_row: 0 };
-        let rows_of_image =
-            |rows: &Range<usize>| &image[rows.start * source_len..rows.end * source_len];
+        let whole = Rows { elements: image, row_len: source_len, pitch, first_row: 0 };
 
         match (&self.horizontal, &self.vertical) {
-            (None, None) => target.copy_from_slice(rows_of_image(&rows)),
+            (None, None) => {
+                for (row, target) in rows.zip(target.chunks_exact_mut(target_len)) {
+                    target.copy_from_slice(&image[row * pitch..][..source_len]);
+                }
+            }
             (None, Some(vertical)) => vertical.sum_rows(isa, whole, rows, target),
             (Some(horizontal), None) => {
-                self.resize_across(isa, horizontal, rows_of_image(&rows), target)?
+                self.resize_across(isa, horizontal, &image[rows.start * pitch..], pitch, target)?
             }
             (Some(horizontal), Some(vertical)) if self.is_vertical_first => {
                 let mut between = scratch(rows.len() * source_len)?;
                 vertical.sum_rows(isa, whole, rows, &mut between);
-                self.resize_across(isa, horizontal, &between, target)?;
+                self.resize_across(isa, horizontal, &between, source_len, target)?;
             }
             (Some(horizontal), Some(vertical)) => {
                 let needed = vertical.inputs_of(rows.clone());
                 let mut between = scratch(needed.len() * target_len)?;
-                self.resize_across(isa, horizontal, rows_of_image(&needed), &mut between)?;
-                let between =
-                    Rows { elements: &between, row_len: target_len, first_row: needed.start };
+                self.resize_across(
+                    isa,
+                    horizontal,
+                    &image[needed.start * pitch..],
+                    pitch,
+                    &mut between,
+                )?;
+                let between = Rows {
+                    elements: &between,
+                    row_len: target_len,
+                    pitch: target_len,
+                    first_row: needed.start,
+                };
                 vertical.sum_rows(isa, between, rows, target);
             }
         }
         Ok(())
     }
 
-    /// The horizontal pass. In a transposed band, one pixel of every row makes a row of its own.
+    /// The horizontal pass, over as many rows as `target` has. In a transposed band, one pixel of every
+    /// row makes a row of its own.
     fn resize_across(
         &self,
         isa: Isa,
         taps: &Taps<T>,
         source: &[T],
+        pitch: usize,
         target: &mut [T],
     ) -> Result<(), TryReserveError> {
         let source_len = self.from.width * self.channels;
         let target_len = self.to.width * self.channels;
-        let band = BAND.min(source.len() / source_len).max(1);
+        let band = BAND.min(target.len() / target_len).max(1);
         let mut columns = scratch(band * source_len)?;
         let mut results = scratch(band * target_len)?;
-        for (source, target) in
-            source.chunks(band * source_len).zip(target.chunks_mut(band * target_len))
-        {
+        for (number, target) in target.chunks_mut(band * target_len).enumerate() {
             // The last band may be short. The sums of its spare lanes are dropped.
-            let rows = source.len() / source_len;
-            transpose(isa, source, source_len, &mut columns, band, [rows, source_len]);
-            let columns = Rows { elements: &columns, row_len: band * self.channels, first_row: 0 };
+            let rows = target.len() / target_len;
+            transpose(
+                isa,
+                &source[number * band * pitch..],
+                pitch,
+                &mut columns,
+                band,
+                [rows, source_len],
+            );
+            let row_len = band * self.channels;
+            let columns = Rows { elements: &columns, row_len, pitch: row_len, first_row: 0 };
             taps.sum_rows(isa, columns, 0..self.to.width, &mut results);
             transpose(isa, &results, band, target, target_len, [target_len, rows]);
         }

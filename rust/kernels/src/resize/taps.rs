@@ -106,11 +106,13 @@ impl<T: Sample> Taps<T> {
     }
 }
 
-/// Some dense rows of an image.
+/// Some rows of an image, each of which is dense.
 #[derive(Clone, Copy)]
 pub(super) struct Rows<'a, T> {
     pub elements: &'a [T],
     pub row_len: usize,
+    /// The elements from one row to the next.
+    pub pitch: usize,
     /// The number, in the whole image, of the first of them.
     pub first_row: usize,
 }
@@ -125,21 +127,21 @@ struct SumRows<'a, T: Sample> {
 impl<T: Sample> SafeKernel for SumRows<'_, T> {
     #[inline(always)]
     fn run<const FMA: bool>(self) {
-        let Rows { elements, row_len, first_row } = self.source;
+        let Rows { elements, row_len, pitch, first_row } = self.source;
         let windows = &self.taps.windows[self.outputs];
         for (window, target) in windows.iter().zip(self.target.chunks_exact_mut(row_len)) {
             let weights = &self.taps.weights[window.weights.clone()];
-            let rows = &elements[(window.first_input - first_row) * row_len..];
+            let rows = &elements[(window.first_input - first_row) * pitch..];
             if row_len < LANES {
                 for start in 0..row_len {
-                    sum_columns::<T, 1>(rows, row_len, weights, start, target);
+                    sum_columns::<T, 1>(rows, pitch, weights, start, target);
                 }
                 continue;
             }
             // The last group of columns overlaps the one before it.
             for group in 0..row_len.div_ceil(LANES) {
                 let start = (group * LANES).min(row_len - LANES);
-                sum_columns::<T, LANES>(rows, row_len, weights, start, target);
+                sum_columns::<T, LANES>(rows, pitch, weights, start, target);
             }
         }
     }
@@ -149,14 +151,14 @@ impl<T: Sample> SafeKernel for SumRows<'_, T> {
 #[inline(always)]
 fn sum_columns<T: Sample, const N: usize>(
     rows: &[T],
-    row_len: usize,
+    pitch: usize,
     weights: &[T::Wide],
     start: usize,
     target: &mut [T],
 ) {
     let mut sums = [T::START; N];
     for (row, &weight) in weights.iter().enumerate() {
-        let elements = &rows[row * row_len + start..][..N];
+        let elements = &rows[row * pitch + start..][..N];
         for lane in 0..N {
             sums[lane] = elements[lane].add_to(sums[lane], weight);
         }
