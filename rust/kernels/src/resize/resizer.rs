@@ -57,6 +57,7 @@ pub struct Resizer<T: Sample> {
     horizontal: Option<Taps<T>>,
     vertical: Option<Taps<T>>,
     is_vertical_first: bool,
+    filter: Filter,
 }
 
 impl<T: Sample> Resizer<T> {
@@ -67,12 +68,10 @@ impl<T: Sample> Resizer<T> {
         [rows, columns]: &[Axis; 2],
         channels: usize,
     ) -> Resizer<T> {
-        // Each pass rounds, so their order is part of the result. This is Pillow's rule. Picking the
-        // nearest rounds nothing, and is quickest if it drops rows first.
+        // Each pass rounds, so their order is part of the result. This is Pillow's rule.
         let rows_lost = rows.from as isize - rows.to as isize;
         let columns_lost = columns.from as isize - columns.to as isize;
-        let is_vertical_first =
-            rows_lost > 0 && (rows_lost > 2 * columns_lost || filter == Filter::Nearest);
+        let is_vertical_first = rows_lost > 0 && rows_lost > 2 * columns_lost;
         let (vertical, rows_read) = rows.plan(filter, sampling);
         let (horizontal, columns_read) = columns.plan(filter, sampling);
         Resizer {
@@ -83,6 +82,7 @@ impl<T: Sample> Resizer<T> {
             horizontal,
             vertical,
             is_vertical_first,
+            filter,
         }
     }
 
@@ -115,6 +115,20 @@ impl<T: Sample> Resizer<T> {
             (None, None) => {
                 for (row, target) in rows.zip(target.chunks_exact_mut(target_len)) {
                     target.copy_from_slice(&image[row * pitch..][..source_len]);
+                }
+            }
+            (Some(horizontal), vertical) if self.filter == Filter::Nearest => {
+                for (row, target) in rows.zip(target.chunks_exact_mut(target_len)) {
+                    let row =
+                        vertical.as_ref().map_or(row, |taps| taps.inputs_of(row..row + 1).start);
+                    let source = &image[row * pitch..][..source_len];
+                    // With the channels a constant, a pixel is copied without a call.
+                    match self.channels {
+                        1 => pick_pixels(horizontal, source, 1, target),
+                        3 => pick_pixels(horizontal, source, 3, target),
+                        4 => pick_pixels(horizontal, source, 4, target),
+                        channels => pick_pixels(horizontal, source, channels, target),
+                    }
                 }
             }
             (None, Some(vertical)) => vertical.sum_rows(isa, whole, rows, target),
@@ -180,6 +194,14 @@ impl<T: Sample> Resizer<T> {
             transpose(isa, &results, band, target, target_len, [target_len, rows]);
         }
         Ok(())
+    }
+}
+
+/// Copies the nearest pixel of one row for each output, which needs no sums.
+#[inline(always)]
+fn pick_pixels<T: Sample>(taps: &Taps<T>, source: &[T], channels: usize, target: &mut [T]) {
+    for (column, pixel) in taps.first_inputs().zip(target.chunks_exact_mut(channels)) {
+        pixel.copy_from_slice(&source[column * channels..][..channels]);
     }
 }
 

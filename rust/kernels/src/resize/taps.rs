@@ -86,6 +86,11 @@ impl<T: Sample> Taps<T> {
         read
     }
 
+    /// The first input of each output, which for the nearest is its only one.
+    pub fn first_inputs(&self) -> impl Iterator<Item = usize> {
+        self.windows.iter().map(|window| window.first_input)
+    }
+
     /// The number of weights, which is the multiplications for one line of the image.
     pub fn count(&self) -> usize {
         self.weights.len()
