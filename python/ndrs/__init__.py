@@ -24,8 +24,7 @@ newaxis = None
 
 _integrations.watch()
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
+if _integrations.TYPE_CHECKING:
     from . import image as image
 else:
 
@@ -36,6 +35,3 @@ else:
         import importlib
 
         return importlib.import_module(".image", __name__)
-
-
-del TYPE_CHECKING
