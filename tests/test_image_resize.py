@@ -9,14 +9,7 @@ from PIL import Image
 from .support import BF16, F16, F32, F64, pick, put, same
 
 FILTERS = ["nearest", "box", "bilinear", "hamming", "bicubic", "lanczos"]
-
-
-@pytest.fixture(params=ndrs.available_isas())
-def isa(request):
-    before = ndrs.get_isa()
-    ndrs.set_isa(request.param)
-    yield
-    ndrs.set_isa(before)
+on_each_isa = pytest.mark.parametrize("backend", ndrs.available_isas(), indirect=True)
 
 
 def in_pillow(pixels, size, filter):
@@ -37,8 +30,9 @@ def random_sizes(rng):
     return source, tuple(pick(rng, sides) for sides in choices)
 
 
+@on_each_isa
 @pytest.mark.parametrize("filter", FILTERS)
-def test_bytes_are_pillows(filter, isa, rng):
+def test_bytes_are_pillows(filter, backend, rng):
     for _ in range(100):
         source, size = random_sizes(rng)
         pixels = rng.integers(0, 256, (*source, rng.integers(1, 6)), dtype=np.uint8)
@@ -48,8 +42,9 @@ def test_bytes_are_pillows(filter, isa, rng):
         same(image.resize(pixels, size, filter), in_pillow(pixels, size, filter), (source, size))
 
 
+@on_each_isa
 @pytest.mark.parametrize("filter", FILTERS)
-def test_floats_are_pillows(filter, isa, rng):
+def test_floats_are_pillows(filter, backend, rng):
     for _ in range(25):
         source, size = random_sizes(rng)
         pixels = rng.standard_normal((*source, 2), dtype=F32)
