@@ -190,6 +190,7 @@ def test_in_place_ops_are_applied_once(vector_isa, rng):
 
 @pytest.mark.parametrize("layout", [channels_first, channels_last])
 @pytest.mark.parametrize("view", ["whole", "cropped"])
+@pytest.mark.heavy
 def test_a_batch_larger_than_the_cache(view, layout, vector_isa, rng):
     def prepare(images, mean, std):
         return layout(FLOAT32_MATH["over"](VIEWS[view](images), mean, std))

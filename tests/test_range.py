@@ -105,6 +105,7 @@ def check_statistic(name, rows, want, got, note):
 
 @pytest.mark.parametrize("name", STATISTICS)
 @pytest.mark.parametrize("dtype", [*FLOATS, *COMPLEX], ids=str)
+@pytest.mark.heavy
 def test_statistics(name, dtype, backend, rng):
     function, oracle = STATISTICS[name]
     for length in [3, 130]:
