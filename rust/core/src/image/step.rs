@@ -139,19 +139,11 @@ impl Step {
             Step::ResizeWithin { short, long, filter, sampling } => {
                 picture.resize(within(before, short, long), filter, sampling)
             }
-            Step::CenterCrop(size) => {
-                let lacking = [0, 1].map(|axis| size[axis].saturating_sub(before[axis]));
-                let margins = lacking.map(|lacking| [lacking / 2, lacking.div_ceil(2)]);
-                let spare = [0, 1].map(|axis| before[axis].saturating_sub(size[axis]));
-                let corner = spare.map(|spare| round(spare as f64 / 2.0));
-                picture.pad(margins, Border::Constant([0; 3]))?.crop(Crop { corner, size })
-            }
-            Step::CenterCropRoundingDown(size) => {
-                let lacking = [0, 1].map(|axis| size[axis].saturating_sub(before[axis]));
-                let margins = lacking.map(|lacking| [lacking.div_ceil(2), lacking / 2]);
-                let corner = [0, 1].map(|axis| before[axis].saturating_sub(size[axis]) / 2);
-                picture.pad(margins, Border::Constant([0; 3]))?.crop(Crop { corner, size })
-            }
+            // torchvision rounds a crop's offset to even, and the padding before an image down.
+            Step::CenterCrop(size) => crop_centre(picture, size, |offset| {
+                if offset < 0.0 { offset.ceil() } else { offset.round_ties_even() }
+            }),
+            Step::CenterCropRoundingDown(size) => crop_centre(picture, size, f64::floor),
             Step::RandomCrop { size, pad_if_needed } => {
                 let lacking = [0, 1].map(|axis| size[axis].saturating_sub(before[axis]));
                 let picture = match pad_if_needed {
@@ -183,6 +175,23 @@ impl Step {
             }
         }
     }
+}
+
+/// Takes the middle of a picture. `to_whole` rounds the crop's offset, which is negative where the
+/// picture is too small and is padded with black.
+fn crop_centre(picture: Picture, size: [usize; 2], to_whole: fn(f64) -> f64) -> Result<Picture> {
+    let mut margins = [[0; 2]; 2];
+    let mut corner = [0; 2];
+    for (axis, side) in picture.size().into_iter().enumerate() {
+        let offset = to_whole((side as f64 - size[axis] as f64) / 2.0);
+        if side >= size[axis] {
+            corner[axis] = offset as usize;
+        } else {
+            let before = -offset as usize;
+            margins[axis] = [before, (size[axis] - side).saturating_sub(before)];
+        }
+    }
+    picture.pad(margins, Border::Constant([0; 3]))?.crop(Crop { corner, size })
 }
 
 fn by_short_side([height, width]: [usize; 2], short: usize, max_long: Option<usize>) -> [usize; 2] {
