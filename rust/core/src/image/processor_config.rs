@@ -3,7 +3,8 @@
 use super::compose::{Compose, Layout, Normalize};
 use super::step::Step;
 use crate::dtype::DType;
-use crate::error::{Result, io_error};
+use crate::error::Result;
+use crate::io::source::Source;
 use ndrs_kernels::resize::{Filter, Sampling};
 use serde_json::{Map, Value, json};
 use std::path::Path;
@@ -140,10 +141,8 @@ pub(super) fn read(folder: &Path) -> Result<ProcessorConfig> {
 }
 
 fn read_object(path: &Path) -> Result<Map<String, Value>> {
-    let text = std::fs::read_to_string(path).map_err(io_error(path))?;
-    let json = text.trim_start_matches('\u{feff}');
-    serde_json::from_str(json)
-        .map_err(|error| error!(Value, "processor: {}: {error}", path.display()))
+    let file = Source::open(path)?;
+    serde_json::from_str(&file.read_text()?).map_err(|error| file.invalid_json(error))
 }
 
 /// The size that a setting asks for.
