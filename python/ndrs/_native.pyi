@@ -733,6 +733,8 @@ _Colour: TypeAlias = Sequence[int]
 @final
 class _Step:
     @staticmethod
+    def filters() -> list[str]: ...
+    @staticmethod
     def resize(size: _Pair, filter: str, antialias: _Bool) -> _Step: ...
     @staticmethod
     def resize_short_side(

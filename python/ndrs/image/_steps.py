@@ -12,8 +12,7 @@ from .._native import _Step
 
 Ints = int | Sequence[int]
 
-# Pillow's filters, in the order of its codes for them.
-_FILTERS = ["nearest", "lanczos", "bilinear", "bicubic", "box", "hamming"]
+_FILTERS = _Step.filters()
 
 
 def _numbers(value: Any) -> list[Any]:

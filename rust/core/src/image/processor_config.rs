@@ -9,15 +9,6 @@ use ndrs_kernels::resize::{Filter, Sampling};
 use serde_json::{Map, Value, json};
 use std::path::Path;
 
-/// Pillow's filters, in the order of its codes for them.
-const FILTERS: [Filter; 6] = [
-    Filter::Nearest,
-    Filter::Lanczos,
-    Filter::Bilinear,
-    Filter::Bicubic,
-    Filter::Box,
-    Filter::Hamming,
-];
 /// From this size on, ConvNeXt squashes an image and does not crop it.
 const CONVNEXT_SQUASHES_FROM: usize = 384;
 /// Settings that leave the pixels of an RGB image alone.
@@ -211,7 +202,7 @@ impl Settings {
     }
 
     fn resize_steps(&self) -> Parsed<Vec<Step>> {
-        let filter = self.get("resample", |code| FILTERS.get(whole(code)?).copied())?;
+        let filter = self.get("resample", |code| Filter::ALL.get(whole(code)?).copied())?;
         let sampling = Sampling::Antialiased;
         let by_short_side =
             |short| Step::ResizeShortSide { short, max_long: None, filter, sampling };

@@ -30,14 +30,14 @@ pub enum Sampling {
 }
 
 impl Filter {
-    /// Every filter.
+    /// Every filter, in the order of Pillow's codes for them.
     pub const ALL: &[Filter] = &[
         Filter::Nearest,
-        Filter::Box,
-        Filter::Bilinear,
-        Filter::Hamming,
-        Filter::Bicubic,
         Filter::Lanczos,
+        Filter::Bilinear,
+        Filter::Bicubic,
+        Filter::Box,
+        Filter::Hamming,
     ];
 
     /// Its name in lower case.

@@ -8,8 +8,8 @@ type Size = [usize; 2];
 
 pub fn parse_filter(name: &str) -> Result<Filter> {
     let Some(&filter) = Filter::ALL.iter().find(|filter| filter.name() == name) else {
-        let names: Vec<&str> = Filter::ALL.iter().map(|filter| filter.name()).collect();
-        raise!(PyValueError, "resize: filter must be one of {}, not {name:?}", names.join(", "));
+        let names = PyStep::filters().join(", ");
+        raise!(PyValueError, "resize: filter must be one of {names}, not {name:?}");
     };
     Ok(filter)
 }
@@ -37,6 +37,12 @@ pub struct PyStep(pub Step);
 
 #[pymethods]
 impl PyStep {
+    /// The names of the filters, in the order of Pillow's codes for them.
+    #[staticmethod]
+    fn filters() -> Vec<&'static str> {
+        Filter::ALL.iter().map(|filter| filter.name()).collect()
+    }
+
     #[staticmethod]
     fn resize(size: Size, filter: &str, antialias: bool) -> Result<PyStep> {
         Ok(PyStep(Step::Resize {
