@@ -117,6 +117,16 @@ def test_untidy_jpegs(rng):
         same(image.read(untidy), in_pillow(data))
 
 
+@pytest.mark.parametrize("mode", MODES)
+@pytest.mark.parametrize("given_mode", [*MODES, "P", "CMYK"])
+def test_pixels_in_memory_are_converted_as_pillow_does(given_mode, mode, rng):
+    given = picture(rng, 9, 14, given_mode)
+    want = np.atleast_3d(given.convert(mode))
+    same(image.read(given, mode), want)
+    if given_mode in MODES:
+        same(image.read(np.asarray(given), mode), want)
+
+
 def test_sources(tmp_path, rng):
     data = encode(rng, "png")
     path = tmp_path / "really a png é.jpg"
@@ -126,9 +136,10 @@ def test_sources(tmp_path, rng):
             same(image.read(source), in_pillow(data))
     with pytest.raises(FileNotFoundError, match="absent.jpg"):
         image.read(tmp_path / "absent.jpg")
-    for wrong in [5, io.StringIO("text")]:
-        with pytest.raises(TypeError, match="a path, bytes or a file"):
-            image.read(wrong)
+    with pytest.raises(TypeError, match="expected uint8 pixels"):
+        image.read(5)
+    with pytest.raises(TypeError, match="opened with 'rb'"):
+        image.read(io.StringIO("text"))
     with pytest.raises(ValueError, match="'RGB', 'RGBA' or 'L'"):
         image.read(data, "BGR")
 

@@ -1,4 +1,4 @@
-"""`Compose`, and the sources that it takes."""
+"""`Compose`."""
 
 from __future__ import annotations
 
@@ -6,45 +6,14 @@ import os
 import sys
 import threading
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
-from .._native import Tensor, _Compose, asarray, float32
+from .._native import Tensor, _Compose, float32
+from ._sources import to_batch
 from ._steps import Normalize, Step
 
 if TYPE_CHECKING:
     from .._native import _DType
-
-
-def to_source(source: Any) -> Tensor | bytes | str:
-    """Any source of one image, as pixels, a file's bytes or a path."""
-    if isinstance(source, str | os.PathLike):
-        return os.fsdecode(source)
-    if isinstance(source, bytes | bytearray | memoryview):
-        return bytes(source)
-    is_pillow_image = hasattr(source, "getbands")
-    if is_pillow_image:
-        return asarray(source if source.mode == "RGB" else source.convert("RGB"))
-    if hasattr(source, "read"):
-        data = source.read()
-        if not isinstance(data, bytes):
-            raise TypeError("an image file must be opened with 'rb'")
-        return data
-    return asarray(source)
-
-
-class Batch(NamedTuple):
-    sources: list[Tensor | bytes | str]
-    is_lone_image: bool
-
-
-def to_batch(given: Any) -> Batch:
-    """The sources in a list, in an array of images, or of one image."""
-    if isinstance(given, list | tuple):
-        return Batch([to_source(source) for source in given], is_lone_image=False)
-    source = to_source(given)
-    if isinstance(source, Tensor) and source.ndim == 4:
-        return Batch(list(source), is_lone_image=False)
-    return Batch([source], is_lone_image=True)
 
 
 def new_seed() -> int:

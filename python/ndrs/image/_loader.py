@@ -7,7 +7,8 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from .._native import Tensor, _Epoch, _Loader, empty
-from ._compose import Compose, new_seed, to_source
+from ._compose import Compose, new_seed
+from ._sources import to_source
 
 
 class Loader:

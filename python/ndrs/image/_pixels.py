@@ -2,32 +2,24 @@
 
 from __future__ import annotations
 
-import os
-from typing import TYPE_CHECKING, BinaryIO
+from typing import TYPE_CHECKING, Any
 
-from .._native import Tensor, _decode_image, _read_image, _resize_image
+from .._native import Tensor, _read_image, _resize_image
+from ._sources import to_source
 
 if TYPE_CHECKING:
     from .._native import _Array
 
 
-def read(
-    source: str | os.PathLike[str] | bytes | bytearray | memoryview | BinaryIO, mode: str = "RGB"
-) -> Tensor:
+def read(source: Any, mode: str = "RGB") -> Tensor:
     """A JPEG, PNG, WebP, BMP or GIF image, as uint8 of shape (height, width, channels).
 
-    `source` is a path, a file's bytes, or a binary file. `mode` is "RGB", "RGBA" or "L". The EXIF
-    orientation is applied. A file that is empty, cut off or damaged raises ValueError.
+    `source` is a path, a file's bytes, a binary file, a Pillow image, or uint8 pixels with their
+    channels last. `mode` is "RGB", "RGBA" or "L". A file's EXIF orientation is applied. One that is
+    empty, cut off or damaged raises ValueError.
     """
-    if isinstance(source, str | os.PathLike):
-        return _read_image(source, mode)
-    if isinstance(source, bytes | bytearray | memoryview):
-        return _decode_image("the bytes", bytes(source), mode)
-    data = source.read() if hasattr(source, "read") else None
-    if not isinstance(data, bytes):
-        kind = type(source).__name__
-        raise TypeError(f"read: expected a path, bytes or a file opened with 'rb', not {kind}")
-    return _decode_image(str(getattr(source, "name", "the file")), data, mode)
+    name = getattr(source, "name", "the bytes")
+    return _read_image(to_source(source, mode), str(name), mode)
 
 
 def resize(

@@ -7,7 +7,7 @@ import os
 from typing import Any
 
 from .._native import _Processor
-from ._compose import to_batch
+from ._sources import to_batch
 
 
 class Processor:

@@ -5,6 +5,7 @@
 
 use super::draws::{Draws, SampleKey};
 use super::picture::Picture;
+use super::read::Mode;
 use super::source::Source;
 use super::step::Step;
 use crate::device::Device;
@@ -87,7 +88,8 @@ impl Compose {
 
     /// Reads the source at some place in a list, and takes it through the steps.
     pub(super) fn load(&self, source: &Source, index: usize, key: SampleKey) -> Result<Tensor> {
-        self.transform(source.rgb(index)?, key).map_err(|error| source.blame(index, error))
+        let pixels = source.view(index, Mode::Rgb)?;
+        self.transform(pixels, key).map_err(|error| source.blame(index, error))
     }
 
     /// Takes RGB pixels through the steps.

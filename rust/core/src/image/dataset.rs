@@ -2,6 +2,7 @@
 
 use super::compose::Compose;
 use super::draws::SampleKey;
+use super::read::Mode;
 use super::source::Source;
 use crate::error::{Error, Result};
 use crate::runtime::fork::lock;
@@ -74,7 +75,7 @@ impl Dataset {
         if let Some(cached) = slot.and_then(OnceLock::get) {
             return Ok(cached.clone());
         }
-        let mut pixels = source.rgb(index)?;
+        let mut pixels = source.view(index, Mode::Rgb)?;
         let take_room = |room: usize| room.checked_sub(pixels.nbytes());
         if let Some(slot) = slot
             && self.cache_room.fetch_update(Relaxed, Relaxed, take_room).is_ok()

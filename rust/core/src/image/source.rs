@@ -27,15 +27,21 @@ impl Source {
         }
     }
 
-    /// Its pixels, as uint8 of shape (height, width, 3).
-    pub(super) fn rgb(&self, index: usize) -> Result<Tensor> {
-        match self {
-            Source::Path(path) => in_mode(&read_channels(path)?, Mode::Rgb),
-            Source::Encoded(bytes) => {
-                in_mode(&decode_channels(&self.name(index), bytes)?, Mode::Rgb)
+    /// Its pixels, as [`read`](super::read) gives those of a file.
+    pub fn read(&self, mode: Mode) -> Result<Tensor> {
+        self.view(0, mode)?.contiguous()
+    }
+
+    /// A view of its pixels, as uint8 of shape (height, width, channels).
+    pub(super) fn view(&self, index: usize, mode: Mode) -> Result<Tensor> {
+        let pixels = match self {
+            Source::Path(path) => read_channels(path)?,
+            Source::Encoded(bytes) => decode_channels(&self.name(index), bytes)?,
+            Source::Pixels(pixels) => {
+                with_channels(pixels).map_err(|error| self.blame(index, error))?
             }
-            Source::Pixels(pixels) => as_rgb(pixels).map_err(|error| self.blame(index, error)),
-        }
+        };
+        in_mode(&pixels, mode)
     }
 
     /// An error about its contents, with its name added.
@@ -48,7 +54,8 @@ impl Source {
     }
 }
 
-fn as_rgb(pixels: &Tensor) -> Result<Tensor> {
+/// Checks a user's pixels, and gives grey ones an axis of channels.
+fn with_channels(pixels: &Tensor) -> Result<Tensor> {
     if pixels.dtype() != DType::U8 {
         bail!(Type, "expected uint8 pixels, not {}", pixels.dtype());
     }
@@ -60,8 +67,8 @@ fn as_rgb(pixels: &Tensor) -> Result<Tensor> {
         );
     }
     match *pixels.shape() {
-        [_, _] if pixels.size() > 0 => in_mode(&pixels.expand_dims(&[2])?, Mode::Rgb),
-        [_, _, 1 | 3 | 4] if pixels.size() > 0 => in_mode(pixels, Mode::Rgb),
+        [_, _] if pixels.size() > 0 => pixels.expand_dims(&[2]),
+        [_, _, 1 | 3 | 4] if pixels.size() > 0 => Ok(pixels.clone()),
         _ => bail!(
             Value,
             "expected (height, width) and 1, 3 or 4 channels, not {}",

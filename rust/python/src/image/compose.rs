@@ -10,19 +10,19 @@ use ndrs::image::{Compose, Layout, Normalize, SampleKey, Source};
 use pyo3::prelude::*;
 use pyo3::types::PyBytes;
 
-/// Converts tensors, bytes and paths. `ndrs.image` has turned every other source into one of those.
-pub fn to_sources(objects: &[Object]) -> Result<Vec<Source>> {
-    let mut sources = Vec::with_capacity(objects.len());
-    for object in objects {
-        sources.push(if let Ok(pixels) = object.cast::<PyTensor>() {
-            Source::Pixels(pixels.get().0.clone())
-        } else if let Ok(bytes) = object.cast::<PyBytes>() {
-            Source::Encoded(bytes.as_bytes().to_vec())
-        } else {
-            Source::Path(fspath(object)?)
-        });
+/// Converts a tensor, bytes or a path. `ndrs.image` has turned every other source into one of those.
+pub fn to_source(object: &Object) -> Result<Source> {
+    if let Ok(pixels) = object.cast::<PyTensor>() {
+        Ok(Source::Pixels(pixels.get().0.clone()))
+    } else if let Ok(bytes) = object.cast::<PyBytes>() {
+        Ok(Source::Encoded(bytes.as_bytes().to_vec()))
+    } else {
+        Ok(Source::Path(fspath(object)?))
     }
-    Ok(sources)
+}
+
+pub fn to_sources(objects: &[Object]) -> Result<Vec<Source>> {
+    objects.iter().map(to_source).collect()
 }
 
 #[pyclass(frozen, name = "_Compose", module = "ndrs._native")]

@@ -5,14 +5,13 @@ mod loader;
 mod processor;
 mod steps;
 
-use crate::args::Shape;
-use crate::call::fspath;
+use crate::args::{Object, Shape};
 use crate::error::{Result, raise};
 use crate::operand::Input;
 use crate::tensor::{PyTensor, wrap};
 use ndrs::image::{self, Mode};
 use pyo3::prelude::*;
-use std::path::PathBuf;
+use pyo3::types::PyBytes;
 
 fn parse_mode(mode: &str) -> Result<Mode> {
     match mode {
@@ -23,14 +22,14 @@ fn parse_mode(mode: &str) -> Result<Mode> {
     }
 }
 
+/// `name` stands for a file's bytes in an error.
 #[pyfunction]
-fn _read_image(#[pyo3(from_py_with = fspath)] path: PathBuf, mode: &str) -> Result<PyTensor> {
-    wrap(image::read(path, parse_mode(mode)?))
-}
-
-#[pyfunction]
-fn _decode_image(name: &str, data: &[u8], mode: &str) -> Result<PyTensor> {
-    wrap(image::decode(name, data, parse_mode(mode)?))
+fn _read_image(source: &Object, name: &str, mode: &str) -> Result<PyTensor> {
+    let mode = parse_mode(mode)?;
+    match source.cast::<PyBytes>() {
+        Ok(bytes) => wrap(image::decode(name, bytes.as_bytes(), mode)),
+        Err(_) => wrap(compose::to_source(source)?.read(mode)),
+    }
 }
 
 #[pyfunction]
@@ -47,7 +46,7 @@ fn _resize_image(x: Input, size: Shape, filter: &str, antialias: bool) -> Result
 }
 
 pub fn register(module: &Bound<PyModule>) -> PyResult<()> {
-    add_functions!(module, _read_image, _decode_image, _resize_image);
+    add_functions!(module, _read_image, _resize_image);
     module.add_class::<steps::PyStep>()?;
     module.add_class::<compose::PyCompose>()?;
     module.add_class::<processor::PyProcessor>()?;
