@@ -4,6 +4,7 @@ import io
 import struct
 import zlib
 
+import ndrs
 import numpy as np
 import pytest
 from ndrs import image
@@ -125,6 +126,17 @@ def test_pixels_in_memory_are_converted_as_pillow_does(given_mode, mode, rng):
     same(image.read(given, mode), want)
     if given_mode in MODES:
         same(image.read(np.asarray(given), mode), want)
+
+
+@pytest.mark.parametrize("mmap", [False, True])
+@pytest.mark.parametrize("kind", ["jpeg", "png with alpha", "webp", "bmp", "gif"])
+def test_load_reads_an_image(kind, mmap, tmp_path, rng):
+    data = encode(rng, kind)
+    (tmp_path / "photo").write_bytes(data)
+    same(ndrs.load(tmp_path / "photo", mmap=mmap), in_pillow(data))
+    (tmp_path / "photo").write_bytes(data[: len(data) // 2])
+    with pytest.raises(ValueError, match="photo: the file is cut off"):
+        ndrs.load(tmp_path / "photo", mmap=mmap)
 
 
 def test_sources(tmp_path, rng):

@@ -92,7 +92,8 @@ pub mod io {
     pub(crate) mod write;
     pub(crate) mod zip;
 
-    pub use crate::checkpoint::reader::{Reader, load, map};
+    pub use crate::checkpoint::load::{load, load_to, map};
+    pub use crate::checkpoint::reader::Reader;
     pub use crate::checkpoint::save::{save, save_archive};
     pub use crate::checkpoint::shards::save_shards;
     pub use archive::{Archive, Item, Loaded, Metadata, Opaque};

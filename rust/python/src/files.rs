@@ -74,8 +74,9 @@ fn open(path: PathBuf, mmap: bool) -> Result<Reader> {
     Ok(unsafe { reader.mapped() }?)
 }
 
-/// Reads a .npy file as a Tensor; or a .npz, a .safetensors, a shard index or a model folder as an
-/// Archive. An entry of a dtype that ndrs lacks is a NumPy array, or else raises when it is read.
+/// Reads a .npy file or an image as a Tensor; or a .npz, a .safetensors, a shard index or a model
+/// folder as an Archive. An entry of a dtype that ndrs lacks is a NumPy array, or else raises when
+/// it is read.
 ///
 /// With `mmap=True` the files are mapped copy-on-write: only headers are read until the tensors are
 /// used, and writes to them never reach a file. As with any mapping, another program must not
@@ -88,7 +89,15 @@ fn load(
     mmap: bool,
     device: Option<DeviceArg>,
 ) -> Result<Object<'_>> {
-    match open(path, mmap)?.load(device_or(device, Device::Cpu))? {
+    let device = device_or(device, Device::Cpu);
+    let loaded = if mmap && device == Device::Cpu {
+        // SAFETY: the files must not change while their tensors live. Python cannot enforce that,
+        // so this function's docs make it a condition of `mmap=True`.
+        unsafe { io::map(path) }?
+    } else {
+        io::load_to(path, device)?
+    };
+    match loaded {
         Loaded::Tensor(tensor) => Ok(PyTensor(tensor).into_bound_py_any(py)?),
         Loaded::Archive(archive) => {
             let mut items = Vec::new();

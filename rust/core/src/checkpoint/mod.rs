@@ -11,6 +11,7 @@ mod folder;
 mod index;
 mod json;
 mod layout;
+pub(crate) mod load;
 mod model;
 mod overwrite;
 pub(crate) mod reader;

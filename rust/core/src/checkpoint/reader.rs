@@ -16,25 +16,6 @@ use std::collections::HashSet;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
-/// Reads a file, a shard index or a model folder into memory of its own.
-pub fn load(path: impl AsRef<Path>) -> Result<Loaded> {
-    Reader::open(path)?.load(Device::Cpu)
-}
-
-/// Maps files copy-on-write, so that writes to the tensors never reach them. Only the headers are
-/// read until the tensors are used. What is compressed or in a foreign byte order is read at once.
-///
-/// # Safety
-///
-/// Nothing may change or truncate the files while the tensors live.
-pub unsafe fn map(path: impl AsRef<Path>) -> Result<Loaded> {
-    let reader = Reader::open(path)?;
-    // SAFETY: the reader's only tensors are those returned here, and this function's contract keeps
-    // the files unchanged while they live.
-    let reader = unsafe { reader.mapped() }?;
-    reader.load(Device::Cpu)
-}
-
 /// An open file, shard index or model folder. Opening reads only headers.
 #[derive(Default)]
 pub struct Reader {
@@ -160,7 +141,7 @@ impl Reader {
         Some(&self.tensors[position].name)
     }
 
-    /// Maps the files, as [`map`] does.
+    /// Maps the files, as [`map`](crate::io::map) does.
     ///
     /// # Safety
     ///

@@ -30,13 +30,18 @@ pub(super) fn decode(bytes: &[u8]) -> Result<Tensor> {
     decoded.unwrap_or_else(|_| Err(error!(Value, "the decoder failed on it")))
 }
 
-fn decode_by_format(bytes: &[u8]) -> Result<Tensor> {
+/// The format of a file that starts with these bytes, if it is one that can be decoded.
+pub(super) fn format_of(start: &[u8]) -> Option<ImageFormat> {
     use ImageFormat::{Bmp, Gif, Jpeg, Png, WebP};
-    match image::guess_format(bytes) {
-        Ok(Jpeg) => decode_jpeg(bytes),
-        Ok(format @ (Png | WebP | Bmp | Gif)) => decode_other(bytes, format),
-        _ if bytes.is_empty() => bail!(Value, "the file is empty"),
-        _ => bail!(Value, "this is not a JPEG, PNG, WebP, BMP or GIF image"),
+    image::guess_format(start).ok().filter(|format| matches!(format, Jpeg | Png | WebP | Bmp | Gif))
+}
+
+fn decode_by_format(bytes: &[u8]) -> Result<Tensor> {
+    match format_of(bytes) {
+        Some(ImageFormat::Jpeg) => decode_jpeg(bytes),
+        Some(format) => decode_other(bytes, format),
+        None if bytes.is_empty() => bail!(Value, "the file is empty"),
+        None => bail!(Value, "this is not a JPEG, PNG, WebP, BMP or GIF image"),
     }
 }
 

@@ -38,6 +38,7 @@ pub use loader::{Batch, Epoch, Loader, LoaderOptions, OnError};
 pub use ndrs_kernels::resize::{Filter, Sampling};
 pub use picture::{Border, Margins};
 pub use processor::{ModelInputs, Processor};
+pub(crate) use read::is_image_file;
 pub use read::{Mode, decode, read};
 pub use resize::resize;
 pub use source::Source;

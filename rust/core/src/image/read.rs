@@ -4,6 +4,7 @@ use super::decode as codecs;
 use crate::dtype::DType;
 use crate::error::{Error, Result, io_error};
 use crate::graph::fuse_built_in;
+use crate::io::source::Source;
 use crate::ops::Padding;
 use crate::runtime::host;
 use crate::tensor::Tensor;
@@ -32,6 +33,12 @@ pub fn read(path: impl AsRef<Path>, mode: Mode) -> Result<Tensor> {
 /// As [`read`], for a file's bytes. `name` stands for them in an error.
 pub fn decode(name: &str, bytes: &[u8], mode: Mode) -> Result<Tensor> {
     in_mode(&decode_channels(name, bytes)?, mode)?.contiguous()
+}
+
+/// Whether a path is a file that starts as an image does.
+pub(crate) fn is_image_file(path: &Path) -> bool {
+    let start = Source::open(path).and_then(|file| file.read_magic());
+    start.is_ok_and(|start| codecs::format_of(&start).is_some())
 }
 
 /// A view of a file's upright pixels, with the channels that it has.
