@@ -84,6 +84,20 @@ def test_pixels_are_pillows(kind, rng):
             same(image.read(data, mode), in_pillow(data, mode), (height, width, mode))
 
 
+@pytest.mark.heavy
+@pytest.mark.parametrize("inks", ["RGB", "CMYK"])
+@pytest.mark.parametrize("subsampling", ["444", "422", "420", "440", "411"])
+def test_jpegs_that_pillow_cannot_write(inks, subsampling, rng):
+    """libjpeg-turbo stores CMYK as YCCK, and has two more subsamplings."""
+    import simplejpeg
+
+    for _ in range(12):
+        height, width = (int(rng.integers(1, pick(rng, [5, 20, 100]))) for _ in range(2))
+        pixels = np.asarray(picture(rng, height, width, inks))
+        data = simplejpeg.encode_jpeg(pixels, colorspace=inks, colorsubsampling=subsampling)
+        same(image.read(data), in_pillow(data), (height, width))
+
+
 @pytest.mark.parametrize("kind", ["jpeg", "png", "webp lossless"])
 @pytest.mark.parametrize("orientation", range(10))
 def test_the_exif_orientation_is_applied(kind, orientation, rng):
