@@ -201,7 +201,7 @@ def test_an_error_names_the_first_bad_source(tmp_path, rng):
         ([image.Resize(0)], "cannot be zero"),
         ([image.CenterCrop((3, 0))], "cannot be zero"),
         ([image.CenterCrop((1, 2, 3))], "one number or 2"),
-        ([image.Resize(9, "cubic")], "bicubic, lanczos"),
+        ([image.Resize(9, "cubic")], "bilinear, bicubic"),
         ([image.Resize(9, max_size=9)], "must exceed 9"),
         ([image.Resize((9, 9), max_size=20)], "short side"),
         ([image.Pad(-1)], "cannot be negative"),

@@ -106,7 +106,7 @@ def test_without_antialiasing_it_is_pytorchs_bilinear(rng):
         ((4, 4, 3), "uint8", [(2**25, 2)], ValueError, "each side must be from 1"),
         ((4, 4, 3), "uint8", [(2**24, 2**24)], ValueError, "past the limit"),
         ((4, 4, 3), "uint8", [224], ValueError, r"\(height, width\)"),
-        ((4, 4, 3), "uint8", [(2, 2), "cubic"], ValueError, "bicubic, lanczos"),
+        ((4, 4, 3), "uint8", [(2, 2), "cubic"], ValueError, "bilinear, bicubic"),
         ((4, 4, 3), "int32", [(2, 2)], TypeError, "uint8 or a float"),
     ],
 )
