@@ -102,7 +102,7 @@ format: $(VENV)/.lint
 	$(BIN)/ruff format
 
 # `make bench ARGS="image frame"` runs some cases, and ARGS=--write updates docs/benchmarks.md.
-bench: wheel $(VENV)/.test
+bench: wheel $(VENV)/.bench
 	$(BIN)/python -m benches $(ARGS)
 
 bench-sweep bench-scaling: bench-%: wheel $(VENV)/.test
@@ -128,7 +128,7 @@ $(QUICK)/.installed: $(VENV)/.installed
 	touch $@
 
 # One stamp for each dependency group of pyproject.toml.
-$(addprefix $(VENV)/., build demo test lint package): $(VENV)/.%: pyproject.toml | $(VENV)/.ready
+$(addprefix $(VENV)/., build demo test bench lint package): $(VENV)/.%: pyproject.toml | $(VENV)/.ready
 	$(BIN)/pip install -q --group $*
 	touch $@
 

@@ -13,6 +13,7 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
+import cv2
 import ndrs
 import numpy as np
 import simplejpeg
@@ -20,6 +21,7 @@ import torch
 import torchvision
 import transformers
 from ndrs import image
+from nvidia import dali
 from PIL import Image
 from torchvision import transforms
 from torchvision.transforms import v2
@@ -107,6 +109,37 @@ def by_torchvision(path: Path) -> torch.Tensor:
     return torchvision.io.decode_image(str(path), mode="RGB")
 
 
+def by_dali(case: Case, folder: Path) -> Call:
+    """DALI's CPU operators. For a random crop it decodes only that part."""
+    fn = dali.fn
+    # A pipeline that works ahead would do so in the other contenders' turns.
+    pipeline = dali.Pipeline(
+        batch_size=min(BATCH, case.count),
+        num_threads=THREADS,
+        device_id=None,
+        exec_async=False,
+        exec_pipelined=False,
+    )
+    with pipeline:
+        encoded, _ = fn.readers.file(file_root=str(folder))
+        if case.is_random:
+            pixels = fn.decoders.image_random_crop(encoded, random_area=[0.08, 1.0])
+            pixels = fn.resize(pixels, size=[224, 224])
+        else:
+            pixels = fn.resize(fn.decoders.image(encoded), resize_shorter=256)
+        batch = fn.crop_mirror_normalize(
+            pixels,
+            crop=[224, 224],
+            mirror=fn.random.coin_flip() if case.is_random else 0,
+            mean=[255 * mean for mean in MEAN],
+            std=[255 * std for std in STD],
+        )
+        pipeline.set_outputs(batch)
+    pipeline.build()
+    batches = case.count // pipeline.max_batch_size
+    return lambda: [len(pipeline.run()) for _ in range(batches)]
+
+
 def race_loaders(case: Case, folder: Path) -> dict[str, float]:
     paths = write_files(case, folder)
     compose = image.Compose([*geometry(image, case), image.Normalize(MEAN, STD)])
@@ -124,6 +157,7 @@ def race_loaders(case: Case, folder: Path) -> dict[str, float]:
         "ndrs": drain(image.Loader(folder, compose, BATCH, cache_bytes=case.cache_bytes)),
         "DataLoader": drain(data_loader),
         "torchvision.io": tuned(case, paths, by_torchvision),
+        "DALI": by_dali(case, folder),
     }
     if case.suffix == "jpg":
         contenders["simplejpeg"] = tuned(case, paths, by_simplejpeg)
@@ -144,14 +178,34 @@ def race_processors(case: Case, folder: Path) -> dict[str, float]:
     return race(contenders, rounds=ROUNDS)
 
 
+def race_letterboxes(case: Case, folder: Path) -> dict[str, float]:
+    frames = [np.asarray(Image.open(path)) for path in write_files(case, folder)]
+    letterbox = image.Letterbox(640, antialias=False)
+    compose = image.Compose([letterbox, image.Normalize(0, 1)], dtype="float16")
+    top = letterbox.placement(*frames[0].shape[:2]).top
+    torch.set_num_threads(THREADS)
+    cv2.setNumThreads(THREADS)
+
+    def by_opencv() -> torch.Tensor:
+        boxes = np.full((len(frames), 640, 640, 3), 114, np.uint8)
+        for frame, box in zip(frames, boxes, strict=True):
+            cv2.resize(frame, (640, 640 - 2 * top), dst=box[top : 640 - top])
+        planes = torch.from_numpy(boxes).permute(0, 3, 1, 2)
+        return torch.empty(planes.shape, dtype=torch.float16).copy_(planes).div_(255)
+
+    assert (torch.from_dlpack(compose(frames)) - by_opencv()).abs().max() < 2 / 255
+    return race({"ndrs": lambda: compose(frames), "OpenCV": by_opencv}, rounds=ROUNDS)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benches.photos", description=__doc__)
     parser.add_argument("--write", action="store_true", help="put the table in the docs")
     options = parser.parse_args()
     races = [(case, race_loaders) for case in CASES]
     races.append((Case("500 × 375, Processor", (500, 375), BATCH, 4), race_processors))
+    races.append((Case("1080p in memory, letterbox", (1920, 1080), 16, 1.5), race_letterboxes))
 
-    names = ["ndrs", "DataLoader", "torchvision.io", "simplejpeg", "transformers"]
+    names = ["ndrs", "DataLoader", "DALI", "torchvision.io", "simplejpeg", "transformers", "OpenCV"]
     rows = []
     for case, run in races:
         with tempfile.TemporaryDirectory() as folder:
