@@ -13,7 +13,7 @@ from scipy import stats
 from torchvision import transforms
 
 from .support import pick, same
-from .test_image_read import encode, in_pillow
+from .test_image_read import KINDS, encode, in_pillow
 
 MEAN = (0.485, 0.456, 0.406)
 STD = (0.229, 0.224, 0.225)
@@ -64,6 +64,36 @@ def test_random_steps_give_torchvisions_bits(backend, rng):
         ours = [getattr(image, name)(*arguments) for name, arguments in steps]
         got = image.Compose([*ours, image.Normalize(MEAN, STD)], dtype)(data)
         same(got, ndrs.from_dlpack(want.to(getattr(torch, dtype))), steps)
+
+
+@pytest.mark.parametrize("kind", [kind for kind in KINDS if "jpeg" in kind])
+def test_a_jpeg_that_is_decoded_only_to_its_crop_gives_the_same_pixels(kind, rng):
+    for seed in range(60):
+        data = encode(rng, kind, int(rng.integers(20, 200)), int(rng.integers(20, 60)))
+        options = {"interpolation": pick(rng, FILTERS), "antialias": pick(rng, [True, False])}
+        size = int(rng.integers(4, 90))
+        steps = pick(
+            rng,
+            [
+                [image.RandomResizedCrop(size, **options)],
+                [image.Resize(size, **options), image.RandomCrop(3)],
+                [image.RandomCrop(17)],
+            ],
+        )
+        want = image.Compose(steps, seed=seed)(in_pillow(data))
+        same(image.Compose(steps, seed=seed)(data), want, steps)
+
+
+def test_a_jpeg_that_is_cut_off_below_the_crop_is_an_error(rng):
+    data = encode(rng, "jpeg", 400, 40)
+    with pytest.raises(ValueError, match="image 0: the file is cut off"):
+        image.Compose([image.CenterCrop(8)])(data[:-200])
+
+
+def test_a_jpeg_that_ends_early_within_the_crop_is_an_error(rng):
+    data = encode(rng, "jpeg", 400, 40)
+    with pytest.raises(ValueError, match="image 0: "):
+        image.Compose([image.CenterCrop(300)])(data[: len(data) // 2] + data[-2:])
 
 
 @pytest.mark.parametrize("threads", [1, 3])

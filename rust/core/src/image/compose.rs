@@ -1,11 +1,11 @@
 //! Takes images through a list of steps and into a batch.
 //!
-//! A thread takes one image at a time. It decodes it, resizes only the part that is kept, and then
-//! normalises that straight into the image's slot, while the pixels are still in its cache.
+//! A thread takes one image at a time. It decodes as far as the last row that is kept, resizes only
+//! the part that is kept, and normalises that straight into the image's slot while it is in the cache.
 
+use super::decode::Image;
 use super::draws::{Draws, SampleKey};
 use super::picture::Picture;
-use super::read::Mode;
 use super::source::Source;
 use super::step::Step;
 use crate::device::Device;
@@ -88,14 +88,14 @@ impl Compose {
 
     /// Reads the source at some place in a list, and takes it through the steps.
     pub(super) fn load(&self, source: &Source, index: usize, key: SampleKey) -> Result<Tensor> {
-        let pixels = source.view(index, Mode::Rgb)?;
-        self.transform(pixels, key).map_err(|error| source.blame(index, error))
+        let pixels = source.open().and_then(|image| self.transform(image, key));
+        pixels.map_err(|error| source.blame(index, error))
     }
 
-    /// Takes RGB pixels through the steps.
-    pub(super) fn transform(&self, pixels: Tensor, key: SampleKey) -> Result<Tensor> {
+    /// Takes an image through the steps, as RGB.
+    pub(super) fn transform(&self, image: Image, key: SampleKey) -> Result<Tensor> {
         let mut draws = Draws::new(key);
-        let mut picture = Picture::new(pixels);
+        let mut picture = Picture::new(image);
         for step in &self.steps {
             picture = step.apply(picture, &mut draws)?;
         }

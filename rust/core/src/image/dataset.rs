@@ -1,8 +1,9 @@
 //! The samples of a loader: their pixels, the cache of those, and which of them have failed.
 
 use super::compose::Compose;
+use super::decode::Image;
 use super::draws::SampleKey;
-use super::read::Mode;
+use super::read::{Mode, all_pixels};
 use super::source::Source;
 use crate::error::{Error, Result};
 use crate::runtime::fork::lock;
@@ -43,7 +44,7 @@ impl Dataset {
     /// The transformed pixels of sample `key.index`.
     pub fn prepare(&self, key: SampleKey) -> Result<Tensor> {
         let index = key.index as usize;
-        let pixels = self.compose.transform(self.pixels(index)?, key);
+        let pixels = self.image(index).and_then(|image| self.compose.transform(image, key));
         pixels.map_err(|error| self.sources[index].blame(index, error))
     }
 
@@ -68,22 +69,25 @@ impl Dataset {
         lock(&self.failed).clone().into_iter().collect()
     }
 
-    /// An epoch visits every sample once, so replacing cached ones would gain nothing.
-    fn pixels(&self, index: usize) -> Result<Tensor> {
+    /// A sample's image, through the cache. An epoch visits every sample once, so replacing cached
+    /// ones would gain nothing.
+    fn image(&self, index: usize) -> Result<Image> {
         let source = &self.sources[index];
         let slot = self.cache.get(index).filter(|_| !matches!(source, Source::Pixels(_)));
-        if let Some(cached) = slot.and_then(OnceLock::get) {
-            return Ok(cached.clone());
+        let Some(slot) = slot else { return source.open() };
+        if let Some(cached) = slot.get() {
+            return Ok(Image::Decoded(cached.clone()));
         }
-        let mut pixels = source.view(index, Mode::Rgb)?;
-        let take_room = |room: usize| room.checked_sub(pixels.nbytes());
-        if let Some(slot) = slot
-            && self.cache_room.fetch_update(Relaxed, Relaxed, take_room).is_ok()
-        {
-            // A view could keep more memory alive than was counted, and would be copied in each epoch.
-            pixels = pixels.contiguous()?;
+        let image = source.open()?;
+        let [height, width] = image.size();
+        let take_room = |room: usize| room.checked_sub(height * width * 3);
+        if take_room(self.cache_room.load(Relaxed)).is_none() {
+            return Ok(image);
+        }
+        let pixels = all_pixels(image, Mode::Rgb)?;
+        if self.cache_room.fetch_update(Relaxed, Relaxed, take_room).is_ok() {
             slot.get_or_init(|| pixels.clone());
         }
-        Ok(pixels)
+        Ok(Image::Decoded(pixels))
     }
 }

@@ -1,32 +1,57 @@
 //! Hands a file's bytes to the decoder of its format, and turns the image upright.
 
-use crate::dtype::DType;
+use super::jpeg::Jpeg;
+use super::refusal::{CUT_OFF, MAX_PIXELS, check_size};
 use crate::error::Result;
-use crate::ops::kernel_call::write_tensor;
 use crate::tensor::Tensor;
 use image::error::ImageError;
 use image::metadata::Orientation;
 use image::{DynamicImage, ImageDecoder, ImageFormat, ImageReader, Limits};
 use std::io::{Cursor, ErrorKind};
-use std::panic::catch_unwind;
-use zune_jpeg::JpegDecoder;
-use zune_jpeg::errors::DecodeErrors;
-use zune_jpeg::zune_core::bytestream::ZCursor;
-use zune_jpeg::zune_core::colorspace::ColorSpace;
-use zune_jpeg::zune_core::options::DecoderOptions;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 
-/// An image with more pixels than this is refused from its header.
-pub const MAX_PIXELS: u64 = 1 << 28;
 /// The bytes of the widest pixel, which is RGBA of 16 bits.
 const MAX_PIXEL_BYTES: u64 = 8;
 
-const CUT_OFF: &str = "the file is cut off";
+/// An upright image with 1 or 3 channels of colour, and perhaps alpha.
+pub(super) enum Image {
+    /// uint8 of shape (height, width, channels), which may be a view.
+    Decoded(Tensor),
+    /// A JPEG is decoded once it is known how many of its rows are needed.
+    Jpeg(Box<Jpeg>),
+}
 
-/// The upright image in a file, as uint8 of shape (height, width, channels), which may be a view.
-/// There are 1 or 3 channels of colour, and perhaps alpha. A `Value` error gives only the cause.
-pub(super) fn decode(bytes: &[u8]) -> Result<Tensor> {
-    // One odd file among millions must not end a training run, even if it finds a decoder's bug.
-    let decoded = catch_unwind(|| decode_by_format(bytes));
+impl Image {
+    /// Reads a file's bytes. Here and in `top_rows`, a `Value` error gives only the cause.
+    pub fn open(bytes: Vec<u8>) -> Result<Image> {
+        catching_panics(|| match format_of(&bytes) {
+            Some(ImageFormat::Jpeg) => open_jpeg(bytes),
+            Some(format) => decode_other(&bytes, format).map(Image::Decoded),
+            None if bytes.is_empty() => bail!(Value, "the file is empty"),
+            None => bail!(Value, "this is not a JPEG, PNG, WebP, BMP or GIF image"),
+        })
+    }
+
+    /// Its height and width.
+    pub fn size(&self) -> [usize; 2] {
+        match self {
+            Image::Decoded(pixels) => [pixels.shape()[0], pixels.shape()[1]],
+            Image::Jpeg(jpeg) => jpeg.size(),
+        }
+    }
+
+    /// The pixels of at least its first `count` rows.
+    pub fn top_rows(self, count: usize) -> Result<Tensor> {
+        match self {
+            Image::Decoded(pixels) => Ok(pixels),
+            Image::Jpeg(jpeg) => catching_panics(|| jpeg.top_rows(count)),
+        }
+    }
+}
+
+/// One odd file among millions must not end a training run, even if it finds a decoder's bug.
+fn catching_panics<T>(decode: impl FnOnce() -> Result<T>) -> Result<T> {
+    let decoded = catch_unwind(AssertUnwindSafe(decode));
     decoded.unwrap_or_else(|_| Err(error!(Value, "the decoder failed on it")))
 }
 
@@ -36,50 +61,15 @@ pub(super) fn format_of(start: &[u8]) -> Option<ImageFormat> {
     image::guess_format(start).ok().filter(|format| matches!(format, Jpeg | Png | WebP | Bmp | Gif))
 }
 
-fn decode_by_format(bytes: &[u8]) -> Result<Tensor> {
-    match format_of(bytes) {
-        Some(ImageFormat::Jpeg) => decode_jpeg(bytes),
-        Some(format) => decode_other(bytes, format),
-        None if bytes.is_empty() => bail!(Value, "the file is empty"),
-        None => bail!(Value, "this is not a JPEG, PNG, WebP, BMP or GIF image"),
-    }
-}
-
-fn check_size(width: usize, height: usize) -> Result<()> {
-    match width as u64 * height as u64 {
-        0 => bail!(Value, "the image has no pixels"),
-        1..=MAX_PIXELS => Ok(()),
-        _ => bail!(Value, "the image is {width} × {height}, past the limit of {MAX_PIXELS} pixels"),
-    }
-}
-
-/// JPEG is decoded directly, since the `image` crate fills in what a cut-off file lacks.
-fn decode_jpeg(bytes: &[u8]) -> Result<Tensor> {
-    let describe = |error: DecodeErrors| {
-        if error.is_recoverable_eof() {
-            error!(Value, "{CUT_OFF}")
-        } else {
-            error!(Value, "the JPEG is damaged: {error}")
+fn open_jpeg(bytes: Vec<u8>) -> Result<Image> {
+    let jpeg = Jpeg::open(bytes)?;
+    match jpeg.exif().and_then(Orientation::from_exif_chunk) {
+        None | Some(Orientation::NoTransforms) => Ok(Image::Jpeg(Box::new(jpeg))),
+        Some(orientation) => {
+            let [height, _] = jpeg.size();
+            upright(jpeg.top_rows(height)?, orientation).map(Image::Decoded)
         }
-    };
-    let options = DecoderOptions::default().set_max_width(usize::MAX).set_max_height(usize::MAX);
-    // Headers are read leniently, since cameras leave stray bytes between them. Pixels are not.
-    let mut decoder =
-        JpegDecoder::new_with_options(ZCursor::new(bytes), options.set_strict_mode(false));
-    decoder.decode_headers().map_err(describe)?;
-    let (width, height) = decoder.dimensions().expect("the headers have been read");
-    check_size(width, height)?;
-
-    let is_grey = decoder.input_colorspace() == Some(ColorSpace::Luma);
-    let colours = if is_grey { ColorSpace::Luma } else { ColorSpace::RGB };
-    decoder.set_options(options.set_strict_mode(true).jpeg_set_out_colorspace(colours));
-    // A tensor's memory comes from the cache. Fresh pages would cost a large photo as much as decoding.
-    let shape = [height, width, colours.num_components()];
-    let pixels = write_tensor("read", &shape, DType::U8, |mut pixels| {
-        decoder.decode_into(pixels.write_with(pixels.remaining(), |_| 0)).map_err(describe)
-    })?;
-    let orientation = decoder.exif().and_then(|exif| Orientation::from_exif_chunk(exif));
-    upright(pixels, orientation.unwrap_or(Orientation::NoTransforms))
+    }
 }
 
 /// The view of stored pixels that shows them as the camera meant.

@@ -1,5 +1,8 @@
-//! One image on its way through the steps. A resize is put off, so that only its crop is computed.
+//! One image on its way through the steps. Decoding and resizing are put off, so that they stop at
+//! what a crop keeps.
 
+use super::decode::Image;
+use super::read::{Mode, in_mode};
 use super::resize::Resize;
 use crate::error::Result;
 use crate::ops::Padding;
@@ -31,27 +34,39 @@ pub enum Border {
 pub type Margins = [[usize; 2]; 2];
 
 pub(super) struct Picture {
-    /// uint8 of shape (height, width, 3). It may be the user's or the cache's, so it is never written.
-    pixels: Tensor,
+    /// Its pixels may be the user's or the cache's, so they are never written.
+    image: Image,
+    /// The part of the image that is shown, before the pending resize.
+    window: Crop,
     pending: Option<Resize>,
 }
 
 impl Picture {
-    pub fn new(pixels: Tensor) -> Picture {
-        Picture { pixels, pending: None }
+    pub fn new(image: Image) -> Picture {
+        let window = Crop { corner: [0, 0], size: image.size() };
+        Picture { image, window, pending: None }
+    }
+
+    fn of_pixels(pixels: Tensor) -> Picture {
+        Picture::new(Image::Decoded(pixels))
     }
 
     pub fn size(&self) -> [usize; 2] {
         match &self.pending {
             Some(resize) => [0, 1].map(|axis| resize.axes[axis].kept.len()),
-            None => [0, 1].map(|axis| self.pixels.shape()[axis]),
+            None => self.window.size,
         }
     }
 
+    /// uint8 of shape (height, width, 3).
     pub fn into_pixels(self) -> Result<Tensor> {
+        let Crop { corner: [top, left], size: [height, width] } = self.window;
+        let rows = self.pending.as_ref().map_or(height, Resize::rows_needed);
+        let decoded = self.image.top_rows(top + rows)?;
+        let pixels = in_mode(&decoded.narrow(0, top, rows)?.narrow(1, left, width)?, Mode::Rgb)?;
         match self.pending {
-            Some(resize) => resize.run(&self.pixels),
-            None => Ok(self.pixels),
+            Some(resize) => resize.run(&pixels),
+            None => Ok(pixels),
         }
     }
 
@@ -60,25 +75,32 @@ impl Picture {
             return Ok(self);
         }
         let pending = Some(Resize::new(self.size(), size, filter, sampling)?);
-        Ok(Picture { pixels: self.into_pixels()?, pending })
+        let settled = match self.pending {
+            Some(_) => Picture::of_pixels(self.into_pixels()?),
+            None => self,
+        };
+        Ok(Picture { pending, ..settled })
     }
 
     /// The crop must lie in the picture.
-    pub fn crop(mut self, Crop { corner, size }: Crop) -> Result<Picture> {
+    pub fn crop(mut self, Crop { corner, size }: Crop) -> Picture {
         for axis in [0, 1] {
             match &mut self.pending {
                 Some(resize) => {
                     let start = resize.axes[axis].kept.start + corner[axis];
                     resize.axes[axis].kept = start..start + size[axis];
                 }
-                None => self.pixels = self.pixels.narrow(axis, corner[axis], size[axis])?,
+                None => {
+                    self.window.corner[axis] += corner[axis];
+                    self.window.size[axis] = size[axis];
+                }
             }
         }
-        Ok(self)
+        self
     }
 
     pub fn mirror(self) -> Result<Picture> {
-        Ok(Picture::new(self.into_pixels()?.flip(Some(&[1]))?))
+        Ok(Picture::of_pixels(self.into_pixels()?.flip(Some(&[1]))?))
     }
 
     pub fn pad(self, margins: Margins, border: Border) -> Result<Picture> {
@@ -99,7 +121,7 @@ impl Picture {
                 padded
             }
         };
-        Ok(Picture::new(padded))
+        Ok(Picture::of_pixels(padded))
     }
 }
 

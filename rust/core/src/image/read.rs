@@ -1,6 +1,6 @@
 //! Image files as tensors.
 
-use super::decode as codecs;
+use super::decode::{Image, format_of};
 use crate::dtype::DType;
 use crate::error::{Error, Result, io_error};
 use crate::graph::fuse_built_in;
@@ -27,29 +27,34 @@ pub enum Mode {
 /// The format is known by the file's contents. Its EXIF orientation is applied, and 16 bits are scaled
 /// to 8. A file that is empty, cut off or damaged is an error that names it.
 pub fn read(path: impl AsRef<Path>, mode: Mode) -> Result<Tensor> {
-    in_mode(&read_channels(path.as_ref())?, mode)?.contiguous()
+    let path = path.as_ref();
+    decode_bytes(&path.display().to_string(), read_bytes(path)?, mode)
 }
 
 /// As [`read`], for a file's bytes. `name` stands for them in an error.
 pub fn decode(name: &str, bytes: &[u8], mode: Mode) -> Result<Tensor> {
-    in_mode(&decode_channels(name, bytes)?, mode)?.contiguous()
+    decode_bytes(name, bytes.to_vec(), mode)
 }
 
 /// Whether a path is a file that starts as an image does.
 pub(crate) fn is_image_file(path: &Path) -> bool {
     let start = Source::open(path).and_then(|file| file.read_magic());
-    start.is_ok_and(|start| codecs::format_of(&start).is_some())
+    start.is_ok_and(|start| format_of(&start).is_some())
 }
 
-/// A view of a file's upright pixels, with the channels that it has.
-pub(super) fn read_channels(path: &Path) -> Result<Tensor> {
-    let bytes = host::without_gil(|| std::fs::read(path)).map_err(io_error(path))?;
-    decode_channels(&path.display().to_string(), &bytes)
+/// Decodes a whole image. A `Value` error gives only the cause.
+pub(super) fn all_pixels(image: Image, mode: Mode) -> Result<Tensor> {
+    let [height, _] = image.size();
+    in_mode(&host::without_gil(|| image.top_rows(height))?, mode)?.contiguous()
 }
 
-/// As [`read_channels`], for a file's bytes.
-pub(super) fn decode_channels(name: &str, bytes: &[u8]) -> Result<Tensor> {
-    host::without_gil(|| codecs::decode(bytes)).map_err(|error| match error {
+pub(super) fn read_bytes(path: &Path) -> Result<Vec<u8>> {
+    host::without_gil(|| std::fs::read(path)).map_err(io_error(path))
+}
+
+fn decode_bytes(name: &str, bytes: Vec<u8>, mode: Mode) -> Result<Tensor> {
+    let image = host::without_gil(|| Image::open(bytes));
+    image.and_then(|image| all_pixels(image, mode)).map_err(|error| match error {
         Error::Value(cause) => error!(Value, "read: {name}: {cause}"),
         error => error,
     })

@@ -1,6 +1,6 @@
 //! Resizing tensors of images.
 
-use super::decode::MAX_PIXELS;
+use super::refusal::MAX_PIXELS;
 use crate::dtype::{DType, Element};
 use crate::error::{Result, Tuple};
 use crate::ops::kernel_call::KernelCall;
@@ -61,7 +61,12 @@ impl Resize {
         Ok(Resize { axes, filter, sampling })
     }
 
-    /// Resizes images whose height and width are those that it was made for.
+    /// The number of rows, from the top, past which it reads none.
+    pub fn rows_needed(&self) -> usize {
+        self.axes[0].reach(self.filter)
+    }
+
+    /// Resizes images of the size that it was made for. They may end after `rows_needed` rows.
     pub fn run(&self, images: &Tensor) -> Result<Tensor> {
         match images.dtype() {
             DType::U8 => self.run_as::<u8>(images),

@@ -1,9 +1,11 @@
 //! Where an image comes from.
 
-use super::read::{Mode, decode_channels, in_mode, read_channels};
+use super::decode::Image;
+use super::read::{Mode, all_pixels, read_bytes};
 use crate::device::Device;
 use crate::dtype::DType;
 use crate::error::{Error, Result, Tuple};
+use crate::runtime::host;
 use crate::tensor::Tensor;
 use std::path::PathBuf;
 
@@ -29,19 +31,17 @@ impl Source {
 
     /// Its pixels, as [`read`](super::read) gives those of a file.
     pub fn read(&self, mode: Mode) -> Result<Tensor> {
-        self.view(0, mode)?.contiguous()
+        let image = host::without_gil(|| self.open());
+        image.and_then(|image| all_pixels(image, mode)).map_err(|error| self.blame(0, error))
     }
 
-    /// A view of its pixels, as uint8 of shape (height, width, channels).
-    pub(super) fn view(&self, index: usize, mode: Mode) -> Result<Tensor> {
-        let pixels = match self {
-            Source::Path(path) => read_channels(path)?,
-            Source::Encoded(bytes) => decode_channels(&self.name(index), bytes)?,
-            Source::Pixels(pixels) => {
-                with_channels(pixels).map_err(|error| self.blame(index, error))?
-            }
-        };
-        in_mode(&pixels, mode)
+    /// Its image. An error about its contents does not name it: `blame` does.
+    pub(super) fn open(&self) -> Result<Image> {
+        match self {
+            Source::Path(path) => Image::open(read_bytes(path)?),
+            Source::Encoded(bytes) => Image::open(bytes.clone()),
+            Source::Pixels(pixels) => with_channels(pixels).map(Image::Decoded),
+        }
     }
 
     /// An error about its contents, with its name added.

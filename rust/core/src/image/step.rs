@@ -157,10 +157,10 @@ impl Step {
                     ),
                 };
                 let crop = anywhere(picture.size(), size, draws);
-                picture.crop(crop)
+                Ok(picture.crop(crop))
             }
             Step::RandomResizedCrop { size, scale, ratio, filter, sampling } => picture
-                .crop(of_random_shape(before, scale, ratio, draws))?
+                .crop(of_random_shape(before, scale, ratio, draws))
                 .resize(size, filter, sampling),
             Step::RandomHorizontalFlip(chance) if draws.uniform(0.0, 1.0) < chance => {
                 picture.mirror()
@@ -191,7 +191,7 @@ fn crop_centre(picture: Picture, size: [usize; 2], to_whole: fn(f64) -> f64) -> 
             margins[axis] = [before, (size[axis] - side).saturating_sub(before)];
         }
     }
-    picture.pad(margins, Border::Constant([0; 3]))?.crop(Crop { corner, size })
+    Ok(picture.pad(margins, Border::Constant([0; 3]))?.crop(Crop { corner, size }))
 }
 
 fn by_short_side([height, width]: [usize; 2], short: usize, max_long: Option<usize>) -> [usize; 2] {

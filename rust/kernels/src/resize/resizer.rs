@@ -24,6 +24,13 @@ pub struct Axis {
 }
 
 impl Axis {
+    /// A length of the image past which nothing is read, whatever the sampling.
+    pub fn reach(&self, filter: Filter) -> usize {
+        let scale = self.from as f64 / self.to as f64;
+        let end = self.kept.end as f64 * scale + filter.radius() * scale.max(1.0);
+        self.from.min(end.ceil() as usize + 1)
+    }
+
     /// The taps, unless the axis keeps its length, and the part of the image that is read.
     fn plan<T: Sample>(
         &self,
