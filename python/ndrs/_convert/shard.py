@@ -23,14 +23,16 @@ from .._native import (
 from .._native import dtype as DType
 from .._pieces import read_pieces
 from .accuracy import ErrorMeter
+from .edits import Edit, read_rows
 
 
 @dataclass(frozen=True)
 class Step:
     """What becomes of one tensor.
 
-    With no `scheme` it is cast to `dtype`. With one it is quantised, and `dtype` is that of its
-    scales. The native writers read `name`, `shape`, `dtype` and `scheme`.
+    Its `edits` come first. With no `scheme` it is then cast to `dtype`. With one it is quantised,
+    and `dtype` is that of its scales. The native writers read `name`, `shape`, `dtype` and
+    `scheme`.
     """
 
     # Its position in the reader's list.
@@ -40,6 +42,7 @@ class Step:
     source_bytes: int
     dtype: DType
     scheme: _Scheme | None = None
+    edits: tuple[Edit, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -104,7 +107,9 @@ def _convert_tensor(
 def _source_pieces(reader: _Reader, info: _TensorInfo, step: Step) -> Iterator[Tensor]:
     if step.scheme:
         block_rows, _ = step.scheme.block
-        return read_pieces(reader, info, row_multiple=block_rows)
+        return read_rows(reader, info, step.edits, row_multiple=block_rows)
+    if step.edits:
+        return read_rows(reader, info, step.edits)
     if info.format:
         return read_pieces(reader, info, decode_to=result_type(step.dtype, float32))
     return read_pieces(reader, info)
