@@ -25,7 +25,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "target", type=Path, help="a folder for a folder, or else a .safetensors file"
     )
-    goal = parser.add_mutually_exclusive_group(required=True)
+    goal = parser.add_mutually_exclusive_group()
     goal.add_argument("--dtype", type=str.lower, choices=DTYPES)
     goal.add_argument("--quantize", type=str.lower, choices=FORMATS)
     for flag, action in [("--include", "convert only"), ("--exclude", "leave alone")]:

@@ -15,6 +15,11 @@ FORMATS = ["int8", "int4", "fp8"]
 
 
 @dataclass(frozen=True)
+class Keep:
+    """The goal of changing only the container, or of merging an adapter."""
+
+
+@dataclass(frozen=True)
 class Cast:
     """The goal of giving floating-point and quantised tensors one dtype."""
 
@@ -30,7 +35,7 @@ class Quantize:
 
 @dataclass(frozen=True)
 class Options:
-    goal: Cast | Quantize
+    goal: Keep | Cast | Quantize
     include: tuple[str, ...]
     exclude: tuple[str, ...]
 
@@ -68,9 +73,11 @@ class Options:
                 )
 
 
-def _goal(dtype: Any, quantize: str | None) -> Cast | Quantize:
-    if (dtype is None) == (quantize is None):
-        raise ConvertError("give either `dtype` or `quantize`")
+def _goal(dtype: Any, quantize: str | None) -> Keep | Cast | Quantize:
+    if dtype is None and quantize is None:
+        return Keep()
+    if dtype is not None and quantize is not None:
+        raise ConvertError("give either `dtype` or `quantize`, not both")
     if quantize is not None:
         if quantize not in FORMATS:
             raise ConvertError(f"`quantize` must be one of {', '.join(FORMATS)}, not {quantize!r}")

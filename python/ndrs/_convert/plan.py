@@ -10,7 +10,7 @@ from .._native import _Reader, _TensorInfo, float32
 from .._native import dtype as DType
 from . import models, precision
 from .config import Config, remove_quantization, set_dtype
-from .options import Cast, Options
+from .options import Cast, Options, Quantize
 from .shard import Step, stored_name
 
 _NAMES_SHOWN = 3
@@ -33,8 +33,10 @@ def make_plan(source: Path, reader: _Reader, config: Config | None, options: Opt
     plan = Plan({name: _unchanged(name, info) for name, info in tensors.items()}, config)
     if isinstance(options.goal, Cast):
         _plan_cast(plan, reader, tensors, options, options.goal.dtype)
-    else:
+    elif isinstance(options.goal, Quantize):
         _plan_quantization(plan, source, tensors, options, options.goal.format)
+    elif any(info.format for info in tensors.values()):
+        raise ConvertError(f"{source} is quantised; give the `dtype` to decode it to")
     return plan
 
 
