@@ -10,9 +10,10 @@ import torch
 import transformers
 from compressed_tensors.compressors.pack_quantized.helpers import pack_to_int32
 from huggingface_hub import snapshot_download
-from ndrs._convert.architectures import LINEAR
 
 FORMATS = ["int8", "int4", "fp8"]
+ENCODERS = ["bert", "roberta", "xlm-roberta", "distilbert", "vit"]
+DECODERS = ["llama", "mistral", "qwen2", "qwen3"]
 SENTENCES = [
     "The cat sat on the mat.",
     "Interest rates rose again in March.",
@@ -58,7 +59,7 @@ def tiny(model_type, folder):
         kind = transformers.AutoModelForImageClassification
         inputs = {"pixel_values": torch.randn(1, 3, 32, 32)}
         sizes["image_size"] = 32
-    elif LINEAR.get(model_type) == LINEAR["llama"] or model_type not in LINEAR:
+    elif model_type not in ENCODERS:
         kind = transformers.AutoModelForCausalLM
         sizes |= {
             "num_key_value_heads": 4,
@@ -89,7 +90,7 @@ def check_against_its_own_decoding(command, folder, kind, inputs, extra=()):
 
 
 @pytest.mark.parametrize("format", FORMATS)
-@pytest.mark.parametrize("model_type", LINEAR)
+@pytest.mark.parametrize("model_type", [*ENCODERS, *DECODERS])
 def test_each_known_model_type(model_type, format, command, tmp_path):
     kind, inputs = tiny(model_type, tmp_path / "source")
     left = {"vit": "1.intermediate", "distilbert": "1.ffn.lin1"}.get(

@@ -7,6 +7,13 @@ _BERT = (
     r"|(intermediate|output)\.dense)"
 )
 _LLAMA = r"layers\.\d+\.(self_attn\.[qkvo]_proj|mlp\.(gate|up|down)_proj)"
+_MIXTRAL = r"layers\.\d+\.(self_attn\.[qkvo]_proj|(block_sparse_moe|mlp)\.experts\.\d+\.w[123])"
+_PHI = r"layers\.\d+\.(self_attn\.([qkv]_proj|dense)|mlp\.fc[12])"
+_PHI3 = r"layers\.\d+\.(self_attn\.(qkv|o)_proj|mlp\.(gate_up|down)_proj)"
+_QWEN_MOE = (
+    r"layers\.\d+\.(self_attn\.[qkvo]_proj"
+    r"|mlp\.(experts\.\d+\.|shared_expert\.)?(gate|up|down)_proj)"
+)
 _VIT = (
     r"encoder\.layer\.\d+\.(attention\.attention\.(query|key|value)"
     r"|(attention\.output|intermediate|output)\.dense)"
@@ -24,7 +31,24 @@ LINEAR = {
     "mistral": _LLAMA,
     "qwen2": _LLAMA,
     "qwen3": _LLAMA,
+    "gemma": _LLAMA,
+    "gemma2": _LLAMA,
+    "gemma3_text": _LLAMA,
+    "phi": _PHI,
+    "phi3": _PHI3,
+    "mixtral": _MIXTRAL,
+    "qwen2_moe": _QWEN_MOE,
+    "qwen3_moe": _QWEN_MOE,
 }
+# Models with a vision tower, and the model_type whose Linear modules their text model has.
+# That of llava is only the default, since its `text_config` may name another.
+VISION_LANGUAGE = {"gemma3": "gemma3_text", "qwen2_5_vl": "qwen2", "llava": "llama"}
+# vLLM joins each of these sets of a layer's modules into one, so it needs them quantised alike.
+FUSED = [
+    ("q_proj", "k_proj", "v_proj"),
+    ("query", "key", "value"),
+    ("gate_proj", "up_proj"),
+]
 # transformers 5 gives these modules other names within their layers as it loads them.
 RENAMED = {
     "vit": [
@@ -63,6 +87,8 @@ SPLIT_ON_LOAD = {
 EMBEDDING = re.compile(r"(^|\.)(\w*emb\w*|wte|wpe|shared|relative_attention_bias|lm_head)(\.\d+)?$")
 # A weight of one expert, which transformers stacks with those of the others as it loads them.
 EXPERT = re.compile(r"\.experts\.\d+\.\w+\.weight$")
+# The weights of all of a layer's experts, in a checkpoint that holds them stacked already.
+STACKED_EXPERTS = re.compile(r"\.experts\.(gate_up|down)_proj$")
 
 # Routing biases differ by less than a 16-bit float resolves, and the decay rates of state-space
 # layers are exponentiated.

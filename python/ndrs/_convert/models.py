@@ -9,8 +9,18 @@ from dataclasses import dataclass
 from typing import Any
 
 from .._errors import ConvertError
-from .._native import _is_router, _Scheme, _TensorInfo, float16
-from .architectures import CONV1D, EMBEDDING, EXPERT, LINEAR, RENAMED, SPLIT_ON_LOAD
+from .._native import _is_in_vision_tower, _is_router, _Scheme, _TensorInfo, float16
+from .architectures import (
+    CONV1D,
+    EMBEDDING,
+    EXPERT,
+    FUSED,
+    LINEAR,
+    RENAMED,
+    SPLIT_ON_LOAD,
+    STACKED_EXPERTS,
+    VISION_LANGUAGE,
+)
 from .config import Config, parts_of
 from .options import Options
 from .precision import float32_modules, is_among
@@ -46,13 +56,7 @@ def choose(
     if not linear:
         raise ConvertError("no weight of a Linear layer is left to quantise")
 
-    finest = _Scheme.finest(format)
-    chosen = [module for module in linear if finest.fits(shapes[module])]
-    if not chosen:
-        raise ConvertError(
-            f"{format} needs whole blocks of {finest.block}, which no layer has ({linear[0]} is "
-            f"{tuple(shapes[linear[0]])}); try int8"
-        )
+    chosen = _in_whole_blocks(linear, shapes, format)
     notes = []
     if direct:
         notes.append(
@@ -62,8 +66,9 @@ def choose(
     if len(chosen) < len(linear):
         notes.append(
             f"Left {len(linear) - len(chosen)} layers as they were: they are not whole blocks of "
-            f"{finest.block}."
+            f"{_Scheme.finest(format).block}, or vLLM joins them to one that is not."
         )
+    notes += _notes_on_the_rest(chosen, tensors)
 
     scheme = _Scheme.coarsest(format, [shapes[module] for module in chosen])
     weights = [f"{module}.weight" for module in chosen]
@@ -81,6 +86,45 @@ def choose(
     except ValueError as error:
         raise ConvertError(f"{error}; change `include` or `exclude`") from None
     return Choice(weights, scheme, json.loads(settings), notes)
+
+
+def _in_whole_blocks(modules: list[str], shapes: Mapping[str, list[int]], format: str) -> list[str]:
+    """Those of `modules` that a format fits, as it does all that vLLM joins them to."""
+    finest = _Scheme.finest(format)
+    misfits = [module for module in modules if not finest.fits(shapes[module])]
+    left = {other for module in misfits for other in _fused_with(module)}
+    fitting = [module for module in modules if module not in left]
+    if not fitting:
+        raise ConvertError(
+            f"{format} needs whole blocks of {finest.block}, which no layer has ({misfits[0]} is "
+            f"{tuple(shapes[misfits[0]])}); try int8"
+        )
+    return fitting
+
+
+def _fused_with(module: str) -> list[str]:
+    """The modules that vLLM makes one of, with `module` among them."""
+    parent, _, last = module.rpartition(".")
+    for names in FUSED:
+        if last in names:
+            return [module, *(f"{parent}.{name}" for name in names if name != last)]
+    return [module]
+
+
+def _notes_on_the_rest(chosen: list[str], tensors: Mapping[str, _TensorInfo]) -> list[str]:
+    """What a user should know of the Linear layers that are not quantised."""
+    notes = []
+    if any(map(_is_in_vision_tower, tensors)) and not any(map(_is_in_vision_tower, chosen)):
+        notes.append("Left the vision tower as it was; `include` can name its layers.")
+    if stacked := sorted(filter(STACKED_EXPERTS.search, tensors)):
+        notes.append(
+            f"Left the experts as they were, since they are stacked, as in {stacked[0]}; "
+            "`save_pretrained` stores them apart by default."
+        )
+    joined = {other for module in chosen for other in _fused_with(module)}
+    if plain := sorted(module for module in joined - set(chosen) if f"{module}.weight" in tensors):
+        notes.append(f"vLLM cannot load this, since it joins {plain[0]} to a quantised layer.")
+    return notes
 
 
 def _is_read_directly(module: str, tensors: Mapping[str, _TensorInfo]) -> bool:
@@ -101,6 +145,9 @@ def _linear_modules(
 ) -> list[str]:
     """Those of `modules` that are Linear layers: by the table, or else on the user's word."""
     model_type = str(config.get("model_type"))
+    if model_type in VISION_LANGUAGE and not options.include:
+        model_type = _text_model_type(config)
+        modules = [module for module in modules if not _is_in_vision_tower(module)]
     if model_type in LINEAR:
         pattern = re.compile(rf"(.*\.)?({LINEAR[model_type]})")
         return [module for module in modules if pattern.fullmatch(module)]
@@ -108,11 +155,20 @@ def _linear_modules(
     if not options.include:
         raise ConvertError(
             f"the Linear layers of model_type {model_type!r} are not known; name them with "
-            f"`include` (known: {', '.join(LINEAR)})"
+            f"`include` (known: {', '.join([*LINEAR, *VISION_LANGUAGE])})"
         )
     for module in modules:
         _check_linear(module, tensors, config)
     return modules
+
+
+def _text_model_type(config: Config) -> str:
+    """The model_type whose Linear layers are those of a vision-language model's text model."""
+    model_type = config["model_type"]
+    text_config = config.get("text_config")
+    if model_type == "llava" and isinstance(text_config, dict) and "model_type" in text_config:
+        return str(text_config["model_type"])
+    return VISION_LANGUAGE[model_type]
 
 
 def _check_model_types(config: Config) -> None:

@@ -94,6 +94,12 @@ fn _is_router(name: &str) -> bool {
     checkpoint::is_router(name)
 }
 
+/// Whether a tensor or a module is inside the vision tower of a vision-language model.
+#[pyfunction]
+fn _is_in_vision_tower(name: &str) -> bool {
+    checkpoint::is_in_vision_tower(name)
+}
+
 /// Writes the index of some shards, each a file's name and its steps, with the other keys of the
 /// index at `template`.
 #[pyfunction]
@@ -199,7 +205,7 @@ fn still_open<T>(resource: Option<T>) -> Result<T> {
 }
 
 pub fn register(module: &Bound<PyModule>) -> PyResult<()> {
-    add_functions!(module, _is_router, _write_index);
+    add_functions!(module, _is_in_vision_tower, _is_router, _write_index);
     module.add_class::<PyScheme>()?;
     module.add_class::<PyShardWriter>()?;
     module.add_class::<PyStagedPath>()

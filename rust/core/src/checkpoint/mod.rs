@@ -22,7 +22,7 @@ mod target;
 mod writer;
 
 pub use crate::io::stage::StagedPath;
-pub use layout::names::{is_activation_scale, is_router, is_weight_part};
+pub use layout::names::{is_activation_scale, is_in_vision_tower, is_router, is_weight_part};
 pub use layout::skipped::SkippedModules;
 pub use model::QuantizedModel;
 pub use scheme::Scheme;

@@ -26,6 +26,14 @@ pub fn is_router(name: &str) -> bool {
     module.rsplit('.').take(2).any(|part| ROUTERS.contains(&part))
 }
 
+/// The names of the modules that encode the images of a vision-language model.
+pub(super) const VISION_TOWERS: [&str; 2] = ["vision_tower", "visual"];
+
+/// Whether a tensor or a module is inside the vision tower of a vision-language model.
+pub fn is_in_vision_tower(name: &str) -> bool {
+    name.split('.').any(|part| VISION_TOWERS.contains(&part))
+}
+
 /// Whether a tensor is the codes or the scales of a quantised weight, and so means nothing alone.
 pub fn is_weight_part(name: &str) -> bool {
     WEIGHT_PARTS.iter().any(|ending| name.ends_with(ending))

@@ -5,7 +5,7 @@
 //! `language_model.model.layers.0` becomes `model.language_model.layers.0`. So a module is known by
 //! the end of its name, from its list of layers on.
 
-use super::names::{ROUTERS, is_router};
+use super::names::{ROUTERS, VISION_TOWERS, is_router};
 use crate::error::Result;
 use std::collections::BTreeSet;
 
@@ -32,9 +32,17 @@ impl SkippedModules {
     /// that have two or more axes. Fails if a loader could not tell the two apart.
     pub fn new(quantized: &[&str], plain: &[&str]) -> Result<SkippedModules> {
         let chosen = modules_of(quantized);
-        let others = modules_of(plain);
+        let mut others = modules_of(plain);
 
         let mut patterns = BTreeSet::new();
+        // A plain vision tower gets one pattern, since vLLM has names of its own for what is in it.
+        for tower in VISION_TOWERS {
+            let is_inside = |module: &Module| module.contains(&tower);
+            if others.iter().any(is_inside) && !chosen.iter().any(is_inside) {
+                patterns.insert(format!(r"{ANY_START}{tower}\..*"));
+                others.retain(|module| !is_inside(module));
+            }
+        }
         for other in &others {
             // `outside_layers` covers what is in no layer, unless its name ends like a chosen one's.
             let looks_chosen = || chosen.iter().any(|module| Ending::of(module).matches(other));
@@ -203,6 +211,7 @@ mod tests {
             ("a.h.0.up", "a.h.0.d+n", r"(.*\.)?h\.\d+\.d\+n$"),
             ("a.h.0.up", "a.h.1.up", r"(.*\.)?h\.1\.up$"),
             ("text.h.0.up", "model.eye.h.0.up", r"(?=(.*\.)?eye\.)(.*\.)?h\.\d+\.up$"),
+            ("text.h.0.up", "model.visual.h.0.up", r"(.*\.)?visual\..*"),
             ("mtp.h.0.up", "model.h.0.up", r"(?!(.*\.)?mtp\.)(.*\.)?h\.\d+\.up$"),
             ("a.head.fc", "b.head.fc", r"(?=(.*\.)?b\.)(.*\.)?head\.fc$"),
             ("h.0.up", "h.0.moe.experts.3.w1", r"(.*\.)?h\.\d+\.[^.]+\.experts(\..*)?$"),
