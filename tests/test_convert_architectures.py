@@ -162,7 +162,7 @@ def check_quantized(original, folder, format):
     tokens = model.generate(**inputs, min_new_tokens=2, max_new_tokens=2, do_sample=False)
     assert tokens.shape == (1, 10)
 
-    # A loader that keeps the weights quantised must take the text model's layers to be, and no other.
+    # A loader that keeps weights quantised must take only the text model's layers to be.
     settings = read_settings(folder / "coded")
     text_layers = set(original.get_decoder().layers.modules())
     expected = 0
