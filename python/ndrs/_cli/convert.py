@@ -16,8 +16,23 @@ from . import signals
 from .text import format_size, printable
 
 # The library's messages put its keywords in backticks, and here they are flags.
-_KEYWORD = re.compile(r"`(dtype|quantize|include|exclude|force|scheduler)`")
+_KEYWORD = re.compile(r"`(dtype|quantize|include|exclude|lora|force|scheduler)`")
+_SIZE = re.compile(r"(?P<number>\d+(\.\d+)?) ?((?P<prefix>[KMGT])(?P<binary>I)?)?B?")
 _WORST_ERRORS_SHOWN = 3
+
+
+def _size(text: str) -> int:
+    """The bytes in a size such as 5GB or 512MiB."""
+    size = _SIZE.fullmatch(text.upper())
+    if not size:
+        raise argparse.ArgumentTypeError(f"expected a size such as 5GB or 512MiB, not {text!r}")
+    base = 1024 if size["binary"] else 1000
+    power = "KMGT".index(size["prefix"]) + 1 if size["prefix"] else 0
+    return round(float(size["number"]) * int(base**power))
+
+
+def _with_flags(message: str) -> str:
+    return _KEYWORD.sub(r"--\1", message).replace("`shard_bytes`", "--shard-size")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -31,6 +46,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     for flag, action in [("--include", "convert only"), ("--exclude", "leave alone")]:
         text = f"{action} the tensors whose names hold this, with * and ? as wildcards; repeatable"
         parser.add_argument(flag, metavar="PATTERN", action="append", default=[], help=text)
+    parser.add_argument(
+        "--shard-size",
+        metavar="SIZE",
+        type=_size,
+        help="split or merge the weights into files of up to this size, such as 5GB; by default "
+        "the source's shards are kept",
+    )
     parser.add_argument(
         "--force",
         "--overwrite",
@@ -60,12 +82,13 @@ def run(arguments: argparse.Namespace) -> None:
                 quantize=arguments.quantize,
                 include=arguments.include,
                 exclude=arguments.exclude,
+                shard_bytes=arguments.shard_size,
                 force=arguments.force,
                 scheduler=arguments.scheduler,
                 progress=None if bar.disable else show_progress,
             )
         except ndrs.ConvertError as error:
-            raise ndrs.ConvertError(_KEYWORD.sub(r"--\1", str(error))) from None
+            raise ndrs.ConvertError(_with_flags(str(error))) from None
     for line in _report_lines(report, arguments.target):
         print(printable(line))
 

@@ -48,7 +48,7 @@ def convert(
 
     if lora is not None:
         raise ConvertError("lora is not supported yet; merge the adapter with PEFT first")
-    if shard_bytes is not None:
-        raise ConvertError("shard_bytes is not supported yet; the target keeps the source's shards")
-    options = Options.checked(dtype=dtype, quantize=quantize, include=include, exclude=exclude)
+    options = Options.checked(
+        dtype=dtype, quantize=quantize, include=include, exclude=exclude, shard_bytes=shard_bytes
+    )
     return run(source, target, options, force=force, scheduler=scheduler, progress=progress)

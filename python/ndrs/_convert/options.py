@@ -38,6 +38,7 @@ class Options:
     goal: Keep | Cast | Quantize
     include: tuple[str, ...]
     exclude: tuple[str, ...]
+    shard_bytes: int | None
 
     @staticmethod
     def checked(
@@ -46,8 +47,18 @@ class Options:
         quantize: str | None,
         include: str | Iterable[str],
         exclude: str | Iterable[str],
+        shard_bytes: int | None,
     ) -> Options:
-        return Options(_goal(dtype, quantize), _patterns(include), _patterns(exclude))
+        if shard_bytes is not None and not (
+            isinstance(shard_bytes, int) and 0 < shard_bytes < 2**63
+        ):
+            raise ConvertError(f"`shard_bytes` must be a positive integer, not {shard_bytes!r}")
+        return Options(
+            goal=_goal(dtype, quantize),
+            include=_patterns(include),
+            exclude=_patterns(exclude),
+            shard_bytes=shard_bytes,
+        )
 
     def selects(self, name: str) -> bool:
         """Whether `include` and `exclude` let a tensor be converted."""

@@ -18,7 +18,8 @@ from .merge import NewModel, plan_merge
 from .options import Options
 from .plan import Plan, make_plan
 from .report import ConvertReport
-from .shard import Shard, Step, convert_shard, stored_name
+from .shard import Shard, convert_shard
+from .sharding import Sharding, plan_sharding, source_files
 from .target import check_links, check_target
 
 
@@ -40,7 +41,11 @@ def run(
 
     job = _Job(source, reader, plan, scheduler, progress)
     if folder:
-        job.write_folder(folder, target)
+        job.write_folder(folder, target, options.shard_bytes)
+    elif options.shard_bytes is not None:
+        raise ConvertError(
+            f"`shard_bytes` needs a model folder as the source, and {source} is a file"
+        )
     else:
         job.write_file(target, force=force)
     return ConvertReport(
@@ -69,12 +74,6 @@ def _model_folder(source: Path, reader: _Reader) -> Path | None:
     return source.parent if reader.index else None
 
 
-def _entry(folder: Path, reader: _Reader) -> Path | None:
-    """The file that a loader opens first: the index, or else the only shard."""
-    files = [reader.index] if reader.index else [info.file for info in reader.list()]
-    return Path(files[0]).relative_to(folder) if files else None
-
-
 def _read_config(folder: Path, reader: _Reader) -> Config | None:
     if (folder / "model_index.json").exists():
         raise ConvertError(f"{folder} is a diffusers pipeline; convert each subfolder by itself")
@@ -85,7 +84,7 @@ def _read_config(folder: Path, reader: _Reader) -> Config | None:
     if not isinstance(config, dict):
         raise ConvertError(f"{path} does not hold a JSON object")
     weights = config.get("transformers_weights")
-    if weights and Path(str(weights)) != _entry(folder, reader):
+    if weights and Path(str(weights)) not in source_files(folder, reader)[:1]:
         raise ConvertError(
             f"{path} says that the weights are {weights}; move the folder's other weights away"
         )
@@ -123,29 +122,30 @@ class _Job:
             check_target(self._source, target, force=force)
             staged.commit()
 
-    def write_folder(self, folder: Path, target: Path) -> None:
-        shards = self._steps_by_file(folder)
-        entry = _entry(folder, self._reader)
-        assert entry is not None, "a source with no tensors has no plan"
-        written = list(dict.fromkeys([*shards, entry]))
+    def write_folder(self, folder: Path, target: Path, shard_bytes: int | None) -> None:
+        sharding = plan_sharding(folder, self._reader, self._plan.steps, shard_bytes)
+        converted = source_files(folder, self._reader)
+        written = list(dict.fromkeys([*sharding.shards, sharding.entry]))
         if self._plan.config is not None:
+            converted.append(names.CONFIG)
             written.append(names.CONFIG)
-        contents = list_contents(folder, converted=written)
+            if self._plan.config.get("transformers_weights"):
+                self._plan.config["transformers_weights"] = sharding.entry.as_posix()
+        contents = list_contents(folder, converted)
         self._plan.notes += _notes_on(contents)
         self.source_bytes = contents.nbytes
 
-        model = NewModel(folder, entry, written, contents.copied)
+        model = NewModel(folder, sharding.entry, written, contents.copied)
         merge = None
         if target.is_dir():
-            check_links([folder / file for file in written + contents.copied], target)
+            check_links([folder / file for file in converted + contents.copied], target)
             merge = plan_merge(model, target)
             self._plan.notes += merge.notes
 
         with _StagedPath.inside(target) if merge else _StagedPath(target) as staged:
-            self._write_other_files(model, shards, staged.path)
-            self._write_shards(
-                staged, [Shard(staged.path / file, steps) for file, steps in shards.items()]
-            )
+            self._write_other_files(model, sharding, staged.path)
+            shards = [Shard(staged.path / file, steps) for file, steps in sharding.shards.items()]
+            self._write_shards(staged, shards)
             sizes = [(staged.path / file).stat().st_size for file in walk(staged.path)]
             self.target_bytes = sum(sizes)
             if merge:
@@ -153,18 +153,7 @@ class _Job:
             else:
                 staged.commit()
 
-    def _steps_by_file(self, folder: Path) -> dict[Path, list[Step]]:
-        """The steps of each shard, which keeps its name."""
-        shards: dict[Path, list[Step]] = {}
-        for info in self._reader.list():
-            steps = shards.setdefault(Path(info.file).relative_to(folder), [])
-            if step := self._plan.steps.get(stored_name(info)):
-                steps.append(step)
-        return shards
-
-    def _write_other_files(
-        self, model: NewModel, shards: dict[Path, list[Step]], folder: Path
-    ) -> None:
+    def _write_other_files(self, model: NewModel, sharding: Sharding, folder: Path) -> None:
         """Writes all of a model folder but its shards."""
         for file in [*model.written, *model.copied]:
             (folder / file).parent.mkdir(parents=True, exist_ok=True)
@@ -173,8 +162,8 @@ class _Job:
         if self._plan.config is not None:
             text = json.dumps(self._plan.config, indent=2) + "\n"
             (folder / names.CONFIG).write_text(text, encoding="utf-8")
-        if self._reader.index:
-            files = [(file.as_posix(), steps) for file, steps in shards.items()]
+        if sharding.has_index:
+            files = [(file.as_posix(), steps) for file, steps in sharding.shards.items()]
             _write_index(folder / model.entry, files, template=self._reader.index)
 
     def _write_shards(self, staged: _StagedPath, shards: list[Shard]) -> None:

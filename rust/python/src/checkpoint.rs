@@ -100,6 +100,22 @@ fn _is_in_vision_tower(name: &str) -> bool {
     checkpoint::is_in_vision_tower(name)
 }
 
+/// The number of steps in each shard of up to `shard_bytes`.
+#[pyfunction]
+fn _split_by_size(steps: Vec<Object>, shard_bytes: usize) -> Result<Vec<usize>> {
+    let mut sizes = Vec::new();
+    for item in item_specs(&steps)? {
+        sizes.push(item.nbytes()?);
+    }
+    let shards = checkpoint::split_by_size(&sizes, shard_bytes, |&size| size);
+    Ok(shards.iter().map(|shard| shard.len()).collect())
+}
+
+#[pyfunction]
+fn _shard_names(stem: &str, count: usize) -> Vec<String> {
+    checkpoint::shard_names(stem, count, "")
+}
+
 /// Writes the index of some shards, each a file's name and its steps, with the other keys of the
 /// index at `template`.
 #[pyfunction]
@@ -205,7 +221,14 @@ fn still_open<T>(resource: Option<T>) -> Result<T> {
 }
 
 pub fn register(module: &Bound<PyModule>) -> PyResult<()> {
-    add_functions!(module, _is_in_vision_tower, _is_router, _write_index);
+    add_functions!(
+        module,
+        _is_in_vision_tower,
+        _is_router,
+        _split_by_size,
+        _shard_names,
+        _write_index
+    );
     module.add_class::<PyScheme>()?;
     module.add_class::<PyShardWriter>()?;
     module.add_class::<PyStagedPath>()

@@ -63,7 +63,7 @@ fn is_one_of_several_shards(file: &Path) -> bool {
 
 /// The names of `count` shards, such as model-00001-of-00002.safetensors. `mark` goes before each
 /// extension.
-pub(super) fn shard_names(stem: &str, count: usize, mark: &str) -> Vec<String> {
+pub fn shard_names(stem: &str, count: usize, mark: &str) -> Vec<String> {
     let name = |number| format!("{stem}-{number:05}-of-{count:05}{mark}{}", safetensors::EXTENSION);
     (1..=count).map(name).collect()
 }

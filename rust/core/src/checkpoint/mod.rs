@@ -22,8 +22,10 @@ mod target;
 mod writer;
 
 pub use crate::io::stage::StagedPath;
+pub use folder::shard_names;
 pub use layout::names::{is_activation_scale, is_in_vision_tower, is_router, is_weight_part};
 pub use layout::skipped::SkippedModules;
 pub use model::QuantizedModel;
 pub use scheme::Scheme;
+pub use shards::split_by_size;
 pub use writer::{ItemSpec, ShardSpec, ShardWriter, write_index};

@@ -17,7 +17,7 @@ use std::path::Path;
 pub(super) const DEFAULT_SHARD_BYTES: usize = 5_000_000_000;
 
 /// Cuts a list into runs of up to `shard_bytes`. An item that is larger gets a run of its own.
-pub(super) fn split_by_size<T>(
+pub fn split_by_size<T>(
     items: &[T],
     shard_bytes: usize,
     size_of: impl Fn(&T) -> usize,
