@@ -47,6 +47,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         text = f"{action} the tensors whose names hold this, with * and ? as wildcards; repeatable"
         parser.add_argument(flag, metavar="PATTERN", action="append", default=[], help=text)
     parser.add_argument(
+        "--lora", metavar="ADAPTER", help="merge the PEFT adapter in this folder into the weights"
+    )
+    parser.add_argument(
         "--shard-size",
         metavar="SIZE",
         type=_size,
@@ -82,6 +85,7 @@ def run(arguments: argparse.Namespace) -> None:
                 quantize=arguments.quantize,
                 include=arguments.include,
                 exclude=arguments.exclude,
+                lora=arguments.lora,
                 shard_bytes=arguments.shard_size,
                 force=arguments.force,
                 scheduler=arguments.scheduler,

@@ -42,13 +42,15 @@ def convert(
 
     It prints nothing, and may be called from any thread. A refusal is a `ConvertError`.
     """
-    from .._errors import ConvertError
     from .options import Options
     from .run import run
 
-    if lora is not None:
-        raise ConvertError("lora is not supported yet; merge the adapter with PEFT first")
     options = Options.checked(
-        dtype=dtype, quantize=quantize, include=include, exclude=exclude, shard_bytes=shard_bytes
+        dtype=dtype,
+        quantize=quantize,
+        include=include,
+        exclude=exclude,
+        lora=lora,
+        shard_bytes=shard_bytes,
     )
     return run(source, target, options, force=force, scheduler=scheduler, progress=progress)

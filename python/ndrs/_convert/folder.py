@@ -85,10 +85,10 @@ def is_inside(file: Path, parts: Collection[Path]) -> bool:
 def find_parts(folder: Path) -> set[Path]:
     """The files and subfolders that a model loads besides its main weights."""
     parts = set(module_folders(folder))
-    if (folder / "adapter_config.json").exists():
+    if (folder / names.ADAPTER_CONFIG).exists():
         # PEFT reads the pickle only if there is no .safetensors.
         extension = "safetensors" if (folder / "adapter_model.safetensors").exists() else "bin"
-        parts |= {Path("adapter_config.json"), Path(f"adapter_model.{extension}")}
+        parts |= {names.ADAPTER_CONFIG, Path(f"adapter_model.{extension}")}
     code = b""
     for path in folder.iterdir():
         if names.is_code(Path(path.name)) and path.is_file():

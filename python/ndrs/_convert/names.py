@@ -6,6 +6,7 @@ import re
 from pathlib import Path
 
 CONFIG = Path("config.json")
+ADAPTER_CONFIG = Path("adapter_config.json")
 INDEX_EXTENSION = ".safetensors.index.json"
 # The start of the name of whatever ndrs is still writing, or was writing when it was killed.
 TEMPORARY_PREFIX = ".ndrs-"

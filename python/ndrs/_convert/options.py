@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
+from os import PathLike
+from pathlib import Path
 from typing import Any
 
 from .._errors import ConvertError
@@ -38,6 +40,8 @@ class Options:
     goal: Keep | Cast | Quantize
     include: tuple[str, ...]
     exclude: tuple[str, ...]
+    # The folder of a PEFT adapter.
+    lora: Path | None
     shard_bytes: int | None
 
     @staticmethod
@@ -47,6 +51,7 @@ class Options:
         quantize: str | None,
         include: str | Iterable[str],
         exclude: str | Iterable[str],
+        lora: str | PathLike[str] | None,
         shard_bytes: int | None,
     ) -> Options:
         if shard_bytes is not None and not (
@@ -57,6 +62,7 @@ class Options:
             goal=_goal(dtype, quantize),
             include=_patterns(include),
             exclude=_patterns(exclude),
+            lora=None if lora is None else Path(lora).resolve(),
             shard_bytes=shard_bytes,
         )
 

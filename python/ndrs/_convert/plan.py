@@ -8,7 +8,7 @@ from pathlib import Path
 from .._errors import ConvertError
 from .._native import _Reader, _TensorInfo, float32
 from .._native import dtype as DType
-from . import models, precision
+from . import lora, models, precision
 from .config import Config, remove_quantization, set_dtype
 from .options import Cast, Options, Quantize
 from .shard import Step, stored_name
@@ -31,6 +31,8 @@ def make_plan(source: Path, reader: _Reader, config: Config | None, options: Opt
     options.check_patterns(tensors)
     _check_source(source, reader, tensors)
     plan = Plan({name: _unchanged(name, info) for name, info in tensors.items()}, config)
+    if options.lora is not None:
+        _plan_lora(plan, options.lora, source, tensors)
     if isinstance(options.goal, Cast):
         _plan_cast(plan, reader, tensors, options, options.goal.dtype)
     elif isinstance(options.goal, Quantize):
@@ -71,6 +73,13 @@ def _unchanged(name: str, info: _TensorInfo) -> Step:
         source_bytes=info.nbytes,
         dtype=float32 if info.format else info.dtype,
     )
+
+
+def _plan_lora(plan: Plan, adapter: Path, source: Path, tensors: dict[str, _TensorInfo]) -> None:
+    merge = lora.plan_merge(adapter, source, tensors, plan.config)
+    plan.notes += merge.notes
+    for name, edits in merge.edits.items():
+        plan.steps[name] = replace(plan.steps[name], edits=tuple(edits))
 
 
 def _plan_cast(

@@ -20,7 +20,7 @@ from .plan import Plan, make_plan
 from .report import ConvertReport
 from .shard import Shard, convert_shard
 from .sharding import Sharding, plan_sharding, source_files
-from .target import check_links, check_target
+from .target import check_adapter, check_links, check_target
 
 
 def run(
@@ -37,6 +37,8 @@ def run(
     reader = _Reader(source)
     folder = _model_folder(source, reader)
     check_target(folder or source, target, force=force)
+    if options.lora:
+        check_adapter(options.lora, folder, target)
     plan = make_plan(source, reader, _read_config(folder, reader) if folder else None, options)
 
     job = _Job(source, reader, plan, scheduler, progress)

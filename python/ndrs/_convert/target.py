@@ -57,6 +57,18 @@ def _check_file(source: Path, target: Path, *, force: bool) -> None:
         raise ConvertError(f"{target} is not a file, so `force` will not replace it")
 
 
+def check_adapter(adapter: Path, source_folder: Path | None, target: Path) -> None:
+    """Refuses a merge whose result would lie beside an adapter, which loaders would then apply."""
+    for folder in filter(None, [source_folder, target]):
+        if (folder / names.ADAPTER_CONFIG).exists():
+            raise ConvertError(
+                f"{folder} holds an adapter, which transformers would apply on top of the merged "
+                "model; keep adapters in folders of their own"
+            )
+    if target.parent.resolve() == adapter and target.name.startswith("adapter_model"):
+        raise ConvertError(f"the target must be apart from the adapter, but is {target}")
+
+
 def check_links(source_files: Iterable[Path], target: Path) -> None:
     """Refuses a target folder that a file of the source is in, or is a link into."""
     for file in source_files:
