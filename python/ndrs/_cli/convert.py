@@ -36,7 +36,7 @@ def _with_flags(message: str) -> str:
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("source", type=Path, help="a model folder or a tensor file")
+    parser.add_argument("source", help="a model folder, a tensor file, or hf://ORG/NAME")
     parser.add_argument(
         "target", type=Path, help="a folder for a folder, or else a .safetensors file"
     )

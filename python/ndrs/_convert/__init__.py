@@ -27,24 +27,30 @@ def convert(
     scheduler: str | None = None,
     progress: Callable[[int, int], object] | None = None,
 ) -> ConvertReport:
-    """Changes the dtype of a checkpoint or quantises it, a few rows at a time.
+    """Converts, quantises or merges a checkpoint, a few rows at a time.
 
-    A model folder becomes a folder, and a tensor file becomes a .safetensors file. The target
-    appears whole or not at all. With `force` it replaces an existing file, or the model in an
-    existing folder, whose other files stay.
+    A model folder becomes a folder or a .gguf file, and a tensor file becomes a .safetensors file.
+    The source may also be "hf://ORG/NAME". The target appears whole or not at all. With `force` it
+    replaces an existing file, or the model in an existing folder, whose other files stay.
 
-    Give either `dtype` (float16, bfloat16, float32 or float64), which also decodes quantised
-    weights, or `quantize` ("int8", "int4" or "fp8"). `include` and `exclude` choose tensors by any
-    part of their names, with * and ? as wildcards. `scheduler` is the address of a Dask cluster
-    to spread the shards over. `progress` is called on this thread with the bytes of the source that
-    are done and their total, and can raise an exception to cancel. `lora` and `shard_bytes` are not
-    supported yet.
+    `dtype` is float16, bfloat16, float32 or float64, and also decodes quantised weights. `quantize`
+    is "int8", "int4" or "fp8", or for GGUF "q8_0", "q6_k", "q5_k_m", "q4_k_m" or "q4_0". With
+    neither, each tensor keeps its dtype. `include` and `exclude` choose tensors by any part of
+    their names, with * and ? as wildcards. `lora` is the folder of a PEFT adapter to merge first.
+    `shard_bytes` is the most that a shard holds; by default the source's shards are kept.
+
+    `scheduler` is the address of a Dask cluster to spread the shards over. `progress` is called on
+    this thread with the bytes of the source that are done and their total, and can raise an
+    exception to cancel.
 
     It prints nothing, and may be called from any thread. A refusal is a `ConvertError`.
     """
+    from .hub import local_path
     from .options import Options
     from .run import run
 
+    if lora is not None:
+        lora = local_path(lora)
     options = Options.checked(
         dtype=dtype,
         quantize=quantize,
@@ -53,4 +59,5 @@ def convert(
         lora=lora,
         shard_bytes=shard_bytes,
     )
+    source = local_path(source)
     return run(source, target, options, force=force, scheduler=scheduler, progress=progress)
