@@ -133,7 +133,8 @@ def test_refusals_write_nothing(command, model, tmp_path):
     out = tmp_path / "new/out"
     before = contents(tmp_path)
     for arguments, words in [
-        ([model, out], "--dtype --quantize"),
+        ([model, out, "--shard-size", "5 bytes"], "a size such as"),
+        ([model, out, "--lora", model], "--lora must be a PEFT adapter"),
         ([model, out, "--dtype", "int8"], "invalid choice"),
         ([tmp_path / "missing", out, "--dtype", "float16"], "No such file"),
         ([model, model, "--dtype", "float16", "--force"], "apart"),

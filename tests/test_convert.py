@@ -60,14 +60,13 @@ def test_a_dtype_in_any_spelling(dtype, model, tmp_path):
 @pytest.mark.parametrize(
     ("options", "words"),
     [
-        ({}, "either `dtype` or `quantize`"),
         ({"dtype": "float16", "quantize": "int8"}, "either `dtype` or `quantize`"),
         ({"dtype": "int8"}, "must be one of float16"),
         ({"dtype": "no such dtype"}, "must be one of float16"),
         ({"quantize": "fp8_e5m2"}, "must be one of int8"),
         ({"quantize": "int8", "include": ["typo"]}, "matches no tensor"),
-        ({"dtype": "float16", "lora": "adapter"}, "lora is not supported"),
-        ({"dtype": "float16", "shard_bytes": 0}, "shard_bytes is not supported"),
+        ({"dtype": "float16", "lora": "adapter"}, "PEFT adapter's folder"),
+        ({"dtype": "float16", "shard_bytes": 0}, "positive integer"),
     ],
 )
 def test_refusals(options, words, model, tmp_path):

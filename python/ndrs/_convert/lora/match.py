@@ -25,7 +25,7 @@ _FACTOR = re.compile(
 )
 # PEFT's own modules, around one that it adapts or trains whole.
 _PEFT_WRAPPER = re.compile(r"\.(base_layer|modules_to_save)(?=\.)")
-# Modules that only hold others. transformers adds, drops and reorders them as it loads a checkpoint.
+# Modules that only hold others, which transformers adds, drops and reorders as it loads weights.
 _CONTAINERS = {"model", "language_model", "vision_model", "transformer", "roberta"}
 _PREDICTS_TOKENS = re.compile("CausalLM|LMHeadModel|ConditionalGeneration|MaskedLM")
 _HEAD = "lm_head.weight"
