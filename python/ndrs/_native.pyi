@@ -363,6 +363,7 @@ class QuantizedTensor:
     format: Final[str]
     codes: Final[Tensor]
     scales: Final[Tensor]
+    blocks: Final[Tensor | None]
     block: Final[tuple[int, int]]
     shape: Final[tuple[int, ...]]
     nbytes: Final[int]
@@ -370,6 +371,8 @@ class QuantizedTensor:
     def __new__(
         cls, format: str, codes: _Array, scales: _Array, shape: _Ints, block: tuple[int, int]
     ) -> Self: ...
+    @staticmethod
+    def from_blocks(format: str, blocks: _Array, shape: _Ints) -> QuantizedTensor: ...
     def dequantize(self, dtype: _DType | None = None) -> Tensor: ...
     def to(self, device: str) -> QuantizedTensor: ...
 

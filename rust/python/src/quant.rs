@@ -36,6 +36,20 @@ extract!(Block, |object| {
 #[pyclass(frozen, name = "QuantizedTensor", module = "ndrs")]
 pub struct PyQuantized(pub QuantizedTensor);
 
+impl PyQuantized {
+    /// Refuses to give the codes or the scales of GGUF's formats, which mix the two.
+    fn check_has_part(&self, part: &str) -> Result<()> {
+        if self.0.blocks().is_some() {
+            raise!(
+                PyAttributeError,
+                "{} has no {part} apart from its blocks; use blocks or dequantize()",
+                self.format()
+            );
+        }
+        Ok(())
+    }
+}
+
 #[pymethods]
 impl PyQuantized {
     #[new]
@@ -55,7 +69,14 @@ impl PyQuantized {
         )?))
     }
 
-    /// "int8", "int4", "fp8" or "fp8_e5m2".
+    /// One of GGUF's formats over its blocks, with no copy. `blocks` is uint8, and has `shape` but for
+    /// its last axis, which is the bytes of a row.
+    #[staticmethod]
+    fn from_blocks(format: &str, blocks: Input, shape: Shape) -> Result<PyQuantized> {
+        Ok(PyQuantized(QuantizedTensor::from_blocks(format.parse()?, blocks.clone(), &shape.0)?))
+    }
+
+    /// "int8", "int4", "fp8", "fp8_e5m2", or one of GGUF's, such as "q4_k".
     #[getter]
     fn format(&self) -> &'static str {
         self.0.format().name()
@@ -63,14 +84,22 @@ impl PyQuantized {
 
     /// The codes. Those of int4 are two to a uint8, low half first, with 8 added.
     #[getter]
-    fn codes(&self) -> PyTensor {
-        PyTensor(self.0.codes().clone())
+    fn codes(&self) -> Result<PyTensor> {
+        self.check_has_part("codes")?;
+        Ok(PyTensor(self.0.codes().clone()))
     }
 
     /// A float32 matrix with one scale for each block.
     #[getter]
-    fn scales(&self) -> PyTensor {
-        PyTensor(self.0.scales().clone())
+    fn scales(&self) -> Result<PyTensor> {
+        self.check_has_part("scales")?;
+        Ok(PyTensor(self.0.scales().clone()))
+    }
+
+    /// The bytes of the blocks in one of GGUF's formats, and otherwise None.
+    #[getter]
+    fn blocks(&self) -> Option<PyTensor> {
+        self.0.blocks().cloned().map(PyTensor)
     }
 
     /// The rows and columns that share a scale, with -1 for a whole axis.
@@ -109,7 +138,9 @@ impl PyQuantized {
     }
 
     fn __reduce__<'py>(&self, py: Python<'py>) -> PyResult<Object<'py>> {
-        let args = (self.format(), self.codes(), self.scales(), self.shape(py)?, self.block());
+        let codes = PyTensor(self.0.codes().clone());
+        let scales = PyTensor(self.0.scales().clone());
+        let args = (self.format(), codes, scales, self.shape(py)?, self.block());
         Ok((py.get_type::<Self>(), args).into_pyobject(py)?.into_any())
     }
 
@@ -123,6 +154,9 @@ impl PyQuantized {
 /// `block` is the (rows, columns) that share a scale, with -1 for a whole axis: by default (1, -1) for
 /// int8, (1, 128) for int4 and (128, 128) for fp8. The scales are float32, and are rounded so as to lose
 /// nothing when stored as `scale_dtype`. NaN and infinity are refused.
+///
+/// `format` may also be GGUF's "q4_0", "q5_0", "q5_1" or "q8_0", for a last axis that 32 divides, or "q4_k",
+/// "q5_k" or "q6_k", for one that 256 divides. Those have their own blocks, and float16 scales.
 #[pyfunction]
 #[pyo3(signature = (x, /, format, block=None, *, scale_dtype=None))]
 fn quantize(

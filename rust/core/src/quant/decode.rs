@@ -1,7 +1,8 @@
-//! Turning codes and scales back into values. It is all fused ops, so every device has kernels for it.
+//! Turning codes and scales back into values. But for GGUF's formats it is all fused ops, so every device
+//! has kernels for it.
 
 use super::blocks::{map_groups, matrix, scales_for_rows};
-use super::{Format, QuantizedTensor};
+use super::{Format, QuantizedTensor, gguf};
 use crate::dtype::DType;
 use crate::error::Result;
 use crate::graph::fuse_built_in;
@@ -16,7 +17,8 @@ fn unpack_int4(codes: &Tensor, cols: usize) -> Result<Tensor> {
 }
 
 impl QuantizedTensor {
-    /// The values: each product in float32, or in float64 if that is asked for, cast to `dtype`.
+    /// The values: each product in float32, or in float64 if that is asked for, cast to `dtype`. GGUF
+    /// defines its formats' values as float32.
     pub fn dequantize(&self, dtype: DType) -> Result<Tensor> {
         if !dtype.is_float() {
             bail!(Type, "dequantize: {dtype} is not a floating-point dtype");
@@ -31,9 +33,12 @@ impl QuantizedTensor {
         if rows.is_empty() || cols == 0 {
             return Tensor::uninit("dequantize", &[rows.len(), cols], dtype, self.device());
         }
-        let [block_rows, block_cols] = self.block();
         let all_codes = self.codes().shaped(&matrix(self.codes().shape()))?;
         let codes = all_codes.narrow(0, rows.start, rows.len())?;
+        if let Some(format) = self.format().block_format() {
+            return gguf::decode(format, &codes, cols)?.cast(dtype);
+        }
+        let [block_rows, block_cols] = self.block();
         let scales = scales_for_rows(self.scales(), block_rows, rows)?;
         let is_int4 = self.format() == Format::Int4;
         fuse_built_in(|| {

@@ -1,7 +1,8 @@
-//! Choosing scales and codes. It is all fused ops, so every device has kernels for it.
+//! Choosing scales and codes. But for GGUF's formats it is all fused ops, so every device has kernels
+//! for it.
 
 use super::blocks::{map_groups, matrix, scales_for_rows};
-use super::{Format, QuantizedTensor};
+use super::{Format, QuantizedTensor, gguf};
 use crate::dtype::{DType, FloatInfo};
 use crate::error::{Result, Tuple};
 use crate::graph::fuse_built_in;
@@ -117,9 +118,7 @@ fn largest_level(format: Format) -> f64 {
     match format {
         Format::Int8 => 127.0,
         Format::Int4 => 8.0,
-        Format::Fp8 | Format::Fp8E5M2 => {
-            format.code_dtype().float_info().expect("fp8 codes are floats").max
-        }
+        _ => format.code_dtype().float_info().expect("fp8 codes are floats").max,
     }
 }
 
@@ -149,8 +148,9 @@ fn pack_int4(codes: &Tensor) -> Result<Tensor> {
 impl Tensor {
     /// The values as codes, with a scale for each `block` of rows and columns, or the format's default.
     ///
-    /// int8 and fp8 scale a block's largest magnitude to their largest code. int4 searches for the
-    /// scale with the least squared error. NaN and infinity are refused.
+    /// int8 and fp8 scale a block's largest magnitude to their largest code. int4 and GGUF's formats
+    /// search for the scale with the least squared error. NaN and infinity are refused, as is a value that
+    /// would overflow the float16 scales of a GGUF format.
     pub fn quantize(&self, format: Format, block: Option<[usize; 2]>) -> Result<QuantizedTensor> {
         self.quantize_for(format, block, DType::F32)
     }
@@ -168,6 +168,17 @@ impl Tensor {
         let Some(scale_info) = scale_dtype.float_info().filter(|_| !scale_dtype.is_fp8()) else {
             bail!(Type, "quantize: scales cannot be {scale_dtype}");
         };
+        if let Some(block_format) = format.block_format() {
+            if !matches!(scale_dtype, DType::F16 | DType::F32 | DType::F64) {
+                bail!(
+                    Type,
+                    "quantize: the scales of {} are float16, not {scale_dtype}",
+                    format.name()
+                );
+            }
+            let blocks = gguf::encode(self, format, block_format, &code_shape)?;
+            return QuantizedTensor::from_blocks(format, blocks, self.shape());
+        }
         if self.size() == 0 {
             let codes =
                 Tensor::uninit("quantize", &code_shape, format.code_dtype(), self.device())?;
@@ -201,7 +212,7 @@ impl Tensor {
         let mut codes = blocks.map_scaled(&scales, |exact| match format {
             Format::Int8 => exact.round()?.clip(-127, 127)?.astype(DType::I8),
             Format::Int4 => (int4_levels(&exact)? + 8)?.astype(DType::U8),
-            Format::Fp8 | Format::Fp8E5M2 => exact.astype_saturating(format.code_dtype(), true),
+            _ => exact.astype_saturating(format.code_dtype(), true),
         })?;
         if format == Format::Int4 {
             codes = pack_int4(&codes)?;

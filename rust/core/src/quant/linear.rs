@@ -9,6 +9,7 @@ use crate::nn::{add_bias, check_linear_shapes};
 use crate::ops::kernel_call::KernelCall;
 use crate::tensor::Tensor;
 use ndrs_kernels::Tiling;
+use ndrs_kernels::gguf::{self, BlockFormat};
 use ndrs_kernels::packed::{self, Code, GROUP, Packing, Weights};
 
 /// Up to this many inputs, weights are decoded in registers. Past it a matrix product is quicker.
@@ -34,10 +35,12 @@ impl QuantizedTensor {
         }
         let dtype = if x.dtype().is_float() { x.dtype() } else { DType::F32 };
         let inputs = x.to_row_major(dtype.widened())?.shaped(&matrix(x.shape()))?;
-        let product = if self.decodes_in_registers(&inputs) {
-            self.multiply_in_registers(&inputs)?
-        } else {
+        let product = if !self.decodes_in_registers(&inputs) {
             self.multiply_by_panels(&inputs)?
+        } else if let Some(format) = self.format().block_format() {
+            self.multiply_gguf_blocks(format, &inputs)?
+        } else {
+            self.multiply_in_registers(&inputs)?
         };
         let mut shape = x.shape().to_vec();
         shape[x.ndim() - 1] = self.shape()[0];
@@ -80,6 +83,7 @@ impl QuantizedTensor {
                 Format::Int4 => Code::I4,
                 Format::Fp8 => Code::E4M3,
                 Format::Fp8E5M2 => Code::E5M2,
+                other => unreachable!("{other:?} has a kernel of its own"),
             },
             rows,
             cols,
@@ -98,16 +102,36 @@ impl QuantizedTensor {
                 GpuLaunch::packed_linear(packing, inputs, codes, scales, out)
             });
         }
-        let tiling = Tiling {
-            matrices: 1,
-            rows: input_count,
-            cols: rows,
-            tile_rows: input_count,
-            tile_cols: TILE_COLS,
-        };
+        let tiling = result_tiling(input_count, rows);
         call.run(|cpu, (inputs, codes, scales), out| {
             let weights = Weights { packing, codes, scales };
             cpu.par_tiles(tiling, out, |tiles| packed::linear(cpu.isa, inputs, weights, tiles))
         })
+    }
+
+    fn multiply_gguf_blocks(&self, format: BlockFormat, inputs: &Tensor) -> Result<Tensor> {
+        let [rows, cols] = matrix(self.shape());
+        let input_count = inputs.shape()[0];
+        let tiling = result_tiling(input_count, rows);
+        KernelCall::new("linear")
+            .input::<f32>(inputs)?
+            .input_bytes(self.codes())?
+            .output::<f32>(&[input_count, rows])?
+            .extra_work(input_count * rows * cols)
+            .run(|cpu, (inputs, bytes), out| {
+                let weights = gguf::Weights { format, cols, bytes };
+                cpu.par_tiles(tiling, out, |tiles| gguf::linear(cpu.isa, inputs, weights, tiles))
+            })
+    }
+}
+
+/// Tiles that each have every input's results for a few rows of weights.
+fn result_tiling(input_count: usize, weight_rows: usize) -> Tiling {
+    Tiling {
+        matrices: 1,
+        rows: input_count,
+        cols: weight_rows,
+        tile_rows: input_count,
+        tile_cols: TILE_COLS,
     }
 }

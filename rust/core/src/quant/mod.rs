@@ -1,21 +1,27 @@
-//! Quantised tensors: small codes, and a float32 scale for each block of them.
+//! Quantised tensors: small codes, and a scale for each block of them.
 
 mod blocks;
 mod decode;
 mod encode;
+mod gguf;
 mod linear;
 
 #[cfg(feature = "files")]
 pub(crate) use blocks::scales_for_rows;
+pub use ndrs_kernels::gguf::GgufBlock;
 
 use crate::device::Device;
 use crate::dtype::DType;
 use crate::error::{Error, Result, Tuple};
 use crate::layout::checked_bytes;
 use crate::tensor::Tensor;
+use ndrs_kernels::gguf::BlockFormat;
 use std::fmt;
 
-/// How a [`QuantizedTensor`] codes its values. Every format is symmetric about zero.
+/// How a [`QuantizedTensor`] codes its values.
+///
+/// The first four are symmetric about zero, and keep their codes and scales apart. The others are GGUF's,
+/// whose blocks each hold the codes and scales of 32 or 256 values of a row.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Format {
@@ -27,38 +33,127 @@ pub enum Format {
     Fp8,
     /// float8_e5m2.
     Fp8E5M2,
+    /// 4.5 bits a value, with a scale for each 32.
+    Q4_0,
+    /// 5 bits a value, with a scale and an offset for each 32.
+    Q4_1,
+    /// 5.5 bits a value, with a scale for each 32.
+    Q5_0,
+    /// 6 bits a value, with a scale and an offset for each 32.
+    Q5_1,
+    /// 8.5 bits a value, with a scale for each 32.
+    Q8_0,
+    /// 2.625 bits a value, in blocks of 256.
+    Q2K,
+    /// 3.4375 bits a value, in blocks of 256.
+    Q3K,
+    /// 4.5 bits a value, in blocks of 256.
+    Q4K,
+    /// 5.5 bits a value, in blocks of 256.
+    Q5K,
+    /// 6.5625 bits a value, in blocks of 256.
+    Q6K,
+    /// 4.5 bits a value, with uneven levels and a scale for each 32.
+    Iq4Nl,
+    /// 4.25 bits a value: 4-bit floats, with a power of two for each 32.
+    Mxfp4,
 }
 
 /// In a block, a whole axis.
 pub const WHOLE: usize = usize::MAX;
 
 impl Format {
-    /// `int8`, `int4`, `fp8` or `fp8_e5m2`.
+    const ALL: [Format; 16] = [
+        Format::Int8,
+        Format::Int4,
+        Format::Fp8,
+        Format::Fp8E5M2,
+        Format::Q4_0,
+        Format::Q4_1,
+        Format::Q5_0,
+        Format::Q5_1,
+        Format::Q8_0,
+        Format::Q2K,
+        Format::Q3K,
+        Format::Q4K,
+        Format::Q5K,
+        Format::Q6K,
+        Format::Iq4Nl,
+        Format::Mxfp4,
+    ];
+
+    /// `int8`, `int4`, `fp8`, `fp8_e5m2`, or GGUF's name in lower case, such as `q4_k`.
     pub fn name(self) -> &'static str {
         match self {
             Format::Int8 => "int8",
             Format::Int4 => "int4",
             Format::Fp8 => "fp8",
             Format::Fp8E5M2 => "fp8_e5m2",
+            Format::Q4_0 => "q4_0",
+            Format::Q4_1 => "q4_1",
+            Format::Q5_0 => "q5_0",
+            Format::Q5_1 => "q5_1",
+            Format::Q8_0 => "q8_0",
+            Format::Q2K => "q2_k",
+            Format::Q3K => "q3_k",
+            Format::Q4K => "q4_k",
+            Format::Q5K => "q5_k",
+            Format::Q6K => "q6_k",
+            Format::Iq4Nl => "iq4_nl",
+            Format::Mxfp4 => "mxfp4",
         }
+    }
+
+    /// The kernels' description of it, if it is one of GGUF's.
+    fn block_format(self) -> Option<BlockFormat> {
+        match self {
+            Format::Int8 | Format::Int4 | Format::Fp8 | Format::Fp8E5M2 => None,
+            Format::Q4_0 => Some(BlockFormat::Q4_0),
+            Format::Q4_1 => Some(BlockFormat::Q4_1),
+            Format::Q5_0 => Some(BlockFormat::Q5_0),
+            Format::Q5_1 => Some(BlockFormat::Q5_1),
+            Format::Q8_0 => Some(BlockFormat::Q8_0),
+            Format::Q2K => Some(BlockFormat::Q2_K),
+            Format::Q3K => Some(BlockFormat::Q3_K),
+            Format::Q4K => Some(BlockFormat::Q4_K),
+            Format::Q5K => Some(BlockFormat::Q5_K),
+            Format::Q6K => Some(BlockFormat::Q6_K),
+            Format::Iq4Nl => Some(BlockFormat::IQ4_NL),
+            Format::Mxfp4 => Some(BlockFormat::MXFP4),
+        }
+    }
+
+    /// Its blocks, if it is one of GGUF's formats.
+    pub fn gguf_block(self) -> Option<GgufBlock> {
+        self.block_format().map(|format| format.block)
+    }
+
+    /// The format that has this number in a GGUF file, if ndrs has it.
+    pub fn from_gguf_type(type_id: u32) -> Option<Format> {
+        let has_id =
+            |format: &Format| format.gguf_block().is_some_and(|block| block.type_id == type_id);
+        Format::ALL.into_iter().find(has_id)
     }
 
     /// The dtype of the codes.
     pub fn code_dtype(self) -> DType {
         match self {
             Format::Int8 => DType::I8,
-            Format::Int4 => DType::U8,
             Format::Fp8 => DType::F8E4M3,
             Format::Fp8E5M2 => DType::F8E5M2,
+            _ => DType::U8,
         }
     }
 
-    /// The rows and columns that share a scale unless others are asked for.
+    /// The rows and columns that share a scale unless others are asked for. GGUF's formats take no others.
     pub fn default_block(self) -> [usize; 2] {
+        if let Some(block) = self.gguf_block() {
+            return [1, block.values];
+        }
         match self {
             Format::Int8 => [1, WHOLE],
             Format::Int4 => [1, 128],
-            Format::Fp8 | Format::Fp8E5M2 => [128, 128],
+            _ => [128, 128],
         }
     }
 
@@ -77,11 +172,37 @@ impl Format {
                 Tuple(&block)
             );
         };
-        let row_bytes = if self == Format::Int4 { cols.div_ceil(2) } else { cols };
         let rows: usize = leading.iter().product();
+        if let Some(GgufBlock { values, bytes, .. }) = self.gguf_block() {
+            let name = self.name();
+            if block != self.default_block() {
+                bail!(Value, "quantize: the block of {name} is always (1, {values})");
+            }
+            if !cols.is_multiple_of(values) {
+                let shape = Tuple(shape);
+                bail!(
+                    Value,
+                    "quantize: {name} needs a last axis that {values} divides, not shape {shape}"
+                );
+            }
+            return Ok(([leading, &[cols / values * bytes]].concat(), [rows, 0]));
+        }
+        let row_bytes = if self == Format::Int4 { cols.div_ceil(2) } else { cols };
         let code_shape = [leading, &[row_bytes]].concat();
         let scale_shape = [rows.div_ceil(block[0]), cols.div_ceil(block[1])];
         Ok((code_shape, scale_shape))
+    }
+
+    /// Refuses a GPU for GGUF's formats, which have no kernels there.
+    fn check_device(self, device: Device) -> Result<()> {
+        if self.gguf_block().is_some() && device != Device::Cpu {
+            bail!(
+                Device,
+                "quantize: {} is supported only on the CPU, not on {device}",
+                self.name()
+            );
+        }
+        Ok(())
     }
 }
 
@@ -89,9 +210,9 @@ impl std::str::FromStr for Format {
     type Err = Error;
 
     fn from_str(name: &str) -> Result<Format> {
-        let all = [Format::Int8, Format::Int4, Format::Fp8, Format::Fp8E5M2];
-        all.into_iter().find(|format| format.name() == name).ok_or_else(|| {
-            error!(Value, "quantize: {name:?} is not a format; use int8, int4, fp8 or fp8_e5m2")
+        Format::ALL.into_iter().find(|format| format.name() == name).ok_or_else(|| {
+            let names = Format::ALL.map(Format::name).join(", ");
+            error!(Value, "quantize: {name:?} is not a format; the formats are {names}")
         })
     }
 }
@@ -158,6 +279,7 @@ impl QuantizedTensor {
                 scales.device()
             );
         }
+        format.check_device(codes.device())?;
         Ok(QuantizedTensor {
             format,
             codes,
@@ -172,12 +294,14 @@ impl QuantizedTensor {
         self.format
     }
 
-    /// The codes. They have the tensor's shape, but half its columns for int4.
+    /// The codes. They have the tensor's shape, but half its columns for int4. Those of GGUF's formats are
+    /// the [`blocks`](Self::blocks).
     pub fn codes(&self) -> &Tensor {
         &self.codes
     }
 
-    /// A float32 matrix with one scale for each block.
+    /// A float32 matrix with one scale for each block. It has no columns in GGUF's formats, whose blocks
+    /// hold their own scales.
     pub fn scales(&self) -> &Tensor {
         &self.scales
     }
@@ -204,6 +328,7 @@ impl QuantizedTensor {
 
     /// This one if it is on `device`, and otherwise a copy that is.
     pub fn to(&self, device: Device) -> Result<QuantizedTensor> {
+        self.format.check_device(device)?;
         Ok(QuantizedTensor {
             codes: self.codes.to(device)?,
             scales: self.scales.to(device)?,

@@ -36,6 +36,13 @@ vector! {
     F32x8: 8;
     splat(value) = _mm256_set1_ps(value);
     mul_add(a, b, c) = _mm256_fmadd_ps(a, b, c);
+    if_less(a, b, then, otherwise) = _mm256_blendv_ps(otherwise, then, _mm256_cmp_ps::<_CMP_LT_OQ>(a, b));
+    look_up(table, indices) = {
+        let mut found = [0; 16];
+        let shuffled = _mm_shuffle_epi8(_mm_loadu_si128(table.as_ptr().cast()), _mm_loadu_si128(indices.as_ptr().cast()));
+        _mm_storeu_si128(found.as_mut_ptr().cast(), shuffled);
+        found
+    };
     load_i4(from, scale) = {
         let word = _mm256_set1_epi32(from.cast::<i32>().read_unaligned());
         let moved = _mm256_srlv_epi32(word, _mm256_setr_epi32(0, 4, 8, 12, 16, 20, 24, 28));

@@ -31,6 +31,8 @@ vector! {
     F32x16: 16;
     splat(value) = _mm512_set1_ps(value);
     mul_add(a, b, c) = _mm512_fmadd_ps(a, b, c);
+    if_less(a, b, then, otherwise) = _mm512_mask_mov_ps(otherwise, _mm512_cmp_ps_mask::<_CMP_LT_OQ>(a, b), then);
+    look_up(table, indices) = super::avx2::F32x8::look_up(table, indices);
     load_i4(from, scale) = {
         let words = _mm512_set1_epi64(from.cast::<i64>().read_unaligned());
         let shifts = _mm512_setr_epi32(0, 0, 4, 4, 8, 8, 12, 12, 16, 16, 20, 20, 24, 24, 28, 28);

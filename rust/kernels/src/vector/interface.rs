@@ -44,6 +44,10 @@ pub(crate) trait Vector: Copy {
     unsafe fn or_nan(self, other: Self) -> Self;
     /// `self * factor + term`, fused on every set but the baseline.
     unsafe fn mul_add(self, factor: Self, term: Self) -> Self;
+    /// `if self < other { then } else { otherwise }`.
+    unsafe fn if_less(self, other: Self, then: Self, otherwise: Self) -> Self;
+    /// `table[index]` for each of `indices`, which are below 16.
+    unsafe fn look_up(table: [i8; 16], indices: [i8; 16]) -> [i8; 16];
     unsafe fn neg(self) -> Self;
     unsafe fn abs(self) -> Self;
     unsafe fn sqrt(self) -> Self;
@@ -84,6 +88,8 @@ macro_rules! vector {
     ($name:ident: $lanes:literal;
      splat($value:ident) = $splat:expr;
      mul_add($p:ident, $q:ident, $r:ident) = $fused:expr;
+     if_less($left:ident, $right:ident, $then:ident, $otherwise:ident) = $chosen:expr;
+     look_up($table:ident, $indices:ident) = $found:expr;
      load_i4($codes:ident, $scale:ident) = $decoded:expr;
      loads($from:ident) { $($load:ident = $loaded:expr;)+ }
      stores($v:ident, $to:ident, $stream:ident) { $($store:ident = $stored:expr;)+ }
@@ -99,6 +105,13 @@ macro_rules! vector {
             unsafe fn splat($value: f32) -> Self { Self($splat) }
             #[inline(always)]
             unsafe fn mul_add(self, Self($q): Self, Self($r): Self) -> Self { let $p = self.0; Self($fused) }
+            #[inline(always)]
+            unsafe fn if_less(self, Self($right): Self, Self($then): Self, Self($otherwise): Self) -> Self {
+                let $left = self.0;
+                Self($chosen)
+            }
+            #[inline(always)]
+            unsafe fn look_up($table: [i8; 16], $indices: [i8; 16]) -> [i8; 16] { $found }
             #[inline(always)]
             unsafe fn load_i4($codes: *const u8, Self($scale): Self) -> Self { Self($decoded) }
             $(#[inline(always)]

@@ -28,6 +28,12 @@ vector! {
     F32x4: 4;
     splat(value) = vdupq_n_f32(value);
     mul_add(a, b, c) = vfmaq_f32(c, a, b);
+    if_less(a, b, then, otherwise) = vbslq_f32(vcltq_f32(a, b), then, otherwise);
+    look_up(table, indices) = {
+        let mut found = [0; 16];
+        vst1q_s8(found.as_mut_ptr(), vqtbl1q_s8(vld1q_s8(table.as_ptr()), vld1q_u8(indices.as_ptr().cast())));
+        found
+    };
     load_i4(from, scale) = {
         let word = vdupq_n_u32(from.cast::<u16>().read_unaligned().into());
         let moved = vshlq_u32(word, vld1q_s32([0, -4, -8, -12].as_ptr()));

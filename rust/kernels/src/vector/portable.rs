@@ -20,6 +20,8 @@ vector! {
     F32x4: 4;
     splat(value) = [value; 4];
     mul_add(a, b, c) = zip(zip(a, b, |a, b| a * b), c, |product, c| product + c);
+    if_less(a, b, then, otherwise) = map([0, 1, 2, 3], |i| if a[i] < b[i] { then[i] } else { otherwise[i] });
+    look_up(table, indices) = indices.map(|index| table[index as usize % 16]);
     load_i4(from, scale) = {
         let codes = [*from & 15, *from >> 4, *from.add(1) & 15, *from.add(1) >> 4];
         zip(map(codes, f32::from), scale, |code, scale| (code - 8.0) * scale)
