@@ -255,10 +255,7 @@ def test_folders_that_cannot_be_loaded(tmp_path):
         ndrs.load(tmp_path)
 
 
-@pytest.mark.heavy
 def test_bad_archives(tmp_path):
-    import torch
-
     path = tmp_path / "a.npz"
 
     def refused(words):
@@ -268,8 +265,6 @@ def test_bad_archives(tmp_path):
     with zipfile.ZipFile(path, "w") as archive:
         archive.writestr("table.csv", "a,b")
     refused("no .npy file")
-    torch.save({"a": torch.ones(1)}, path)
-    refused("pickle")
     np.savez(path, a=np.arange(1000))
     whole = path.read_bytes()
     path.write_bytes(whole[:-30])

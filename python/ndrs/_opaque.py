@@ -15,7 +15,7 @@ from ._native import Tensor, asarray
 
 # stubtest misreads an alias of a Literal that exists at run time.
 if TYPE_CHECKING:
-    _Container = Literal["safetensors", "npy", "file"]
+    _Container = Literal["safetensors", "npy", "file", "pickle"]
 
 # F6_E2M3 and F6_E3M2 are missing, since the format does not say how their bits are packed.
 _SAFETENSORS_DTYPES: dict[str, np.dtype[Any]] = {
@@ -45,7 +45,10 @@ def decode(name: str, container: _Container, dtype: str, shape: list[int], data:
             return _decode_elements(stored)
         if container == "npy":
             return _decode_npy(stored)
-        reason = "it is not an array"
+        if container == "pickle":
+            reason = f"it is a {dtype}, and ndrs reads only dense tensors in plain containers"
+        else:
+            reason = "it is not an array"
     # NumPy raises the others for a header that it cannot parse, or whose shape is vast.
     except (ValueError, TypeError, SyntaxError, OverflowError, MemoryError) as error:
         reason = str(error)

@@ -89,6 +89,7 @@ pub mod io {
     pub(crate) mod snapshot;
     pub(crate) mod source;
     pub(crate) mod stage;
+    pub(crate) mod view;
     pub(crate) mod write;
     pub(crate) mod zip;
 

@@ -1,9 +1,12 @@
 //! What the targets share.
 
 use ndrs::io::{Item, Reader};
-use ndrs::{DType, Tensor};
+use ndrs::{DType, Device, Tensor};
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
+
+/// A few bytes of a pickle can name far more tensors than are worth reading.
+const MAX_TENSORS: usize = 64;
 
 /// Writes a file in this process's own folder.
 pub fn write(name: &str, bytes: &[u8]) -> PathBuf {
@@ -18,7 +21,7 @@ pub fn write(name: &str, bytes: &[u8]) -> PathBuf {
 /// Reads and shows all that a path holds. What opens must have the shapes that it lists.
 pub fn read_all(path: &Path) {
     let Ok(reader) = Reader::open(path) else { return };
-    for (position, info) in reader.list().iter().enumerate() {
+    for (position, info) in reader.list().iter().enumerate().take(MAX_TENSORS) {
         if info.nbytes() >= 1 << 20 {
             continue;
         }
@@ -31,6 +34,12 @@ pub fn read_all(path: &Path) {
         {
             show(part);
         }
+    }
+    // Loading all at once shares storages, which reading one tensor at a time does not.
+    if reader.list().len() <= MAX_TENSORS
+        && reader.list().iter().all(|info| info.nbytes() < 1 << 20)
+    {
+        drop(reader.load(Device::Cpu));
     }
 }
 

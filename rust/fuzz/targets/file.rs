@@ -1,4 +1,5 @@
-//! One file: a .npy header above all, and .npz and .safetensors.
+//! One file: a .npy header, .npz, .safetensors, or one of PyTorch's, whose zipped seeds have no
+//! checksums so that changes reach the pickle.
 #![no_main]
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {

@@ -28,6 +28,7 @@ fn item_object<'py>(py: Python<'py>, name: &str, item: Item) -> PyResult<Object<
                 OpaqueKind::Safetensors(_) => "safetensors",
                 OpaqueKind::Npy(_) => "npy",
                 OpaqueKind::File => "file",
+                OpaqueKind::Pickled(_) => "pickle",
             };
             let args = (name, container, kind.name(), shape, PyTensor(bytes));
             call_in(py, "ndrs._opaque", "decode", args)
@@ -49,6 +50,7 @@ fn named_item_from(value: &Object) -> Result<Item> {
     let kind = match stored.getattr("container")?.extract::<String>()?.as_str() {
         "safetensors" => OpaqueKind::Safetensors(dtype),
         "npy" => OpaqueKind::Npy(dtype),
+        "pickle" => OpaqueKind::Pickled(dtype),
         _ => OpaqueKind::File,
     };
     let shape = stored.getattr("shape")?.extract()?;
@@ -77,6 +79,8 @@ fn open(path: PathBuf, mmap: bool) -> Result<Reader> {
 /// Reads a .npy file or an image as a Tensor; or a .npz, a .safetensors, a shard index or a model
 /// folder as an Archive. An entry of a dtype that ndrs lacks is a NumPy array, or else raises when
 /// it is read.
+///
+/// A file of `torch.save` gives its tensors too, with dotted names, and none of its code is run.
 ///
 /// With `mmap=True` the files are mapped copy-on-write: only headers are read until the tensors are
 /// used, and writes to them never reach a file. As with any mapping, another program must not
@@ -179,6 +183,8 @@ struct PyTensorInfo {
     nbytes: usize,
     file: OsString,
     seekable: bool,
+    /// Whether it is something in a PyTorch file that ndrs does not read.
+    is_pickled: bool,
     is_weight_part: bool,
     is_activation_scale: bool,
 }
@@ -208,6 +214,7 @@ impl PyReader {
                 nbytes: info.nbytes(),
                 file: self.0.file(position)?.into(),
                 seekable: info.is_seekable(),
+                is_pickled: matches!(info.opaque(), Some(OpaqueKind::Pickled(_))),
                 is_weight_part: checkpoint::is_weight_part(&info.name),
                 is_activation_scale: checkpoint::is_activation_scale(&info.name),
             });
@@ -232,6 +239,10 @@ impl PyReader {
 
     fn find_bare_codes(&self) -> Option<&str> {
         self.0.find_bare_codes()
+    }
+
+    fn find_ties(&self) -> Vec<Vec<usize>> {
+        self.0.find_ties()
     }
 
     /// The tensor at a position in the list, or its elements from a start to a stop.

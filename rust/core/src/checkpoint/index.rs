@@ -10,6 +10,7 @@ use std::io::Write;
 use std::path::{Component, Path, PathBuf};
 
 pub(super) const EXTENSION: &str = ".safetensors.index.json";
+pub(super) const PYTORCH_EXTENSION: &str = ".bin.index.json";
 const NO_WEIGHT_MAP: &str = "this is not a shard index: it has no weight_map";
 
 /// The path of each shard, with the names that it is said to hold.

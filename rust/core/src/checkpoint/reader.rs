@@ -8,8 +8,8 @@ use crate::error::Result;
 use crate::io::archive::{Archive, Item, Loaded, Metadata};
 use crate::io::entry::{Entry, OpaqueKind, TensorInfo};
 use crate::io::format::interface::{FileFormat, Holds};
-use crate::io::format::safetensors;
-use crate::io::reader::{Listing, OpenFiles, detect_format};
+use crate::io::format::{safetensors, torch};
+use crate::io::reader::{Listing, OpenFiles, detect_format, find_ties};
 use crate::io::source::Source;
 use crate::io::write::{folder_of, is_named};
 use std::collections::HashSet;
@@ -67,21 +67,20 @@ impl Reader {
     fn add_file(&mut self, source: Source, format: &FileFormat) -> Result<()> {
         let path = source.path.clone();
         let listing = self.files.add(source, format)?;
-        self.is_unnamed = matches!(format.holds, Holds::OneTensor { .. });
+        self.is_unnamed = !matches!(format.holds, Holds::NamedTensors { .. })
+            && listing.tensors.iter().all(|tensor| tensor.name.is_empty());
         self.add_listing(listing, format, &path)
     }
 
     fn add_shards(&mut self, index: &Source) -> Result<()> {
         for (path, mut missing) in index::read(index)? {
             let source = Source::open(&path)?;
-            if !safetensors::matches_magic(&source.read_magic()?) {
-                return Err(source.invalid("this shard is not a .safetensors file"));
-            }
-            let listing = self.files.add(source, &safetensors::FORMAT)?;
+            let format = shard_format(&source)?;
+            let listing = self.files.add(source, format)?;
             for tensor in &listing.tensors {
                 missing.remove(&tensor.name);
             }
-            self.add_listing(listing, &safetensors::FORMAT, &path)?;
+            self.add_listing(listing, format, &path)?;
             if let Some(name) = missing.first() {
                 let reason = format!("{name:?} is not in its shard, {}", path.display());
                 return Err(index.invalid(reason));
@@ -109,7 +108,14 @@ impl Reader {
         let mut evidence = Evidence::Names;
         if let Some(config) = config::read_quantization(folder)? {
             evidence = Evidence::Config;
-            match layout::join_model(&self.tensors, &config, &self.files) {
+            // A layout takes the bytes of a weight's parts for other shapes and dtypes.
+            let joined = match self.tensors.iter().find(|tensor| !tensor.location.is_verbatim()) {
+                Some(TensorInfo { name, .. }) => {
+                    Err(format!("{name:?} is strided, compressed or byte-swapped in its file"))
+                }
+                None => layout::join_model(&self.tensors, &config, &self.files),
+            };
+            match joined {
                 Ok(tensors) => self.tensors = tensors,
                 Err(reason) => self.undecoded = Some(reason),
             }
@@ -139,6 +145,12 @@ impl Reader {
         };
         let &position = codes::find_bare(&self.tensors, evidence).first()?;
         Some(&self.tensors[position].name)
+    }
+
+    /// The positions of each group of tensors that are one and the same in their file, as a tied
+    /// embedding and head are in PyTorch's.
+    pub fn find_ties(&self) -> Vec<Vec<usize>> {
+        find_ties(&self.tensors)
     }
 
     /// Maps the files, as [`map`](crate::io::map) does.
@@ -198,8 +210,8 @@ impl Reader {
     /// Reads everything to a device, one tensor at a time.
     pub fn load(&self, device: Device) -> Result<Loaded> {
         let mut items = Vec::with_capacity(self.tensors.len());
-        for tensor in &self.tensors {
-            items.push((tensor.name.clone(), self.files.read(tensor)?.to(device)?));
+        for (tensor, item) in self.tensors.iter().zip(self.files.read_each(&self.tensors)) {
+            items.push((tensor.name.clone(), item?.to(device)?));
         }
         if self.is_unnamed
             && let [(_, Item::Tensor(only))] = items.as_slice()
@@ -210,8 +222,26 @@ impl Reader {
     }
 }
 
-/// An entry of a .safetensors file as opaque codes, which cannot be decoded for this reason.
+fn shard_format(source: &Source) -> Result<&'static FileFormat> {
+    let start = source.read_magic()?;
+    if torch::is_zipped(source) || (torch::FORMAT.matches_magic)(&start) {
+        return Ok(&torch::FORMAT);
+    }
+    if !safetensors::matches_magic(&start) {
+        return Err(source.invalid("this shard is not a .safetensors file, nor one of PyTorch's"));
+    }
+    Ok(&safetensors::FORMAT)
+}
+
+/// An entry of a model's file as opaque codes, which cannot be decoded for this reason.
 fn as_codes(tensor: &TensorInfo, reason: &str) -> TensorInfo {
+    if !tensor.location.is_verbatim() || matches!(tensor.opaque, Some(OpaqueKind::Pickled(_))) {
+        // There are no bytes that a .safetensors file could hold as they are.
+        let mut codes = tensor.clone();
+        codes.location.entry = Entry::bytes(0, 0);
+        codes.opaque = Some(OpaqueKind::Pickled("tensor of quantised codes".into()));
+        return codes;
+    }
     let dtype = match tensor.opaque() {
         Some(kind) => kind.name().into(),
         None => safetensors::dtype_name(tensor.dtype()),

@@ -1,11 +1,15 @@
 //! Which files of a folder a checkpoint that is being saved takes the place of.
 
-use super::folder::{ADAPTER_STEM, DIFFUSION_STEM, MODEL_STEM, find_weights};
+use super::folder::{
+    ADAPTER_STEM, DIFFUSION_STEM, MODEL_STEM, PYTORCH_EXTENSION, PYTORCH_STEM, find_weights,
+    is_pytorch,
+};
 use super::index;
 use super::layout::native;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::io::archive::Archive;
 use crate::io::format::safetensors;
+use crate::io::reader::detect_format;
 use crate::io::source::Source;
 use crate::io::write::{folder_of, is_named};
 use std::collections::{BTreeSet, HashSet};
@@ -14,7 +18,9 @@ use std::path::{Path, PathBuf};
 /// The name of a file or an index, without its extension.
 pub(super) fn checkpoint_stem(path: &Path) -> String {
     let name = path.file_name().unwrap_or_default().to_string_lossy();
-    for extension in [index::EXTENSION, safetensors::EXTENSION] {
+    for extension in
+        [index::EXTENSION, safetensors::EXTENSION, index::PYTORCH_EXTENSION, PYTORCH_EXTENSION]
+    {
         if is_named(path, extension) {
             return name[..name.len() - extension.len()].into();
         }
@@ -22,12 +28,12 @@ pub(super) fn checkpoint_stem(path: &Path) -> String {
     name.into()
 }
 
-/// The names of the plain tensors in a .safetensors file or an index, or none if it cannot be read.
+/// The names of the plain tensors in a file or an index, or none if it cannot be read.
 pub(super) fn stored_names(path: &Path) -> BTreeSet<String> {
-    if index::is_index(path) {
+    if is_named(path, ".json") {
         return index::shards_at(path).into_values().flatten().collect();
     }
-    let contents = Source::open(path).and_then(|file| (safetensors::FORMAT.read_contents)(&file));
+    let contents = Source::open(path).and_then(|file| (detect_format(&file)?.read_contents)(&file));
     contents.unwrap_or_default().tensors.into_iter().map(|tensor| tensor.name).collect()
 }
 
@@ -71,17 +77,14 @@ impl Target {
     pub fn for_folder(folder: &Path, archive: &Archive) -> Result<Target> {
         let model = Target::new(folder, MODEL_STEM, Sharding::IfLarge);
         let Ok(found) = find_weights(folder) else { return Ok(model) };
+        if is_pytorch(&found) {
+            return Target::beside_pytorch(folder, &found, archive);
+        }
         let stem = checkpoint_stem(&found);
         let is_model = stem.eq_ignore_ascii_case(MODEL_STEM);
         if !is_model && !shares_a_name(&found, archive) {
             if [ADAPTER_STEM, DIFFUSION_STEM].contains(&stem.as_str()) {
-                bail!(
-                    Value,
-                    "save: {}: the folder's weights are in {}, which has none of these tensors' \
-                     names; name the file to write",
-                    folder.display(),
-                    found.display()
-                );
+                return Err(other_weights(folder, &found));
             }
             return Ok(model);
         }
@@ -91,6 +94,21 @@ impl Target {
         }
         let sharding = if is_model { Sharding::IfLarge } else { Sharding::IfAsked };
         Ok(Target { single: found, ..Target::new(folder, &stem, sharding) })
+    }
+
+    /// The .safetensors checkpoint that loaders prefer to `found`, which is PyTorch's. That stays, since
+    /// it may hold more than tensors.
+    fn beside_pytorch(folder: &Path, found: &Path, archive: &Archive) -> Result<Target> {
+        let stem = checkpoint_stem(found);
+        let has_loaders_name =
+            [PYTORCH_STEM, ADAPTER_STEM, DIFFUSION_STEM].contains(&stem.as_str());
+        if has_loaders_name && !shares_a_name(found, archive) && !stored_names(found).is_empty() {
+            return Err(other_weights(folder, found));
+        }
+        Ok(match stem.as_str() {
+            ADAPTER_STEM | DIFFUSION_STEM => Target::new(folder, &stem, Sharding::IfAsked),
+            _ => Target::new(folder, MODEL_STEM, Sharding::IfLarge),
+        })
     }
 
     pub fn folder(&self) -> &Path {
@@ -163,6 +181,17 @@ impl Target {
         }
         shards
     }
+}
+
+/// The error for tensors that would hide a model of which they are no version.
+fn other_weights(folder: &Path, weights: &Path) -> Error {
+    error!(
+        Value,
+        "save: {}: the folder's weights are in {}, which has none of these tensors' names; name the \
+         file to write",
+        folder.display(),
+        weights.display()
+    )
 }
 
 /// A path with its symlinks followed, or as it is if it leads nowhere.

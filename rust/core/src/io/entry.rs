@@ -18,6 +18,16 @@ pub(crate) struct ByteSwap {
     pub word_count: usize,
 }
 
+impl ByteSwap {
+    /// What a number in the opposite byte order needs, unless it is a single byte.
+    pub fn of_number(dtype: DType) -> Option<ByteSwap> {
+        // Each half of a complex number is a word of its own.
+        let word_bytes = dtype.real().itemsize();
+        let word_count = dtype.itemsize() / word_bytes;
+        (word_bytes > 1).then_some(ByteSwap { offset: 0, word_bytes, word_count })
+    }
+}
+
 /// A dense array of elements in a file.
 #[derive(Clone, Debug)]
 pub(crate) struct Entry {
@@ -92,6 +102,30 @@ pub(crate) struct Member {
     pub header_bytes: u64,
 }
 
+/// Bytes in a file that any number of tensors may be views of.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct FileStorage {
+    /// Where it starts in the file, which no other storage that has bytes does.
+    pub offset: u64,
+    pub nbytes: usize,
+    pub member: Option<Member>,
+    /// The CRC-32 of the bytes, if the file records it.
+    pub checksum: Option<u32>,
+}
+
+/// How an [`Entry`] lies in a storage. The entry's offset is the storage's, plus the bytes of the
+/// storage that come before element zero.
+#[derive(Clone, Debug)]
+pub(crate) struct StorageView {
+    pub storage: FileStorage,
+    /// In bytes, and never negative. They are absent if the elements are dense and row-major.
+    pub strides: Option<Vec<isize>>,
+    /// Whether the values are the complex conjugates of what is stored.
+    pub is_conjugated: bool,
+    /// Whether the values are the negatives of what is stored.
+    pub is_negated: bool,
+}
+
 /// A plain tensor in one of a reader's files.
 #[derive(Clone, Debug)]
 pub(crate) struct TensorLocation {
@@ -99,9 +133,21 @@ pub(crate) struct TensorLocation {
     pub file: usize,
     pub entry: Entry,
     pub member: Option<Member>,
+    pub view: Option<Box<StorageView>>,
 }
 
 impl TensorLocation {
+    /// Whether the file's bytes at the entry's offset are the values in row-major order, so that they
+    /// may be taken for another shape or dtype.
+    pub fn is_verbatim(&self) -> bool {
+        let is_transformed = self
+            .view
+            .as_ref()
+            .is_some_and(|view| view.strides.is_some() || view.is_conjugated || view.is_negated);
+        let is_as_in_memory = self.entry.order == Order::RowMajor && self.entry.swaps.is_empty();
+        is_as_in_memory && !is_transformed && !self.is_compressed()
+    }
+
     /// Whether the elements are compressed, so that they can only be read whole.
     pub fn is_compressed(&self) -> bool {
         self.member.is_some_and(|member| member.compression != Compression::Stored)
@@ -154,6 +200,9 @@ pub enum OpaqueKind {
     Npy(String),
     /// A member of a .npz that is not an array.
     File,
+    /// Something in a PyTorch file that is or holds a tensor that ndrs cannot represent, with its
+    /// type, such as `sparse tensor`. It has no bytes, and cannot be saved.
+    Pickled(String),
 }
 
 impl OpaqueKind {
@@ -162,7 +211,8 @@ impl OpaqueKind {
         match self {
             OpaqueKind::Safetensors(dtype)
             | OpaqueKind::Codes { dtype, .. }
-            | OpaqueKind::Npy(dtype) => dtype,
+            | OpaqueKind::Npy(dtype)
+            | OpaqueKind::Pickled(dtype) => dtype,
             OpaqueKind::File => "file",
         }
     }
@@ -171,7 +221,7 @@ impl OpaqueKind {
 /// A tensor that has yet to be read.
 #[derive(Clone, Debug)]
 pub struct TensorInfo {
-    /// Its name, which is empty in a .npy file.
+    /// Its name, which is empty if it is all that its file holds, as in .npy.
     pub name: String,
     /// The shape of its values.
     pub shape: Vec<usize>,
@@ -189,10 +239,17 @@ impl TensorInfo {
         TensorInfo {
             name,
             shape,
-            location: TensorLocation { file: 0, entry, member },
+            location: TensorLocation { file: 0, entry, member, view: None },
             coding: None,
             opaque: None,
         }
+    }
+
+    /// A view of a storage, which has no name yet.
+    pub(crate) fn of_view(entry: Entry, view: StorageView) -> TensorInfo {
+        let mut tensor = TensorInfo::plain(String::new(), entry, view.storage.member);
+        tensor.location.view = Some(view.into());
+        tensor
     }
 
     /// An entry that no tensor can hold, whose `bytes` are read as they are.

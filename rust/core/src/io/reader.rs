@@ -3,12 +3,15 @@
 use super::archive::{Item, Metadata, Opaque};
 use super::entry::{Entry, TensorInfo, TensorLocation};
 use super::format::interface::{Contents, FileFormat};
-use super::format::{FORMATS, extensions_in_words};
+use super::format::{FORMATS, extensions_in_words, torch};
 use super::source::Source;
+use super::view::read_storage;
 use super::zip::ZipReader;
+use crate::dtype::DType;
 use crate::error::Result;
 use crate::quant;
 use crate::tensor::Tensor;
+use std::collections::HashMap;
 use std::ops::Range;
 use std::path::Path;
 
@@ -19,17 +22,21 @@ const MAX_OPEN_FILES: usize = 32;
 /// The format of a file, by its first bytes.
 pub(crate) fn detect_format(source: &Source) -> Result<&'static FileFormat> {
     let start = source.read_magic()?;
+    if torch::is_zipped(source) {
+        return Ok(&torch::FORMAT);
+    }
     if let Some(format) = FORMATS.iter().find(|format| (format.matches_magic)(&start)) {
         return Ok(format);
     }
     // A pickle starts with the opcode PROTO and its protocol's number.
     if let [0x80, 2..=5, ..] = start[..] {
-        return Err(source.invalid("this is a pickle, which ndrs never loads"));
+        return Err(source.invalid("this is a plain pickle, and not one that torch.save wrote"));
     }
     if start.len() < 8 {
         return Err(source.invalid("the file is cut off within its header"));
     }
-    Err(source.invalid(format!("this is not a {} file", extensions_in_words())))
+    Err(source
+        .invalid(format!("this is not a {} file, nor one of PyTorch's", extensions_in_words())))
 }
 
 struct OpenFile {
@@ -41,6 +48,49 @@ struct OpenFile {
 pub(crate) struct Listing {
     pub tensors: Vec<TensorInfo>,
     pub metadata: Metadata,
+}
+
+/// What tells a storage from the others of a reader.
+#[derive(PartialEq, Eq, Hash)]
+struct StorageKey {
+    file: usize,
+    offset: u64,
+    dtype: DType,
+}
+
+impl StorageKey {
+    /// That of a plain tensor which is a view, and has elements.
+    fn of(tensor: &TensorInfo) -> Option<StorageKey> {
+        let view = tensor.location.view.as_ref()?;
+        let is_plain = tensor.coding.is_none() && tensor.opaque.is_none();
+        (is_plain && tensor.nbytes() > 0).then(|| StorageKey {
+            file: tensor.location.file,
+            offset: view.storage.offset,
+            dtype: tensor.dtype(),
+        })
+    }
+}
+
+#[derive(Default)]
+struct SharedStorage {
+    /// It is held from the read of its first view to that of its last.
+    elements: Option<Tensor>,
+    unread_views: usize,
+}
+
+/// The positions of each group of tensors that are the same view of one storage, as tied weights are.
+pub(crate) fn find_ties(tensors: &[TensorInfo]) -> Vec<Vec<usize>> {
+    let mut groups: HashMap<_, Vec<usize>> = HashMap::new();
+    for (position, tensor) in tensors.iter().enumerate() {
+        let TensorLocation { entry, view, .. } = &tensor.location;
+        let (Some(storage), Some(view)) = (StorageKey::of(tensor), view) else { continue };
+        let layout = (entry.offset, &entry.shape, &view.strides);
+        let key = (storage, layout, view.is_conjugated, view.is_negated);
+        groups.entry(key).or_default().push(position);
+    }
+    let mut ties: Vec<_> = groups.into_values().filter(|group| group.len() > 1).collect();
+    ties.sort();
+    ties
 }
 
 /// The files that [`TensorLocation`]s refer to.
@@ -79,6 +129,30 @@ impl OpenFiles {
         &self.0[tensor.location.file].source.path
     }
 
+    /// Reads tensors one at a time. Those that are views of one storage share its memory.
+    pub fn read_each(&self, tensors: &[TensorInfo]) -> impl Iterator<Item = Result<Item>> {
+        let mut storages: HashMap<StorageKey, SharedStorage> = HashMap::new();
+        for key in tensors.iter().filter_map(StorageKey::of) {
+            storages.entry(key).or_default().unread_views += 1;
+        }
+        tensors.iter().map(move |tensor| {
+            let TensorLocation { file, entry, view, .. } = &tensor.location;
+            let shared = StorageKey::of(tensor).and_then(|key| storages.get_mut(&key));
+            let (Some(shared), Some(view)) = (shared, view) else { return self.read(tensor) };
+            let OpenFile { source, zip } = &self.0[*file];
+            let elements = match shared.elements.take() {
+                Some(elements) => elements,
+                None => read_storage(source, zip.as_ref(), &view.storage, entry)?,
+            };
+            let values = view.of_storage(&elements, entry)?;
+            shared.unread_views -= 1;
+            if shared.unread_views > 0 {
+                shared.elements = Some(elements);
+            }
+            Ok(values.into())
+        })
+    }
+
     /// Reads a whole tensor.
     pub fn read(&self, tensor: &TensorInfo) -> Result<Item> {
         let elements = self.read_plain(&tensor.location)?;
@@ -108,10 +182,12 @@ impl OpenFiles {
         }
         let rows = elements.start / cols..elements.end / cols;
         let Some(coding) = coding else {
-            let part = if tensor.is_seekable() {
-                self.read_rows(location, rows, 1)?.reshape(&[-1])?
-            } else {
+            let part = if !tensor.is_seekable() {
                 self.read_plain(location)?.reshape(&[-1])?.narrow(0, rows.start, rows.len())?
+            } else if let Some(view) = &location.view {
+                view.read_part(&self.0[location.file].source, &location.entry, rows)?
+            } else {
+                self.read_rows(location, rows, 1)?.reshape(&[-1])?
             };
             return Ok(part.into());
         };
@@ -131,6 +207,9 @@ impl OpenFiles {
     pub fn read_plain(&self, location: &TensorLocation) -> Result<Tensor> {
         let OpenFile { source, zip } = &self.0[location.file];
         let entry = &location.entry;
+        if let Some(view) = &location.view {
+            return view.read(source, zip.as_ref(), entry);
+        }
         let (Some(zip), Some(member)) = (zip, location.member) else { return source.tensor(entry) };
         // A member that has to be copied is read through the archive, which checks its checksum.
         if location.is_compressed() || source.mapping_of(entry).is_none() {

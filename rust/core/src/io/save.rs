@@ -3,7 +3,7 @@
 use super::archive::{Archive, Item};
 use super::entry::Compression;
 use super::format::interface::{FileFormat, Holds};
-use super::format::{FORMATS, extensions_in_words, npz};
+use super::format::{extensions_in_words, npz, writable_formats};
 use super::snapshot::with_shared_memory_held;
 use super::write::is_named;
 use crate::error::Result;
@@ -11,7 +11,7 @@ use std::path::Path;
 
 /// The format that a path's extension names.
 pub(crate) fn format_named_by(path: &Path) -> Option<&'static FileFormat> {
-    FORMATS.iter().find(|format| is_named(path, format.extension))
+    writable_formats().find(|format| is_named(path, format.extension))
 }
 
 /// Saves named tensors as one file.
@@ -34,6 +34,7 @@ pub(crate) fn save_file(path: &Path, archive: &Archive) -> Result<()> {
             path.display(),
             format.extension
         ),
+        Holds::ReadOnly => unreachable!("a path names only a format that is written"),
     }
 }
 
@@ -50,7 +51,7 @@ impl Archive {
         };
         let name = match format.holds {
             Holds::NamedTensors { default_name, .. } => default_name,
-            Holds::OneTensor { .. } => "",
+            Holds::OneTensor { .. } | Holds::ReadOnly => "",
         };
         Ok([(name, item)].into_iter().collect())
     }

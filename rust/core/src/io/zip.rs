@@ -30,6 +30,14 @@ pub(crate) fn matches_magic(start: &[u8]) -> bool {
     start.starts_with(b"PK\x03\x04") || start.starts_with(b"PK\x05\x06")
 }
 
+/// The name of the member that a file starts with, if it starts with one.
+pub(crate) fn first_name(source: &Source) -> Option<Vec<u8>> {
+    const HEADER_BYTES: usize = 30;
+    let header = source.read_bytes(0, HEADER_BYTES, "the header").ok()?;
+    let [b'P', b'K', 3, 4, .., low, high, _, _] = header[..] else { return None };
+    source.read_bytes(HEADER_BYTES as u64, u16::from_le_bytes([low, high]).into(), "the name").ok()
+}
+
 /// What an archive's directory says of a member.
 pub(crate) struct MemberInfo {
     pub index: usize,
@@ -39,6 +47,8 @@ pub(crate) struct MemberInfo {
     pub size: u64,
     /// Where its bytes start in the archive.
     pub offset: u64,
+    /// The CRC-32 of its decompressed bytes.
+    pub checksum: u32,
 }
 
 impl MemberInfo {
@@ -63,6 +73,10 @@ impl ZipReader {
 
     pub fn comment(&self) -> Vec<u8> {
         lock(&self.0).comment().into()
+    }
+
+    pub fn has_name_ending(&self, ending: &str) -> bool {
+        lock(&self.0).file_names().flatten().any(|name| name.ends_with(ending))
     }
 
     /// Calls `visit` with each member that is a file, and with its decompressed bytes.
@@ -91,7 +105,9 @@ impl ZipReader {
                 Compression::Deflated
             };
             let offset = file.data_start().unwrap_or(0);
-            let member = MemberInfo { index, name, compression, size: file.size(), offset };
+            let checksum = file.crc32();
+            let member =
+                MemberInfo { index, name, compression, size: file.size(), offset, checksum };
 
             archived_bytes = archived_bytes.saturating_add(file.compressed_size());
             let mut least_archived_size = member.size;

@@ -25,6 +25,8 @@ pub(crate) enum Holds {
     OneTensor { write: fn(&Path, &Tensor) -> Result<()> },
     /// Named tensors. One that is saved alone is given `default_name`.
     NamedTensors { default_name: &'static str, write: fn(&Path, &Archive) -> Result<()> },
+    /// Named tensors, or one with no name. ndrs does not write it.
+    ReadOnly,
 }
 
 /// What a file's header lists.
@@ -47,6 +49,10 @@ pub(super) fn cannot_hold(path: &Path, extension: &str, name: &str, item: &Item)
             }
             OpaqueKind::Npy(descr) => (format!("{descr:?}"), ".npz"),
             OpaqueKind::File => ("not an array".into(), ".npz"),
+            OpaqueKind::Pickled(kind) => {
+                let path = path.display();
+                return error!(Type, "save: {path}: {name:?} is a {kind}, which ndrs has not read");
+            }
         },
     };
     error!(

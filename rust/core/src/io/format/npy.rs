@@ -203,11 +203,9 @@ fn parse_scalar(descr: &str) -> Result<ElementType, DescrError> {
     };
 
     let is_foreign_order = descr.starts_with(['<', '>']) && !descr.starts_with(NATIVE_ORDER);
-    // Each half of a complex number is a word of its own.
-    let word_bytes = dtype.real().itemsize();
     let mut swaps = Vec::new();
-    if is_foreign_order && word_bytes > 1 {
-        swaps.push(ByteSwap { offset: 0, word_bytes, word_count: dtype.itemsize() / word_bytes });
+    if is_foreign_order {
+        swaps.extend(ByteSwap::of_number(dtype));
     }
     Ok(ElementType { dtype, swaps })
 }

@@ -48,9 +48,6 @@ fn read_contents(source: &Source) -> Result<Contents> {
 }
 
 fn read_member(source: &Source, info: &MemberInfo, bytes: &mut dyn Read) -> Result<TensorInfo> {
-    if info.name.ends_with("/data.pkl") {
-        return Err(source.invalid("this is a PyTorch pickle, which ndrs never loads"));
-    }
     let mut start = Vec::new();
     bytes.take(START_BYTES).read_to_end(&mut start).map_err(|error| info.invalid(source, error))?;
     if !npy::matches_magic(&start) {
