@@ -8,7 +8,7 @@ from pathlib import Path
 from .._errors import ConvertError
 from .._native import _Reader, _TensorInfo, float32
 from .._native import dtype as DType
-from . import lora, models, precision
+from . import lora, models, precision, pytorch
 from .config import Config, remove_quantization, set_dtype
 from .options import Cast, Options, Quantize
 from .shard import Step, stored_name
@@ -29,8 +29,9 @@ def make_plan(source: Path, reader: _Reader, config: Config | None, options: Opt
     """The plan takes `config` over, and changes it."""
     tensors = {stored_name(info): info for info in reader.list()}
     options.check_patterns(tensors)
+    notes = pytorch.leave_out(tensors, reader, config, options)
     _check_source(source, reader, tensors)
-    plan = Plan({name: _unchanged(name, info) for name, info in tensors.items()}, config)
+    plan = Plan({name: _unchanged(name, info) for name, info in tensors.items()}, config, notes)
     if options.lora is not None:
         _plan_lora(plan, options.lora, source, tensors)
     if isinstance(options.goal, Cast):
