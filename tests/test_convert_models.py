@@ -254,7 +254,9 @@ def test_it_decodes_ragged_groups_that_compressed_tensors_packed(bits, command, 
     weights["symmetric"] = False
     (source / "config.json").write_text(json.dumps({"quantization_config": settings}))
     assert ndrs.load(source).keys() == tensors.keys()
-    command("convert", source, tmp_path / "other", "--dtype", "float32", fails="not symmetric")
+    command(
+        "convert", source, tmp_path / "other", "--dtype", "float32", fails="not one that ndrs knows"
+    )
 
 
 def test_it_decodes_partial_fp8_blocks_in_pieces(command, tmp_path):

@@ -1,6 +1,7 @@
 //! Reading any path: a file, a shard index or a model folder.
 
 use super::layout::codes::{self, Evidence};
+use super::layout::decoder::Decoder;
 use super::layout::{self, native};
 use super::{config, folder, index};
 use crate::device::Device;
@@ -12,7 +13,7 @@ use crate::io::format::{safetensors, torch};
 use crate::io::reader::{Listing, OpenFiles, detect_format, find_ties};
 use crate::io::source::Source;
 use crate::io::write::{folder_of, is_named};
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
@@ -21,6 +22,8 @@ use std::path::{Path, PathBuf};
 pub struct Reader {
     files: OpenFiles,
     tensors: Vec<TensorInfo>,
+    /// By the names of the weights that `files` alone would misread.
+    decoders: HashMap<String, Decoder>,
     metadata: Metadata,
     index: Option<PathBuf>,
     /// Whether the file holds one tensor with no name, as .npy does.
@@ -116,7 +119,10 @@ impl Reader {
                 None => layout::join_model(&self.tensors, &config, &self.files),
             };
             match joined {
-                Ok(tensors) => self.tensors = tensors,
+                Ok(model) => {
+                    self.tensors = model.tensors;
+                    self.decoders = model.decoders;
+                }
                 Err(reason) => self.undecoded = Some(reason),
             }
         } else if !folder.join(config::FILE_NAME).exists() {
@@ -196,21 +202,38 @@ impl Reader {
         info.ok_or_else(|| error!(Index, "load: there is no tensor {position}"))
     }
 
-    /// The tensor at a position in the list.
+    /// The tensor at a position in the list. An asymmetric or activation-ordered weight comes in
+    /// the smallest form that holds its values, which is int8 or plain float32.
     pub fn read(&self, position: usize) -> Result<Item> {
-        self.files.read(self.info(position)?)
+        let tensor = self.info(position)?;
+        match self.decoders.get(&tensor.name) {
+            Some(decoder) => decoder.read(&self.files, tensor, 0..tensor.shape.iter().product()),
+            None => self.files.read(tensor),
+        }
     }
 
     /// A range of a tensor's elements in row-major order, as a vector. For a quantised tensor the range
     /// must be whole rows, and they come as a matrix.
     pub fn read_part(&self, position: usize, elements: Range<usize>) -> Result<Item> {
-        self.files.read_part(self.info(position)?, elements)
+        let tensor = self.info(position)?;
+        match self.decoders.get(&tensor.name) {
+            Some(decoder) => decoder.read(&self.files, tensor, elements),
+            None => self.files.read_part(tensor, elements),
+        }
     }
 
     /// Reads everything to a device, one tensor at a time.
     pub fn load(&self, device: Device) -> Result<Loaded> {
         let mut items = Vec::with_capacity(self.tensors.len());
-        for (tensor, item) in self.tensors.iter().zip(self.files.read_each(&self.tensors)) {
+        let mut direct = self.tensors.clone();
+        direct.retain(|tensor| !self.decoders.contains_key(&tensor.name));
+        let mut direct_items = self.files.read_each(&direct);
+        for (position, tensor) in self.tensors.iter().enumerate() {
+            let item = if self.decoders.contains_key(&tensor.name) {
+                self.read(position)
+            } else {
+                direct_items.next().expect("each tensor with no decoder has an item")
+            };
             items.push((tensor.name.clone(), item?.to(device)?));
         }
         if self.is_unnamed

@@ -5,6 +5,7 @@
 
 pub(super) mod codes;
 mod compressed_tensors;
+pub(super) mod decoder;
 mod fp8;
 pub(super) mod interface;
 pub(super) mod names;
@@ -16,10 +17,11 @@ pub(super) mod skipped;
 use crate::io::entry::TensorInfo;
 use crate::io::reader::OpenFiles;
 use codes::Evidence;
+use decoder::Decoder;
 use interface::Layout;
 use parts::{StoredTensors, replace_parts, unknown_layout};
 use serde_json::Value;
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 #[rustfmt::skip]
 pub(super) const LAYOUTS: &[&dyn Layout] = &[
@@ -27,13 +29,19 @@ pub(super) const LAYOUTS: &[&dyn Layout] = &[
     &fp8::Fp8,
 ];
 
-/// A model's tensors with the parts of each quantised weight joined, as its `quantization_config`
-/// says; or why ndrs cannot decode them.
+/// A model's tensors with the parts of each quantised weight joined.
+pub(super) struct JoinedModel {
+    pub tensors: Vec<TensorInfo>,
+    /// By the names of the weights that must be read through them.
+    pub decoders: HashMap<String, Decoder>,
+}
+
+/// Joins a model's weights as its `quantization_config` says, or says why ndrs cannot decode them.
 pub(super) fn join_model(
     tensors: &[TensorInfo],
     config: &Value,
     files: &OpenFiles,
-) -> Result<Vec<TensorInfo>, String> {
+) -> Result<JoinedModel, String> {
     if config.is_array() {
         return Err("its parts are quantised in different ways".into());
     }
@@ -41,14 +49,20 @@ pub(super) fn join_model(
     let Some(layout) = LAYOUTS.iter().find(|layout| layout.quant_method() == method) else {
         return Err(format!("the quantisation method is {method:?}"));
     };
-    let found = layout.find_weights(config, &StoredTensors::new(tensors, files))?;
+    let mut found = layout.find_weights(config, &StoredTensors::new(tensors, files))?;
+    let mut decoders = HashMap::new();
+    for weight in &mut found {
+        if let Some(decoder) = weight.decoder.take() {
+            decoders.insert(weight.tensor.name.clone(), decoder);
+        }
+    }
     let joined = replace_parts(tensors, found)?;
     let bare = codes::find_bare(&joined, Evidence::Config).first().copied();
     let packed = joined.iter().position(|tensor| tensor.name.ends_with("_packed"));
     if let Some(orphan) = bare.or(packed) {
         return Err(format!("{:?} has no scales that ndrs knows", joined[orphan].name));
     }
-    // Any other part of a weight, such as an order of columns or a second scale, changes its values.
+    // Any other part of a weight, such as a second scale, changes its values.
     let weights: HashSet<&str> = joined
         .iter()
         .filter(|tensor| tensor.coding.is_some())
@@ -60,7 +74,7 @@ pub(super) fn join_model(
             return Err(unknown_layout(weight));
         }
     }
-    Ok(joined)
+    Ok(JoinedModel { tensors: joined, decoders })
 }
 
 #[cfg(test)]
@@ -80,7 +94,7 @@ mod tests {
 
     /// The format and block of the only tensor that is left once the parts are joined.
     fn join_one(tensors: &[TensorInfo], config: &Value) -> Result<(Format, [usize; 2]), String> {
-        let mut joined = join_model(tensors, config, &OpenFiles::default())?;
+        let mut joined = join_model(tensors, config, &OpenFiles::default())?.tensors;
         assert_eq!(joined.len(), 1);
         let coding = joined.remove(0).coding.unwrap();
         Ok((coding.format, coding.block))

@@ -1,5 +1,6 @@
 //! What the layouts share in reading: each stores a quantised tensor as several plain ones, its parts.
 
+use super::decoder::Decoder;
 use crate::dtype::DType;
 use crate::error::Result;
 use crate::io::entry::{Coding, TensorInfo};
@@ -87,6 +88,8 @@ pub(crate) struct Joined {
     pub tensor: TensorInfo,
     /// The names of its codes, then of its scales and of anything else that only describes it.
     pub parts: Vec<String>,
+    /// How to read it, if its codes and scales alone are not a quantised tensor of ndrs.
+    pub decoder: Option<Decoder>,
 }
 
 impl Joined {
@@ -114,12 +117,12 @@ impl Joined {
             coding: Some(Coding { format, block, scales: scale_location, biased: false }),
             opaque: None,
         };
-        Some(Joined { tensor, parts: vec![codes.name.clone(), scales.name.clone()] })
+        Some(Joined { tensor, parts: vec![codes.name.clone(), scales.name.clone()], decoder: None })
     }
 }
 
 /// The shape of scales as a matrix. Files may leave out trailing axes of length 1.
-fn as_matrix(shape: &[usize]) -> Option<[usize; 2]> {
+pub(super) fn as_matrix(shape: &[usize]) -> Option<[usize; 2]> {
     match *shape {
         [] => Some([1, 1]),
         [rows] => Some([rows, 1]),
@@ -138,7 +141,7 @@ pub(super) fn replace_parts(
         unclaimed.insert(&tensor.name, position);
     }
     let mut kept = vec![None; tensors.len()];
-    for Joined { tensor, parts } in found {
+    for Joined { tensor, parts, .. } in found {
         let positions: Option<Vec<usize>> =
             parts.iter().map(|part| unclaimed.remove(part.as_str())).collect();
         let codes_position = positions.ok_or_else(|| mismatched_parts(&tensor.name))?[0];

@@ -1,6 +1,7 @@
 //! Reads the `config_groups` of a `quantization_config`.
 
 use super::names::PACKED_FORMAT;
+use crate::checkpoint::layout::decoder::MXFP4_GROUP;
 use crate::checkpoint::layout::parts::{parse_block, parse_extent};
 use crate::checkpoint::layout::settings::{check_keys, check_value, is_set};
 use crate::quant::WHOLE;
@@ -9,9 +10,10 @@ use serde_json::Value;
 /// Every group is tried on every weight, so their number is limited.
 const MAX_GROUPS: usize = 64;
 
-/// The formats in which codes are one to a byte, or packed as above.
-const KNOWN_FORMATS: [&str; 6] = [
+/// The formats in which codes are one to a byte, or packed in int32 words or in MXFP4's bytes.
+const KNOWN_FORMATS: [&str; 7] = [
     PACKED_FORMAT,
+    "mxfp4-pack-quantized",
     "int-quantized",
     "float-quantized",
     "naive-quantized",
@@ -58,7 +60,13 @@ const KNOWN_WEIGHT_KEYS: [&str; 12] = [
 pub(super) struct Group {
     pub bits: u64,
     pub is_float: bool,
+    pub is_symmetric: bool,
     pub block: [usize; 2],
+}
+
+impl Group {
+    pub const MXFP4: Group =
+        Group { bits: 4, is_float: true, is_symmetric: true, block: [1, MXFP4_GROUP] };
 }
 
 pub(super) fn parse_groups(config: &Value) -> Result<Vec<Group>, String> {
@@ -69,7 +77,7 @@ pub(super) fn parse_groups(config: &Value) -> Result<Vec<Group>, String> {
     }
     check_keys(config, &KNOWN_KEYS)?;
     check_value(config, "format", &KNOWN_FORMATS)?;
-    const UNSUPPORTED: &str = "its weights are not symmetric int8, int4 or fp8";
+    const UNSUPPORTED: &str = "its weights are not int8, int4, fp8 or MXFP4";
     let mut groups = Vec::new();
     for group in config["config_groups"].as_object().ok_or(UNSUPPORTED)?.values() {
         // A group may quantise activations alone.
@@ -109,9 +117,14 @@ fn parse_group(weights: &Value) -> Option<Group> {
     };
     let bits = weights["num_bits"].as_u64()?;
     let is_float = weights["type"] == "float";
-    let is_supported = bits == 8 || (bits == 4 && !is_float);
-    let is_symmetric = matches!(weights["symmetric"], Value::Null | Value::Bool(true));
-    (is_supported && is_symmetric).then_some(Group { bits, is_float, block })
+    let is_symmetric = match weights["symmetric"] {
+        Value::Null => true,
+        Value::Bool(is_symmetric) => is_symmetric,
+        _ => return None,
+    };
+    let group = Group { bits, is_float, is_symmetric, block };
+    let is_supported = bits == 8 || (bits == 4 && !is_float) || group == Group::MXFP4;
+    is_supported.then_some(group)
 }
 
 #[cfg(test)]
@@ -132,7 +145,8 @@ mod tests {
             (json!({"num_bits": 8, "strategy": "group", "group_size": -1}), [1, WHOLE]),
             (json!({"num_bits": 8, "strategy": "block", "block_structure": [64, 128]}), [64, 128]),
         ] {
-            let want = Group { bits: 8, is_float: weights["type"] == "float", block };
+            let is_float = weights["type"] == "float";
+            let want = Group { bits: 8, is_float, is_symmetric: true, block };
             assert_eq!(parse_groups(&config_with(weights)), Ok(vec![want]));
         }
     }
@@ -140,7 +154,8 @@ mod tests {
     #[test]
     fn refuses_weights_that_it_would_decode_wrongly() {
         for weights in [
-            json!({"num_bits": 4, "strategy": "channel", "symmetric": false}),
+            json!({"num_bits": 4, "strategy": "channel", "symmetric": 0}),
+            json!({"num_bits": 4, "strategy": "group", "group_size": 16, "type": "float"}),
             json!({"num_bits": 4, "strategy": "channel", "type": "float"}),
             json!({"num_bits": 3, "strategy": "channel"}),
             json!({"num_bits": 4, "strategy": "tensor_group", "group_size": 16}),

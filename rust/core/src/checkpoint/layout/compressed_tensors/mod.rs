@@ -5,6 +5,9 @@
 //! their range, with each row padded to whole words. `NAME.weight_shape` then holds the true shape.
 //!
 //! ndrs reads both, and writes the packed form: vLLM takes the other to have quantised activations.
+//!
+//! It also reads asymmetric weights, which have a `NAME.weight_zero_point`; activation-ordered ones,
+//! which have a `NAME.weight_g_idx`; and MXFP4, whose `NAME.weight_packed` and scales are uint8.
 
 mod groups;
 mod join;
