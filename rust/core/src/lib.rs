@@ -86,6 +86,7 @@ pub mod io {
     pub(crate) mod format;
     pub(crate) mod reader;
     pub(crate) mod save;
+    pub(crate) mod slots;
     pub(crate) mod snapshot;
     pub(crate) mod source;
     pub(crate) mod stage;

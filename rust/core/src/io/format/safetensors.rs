@@ -2,18 +2,16 @@
 
 use super::interface::{Contents, FileFormat, Holds, cannot_hold};
 use crate::dtype::{DType, Element};
-use crate::error::{Result, Tuple, io_error};
+use crate::error::{Result, Tuple};
 use crate::io::archive::{Archive, Item, Metadata, Opaque};
 use crate::io::entry::{Entry, OpaqueKind, TensorInfo};
+use crate::io::slots::{SlotLayout, SlotWriter};
 use crate::io::source::{MAX_JSON_BYTES, Source};
-use crate::io::write::{AtomicFile, write_elements};
 use crate::layout::{Order, checked_bytes};
 use crate::tensor::Tensor;
 use safetensors::tensor::{Dtype as FileDType, Metadata as Header};
 use serde_json::json;
 use std::cmp::Reverse;
-use std::collections::HashMap;
-use std::io::{Seek, SeekFrom, Write};
 use std::ops::Range;
 use std::path::Path;
 
@@ -29,8 +27,6 @@ pub(crate) const FORMAT: FileFormat = FileFormat {
 /// The size of the number that starts a file.
 const LENGTH_BYTES: usize = 8;
 const METADATA_KEY: &str = "__metadata__";
-/// Offsets saturate here, far past what a disk holds, so that sums of them cannot overflow.
-const MAX_OFFSET: u64 = 1 << 62;
 
 const DTYPES: &[(FileDType, DType)] = &[
     (FileDType::BOOL, DType::Bool),
@@ -211,20 +207,11 @@ impl TensorSpec {
     }
 }
 
-/// The place of a tensor in a file that is being written.
-struct Slot {
-    dtype: DType,
-    /// The bytes that have yet to be written, counted from the start of the data.
-    unwritten: Range<u64>,
-}
-
 /// Writes a .safetensors file in pieces, so that it need not fit in memory.
 ///
 /// The file appears at its path, whole, only on [`finish`](Self::finish).
 pub struct Writer {
-    file: AtomicFile,
-    data_start: u64,
-    slots: HashMap<String, Slot>,
+    slots: SlotWriter<DType>,
 }
 
 impl Writer {
@@ -246,16 +233,13 @@ impl Writer {
         // The widest dtypes go first, which leaves every tensor aligned.
         rows.sort_by_key(|row| Reverse(row.file_dtype.bitsize().div_ceil(8)));
 
-        let mut slots = HashMap::new();
+        let mut layout = SlotLayout::new(path, 1);
         let mut header = serde_json::Map::new();
-        let mut end = 0u64;
         for Row { name, file_dtype, shape, dtype, nbytes } in rows {
-            let start = end;
-            end = start.saturating_add(nbytes as u64).min(MAX_OFFSET);
-            if name == METADATA_KEY || slots.contains_key(name) {
+            if name == METADATA_KEY {
                 bail!(Value, "save: {}: the name {name:?} is already taken", path.display());
             }
-            slots.insert(name.to_string(), Slot { dtype, unwritten: start..end });
+            let Range { start, end } = layout.add(name, dtype, nbytes)?;
             let entry = json!({"dtype": file_dtype, "shape": shape, "data_offsets": [start, end]});
             header.insert(name.into(), entry);
         }
@@ -270,43 +254,18 @@ impl Writer {
         check_header_length(length)
             .map_err(|reason| error!(Value, "save: {}: {reason}", path.display()))?;
 
-        let file = AtomicFile::new(path)?;
         let header_bytes = [&length.to_le_bytes(), text.as_slice()].concat();
-        file.file().write_all(&header_bytes).map_err(io_error(path))?;
-        Ok(Writer { file, data_start: data_start as u64, slots })
+        Ok(Writer { slots: layout.create(&header_bytes)? })
     }
 
     /// Adds elements, in row-major order, to those of a tensor.
     pub fn append(&mut self, name: &str, elements: &Tensor) -> Result<()> {
-        let path = self.file.path();
-        let dtype = elements.dtype();
-        let bytes = elements.nbytes() as u64;
-        let has_room = |slot: &&mut Slot| {
-            slot.dtype == dtype && bytes <= slot.unwritten.end - slot.unwritten.start
-        };
-        let Some(slot) = self.slots.get_mut(name).filter(has_room) else {
-            bail!(
-                Value,
-                "save: {}: {name:?} has no room for {bytes} bytes of {dtype}",
-                path.display()
-            );
-        };
-        let mut file = self.file.file();
-        let position = self.data_start + slot.unwritten.start;
-        file.seek(SeekFrom::Start(position)).map_err(io_error(path))?;
-        write_elements(&mut file, elements, path)?;
-        slot.unwritten.start += bytes;
-        Ok(())
+        self.slots.append(name, elements.dtype(), elements)
     }
 
     /// Puts the file in place. Every tensor must be complete.
     pub fn finish(self) -> Result<()> {
-        for (name, slot) in &self.slots {
-            if !slot.unwritten.is_empty() {
-                bail!(Value, "save: {}: {name:?} is not complete", self.file.path().display());
-            }
-        }
-        self.file.commit()
+        self.slots.finish()
     }
 }
 
