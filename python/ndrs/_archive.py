@@ -40,7 +40,9 @@ class UnreadableEntry:
 
 
 class Archive(dict[str, "Any"]):
-    """A dict of each Tensor or QuantizedTensor by name, with the file's text in `metadata`.
+    """A dict of each Tensor or QuantizedTensor by name, with the file's `metadata`.
+
+    The metadata is text, but for that of GGUF, which also has lists and NumPy's scalars and arrays.
 
     An entry of a dtype that ndrs lacks is a NumPy array. Looking up one that NumPy cannot hold
     either raises ValueError, and `items` and `values` give a placeholder that `save` writes back.
@@ -49,7 +51,7 @@ class Archive(dict[str, "Any"]):
     def __init__(
         self,
         tensors: Mapping[str, Any] | Iterable[tuple[str, Any]] = (),
-        metadata: Mapping[str, str] | None = None,
+        metadata: Mapping[str, Any] | None = None,
     ) -> None:
         super().__init__(tensors)
         self.metadata = dict(metadata or {})

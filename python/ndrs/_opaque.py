@@ -15,7 +15,7 @@ from ._native import Tensor, asarray
 
 # stubtest misreads an alias of a Literal that exists at run time.
 if TYPE_CHECKING:
-    _Container = Literal["safetensors", "npy", "file", "pickle"]
+    _Container = Literal["safetensors", "gguf", "npy", "file", "pickle"]
 
 # F6_E2M3 and F6_E3M2 are missing, since the format does not say how their bits are packed.
 _SAFETENSORS_DTYPES: dict[str, np.dtype[Any]] = {
@@ -47,6 +47,8 @@ def decode(name: str, container: _Container, dtype: str, shape: list[int], data:
             return _decode_npy(stored)
         if container == "pickle":
             reason = f"it is a {dtype}, and ndrs reads only dense tensors in plain containers"
+        elif container == "gguf":
+            reason = f"ndrs does not decode {dtype}"
         else:
             reason = "it is not an array"
     # NumPy raises the others for a header that it cannot parse, or whose shape is vast.

@@ -16,6 +16,7 @@ from .text import format_size, format_table, printable
 _STAT_NAMES = [field.name for field in dataclasses.fields(Stats)]
 # A longer value of the metadata is cut to this many characters, except in JSON.
 _METADATA_WIDTH = 200
+_ELEMENTS_SHOWN = 5
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -42,7 +43,7 @@ def run(arguments: argparse.Namespace) -> None:
             "tensors": tensors,
             "elements": elements,
             "bytes": nbytes,
-            "metadata": reader.metadata,
+            "metadata": {key: _as_json(value) for key, value in reader.metadata.items()},
         }
         print(json.dumps(listing, indent=2))
         return
@@ -60,7 +61,7 @@ def run(arguments: argparse.Namespace) -> None:
     noun = "tensor" if len(tensors) == 1 else "tensors"
     print(f"{len(tensors)} {noun}, {elements:,} elements, {format_size(nbytes)}")
     for key, value in reader.metadata.items():
-        print(printable(f"metadata {key}: {value[:_METADATA_WIDTH]}"))
+        print(printable(f"metadata {key}: {_format_value(value)[:_METADATA_WIDTH]}"))
     if reader.undecoded:
         print(printable(f"Quantised weights are shown as stored: {reader.undecoded}."))
 
@@ -73,6 +74,36 @@ def _describe(info: _TensorInfo) -> dict[str, Any]:
         "shape": info.shape,
         "bytes": info.nbytes,
     }
+
+
+def _as_json(value: Any) -> Any:
+    """A value of the metadata, of the types that JSON has."""
+    if isinstance(value, list):
+        return [_as_json(element) for element in value]
+    if isinstance(value, bytes):
+        return list(value)
+    if hasattr(value, "tolist"):
+        return _as_json(value.tolist())
+    if isinstance(value, float) and not math.isfinite(value):
+        return str(value)
+    return value
+
+
+def _format_value(value: Any) -> str:
+    """A value of the metadata, with its dtype if it is a number, and its length if an array."""
+    if isinstance(value, list) or getattr(value, "ndim", None) == 1:
+        shown = [_format_element(element) for element in value[:_ELEMENTS_SHOWN]]
+        if len(value) > _ELEMENTS_SHOWN:
+            shown.append("...")
+        kind = "items" if isinstance(value, list) else value.dtype.name
+        return f"{len(value):,} {kind} [{', '.join(shown)}]"
+    return f"{value!s} ({value.dtype})" if hasattr(value, "dtype") else str(value)
+
+
+def _format_element(element: Any) -> str:
+    if isinstance(element, str):
+        return repr(element)
+    return str(element) if getattr(element, "ndim", None) == 0 else _format_value(element)
 
 
 def _format_stat(value: float | None) -> str:

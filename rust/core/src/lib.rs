@@ -84,6 +84,7 @@ pub mod io {
     pub(crate) mod archive;
     pub(crate) mod entry;
     pub(crate) mod format;
+    pub(crate) mod metadata;
     pub(crate) mod reader;
     pub(crate) mod save;
     pub(crate) mod slots;
@@ -100,7 +101,9 @@ pub mod io {
     pub use crate::checkpoint::shards::save_shards;
     pub use archive::{Archive, Item, Loaded, Metadata, Opaque};
     pub use entry::{OpaqueKind, TensorInfo};
+    pub use format::gguf::{GgufTensorSpec, GgufType, GgufWriter};
     pub use format::safetensors::{TensorSpec, Writer};
+    pub use metadata::{Numbers, Value};
 }
 
 pub use device::Device;

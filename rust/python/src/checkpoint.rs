@@ -4,11 +4,12 @@ use crate::args::Object;
 use crate::dtype::{DTypeArg, PyDType, dtype_object};
 use crate::error::{Result, raise};
 use crate::files::item_from;
+use crate::metadata::metadata_from;
 use crate::quant::Block;
 use ndrs::checkpoint::{
     self, ItemSpec, Scheme, ShardSpec, ShardWriter, SkippedModules, StagedPath,
 };
-use ndrs::io::{Metadata, TensorSpec};
+use ndrs::io::TensorSpec;
 use pyo3::prelude::*;
 use pyo3::types::PyTuple;
 use std::path::PathBuf;
@@ -138,7 +139,8 @@ struct PyShardWriter(Option<ShardWriter>);
 #[pymethods]
 impl PyShardWriter {
     #[new]
-    fn new(path: PathBuf, steps: Vec<Object>, metadata: Metadata) -> Result<PyShardWriter> {
+    fn new(path: PathBuf, steps: Vec<Object>, metadata: &Object) -> Result<PyShardWriter> {
+        let metadata = metadata_from(metadata)?;
         Ok(PyShardWriter(Some(ShardWriter::create(path, &item_specs(&steps)?, &metadata)?)))
     }
 
@@ -215,7 +217,7 @@ impl PyStagedPath {
     }
 }
 
-fn still_open<T>(resource: Option<T>) -> Result<T> {
+pub fn still_open<T>(resource: Option<T>) -> Result<T> {
     let Some(resource) = resource else { raise!(PyValueError, "save: the file is closed") };
     Ok(resource)
 }

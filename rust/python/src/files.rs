@@ -4,6 +4,7 @@ use crate::args::{DeviceArg, Object, device_or, type_name};
 use crate::call::{call_in, fspath};
 use crate::dtype::{PyDType, dtype_object};
 use crate::error::{Result, raise};
+use crate::metadata::{metadata_from, metadata_object};
 use crate::operand::Input;
 use crate::quant::PyQuantized;
 use crate::tensor::PyTensor;
@@ -11,9 +12,9 @@ use ndrs::io::{self, Archive, Item, Loaded, Metadata, Opaque, OpaqueKind, Reader
 use ndrs::{Device, checkpoint};
 use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
-use pyo3::types::PyMapping;
+use pyo3::types::{PyDict, PyMapping};
 use std::ffi::OsString;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 fn item_object<'py>(py: Python<'py>, name: &str, item: Item) -> PyResult<Object<'py>> {
     match item {
@@ -26,6 +27,7 @@ fn item_object<'py>(py: Python<'py>, name: &str, item: Item) -> PyResult<Object<
                     return call_in(py, "ndrs._opaque", "undecoded", args);
                 }
                 OpaqueKind::Safetensors(_) => "safetensors",
+                OpaqueKind::Gguf(_) => "gguf",
                 OpaqueKind::Npy(_) => "npy",
                 OpaqueKind::File => "file",
                 OpaqueKind::Pickled(_) => "pickle",
@@ -49,6 +51,7 @@ fn named_item_from(value: &Object) -> Result<Item> {
     let dtype = stored.getattr("dtype")?.extract()?;
     let kind = match stored.getattr("container")?.extract::<String>()?.as_str() {
         "safetensors" => OpaqueKind::Safetensors(dtype),
+        "gguf" => OpaqueKind::Gguf(dtype),
         "npy" => OpaqueKind::Npy(dtype),
         "pickle" => OpaqueKind::Pickled(dtype),
         _ => OpaqueKind::File,
@@ -76,9 +79,9 @@ fn open(path: PathBuf, mmap: bool) -> Result<Reader> {
     Ok(unsafe { reader.mapped() }?)
 }
 
-/// Reads a .npy file or an image as a Tensor; or a .npz, a .safetensors, a shard index or a model
-/// folder as an Archive. An entry of a dtype that ndrs lacks is a NumPy array, or else raises when
-/// it is read.
+/// Reads a .npy file or an image as a Tensor; or a .npz, a .safetensors, a .gguf, a shard index or
+/// a model folder as an Archive. An entry of a dtype that ndrs lacks is a NumPy array, or else
+/// raises when it is read.
 ///
 /// A file of `torch.save` gives its tensors too, with dotted names, and none of its code is run.
 ///
@@ -109,17 +112,19 @@ fn load(
                 let value = item_object(py, &name, item)?;
                 items.push((name, value));
             }
-            Ok(call_in(py, "ndrs._archive", "Archive", (items, archive.metadata))?)
+            let metadata = metadata_object(py, &archive.metadata)?;
+            Ok(call_in(py, "ndrs._archive", "Archive", (items, metadata))?)
         }
     }
 }
 
 /// Writes a tensor, or a mapping of names to tensors, in the format that the path names: .npy, .npz,
-/// .safetensors, a .safetensors.index.json with its shards, or a folder.
+/// .safetensors, .gguf, a .safetensors.index.json with its shards, or a folder.
 ///
 /// The path is replaced in one step, keeping its mode; a symlink is replaced, not written through.
 /// In a folder, the weights that `load` reads are replaced, and every other file stays.
-/// `metadata` maps text to text, and by default is an Archive's own. `compress` deflates a .npz, and
+/// `metadata` maps text to text, or in .gguf to numbers and lists too. By default it is an Archive's
+/// own, whose numbers and lists the other formats store as JSON. `compress` deflates a .npz, and
 /// `shard_bytes` is the most that a shard holds, by default 5 GB.
 #[pyfunction]
 #[pyo3(signature = (path, tensors, /, metadata=None, *, compress=false, shard_bytes=None))]
@@ -138,15 +143,11 @@ fn save(
             item => Archive::of_one(&path, item)?,
         },
     };
-    let metadata = match metadata {
-        Some(given) => Some(given),
-        None => tensors.getattr_opt("metadata")?,
-    };
-    if let Some(metadata) = metadata {
-        let Ok(metadata) = metadata.extract() else {
-            raise!(PyTypeError, "save: metadata must be a dict of text to text")
-        };
-        archive.metadata = metadata;
+    if let Some(given) = metadata {
+        archive.metadata = metadata_from(&given)?;
+        check_types_are_kept(&path, &archive.metadata)?;
+    } else if let Some(own) = tensors.getattr_opt("metadata")? {
+        archive.metadata = metadata_from(&own)?;
     }
     if compress {
         archive.save_compressed(path)?;
@@ -154,6 +155,17 @@ fn save(
         io::save_shards(path, &archive, shard_bytes)?;
     } else {
         io::save_archive(path, &archive)?;
+    }
+    Ok(())
+}
+
+/// Refuses metadata that would not come back from `path` as the caller has given it.
+fn check_types_are_kept(path: &Path, metadata: &Metadata) -> Result<()> {
+    let is_gguf = path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("gguf"));
+    for (key, value) in metadata {
+        if !is_gguf && value.as_str().is_none() {
+            raise!(PyTypeError, "save: metadata maps text to text except in .gguf, unlike {key:?}");
+        }
     }
     Ok(())
 }
@@ -223,8 +235,8 @@ impl PyReader {
     }
 
     #[getter]
-    fn metadata(&self) -> Metadata {
-        self.0.metadata().clone()
+    fn metadata<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyDict>> {
+        metadata_object(py, self.0.metadata())
     }
 
     #[getter]

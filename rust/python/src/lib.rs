@@ -21,12 +21,14 @@ mod elementwise;
 mod error;
 mod files;
 mod fusion;
+mod gguf;
 mod gil;
 mod image;
 mod index;
 mod interop;
 mod join;
 mod linalg;
+mod metadata;
 mod nn;
 mod number;
 mod numpy;
@@ -65,6 +67,7 @@ fn _native(module: &Bound<PyModule>) -> PyResult<()> {
         fusion::register,
         files::register,
         checkpoint::register,
+        gguf::register,
         cuda::register,
         image::register,
         join::register,

@@ -18,6 +18,7 @@ pub(crate) mod reader;
 pub(crate) mod save;
 mod scheme;
 pub(crate) mod shards;
+mod split_gguf;
 mod target;
 mod writer;
 

@@ -3,13 +3,13 @@
 use super::layout::codes::{self, Evidence};
 use super::layout::decoder::Decoder;
 use super::layout::{self, native};
-use super::{config, folder, index};
+use super::{config, folder, index, split_gguf};
 use crate::device::Device;
 use crate::error::Result;
 use crate::io::archive::{Archive, Item, Loaded, Metadata};
 use crate::io::entry::{Entry, OpaqueKind, TensorInfo};
 use crate::io::format::interface::{FileFormat, Holds};
-use crate::io::format::{safetensors, torch};
+use crate::io::format::{gguf, safetensors, torch};
 use crate::io::reader::{Listing, OpenFiles, detect_format, find_ties};
 use crate::io::source::Source;
 use crate::io::write::{folder_of, is_named};
@@ -69,7 +69,10 @@ impl Reader {
 
     fn add_file(&mut self, source: Source, format: &FileFormat) -> Result<()> {
         let path = source.path.clone();
-        let listing = self.files.add(source, format)?;
+        let mut listing = self.files.add(source, format)?;
+        if format.extension == gguf::FORMAT.extension {
+            split_gguf::add_other_parts(&mut listing, &path, &mut self.files)?;
+        }
         self.is_unnamed = !matches!(format.holds, Holds::NamedTensors { .. })
             && listing.tensors.iter().all(|tensor| tensor.name.is_empty());
         self.add_listing(listing, format, &path)

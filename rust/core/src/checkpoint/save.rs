@@ -26,7 +26,7 @@ pub fn save(path: impl AsRef<Path>, tensor: &Tensor) -> Result<()> {
     save_archive(path, &Archive::of_one(path, tensor.clone().into())?)
 }
 
-/// Saves named tensors as [`save`] does: to .safetensors, .npz, a .safetensors.index.json with its
+/// Saves named tensors as [`save`] does: to .safetensors, .npz, .gguf, a .safetensors.index.json with its
 /// shards, or a folder, which must exist or be named with a final slash.
 ///
 /// In a model folder, weights in a layout that its config does not declare are refused.

@@ -1,6 +1,7 @@
 //! What a file holds once it has been read, or before it is written.
 
 use super::entry::OpaqueKind;
+use super::metadata::Value;
 use crate::device::Device;
 use crate::error::Result;
 use crate::quant::QuantizedTensor;
@@ -61,15 +62,15 @@ impl Item {
     }
 }
 
-/// The text that a file stores beside its tensors.
-pub type Metadata = BTreeMap<String, String>;
+/// The values that a file stores beside its tensors, by key.
+pub type Metadata = BTreeMap<String, Value>;
 
 /// Named tensors, in the order of their file.
 #[derive(Clone, Debug, Default)]
 pub struct Archive {
     /// The tensors and their names.
     pub items: Vec<(String, Item)>,
-    /// The text that the file stores beside them.
+    /// The values that the file stores beside them.
     pub metadata: Metadata,
 }
 

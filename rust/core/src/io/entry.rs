@@ -196,6 +196,8 @@ pub enum OpaqueKind {
         /// Why ndrs cannot decode the model.
         reason: String,
     },
+    /// The blocks of a GGUF tensor, with the name of their type, such as `iq2_xs`.
+    Gguf(String),
     /// A whole .npy member of a .npz, with NumPy's code for the dtype that ndrs lacks, such as `<U3`.
     Npy(String),
     /// A member of a .npz that is not an array.
@@ -211,6 +213,7 @@ impl OpaqueKind {
         match self {
             OpaqueKind::Safetensors(dtype)
             | OpaqueKind::Codes { dtype, .. }
+            | OpaqueKind::Gguf(dtype)
             | OpaqueKind::Npy(dtype)
             | OpaqueKind::Pickled(dtype) => dtype,
             OpaqueKind::File => "file",
@@ -228,6 +231,8 @@ pub struct TensorInfo {
     /// Where its elements are, or its codes.
     pub(crate) location: TensorLocation,
     pub(crate) coding: Option<Coding>,
+    /// If this is set, `location` has a row of bytes for each row of values, in this format of GGUF.
+    pub(crate) block_format: Option<Format>,
     /// If this is set, `location` is a vector of bytes.
     pub(crate) opaque: Option<OpaqueKind>,
 }
@@ -241,6 +246,7 @@ impl TensorInfo {
             shape,
             location: TensorLocation { file: 0, entry, member, view: None },
             coding: None,
+            block_format: None,
             opaque: None,
         }
     }
@@ -250,6 +256,16 @@ impl TensorInfo {
         let mut tensor = TensorInfo::plain(String::new(), entry, view.storage.member);
         tensor.location.view = Some(view.into());
         tensor
+    }
+
+    /// A tensor that is stored as the blocks of one of GGUF's formats.
+    pub(crate) fn of_blocks(
+        name: String,
+        format: Format,
+        shape: Vec<usize>,
+        blocks: Entry,
+    ) -> TensorInfo {
+        TensorInfo { shape, block_format: Some(format), ..TensorInfo::plain(name, blocks, None) }
     }
 
     /// An entry that no tensor can hold, whose `bytes` are read as they are.
@@ -283,7 +299,7 @@ impl TensorInfo {
 
     /// Its format, if it is quantised.
     pub fn format(&self) -> Option<Format> {
-        self.coding.as_ref().map(|coding| coding.format)
+        self.block_format.or(self.coding.as_ref().map(|coding| coding.format))
     }
 
     /// The bytes of its elements, or of its codes and scales.

@@ -9,7 +9,7 @@ use super::view::read_storage;
 use super::zip::ZipReader;
 use crate::dtype::DType;
 use crate::error::Result;
-use crate::quant;
+use crate::quant::{self, QuantizedTensor};
 use crate::tensor::Tensor;
 use std::collections::HashMap;
 use std::ops::Range;
@@ -159,6 +159,9 @@ impl OpenFiles {
         if let Some(kind) = tensor.opaque.clone() {
             return Ok(Item::Opaque(Opaque { kind, shape: tensor.shape.clone(), bytes: elements }));
         }
+        if let Some(format) = tensor.block_format {
+            return Ok(QuantizedTensor::from_blocks(format, elements, &tensor.shape)?.into());
+        }
         let Some(coding) = &tensor.coding else { return Ok(elements.into()) };
         let scales = self.read_plain(&coding.scales)?;
         Ok(coding.assemble(elements, scales, &tensor.shape, coding.block)?.into())
@@ -166,13 +169,13 @@ impl OpenFiles {
 
     /// Reads a range of a tensor's elements as a vector, or whole rows of a quantised one as a matrix.
     pub fn read_part(&self, tensor: &TensorInfo, elements: Range<usize>) -> Result<Item> {
-        let TensorInfo { name, shape, location, coding, opaque } = tensor;
+        let TensorInfo { name, shape, location, coding, block_format, opaque } = tensor;
         if let Some(kind) = opaque {
             let path = self.path_of(tensor).display();
             bail!(Value, "load: {path}: no tensor can hold {name:?}, which is {:?}", kind.name());
         }
         // A plain tensor is read as if each element were a row.
-        let cols = if coding.is_some() { shape[shape.len() - 1].max(1) } else { 1 };
+        let cols = if tensor.format().is_some() { shape[shape.len() - 1].max(1) } else { 1 };
         if elements.is_empty()
             || elements.end > shape.iter().product()
             || !elements.start.is_multiple_of(cols)
@@ -181,6 +184,11 @@ impl OpenFiles {
             bail!(Index, "load: elements {elements:?} are not a part of {name:?}");
         }
         let rows = elements.start / cols..elements.end / cols;
+        if let Some(format) = *block_format {
+            let part_shape = [rows.len(), cols];
+            let blocks = self.read_rows(location, rows, location.entry.shape[shape.len() - 1])?;
+            return Ok(QuantizedTensor::from_blocks(format, blocks, &part_shape)?.into());
+        }
         let Some(coding) = coding else {
             let part = if !tensor.is_seekable() {
                 self.read_plain(location)?.reshape(&[-1])?.narrow(0, rows.start, rows.len())?

@@ -22,7 +22,7 @@ pub(crate) fn join(listing: &mut Listing, files: &OpenFiles) -> Result<(), Strin
     let Some(text) = listing.metadata.remove(METADATA_KEY) else { return Ok(()) };
     let stored = StoredTensors::new(&listing.tensors, files);
     let mut found = Vec::new();
-    for Description { name, shape, format, block } in parse_descriptions(&text)? {
+    for Description { name, shape, format, block } in parse_descriptions(&text.to_text())? {
         let mismatch = || mismatched_parts(&name);
         let codes = stored.part(&name, CODES).ok_or_else(mismatch)?;
         let scales = stored.part(&name, SCALES).ok_or_else(mismatch)?;
@@ -79,6 +79,10 @@ pub(crate) fn split(items: &[(String, Item)], metadata: &Metadata) -> Result<Arc
             plain.items.push((name.clone(), item.clone()));
             continue;
         };
+        if tensor.blocks().is_some() {
+            let format = tensor.format().name();
+            bail!(Type, "save: .safetensors cannot hold {name:?}, which is {format}; use .gguf");
+        }
         plain.items.push((format!("{name}{CODES}"), tensor.codes().clone().into()));
         plain.items.push((format!("{name}{SCALES}"), tensor.scales().clone().into()));
         let block = tensor.block().map(|extent| i64::try_from(extent).unwrap_or(-1));
@@ -88,7 +92,7 @@ pub(crate) fn split(items: &[(String, Item)], metadata: &Metadata) -> Result<Arc
     }
     if !descriptions.is_empty() {
         let json = json!({"version": VERSION, "tensors": descriptions});
-        plain.metadata.insert(METADATA_KEY.into(), json.to_string());
+        plain.metadata.insert(METADATA_KEY.into(), json.to_string().into());
     }
     Ok(plain)
 }

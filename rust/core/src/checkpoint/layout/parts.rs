@@ -115,6 +115,7 @@ impl Joined {
             shape: shape.into(),
             location: codes.location.clone(),
             coding: Some(Coding { format, block, scales: scale_location, biased: false }),
+            block_format: None,
             opaque: None,
         };
         Some(Joined { tensor, parts: vec![codes.name.clone(), scales.name.clone()], decoder: None })

@@ -42,11 +42,15 @@ pub(crate) struct Contents {
 pub(super) fn cannot_hold(path: &Path, extension: &str, name: &str, item: &Item) -> Error {
     let (what, other_format) = match item {
         Item::Tensor(tensor) => (tensor.dtype().to_string(), ".npz"),
+        Item::Quantized(tensor) if tensor.format().gguf_block().is_some() => {
+            (tensor.format().name().into(), ".gguf")
+        }
         Item::Quantized(_) => ("quantised".into(), ".safetensors"),
         Item::Opaque(entry) => match &entry.kind {
             OpaqueKind::Safetensors(dtype) | OpaqueKind::Codes { dtype, .. } => {
                 (dtype.clone(), ".safetensors")
             }
+            OpaqueKind::Gguf(name) => (name.clone(), ".gguf"),
             OpaqueKind::Npy(descr) => (format!("{descr:?}"), ".npz"),
             OpaqueKind::File => ("not an array".into(), ".npz"),
             OpaqueKind::Pickled(kind) => {

@@ -1,5 +1,6 @@
 //! The file formats. Each is one module that defines a [`FileFormat`], and one line of [`FORMATS`].
 
+pub(crate) mod gguf;
 pub(crate) mod interface;
 mod literal;
 pub(crate) mod npy;
@@ -14,6 +15,7 @@ use interface::{FileFormat, Holds};
 pub(crate) const FORMATS: &[FileFormat] = &[
     npy::FORMAT,
     npz::FORMAT,
+    gguf::FORMAT,
     torch::FORMAT,
     safetensors::FORMAT,
 ];

@@ -5,10 +5,12 @@ use super::npy::{self, Header};
 use crate::error::Result;
 use crate::io::archive::{Archive, Item, Opaque};
 use crate::io::entry::{Compression, Entry, Member, OpaqueKind, TensorInfo};
+use crate::io::metadata;
 use crate::io::source::Source;
 use crate::io::write::{AtomicFile, write_elements};
 use crate::io::zip::{self, MemberInfo, ZipReader, ZipWriter};
 use crate::tensor::Tensor;
+use std::collections::BTreeMap;
 use std::io::Read;
 use std::path::Path;
 
@@ -43,7 +45,8 @@ fn read_contents(source: &Source) -> Result<Contents> {
         return Err(source.invalid("this is a ZIP archive with no .npy file in it"));
     }
     // Another program's comment is not metadata.
-    let metadata = serde_json::from_slice(&zip.comment()).unwrap_or_default();
+    let texts: BTreeMap<_, _> = serde_json::from_slice(&zip.comment()).unwrap_or_default();
+    let metadata = metadata::from_texts(texts);
     Ok(Contents { tensors, metadata, zip: Some(zip) })
 }
 
@@ -98,7 +101,7 @@ pub(crate) fn write(path: &Path, archive: &Archive, compression: Compression) ->
     let file = AtomicFile::new(path)?;
     let mut writer = ZipWriter::new(file.file(), compression, path);
     if !archive.metadata.is_empty() {
-        writer.set_comment(serde_json::json!(archive.metadata).to_string())?;
+        writer.set_comment(metadata::to_json_texts(&archive.metadata).to_string())?;
     }
     for (name, contents) in members {
         let to = writer.start_member(&name)?;

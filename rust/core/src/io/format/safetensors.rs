@@ -5,6 +5,7 @@ use crate::dtype::{DType, Element};
 use crate::error::{Result, Tuple};
 use crate::io::archive::{Archive, Item, Metadata, Opaque};
 use crate::io::entry::{Entry, OpaqueKind, TensorInfo};
+use crate::io::metadata;
 use crate::io::slots::{SlotLayout, SlotWriter};
 use crate::io::source::{MAX_JSON_BYTES, Source};
 use crate::layout::{Order, checked_bytes};
@@ -103,7 +104,7 @@ fn read_contents(source: &Source) -> Result<Contents> {
         source.check_entry(&entry)?;
         tensors.push(TensorInfo::plain(name, entry, None));
     }
-    let metadata = header.metadata().clone().unwrap_or_default().into_iter().collect();
+    let metadata = metadata::from_texts(header.metadata().clone().unwrap_or_default());
     Ok(Contents { tensors, metadata, zip: None })
 }
 
@@ -244,7 +245,7 @@ impl Writer {
             header.insert(name.into(), entry);
         }
         if !metadata.is_empty() {
-            header.insert(METADATA_KEY.into(), json!(metadata));
+            header.insert(METADATA_KEY.into(), metadata::to_json_texts(metadata));
         }
 
         let mut text = serde_json::Value::Object(header).to_string().into_bytes();
@@ -303,7 +304,7 @@ mod tests {
         assert_eq!(second.dtype(), DType::BF16);
         assert_eq!(second.shape, [2, 3]);
         assert_eq!(second.location.entry.offset, 8 + header.len() as u64 + 1);
-        assert_eq!(contents.metadata["format"], "pt");
+        assert_eq!(contents.metadata["format"].as_str(), Some("pt"));
     }
 
     #[test]
