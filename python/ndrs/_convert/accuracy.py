@@ -6,7 +6,17 @@ import math
 
 from .._errors import ConvertError
 from .._fusion import fuse
-from .._native import Tensor, float32, float64, isfinite, result_type, square, where
+from .._native import (
+    QuantizedTensor,
+    Tensor,
+    can_cast,
+    float32,
+    float64,
+    isfinite,
+    result_type,
+    square,
+    where,
+)
 from .._native import dtype as DType
 
 # Below this sum of squares, those of the errors may have underflowed in float32.
@@ -29,8 +39,12 @@ class ErrorMeter:
         self._error_norm = 0.0
         self._value_norm = 0.0
 
-    def add(self, exact: Tensor, converted: Tensor) -> None:
+    def add(self, exact: Tensor, converted: Tensor | QuantizedTensor) -> None:
         """Counts a piece, and refuses it if a finite value has become infinite."""
+        if isinstance(converted, QuantizedTensor):
+            converted = converted.dequantize()
+        elif can_cast(exact, converted.dtype):
+            return
         errors, values = map(float, _sums_of_squares(exact, converted, result_type(exact, float32)))
         scale = 1.0
         if not math.isfinite(errors + values) or values < _LEAST_RELIABLE_SUM:

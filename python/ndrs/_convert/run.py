@@ -17,6 +17,7 @@ from .folder import Contents, list_contents, read_json, walk
 from .merge import NewModel, plan_merge
 from .options import Options
 from .plan import Plan, make_plan
+from .progress import Progress
 from .report import ConvertReport
 from .shard import Shard, convert_shard
 from .sharding import Sharding, plan_sharding, source_files
@@ -111,9 +112,7 @@ class _Job:
         self._reader = reader
         self._plan = plan
         self._scheduler = scheduler
-        self._progress = progress
-        self._bytes_done = 0
-        self._bytes_to_do = sum(step.source_bytes for step in plan.steps.values())
+        self._progress = Progress(sum(step.source_bytes for step in plan.steps.values()), progress)
 
     def write_file(self, target: Path, *, force: bool) -> None:
         self.source_bytes = self._source.stat().st_size
@@ -169,21 +168,16 @@ class _Job:
             _write_index(folder / model.entry, files, template=self._reader.index)
 
     def _write_shards(self, staged: _StagedPath, shards: list[Shard]) -> None:
-        self._advance(0)
+        advance = self._progress.advance
+        advance(0)
         if self._scheduler:
-            self.errors = convert_on_cluster(self._scheduler, self._source, shards, self._advance)
+            self.errors = convert_on_cluster(self._scheduler, self._source, shards, advance)
             # A worker that died has left its unfinished file.
             staged.remove_unfinished_files()
             return
         tensors = self._reader.list()
         for shard in shards:
-            self.errors |= convert_shard(self._reader, tensors, shard, self._advance)
-
-    def _advance(self, count: int) -> None:
-        """Counts bytes of the source's tensors as done, and tells the caller's `progress`."""
-        self._bytes_done += count
-        if self._progress is not None:
-            self._progress(self._bytes_done, self._bytes_to_do)
+            self.errors |= convert_shard(self._reader, tensors, shard, advance)
 
 
 def _notes_on(contents: Contents) -> list[str]:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,7 +14,6 @@ from .._native import (
     _Scheme,
     _ShardWriter,
     _TensorInfo,
-    can_cast,
     float32,
     quantize,
     result_type,
@@ -24,6 +22,7 @@ from .._native import dtype as DType
 from .._pieces import read_pieces
 from .accuracy import ErrorMeter
 from .edits import Edit, read_rows
+from .progress import TensorProgress
 
 
 @dataclass(frozen=True)
@@ -87,20 +86,12 @@ def _convert_tensor(
     advance: Callable[[int], object],
 ) -> float:
     meter = ErrorMeter(step.name)
-    elements_done = 0
-    bytes_done = 0
+    progress = TensorProgress(step.shape, step.source_bytes, advance)
     for values in _source_pieces(reader, info, step):
         converted = _convert_piece(values, step)
         writer.append(step.name, converted)
-        if isinstance(converted, QuantizedTensor):
-            meter.add(values, converted.dequantize())
-        elif not can_cast(values, step.dtype):
-            meter.add(values, converted)
-
-        elements_done += values.size
-        bytes_before = bytes_done
-        bytes_done = step.source_bytes * elements_done // math.prod(step.shape)
-        advance(bytes_done - bytes_before)
+        meter.add(values, converted)
+        progress.add(values.size)
     return meter.relative_error()
 
 
