@@ -323,6 +323,17 @@ class _GgufWriter:
     def finish(self) -> None: ...
 
 @final
+class _SentencePieceModel:
+    pieces: Final[list[str]]
+    scores: Final[list[float]]
+    types: Final[list[int]]
+    bos_id: Final[int]
+    eos_id: Final[int]
+    add_dummy_prefix: Final[_Bool]
+    unsupported: Final[str | None]
+    def __new__(cls, path: _Path) -> Self: ...
+
+@final
 class _StagedPath:
     path: Final[pathlib.Path]
     def __new__(cls, target: _Path) -> Self: ...

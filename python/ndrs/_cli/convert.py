@@ -38,7 +38,9 @@ def _with_flags(message: str) -> str:
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("source", help="a model folder, a tensor file, or hf://ORG/NAME")
     parser.add_argument(
-        "target", type=Path, help="a folder for a folder, or else a .safetensors file"
+        "target",
+        type=Path,
+        help="a folder or a .gguf file for a folder, or else a .safetensors file",
     )
     goal = parser.add_mutually_exclusive_group()
     goal.add_argument("--dtype", type=str.lower, choices=DTYPES)

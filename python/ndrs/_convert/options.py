@@ -13,7 +13,9 @@ from .._errors import ConvertError
 from .._native import dtype as DType
 
 DTYPES = ["float16", "bfloat16", "float32", "float64"]
-FORMATS = ["int8", "int4", "fp8"]
+FOLDER_FORMATS = ["int8", "int4", "fp8"]
+GGUF_FORMATS = ["q8_0", "q6_k", "q5_k_m", "q4_k_m", "q4_0"]
+FORMATS = [*FOLDER_FORMATS, *GGUF_FORMATS]
 
 
 @dataclass(frozen=True)

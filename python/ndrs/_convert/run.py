@@ -14,14 +14,15 @@ from . import names
 from .cluster import convert_on_cluster
 from .config import Config
 from .folder import Contents, list_contents, read_json, walk
+from .gguf.run import convert_to_gguf
 from .merge import NewModel, plan_merge
-from .options import Options
+from .options import GGUF_FORMATS, Options, Quantize
 from .plan import Plan, make_plan
 from .progress import Progress
 from .report import ConvertReport
 from .shard import Shard, convert_shard
 from .sharding import Sharding, plan_sharding, source_files
-from .target import check_adapter, check_links, check_target
+from .target import check_adapter, check_links, check_target, is_gguf
 
 
 def run(
@@ -40,7 +41,18 @@ def run(
     check_target(folder or source, target, force=force)
     if options.lora:
         check_adapter(options.lora, folder, target)
-    plan = make_plan(source, reader, _read_config(folder, reader) if folder else None, options)
+    config = _read_config(folder, reader) if folder else None
+    if folder and is_gguf(target):
+        if scheduler or options.shard_bytes:
+            raise ConvertError(
+                "GGUF is one file, so it takes neither `scheduler` nor `shard_bytes`"
+            )
+        return convert_to_gguf(
+            folder, target, reader, config, options, force=force, progress=progress
+        )
+    if isinstance(options.goal, Quantize) and options.goal.format in GGUF_FORMATS:
+        raise ConvertError(f"{options.goal.format} is a format of GGUF; name a .gguf target")
+    plan = make_plan(source, reader, config, options)
 
     job = _Job(source, reader, plan, scheduler, progress)
     if folder:

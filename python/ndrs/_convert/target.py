@@ -10,23 +10,37 @@ from .._errors import ConvertError
 from . import names
 
 
+def is_gguf(target: Path) -> bool:
+    return target.suffix.lower() == ".gguf" and not target.is_dir()
+
+
 def check_target(source: Path, target: Path, *, force: bool) -> None:
     """Refuses a target that is of the wrong kind, overlaps the source, or may not be replaced."""
-    if target.suffix.lower() == ".gguf" and not target.is_dir():
-        raise ConvertError(
-            "ndrs does not write GGUF; name a folder or a .safetensors file, or use llama.cpp's "
-            "convert_hf_to_gguf.py"
-        )
-    if source.is_dir():
+    if is_gguf(target):
+        _check_gguf(source, target, force=force)
+    elif source.is_dir():
         _check_folder(source, target, force=force)
     else:
         _check_file(source, target, force=force)
 
 
+def _check_gguf(source: Path, target: Path, *, force: bool) -> None:
+    """The file may be written among those of the source, which it cannot be mistaken for."""
+    if not source.is_dir():
+        raise ConvertError(
+            f"GGUF is written from a model folder, with its config and its tokenizer, and {source} "
+            "is a file"
+        )
+    if os.path.lexists(target):
+        _check_replaceable(target, force=force)
+
+
 def _check_folder(source: Path, target: Path, *, force: bool) -> None:
     is_named_as_file = names.is_weights(target) or target.suffix.lower() in (".npy", ".npz")
     if is_named_as_file and not target.is_dir():
-        raise ConvertError(f"the target for {source} must be a folder, not {target}")
+        raise ConvertError(
+            f"the target for {source} must be a folder or a .gguf file, not {target}"
+        )
     real_source = source.resolve()
     real_target = Path(os.path.realpath(target))
     if real_source.is_relative_to(real_target) or real_target.is_relative_to(real_source):
@@ -51,6 +65,10 @@ def _check_file(source: Path, target: Path, *, force: bool) -> None:
     for step in _link_chain(source):
         if os.path.samestat(step.lstat(), target.lstat()) and step.parent.samefile(target.parent):
             raise ConvertError(f"the target must be apart from the source, but {source} is {step}")
+    _check_replaceable(target, force=force)
+
+
+def _check_replaceable(target: Path, *, force: bool) -> None:
     if not force:
         raise ConvertError(f"{target} exists; pass `force` to replace it")
     if target.is_dir() or not (target.is_file() or target.is_symlink()):

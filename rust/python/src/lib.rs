@@ -42,6 +42,7 @@ mod record;
 mod reduce;
 mod runtime;
 mod search;
+mod sentencepiece;
 mod shape;
 mod shutdown;
 mod submodule;
@@ -79,6 +80,7 @@ fn _native(module: &Bound<PyModule>) -> PyResult<()> {
         random::register,
         record::register,
         search::register,
+        sentencepiece::register,
     ] {
         register(module)?;
     }

@@ -1,0 +1,1 @@
+"""Turns a model folder into one GGUF file, which llama.cpp runs."""
