@@ -106,21 +106,7 @@ impl Format {
 
     /// The kernels' description of it, if it is one of GGUF's.
     fn block_format(self) -> Option<BlockFormat> {
-        match self {
-            Format::Int8 | Format::Int4 | Format::Fp8 | Format::Fp8E5M2 => None,
-            Format::Q4_0 => Some(BlockFormat::Q4_0),
-            Format::Q4_1 => Some(BlockFormat::Q4_1),
-            Format::Q5_0 => Some(BlockFormat::Q5_0),
-            Format::Q5_1 => Some(BlockFormat::Q5_1),
-            Format::Q8_0 => Some(BlockFormat::Q8_0),
-            Format::Q2K => Some(BlockFormat::Q2_K),
-            Format::Q3K => Some(BlockFormat::Q3_K),
-            Format::Q4K => Some(BlockFormat::Q4_K),
-            Format::Q5K => Some(BlockFormat::Q5_K),
-            Format::Q6K => Some(BlockFormat::Q6_K),
-            Format::Iq4Nl => Some(BlockFormat::IQ4_NL),
-            Format::Mxfp4 => Some(BlockFormat::MXFP4),
-        }
+        BlockFormat::named(self.name())
     }
 
     /// Its blocks, if it is one of GGUF's formats.

@@ -20,6 +20,8 @@ pub(super) struct Unpacked<'a> {
 
 /// One block, as a file has it. Its fields are all bytes, so it may be at any address.
 pub(super) trait Block: Plain {
+    /// GGUF's name for the format, in lower case.
+    const NAME: &str;
     /// The format's number in a GGUF file.
     const TYPE_ID: u32;
     /// The values in a block.

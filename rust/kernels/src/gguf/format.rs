@@ -24,28 +24,36 @@ pub struct GgufBlock {
 pub struct BlockFormat {
     /// Its number and its sizes.
     pub block: GgufBlock,
+    name: &'static str,
     pub(super) has_offsets: bool,
     unpack: fn(Isa, &[u8], Unpacked),
 }
 
-#[allow(missing_docs)]
+static FORMATS: [BlockFormat; 12] = [
+    BlockFormat::of::<Q4_0>(),
+    BlockFormat::of::<Q4_1>(),
+    BlockFormat::of::<Q5_0>(),
+    BlockFormat::of::<Q5_1>(),
+    BlockFormat::of::<Q8_0>(),
+    BlockFormat::of::<Q2K>(),
+    BlockFormat::of::<Q3K>(),
+    BlockFormat::of::<Q4K>(),
+    BlockFormat::of::<Q5K>(),
+    BlockFormat::of::<Q6K>(),
+    BlockFormat::of::<Iq4Nl>(),
+    BlockFormat::of::<Mxfp4>(),
+];
+
 impl BlockFormat {
-    pub const Q4_0: BlockFormat = BlockFormat::of::<Q4_0>();
-    pub const Q4_1: BlockFormat = BlockFormat::of::<Q4_1>();
-    pub const Q5_0: BlockFormat = BlockFormat::of::<Q5_0>();
-    pub const Q5_1: BlockFormat = BlockFormat::of::<Q5_1>();
-    pub const Q8_0: BlockFormat = BlockFormat::of::<Q8_0>();
-    pub const Q2_K: BlockFormat = BlockFormat::of::<Q2K>();
-    pub const Q3_K: BlockFormat = BlockFormat::of::<Q3K>();
-    pub const Q4_K: BlockFormat = BlockFormat::of::<Q4K>();
-    pub const Q5_K: BlockFormat = BlockFormat::of::<Q5K>();
-    pub const Q6_K: BlockFormat = BlockFormat::of::<Q6K>();
-    pub const IQ4_NL: BlockFormat = BlockFormat::of::<Iq4Nl>();
-    pub const MXFP4: BlockFormat = BlockFormat::of::<Mxfp4>();
+    /// The format that GGUF gives this name, in lower case.
+    pub fn named(name: &str) -> Option<BlockFormat> {
+        FORMATS.iter().find(|format| format.name == name).copied()
+    }
 
     const fn of<B: Block>() -> BlockFormat {
         BlockFormat {
             block: GgufBlock { type_id: B::TYPE_ID, values: B::VALUES, bytes: size_of::<B>() },
+            name: B::NAME,
             has_offsets: B::HAS_OFFSETS,
             unpack: unpack::<B>,
         }

@@ -28,6 +28,7 @@ block! {
 }
 
 impl Block for Q2K {
+    const NAME: &str = "q2_k";
     const TYPE_ID: u32 = 10;
     const VALUES: usize = 256;
     const HAS_OFFSETS: bool = true;
@@ -55,6 +56,7 @@ block! {
 }
 
 impl Block for Q3K {
+    const NAME: &str = "q3_k";
     const TYPE_ID: u32 = 11;
     const VALUES: usize = 256;
     const HAS_OFFSETS: bool = false;
@@ -145,6 +147,7 @@ impl Q4K {
 }
 
 impl Block for Q4K {
+    const NAME: &str = "q4_k";
     const TYPE_ID: u32 = 12;
     const VALUES: usize = 256;
     const HAS_OFFSETS: bool = true;
@@ -178,6 +181,7 @@ impl Q5K {
 }
 
 impl Block for Q5K {
+    const NAME: &str = "q5_k";
     const TYPE_ID: u32 = 13;
     const VALUES: usize = 256;
     const HAS_OFFSETS: bool = true;
@@ -214,6 +218,7 @@ impl Q6K {
 }
 
 impl Block for Q6K {
+    const NAME: &str = "q6_k";
     const TYPE_ID: u32 = 14;
     const VALUES: usize = 256;
     const HAS_OFFSETS: bool = false;

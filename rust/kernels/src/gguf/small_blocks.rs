@@ -14,6 +14,7 @@ block! {
 }
 
 impl Block for Q4_0 {
+    const NAME: &str = "q4_0";
     const TYPE_ID: u32 = 2;
     const VALUES: usize = 32;
     const HAS_OFFSETS: bool = false;
@@ -37,6 +38,7 @@ block! {
 }
 
 impl Block for Q4_1 {
+    const NAME: &str = "q4_1";
     const TYPE_ID: u32 = 3;
     const VALUES: usize = 32;
     const HAS_OFFSETS: bool = true;
@@ -61,6 +63,7 @@ block! {
 }
 
 impl Block for Q5_0 {
+    const NAME: &str = "q5_0";
     const TYPE_ID: u32 = 6;
     const VALUES: usize = 32;
     const HAS_OFFSETS: bool = false;
@@ -86,6 +89,7 @@ block! {
 }
 
 impl Block for Q5_1 {
+    const NAME: &str = "q5_1";
     const TYPE_ID: u32 = 7;
     const VALUES: usize = 32;
     const HAS_OFFSETS: bool = true;
@@ -110,6 +114,7 @@ block! {
 }
 
 impl Block for Q8_0 {
+    const NAME: &str = "q8_0";
     const TYPE_ID: u32 = 8;
     const VALUES: usize = 32;
     const HAS_OFFSETS: bool = false;
@@ -139,6 +144,7 @@ block! {
 }
 
 impl Block for Iq4Nl {
+    const NAME: &str = "iq4_nl";
     const TYPE_ID: u32 = 20;
     const VALUES: usize = 32;
     const HAS_OFFSETS: bool = false;
@@ -162,6 +168,7 @@ block! {
 }
 
 impl Block for Mxfp4 {
+    const NAME: &str = "mxfp4";
     const TYPE_ID: u32 = 39;
     const VALUES: usize = 32;
     const HAS_OFFSETS: bool = false;
