@@ -1,6 +1,6 @@
 //! Sixteen float32 lanes on every instruction set, for safe code.
 //!
-//! No operation is fused, so a kernel gives the same bits on every set.
+//! A product is fused with a sum only where it is exact, so a kernel gives the same bits on every set.
 
 use crate::isa::Isa;
 use crate::vector::{Vector, VectorBody};
@@ -9,6 +9,9 @@ use std::ops::{Add, Div, Mul, Neg, Sub};
 
 /// The lanes of a [`Wide`].
 pub(crate) const LANES: usize = 16;
+
+/// The last place of this is 1, so adding it rounds to an integer. The baseline has no instruction for that.
+const ROUNDER: f32 = (3 << 22) as f32;
 
 /// The arguments of a kernel that computes with [`Wide`]s.
 ///
@@ -128,6 +131,10 @@ impl<V: Vector> Wide<V> {
     by_parts!(pub fn at_least(other));
     by_parts!(pub fn at_most(other));
     by_parts!(
+        /// `self * factor + term`. The product must be exact, since only some sets round it.
+        pub fn mul_add(factor, term)
+    );
+    by_parts!(
         /// `if self < other { then } else { otherwise }` in each lane.
         pub fn if_less(other, then, otherwise)
     );
@@ -147,9 +154,20 @@ impl<V: Vector> Wide<V> {
     /// The nearest integer from `low` to `high`, with ties to even.
     #[inline(always)]
     pub fn round_within(self, low: f32, high: f32) -> Self {
-        // The last place of this is 1, so adding it rounds. The baseline has no instruction for that.
-        const MAGIC: f32 = (3 << 22) as f32;
-        (self.clamp(low, high) + MAGIC) - MAGIC
+        (self.clamp(low, high) + ROUNDER) - ROUNDER
+    }
+
+    /// `(self * factor).round_within(low, high)` in one step fewer, for products that are exact.
+    #[inline(always)]
+    pub fn round_product_within(self, factor: Self, low: f32, high: f32) -> Self {
+        self.mul_add(factor, self.splat(ROUNDER)).clamp(ROUNDER + low, ROUNDER + high) - ROUNDER
+    }
+
+    /// The nearest multiples of 2 to the power of `-places`, for magnitudes up to 1.
+    #[inline(always)]
+    pub fn round_to_places(self, places: u32) -> Self {
+        let rounder = ROUNDER / (1 << places) as f32;
+        (self + rounder) - rounder
     }
 
     /// The nearest values that float16 has.
@@ -191,6 +209,18 @@ impl<V: Vector> Wide<V> {
             unsafe { self.0[part].store_f32::<false>(room) };
         }
         values
+    }
+
+    /// The lanes as little-endian float16.
+    #[inline(always)]
+    pub fn to_f16(self) -> [[u8; 2]; LANES] {
+        let mut halves = [0u16; LANES];
+        for part in 0..Self::PARTS {
+            let room = halves[part * V::LANES..].as_mut_ptr().cast();
+            // SAFETY: `self` proves that the processor has `V`, and there is room for a vector.
+            unsafe { self.0[part].store_f16::<false>(room) };
+        }
+        halves.map(u16::to_le_bytes)
     }
 
     /// The lanes, truncated and saturated.

@@ -64,9 +64,16 @@ pub(super) fn add_fifth_bits(bytes: [u8; 4], levels: &mut [i8]) {
 /// Bit 4 of each of 32 levels less `lowest`, in order from the lowest bit.
 #[inline(always)]
 pub(super) fn pack_fifth_bits(levels: &[i8], lowest: i8) -> [u8; 4] {
-    let mut bits = 0u32;
-    for (index, level) in levels[..32].iter().enumerate() {
-        bits |= u32::from(level.wrapping_sub(lowest) & 16 != 0) << index;
+    debug_assert!(lowest % 16 == 0);
+    let mut bits = 0;
+    for (byte, eight) in levels[..32].as_chunks::<8>().0.iter().enumerate() {
+        let word = u64::from_le_bytes(eight.map(i8::cast_unsigned));
+        // The product's top byte has the lowest bit of each of the eight bytes.
+        let flags = (word >> 4) & 0x0101_0101_0101_0101;
+        let gathered = flags.wrapping_mul(0x0102_0408_1020_4080) >> 56;
+        bits |= (gathered as u32) << (8 * byte);
     }
+    // Subtracting an odd multiple of 16 flips bit 4.
+    let bits = if lowest & 16 == 0 { bits } else { !bits };
     bits.to_le_bytes()
 }

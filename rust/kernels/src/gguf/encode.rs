@@ -6,7 +6,6 @@ use super::format::BlockFormat;
 use super::k_blocks::{GroupScales, Q4K, Q5K, Q6K};
 use super::small_blocks::{Q4_0, Q5_0, Q5_1, Q8_0};
 use crate::isa::Isa;
-use crate::narrow::{from_f16, to_f16};
 use crate::output::Output;
 use crate::scale_search::affine::{self, Fit};
 use crate::scale_search::groups::{Groups, Levels, padded};
@@ -84,12 +83,8 @@ impl<B: Encode> WideKernel for EncodeAll<'_, '_, B> {
     fn run<V: Vector>(mut self, simd: Simd<V>) {
         let mut spare = Vec::new();
         for values in self.values.chunks(BATCH) {
-            // Magnitudes are ordered as their bits are, with NaN above infinity.
-            let mut largest_bits = 0;
-            for value in values {
-                largest_bits = largest_bits.max(value.abs().to_bits());
-            }
-            if largest_bits > B::LIMIT.to_bits() {
+            let largest = largest_magnitude(values);
+            if largest.is_nan() || largest > B::LIMIT {
                 *self.outcome = Err(Unrepresentable);
                 return;
             }
@@ -99,9 +94,15 @@ impl<B: Encode> WideKernel for EncodeAll<'_, '_, B> {
     }
 }
 
+/// The largest magnitude among some values, or NaN if one of them is.
 #[inline(always)]
-fn half(value: f32) -> Half {
-    to_f16(value).to_le_bytes()
+fn largest_magnitude(values: &[f32]) -> f32 {
+    // Magnitudes are ordered as their bits are, with NaN above infinity.
+    let mut largest_bits = 0;
+    for value in values {
+        largest_bits = largest_bits.max(value.abs().to_bits());
+    }
+    f32::from_bits(largest_bits)
 }
 
 /// The nearest level to each value of sixteen groups, given each group's scale and offset.
@@ -137,17 +138,8 @@ impl SymmetricBatch {
         let format = Symmetric { levels, scale_type: ScaleType::F16, largest_scale: GREATEST_F16 };
         let scale = format.search(simd, Groups::new(simd, batch));
         let fit = Fit { scale, offset: simd.splat(0.0) };
-        SymmetricBatch { scales: halves(scale), levels: nearest_levels(simd, batch, levels, fit) }
+        SymmetricBatch { scales: scale.to_f16(), levels: nearest_levels(simd, batch, levels, fit) }
     }
-}
-
-#[inline(always)]
-fn halves<V: Vector>(values: Wide<V>) -> [Half; LANES] {
-    let mut halves = [[0; 2]; LANES];
-    for (slot, value) in halves.iter_mut().zip(values.to_array()) {
-        *slot = half(value);
-    }
-    halves
 }
 
 impl Encode for Q4_0 {
@@ -204,8 +196,8 @@ impl Encode for Q5_1 {
             scale: ideal.scale.clamp(LEAST_F16, GREATEST_F16).round_to_f16(),
             offset: ideal.offset.clamp(-GREATEST_F16, GREATEST_F16).round_to_f16(),
         };
-        let scales = halves(fit.scale);
-        let offsets = halves(fit.offset);
+        let scales = fit.scale.to_f16();
+        let offsets = fit.offset.to_f16();
         let levels = nearest_levels(simd, batch, LEVELS, fit);
         for (group, levels) in levels.chunks_exact(GROUP).take(count).enumerate() {
             out.push(Q5_1 {
@@ -218,24 +210,20 @@ impl Encode for Q5_1 {
     }
 }
 
-/// The float16 unit that makes the greatest of each `LANES_PER_BLOCK` lanes at most about `top` units.
+/// The float16 unit that makes the largest magnitude in each block's lanes about `top` units.
 #[inline(always)]
 fn block_units<V: Vector, const LANES_PER_BLOCK: usize>(
     simd: Simd<V>,
     values: Wide<V>,
     top: f32,
 ) -> Wide<V> {
-    let mut units = values.to_array();
-    for block in units.as_chunks_mut::<LANES_PER_BLOCK>().0 {
-        let mut greatest = 0.0;
-        for &value in block.iter() {
-            greatest = if value > greatest { value } else { greatest };
-        }
-        // Subnormals are far apart, and rounding one down would clip the block's largest values.
-        let unit = greatest / top + LEAST_F16 / 2.0;
-        block.fill(from_f16(to_f16(unit.clamp(LEAST_F16, GREATEST_F16))));
+    let mut greatest = values.to_array();
+    for block in greatest.as_chunks_mut::<LANES_PER_BLOCK>().0 {
+        *block = [largest_magnitude(block); LANES_PER_BLOCK];
     }
-    simd.load(&units)
+    // Subnormals are far apart, and rounding one down would clip the block's largest values.
+    let unit = simd.load(&greatest) / top + LEAST_F16 / 2.0;
+    unit.clamp(LEAST_F16, GREATEST_F16).round_to_f16()
 }
 
 /// The largest multiple in [`GroupScales`].
@@ -263,7 +251,7 @@ impl AffineBatch {
             offset: free.offset.at_most(zero),
         };
         let scale_unit = block_units::<V, 8>(simd, ideal.scale, TOP_MULTIPLE);
-        let offset_unit = block_units::<V, 8>(simd, -ideal.offset, TOP_MULTIPLE);
+        let offset_unit = block_units::<V, 8>(simd, ideal.offset, TOP_MULTIPLE);
 
         // Try the multiples on each side of the ideal scale. For each, try those on each side of the
         // offset that keeps the middle level in its place.
@@ -288,8 +276,8 @@ impl AffineBatch {
         }
 
         let fit = Fit { scale: best_scale * scale_unit, offset: -best_offset * offset_unit };
-        let scale_units = halves(scale_unit);
-        let offset_units = halves(offset_unit);
+        let scale_units = scale_unit.to_f16();
+        let offset_units = offset_unit.to_f16();
         let scales = best_scale.to_i8();
         let offsets = best_offset.to_i8();
         AffineBatch {
@@ -345,7 +333,7 @@ impl Encode for Q6K {
         for values in batch.chunks_exact(Self::VALUES).take(count) {
             let groups = Groups::<16>::new(simd, values);
             let covering = groups.bounds(simd).extreme() / f32::from(LEVELS.lowest);
-            let unit = block_units::<V, 16>(simd, covering.abs(), COVERING_MULTIPLE);
+            let unit = block_units::<V, 16>(simd, covering, COVERING_MULTIPLE);
             let sign = covering.if_less(zero, simd.splat(-1.0), simd.splat(1.0));
             let first = (covering.abs() / unit * 0.99).round_within(1.0, 127.0);
 
@@ -359,7 +347,7 @@ impl Encode for Q6K {
             }
             let fit = Fit { scale: best * unit, offset: zero };
             let levels = nearest_levels(simd, values, LEVELS, fit);
-            out.push(Q6K::pack(half(unit.to_array()[0]), best.to_i8(), &levels));
+            out.push(Q6K::pack(unit.to_f16()[0], best.to_i8(), &levels));
         }
     }
 }

@@ -19,6 +19,12 @@ impl Levels {
     pub(crate) fn nearest<V: Vector>(self, exact: Wide<V>) -> Wide<V> {
         exact.round_within(self.lowest.into(), self.highest.into())
     }
+
+    /// The nearest level to each product, which must be exact in float32.
+    #[inline(always)]
+    pub(crate) fn nearest_to_product<V: Vector>(self, value: Wide<V>, factor: Wide<V>) -> Wide<V> {
+        value.round_product_within(factor, self.lowest.into(), self.highest.into())
+    }
 }
 
 /// The least and the greatest value of each group.

@@ -12,6 +12,9 @@ use crate::wide::{LANES, Simd, Wide, WideKernel};
 /// The values that share a scale.
 pub const GROUP: usize = 32;
 
+/// The scales that are tried for each group.
+const CANDIDATES: usize = 6;
+
 /// The least positive float16.
 pub(crate) const LEAST_F16: f32 = 1.0 / (1 << 24) as f32;
 /// The greatest finite float16.
@@ -43,7 +46,11 @@ impl Symmetric {
     fn round_scale<V: Vector>(self, scale: Wide<V>) -> Wide<V> {
         let size = scale.abs().clamp(f32::MIN_POSITIVE, self.largest_scale);
         let rounded = match self.scale_type {
-            ScaleType::F16 => size.at_least(size.splat(LEAST_F16)).round_to_f16(),
+            ScaleType::F16 => {
+                // The smallest subnormals are far apart, and rounding down to one would clip the group.
+                let raised = (size + LEAST_F16 / 2.0).at_least(size.splat(LEAST_F16));
+                size.if_less(size.splat(128.0 * LEAST_F16), raised, size).round_to_f16()
+            }
             ScaleType::BF16 => size.round_to_bf16(),
             ScaleType::F32 => size,
         };
@@ -51,41 +58,40 @@ impl Symmetric {
     }
 
     /// Where to try a group's extreme value, in levels above the lowest. A negative distance clips that
-    /// value, which makes the grid finer for the rest.
+    /// value, which makes the grid finer for the rest. They are the sixteenths that together lost the least
+    /// on a language model's weights. More of them gain under 1% in RMS error, but for 8 bits.
     #[inline(always)]
-    fn distances(self) -> &'static [f32] {
+    fn distances(self) -> [f32; CANDIDATES] {
         match self.levels.lowest {
-            -8.. => &[0.0, -0.9, -0.6, -0.3, 0.3, 0.6, 0.9, 1.2],
-            -16.. => &[0.0, -0.7, -0.35, 0.35, 0.7, 1.05, 1.4, 1.8],
-            _ => &[0.0, 1.0, 2.0, 3.0, 4.0, 5.0],
+            -8.. => [0.0, -0.8125, -0.375, 0.25, 0.75, 1.0625],
+            -16.. => [0.0, -0.6875, -0.3125, 0.3125, 0.9375, 1.9375],
+            _ => [0.0, 1.0, 2.0, 3.0, 4.0, 5.0],
         }
     }
 
     /// The best scale that is found for each group.
     #[inline(always)]
     pub(crate) fn search<V: Vector>(self, simd: Simd<V>, mut groups: Groups<GROUP>) -> Wide<V> {
-        // With the extreme value as the unit, no sum can overflow or underflow.
+        // With the extreme value as the unit, no sum can overflow or underflow. With 15 binary places,
+        // a value's product with a level is exact, as is that with any level that is tried for the extreme.
         let extreme = groups.bounds(simd).extreme();
         let least_unit = simd.splat(f32::MIN_POSITIVE);
         let unit = extreme.abs().if_less(least_unit, -least_unit, extreme);
         let per_unit = simd.splat(1.0) / unit;
         for row in &mut groups.rows {
-            *row = (simd.load(row) * per_unit).to_array();
+            *row = (simd.load(row) * per_unit).round_to_places(15).to_array();
         }
 
         let lowest = f32::from(self.levels.lowest);
+        let mut candidates = [Sums::zero(simd); CANDIDATES];
+        for (sums, distance) in candidates.iter_mut().zip(self.distances()) {
+            *sums = Sums::new(simd, &groups, self.levels, lowest + distance);
+        }
+
+        // Refitting is a long chain of steps. In a loop of their own, the candidates' chains overlap.
         let mut best_scale = self.round_scale(unit / lowest);
         let mut best_error = simd.splat(f32::INFINITY);
-        for distance in self.distances() {
-            let extreme_level = simd.splat(lowest + distance);
-            let mut correlation = simd.splat(0.0);
-            let mut norm = simd.splat(0.0);
-            for row in &groups.rows {
-                let value = simd.load(row);
-                let level = self.levels.nearest(value * extreme_level);
-                correlation = correlation + value * level;
-                norm = norm + level * level;
-            }
+        for &Sums { correlation, norm } in &candidates {
             let scale = self.round_scale(correlation / norm.at_least(simd.splat(1.0)) * unit);
             // The squared error with the rounded scale, less the values' own sum of squares.
             let step = scale * per_unit;
@@ -94,6 +100,39 @@ impl Symmetric {
             best_error = best_error.at_most(error);
         }
         best_scale
+    }
+}
+
+/// What a least-squares fit needs to know of each group's values and levels.
+#[derive(Clone, Copy)]
+struct Sums<V> {
+    /// The sum of each value times its level.
+    correlation: Wide<V>,
+    /// The sum of the levels' squares.
+    norm: Wide<V>,
+}
+
+impl<V: Vector> Sums<V> {
+    #[inline(always)]
+    fn zero(simd: Simd<V>) -> Self {
+        Sums { correlation: simd.splat(0.0), norm: simd.splat(0.0) }
+    }
+
+    /// The sums when the value 1 is put at `extreme_level`.
+    #[inline(always)]
+    fn new(simd: Simd<V>, groups: &Groups<GROUP>, levels: Levels, extreme_level: f32) -> Self {
+        // Even and odd rows have sums of their own, so that each waits less for the last.
+        let mut halves = [Sums::zero(simd); 2];
+        for pair in groups.rows.as_chunks::<2>().0 {
+            for (sums, row) in halves.iter_mut().zip(pair) {
+                let value = simd.load(row);
+                let level = levels.nearest_to_product(value, simd.splat(extreme_level));
+                sums.correlation = value.mul_add(level, sums.correlation);
+                sums.norm = level.mul_add(level, sums.norm);
+            }
+        }
+        let [even, odd] = halves;
+        Sums { correlation: even.correlation + odd.correlation, norm: even.norm + odd.norm }
     }
 }
 
