@@ -14,10 +14,14 @@ use ndrs_kernels::packed::{self, Code, GROUP, Packing, Weights};
 
 /// Up to this many inputs, weights are decoded in registers. Past it a matrix product is quicker.
 const MAX_INPUTS_IN_REGISTERS: usize = 32;
+/// The same limit for GGUF's formats, whose kernel unpacks a weight once for many inputs.
+const MAX_GGUF_INPUTS: usize = 256;
 /// About this many weights are decoded at a time for a matrix product.
 const PANEL_SIZE: usize = 1 << 21;
 /// Threads share the results in tiles of this many columns, which is a cache line.
 const TILE_COLS: usize = 16;
+/// A tile has the results of at most this many inputs, so that those stay in the cache.
+const TILE_ROWS: usize = 64;
 
 impl QuantizedTensor {
     /// `x @ self.T + bias`, for weights of outputs by inputs.
@@ -50,7 +54,9 @@ impl QuantizedTensor {
     fn decodes_in_registers(&self, inputs: &Tensor) -> bool {
         let [input_count, cols] = matrix(inputs.shape());
         let [_, block_cols] = self.block();
-        input_count <= MAX_INPUTS_IN_REGISTERS
+        let max_inputs =
+            if self.blocks().is_some() { MAX_GGUF_INPUTS } else { MAX_INPUTS_IN_REGISTERS };
+        input_count <= max_inputs
             && inputs.dtype() == DType::F32
             && cols > 0
             && (block_cols >= cols || block_cols.is_multiple_of(GROUP))
@@ -125,13 +131,13 @@ impl QuantizedTensor {
     }
 }
 
-/// Tiles that each have every input's results for a few rows of weights.
+/// Tiles that each have many inputs' results for a few rows of weights.
 fn result_tiling(input_count: usize, weight_rows: usize) -> Tiling {
     Tiling {
         matrices: 1,
         rows: input_count,
         cols: weight_rows,
-        tile_rows: input_count,
+        tile_rows: input_count.min(TILE_ROWS),
         tile_cols: TILE_COLS,
     }
 }
