@@ -35,6 +35,16 @@ class Contents:
     # The size of the whole folder, weights included.
     nbytes: int = 0
 
+    def notes(self) -> list[str]:
+        notes = []
+        if self.left_out:
+            notes.append(f"Left out, since they were not converted: {', '.join(self.left_out)}.")
+        if parts := [file.as_posix() for file in self.copied if names.is_weights(file)]:
+            notes.append(f"Copied unconverted, since the model needs them: {', '.join(parts)}.")
+        if self.unreadable:
+            notes.append(f"Left out, since they lead to no file: {', '.join(self.unreadable)}.")
+        return notes
+
 
 def read_json(path: Path) -> Any:
     try:
@@ -76,6 +86,11 @@ def walk(folder: Path, inner: Path = Path()) -> Iterator[Path]:
             yield from walk(folder, inner / path.name)
         else:
             yield inner / path.name
+
+
+def size_of(folder: Path) -> int:
+    """The bytes of a folder that holds only files and folders."""
+    return sum((folder / file).stat().st_size for file in walk(folder))
 
 
 def is_inside(file: Path, parts: Collection[Path]) -> bool:

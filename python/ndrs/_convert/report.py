@@ -37,7 +37,7 @@ class ConvertReport:
         self.quantized = quantized
         self.source_bytes = source_bytes
         self.target_bytes = target_bytes
-        self.errors = errors
+        self.errors = dict(sorted(errors.items(), key=lambda item: -item[1]))
         self.notes = notes
 
     def __repr__(self) -> str:

@@ -2,26 +2,22 @@
 
 from __future__ import annotations
 
-import json
 import os
-import shutil
 from collections.abc import Callable
 from pathlib import Path
 
 from .._errors import ConvertError
-from .._native import _Reader, _StagedPath, _write_index
-from . import names
-from .cluster import convert_on_cluster
-from .config import Config
-from .folder import Contents, list_contents, read_json, walk
+from .._native import _Reader, _StagedPath
+from .folder import size_of
 from .gguf.run import convert_to_gguf
-from .merge import NewModel, plan_merge
+from .job import FolderJob, Job, read_config
+from .merge import plan_merge
 from .options import GGUF_FORMATS, Options, Quantize
-from .plan import Plan, make_plan
+from .plan import make_plan
 from .progress import Progress
 from .report import ConvertReport
-from .shard import Shard, convert_shard
-from .sharding import Sharding, plan_sharding, source_files
+from .shard import Shard
+from .sharding import plan_sharding
 from .target import check_adapter, check_links, check_target, is_gguf
 
 
@@ -41,7 +37,9 @@ def run(
     check_target(folder or source, target, force=force)
     if options.lora:
         check_adapter(options.lora, folder, target)
-    config = _read_config(folder, reader) if folder else None
+    if folder and (folder / "model_index.json").exists():
+        raise ConvertError(f"{folder} is a diffusers pipeline; convert each subfolder by itself")
+    config = read_config(folder, reader) if folder else None
     if folder and is_gguf(target):
         if scheduler or options.shard_bytes:
             raise ConvertError(
@@ -52,26 +50,16 @@ def run(
         )
     if isinstance(options.goal, Quantize) and options.goal.format in GGUF_FORMATS:
         raise ConvertError(f"{options.goal.format} is a format of GGUF; name a .gguf target")
-    plan = make_plan(source, reader, config, options)
-
-    job = _Job(source, reader, plan, scheduler, progress)
+    job = Job(source, reader, make_plan(source, reader, config, options), scheduler)
+    counter = Progress(job.tensor_bytes, progress)
     if folder:
-        job.write_folder(folder, target, options.shard_bytes)
-    elif options.shard_bytes is not None:
+        sharding = plan_sharding(folder, reader, job.plan.steps, options.shard_bytes)
+        return _write_folder(FolderJob(job, folder, sharding), target, counter)
+    if options.shard_bytes is not None:
         raise ConvertError(
             f"`shard_bytes` needs a model folder as the source, and {source} is a file"
         )
-    else:
-        job.write_file(target, force=force)
-    return ConvertReport(
-        target=target,
-        tensors=list(plan.steps),
-        quantized=[name for name, step in plan.steps.items() if step.scheme],
-        source_bytes=job.source_bytes,
-        target_bytes=job.target_bytes,
-        errors=dict(sorted(job.errors.items(), key=lambda item: -item[1])),
-        notes=plan.notes,
-    )
+    return _write_file(job, target, counter, force=force)
 
 
 def _absolute(given: str | os.PathLike[str]) -> Path:
@@ -89,115 +77,47 @@ def _model_folder(source: Path, reader: _Reader) -> Path | None:
     return source.parent if reader.index else None
 
 
-def _read_config(folder: Path, reader: _Reader) -> Config | None:
-    if (folder / "model_index.json").exists():
-        raise ConvertError(f"{folder} is a diffusers pipeline; convert each subfolder by itself")
-    path = folder / names.CONFIG
-    if not path.exists():
-        return None
-    config = read_json(path)
-    if not isinstance(config, dict):
-        raise ConvertError(f"{path} does not hold a JSON object")
-    weights = config.get("transformers_weights")
-    if weights and Path(str(weights)) not in source_files(folder, reader)[:1]:
-        raise ConvertError(
-            f"{path} says that the weights are {weights}; move the folder's other weights away"
-        )
-    return config
+def _write_file(job: Job, target: Path, progress: Progress, *, force: bool) -> ConvertReport:
+    source_bytes = job.source.stat().st_size
+    with _StagedPath(target) as staged:
+        shard = Shard(staged.path, list(job.plan.steps.values()))
+        errors = job.write_shards(staged, [shard], progress)
+        target_bytes = staged.path.stat().st_size
+        # A file may have appeared there meanwhile.
+        check_target(job.source, target, force=force)
+        staged.commit()
+    return _report(job, target, errors, source_bytes=source_bytes, target_bytes=target_bytes)
 
 
-class _Job:
-    """Carries out a plan, and gathers the numbers for its report."""
+def _write_folder(folder_job: FolderJob, target: Path, progress: Progress) -> ConvertReport:
+    job = folder_job.job
+    job.plan.notes += folder_job.contents.notes()
+    merge = None
+    if target.is_dir():
+        check_links(folder_job.files_read, target)
+        merge = plan_merge(folder_job.model, target)
+        job.plan.notes += merge.notes
 
-    def __init__(
-        self,
-        source: Path,
-        reader: _Reader,
-        plan: Plan,
-        scheduler: str | None,
-        progress: Callable[[int, int], object] | None,
-    ) -> None:
-        self.source_bytes = 0
-        self.target_bytes = 0
-        self.errors: dict[str, float] = {}
-        self._source = source
-        self._reader = reader
-        self._plan = plan
-        self._scheduler = scheduler
-        self._progress = Progress(sum(step.source_bytes for step in plan.steps.values()), progress)
-
-    def write_file(self, target: Path, *, force: bool) -> None:
-        self.source_bytes = self._source.stat().st_size
-        with _StagedPath(target) as staged:
-            self._write_shards(staged, [Shard(staged.path, list(self._plan.steps.values()))])
-            self.target_bytes = staged.path.stat().st_size
-            # A file may have appeared there meanwhile.
-            check_target(self._source, target, force=force)
+    with _StagedPath.inside(target) if merge else _StagedPath(target) as staged:
+        errors = folder_job.write(staged, staged.path, progress)
+        target_bytes = size_of(staged.path)
+        if merge:
+            staged.merge(merge.removed, merge.added)
+        else:
             staged.commit()
-
-    def write_folder(self, folder: Path, target: Path, shard_bytes: int | None) -> None:
-        sharding = plan_sharding(folder, self._reader, self._plan.steps, shard_bytes)
-        converted = source_files(folder, self._reader)
-        written = list(dict.fromkeys([*sharding.shards, sharding.entry]))
-        if self._plan.config is not None:
-            converted.append(names.CONFIG)
-            written.append(names.CONFIG)
-            if self._plan.config.get("transformers_weights"):
-                self._plan.config["transformers_weights"] = sharding.entry.as_posix()
-        contents = list_contents(folder, converted)
-        self._plan.notes += _notes_on(contents)
-        self.source_bytes = contents.nbytes
-
-        model = NewModel(folder, sharding.entry, written, contents.copied)
-        merge = None
-        if target.is_dir():
-            check_links([folder / file for file in converted + contents.copied], target)
-            merge = plan_merge(model, target)
-            self._plan.notes += merge.notes
-
-        with _StagedPath.inside(target) if merge else _StagedPath(target) as staged:
-            self._write_other_files(model, sharding, staged.path)
-            shards = [Shard(staged.path / file, steps) for file, steps in sharding.shards.items()]
-            self._write_shards(staged, shards)
-            sizes = [(staged.path / file).stat().st_size for file in walk(staged.path)]
-            self.target_bytes = sum(sizes)
-            if merge:
-                staged.merge(merge.removed, merge.added)
-            else:
-                staged.commit()
-
-    def _write_other_files(self, model: NewModel, sharding: Sharding, folder: Path) -> None:
-        """Writes all of a model folder but its shards."""
-        for file in [*model.written, *model.copied]:
-            (folder / file).parent.mkdir(parents=True, exist_ok=True)
-        for file in model.copied:
-            shutil.copyfile(model.source / file, folder / file)
-        if self._plan.config is not None:
-            text = json.dumps(self._plan.config, indent=2) + "\n"
-            (folder / names.CONFIG).write_text(text, encoding="utf-8")
-        if sharding.has_index:
-            files = [(file.as_posix(), steps) for file, steps in sharding.shards.items()]
-            _write_index(folder / model.entry, files, template=self._reader.index)
-
-    def _write_shards(self, staged: _StagedPath, shards: list[Shard]) -> None:
-        advance = self._progress.advance
-        advance(0)
-        if self._scheduler:
-            self.errors = convert_on_cluster(self._scheduler, self._source, shards, advance)
-            # A worker that died has left its unfinished file.
-            staged.remove_unfinished_files()
-            return
-        tensors = self._reader.list()
-        for shard in shards:
-            self.errors |= convert_shard(self._reader, tensors, shard, advance)
+    source_bytes = folder_job.contents.nbytes
+    return _report(job, target, errors, source_bytes=source_bytes, target_bytes=target_bytes)
 
 
-def _notes_on(contents: Contents) -> list[str]:
-    notes = []
-    if contents.left_out:
-        notes.append(f"Left out, since they were not converted: {', '.join(contents.left_out)}.")
-    if parts := [file.as_posix() for file in contents.copied if names.is_weights(file)]:
-        notes.append(f"Copied unconverted, since the model needs them: {', '.join(parts)}.")
-    if contents.unreadable:
-        notes.append(f"Left out, since they lead to no file: {', '.join(contents.unreadable)}.")
-    return notes
+def _report(
+    job: Job, target: Path, errors: dict[str, float], *, source_bytes: int, target_bytes: int
+) -> ConvertReport:
+    return ConvertReport(
+        target=target,
+        tensors=list(job.plan.steps),
+        quantized=[name for name, step in job.plan.steps.items() if step.scheme],
+        source_bytes=source_bytes,
+        target_bytes=target_bytes,
+        errors=errors,
+        notes=job.plan.notes,
+    )

@@ -54,6 +54,6 @@ def convert_to_gguf(
         quantized=[tensor.name for tensor in plan.tensors if tensor.is_quantized],
         source_bytes=source_bytes,
         target_bytes=target_bytes,
-        errors=dict(sorted(errors.items(), key=lambda item: -item[1])),
+        errors=errors,
         notes=plan.notes,
     )
