@@ -18,6 +18,8 @@ from ndrs._convert.architectures import (
 from ndrs._convert.precision import is_among
 from transformers.quantizers.quantizers_utils import should_convert_module
 
+from .test_convert_models import decode
+
 
 def read_settings(folder):
     return json.loads((folder / "config.json").read_text())["quantization_config"]
@@ -125,7 +127,7 @@ SELECTIONS = [
 def test_renamed_modules_and_routers(model_type, selection, format, tmp_path):
     kind, inputs = tiny(model_type, tmp_path / "source")
     report = ndrs.convert(tmp_path / "source", tmp_path / "coded", quantize=format, **selection)
-    ndrs.convert(tmp_path / "coded", tmp_path / "decoded", dtype="float32")
+    decode(tmp_path / "coded", tmp_path / "decoded")
     assert not [name for name in report.quantized if name.endswith(".gate.weight")]
     decoded = load(kind, tmp_path / "decoded")
     want = logits(decoded, inputs)
@@ -167,7 +169,7 @@ def test_plain_experts_are_refused_where_transformers_cannot_load_them(tmp_path)
 def test_generate_needs_no_option(model_type, include, format, tmp_path):
     kind, inputs = tiny(model_type, tmp_path / "source")
     ndrs.convert(tmp_path / "source", tmp_path / "coded", quantize=format, include=include)
-    ndrs.convert(tmp_path / "coded", tmp_path / "decoded", dtype="float32")
+    decode(tmp_path / "coded", tmp_path / "decoded")
     prompt = {name: value for name, value in inputs.items() if name != "decoder_input_ids"}
     coded, decoded = (load(kind, tmp_path / name) for name in ("coded", "decoded"))
     tokens = [model.generate(**prompt, max_new_tokens=3) for model in (coded, decoded)]
@@ -181,7 +183,7 @@ def test_forward_can_be_called_directly_as_sentence_transformers_does(format, tm
     torch.manual_seed(0)
     transformers.BertModel(transformers.BertConfig(**TEXT)).save_pretrained(tmp_path / "source")
     ndrs.convert(tmp_path / "source", tmp_path / "coded", quantize=format)
-    ndrs.convert(tmp_path / "coded", tmp_path / "decoded", dtype="float32")
+    decode(tmp_path / "coded", tmp_path / "decoded")
     got, want = (
         load(transformers.AutoModel, tmp_path / name).forward(torch.arange(8)[None])[0]
         for name in ("coded", "decoded")

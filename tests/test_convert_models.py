@@ -73,10 +73,20 @@ def tiny(model_type, folder):
     return kind, inputs
 
 
+def decode(coded, target):
+    """Decodes a float32 model as transformers does, which multiplies in the scales' dtype."""
+    ndrs.convert(coded, target, dtype="float32")
+    tensors = ndrs.load(target)
+    for name, weight in ndrs.load(coded).items():
+        if isinstance(weight, ndrs.QuantizedTensor) and weight.format == "int4":
+            tensors[name] = tensors[name].astype("bfloat16").astype("float32")
+    ndrs.save(target, tensors)
+
+
 def check_against_its_own_decoding(command, folder, kind, inputs, extra=()):
     """Quantises folder/source. transformers must compute on it what it does on ndrs's decoding."""
     command("convert", folder / "source", folder / "coded", *extra)
-    command("convert", folder / "coded", folder / "decoded", "--dtype", "float32")
+    decode(folder / "coded", folder / "decoded")
     original, decoded = (forward(kind, folder / name, inputs) for name in ("source", "decoded"))
     torch.testing.assert_close(
         forward(kind, folder / "coded", inputs, dtype=torch.float32), decoded, atol=1e-4, rtol=1e-4
@@ -127,7 +137,7 @@ def test_another_model_type_needs_its_layers_named(format, command, tmp_path):
         ("float16", 0.0003, 0.9999),
         ("int8", 0.011, 0.999),
         ("fp8", 0.027, 0.996),
-        ("int4", 0.112, 0.94),
+        ("int4", 0.092, 0.96),
     ],
 )
 def test_minilm(format, error, cosine, command, tmp_path):
@@ -177,7 +187,8 @@ def smol():
 
 
 @pytest.mark.parametrize(
-    ("format", "divergence"), [("float16", 0.002), ("float32", 1e-6), ("int8", 0.03), ("int4", 0.6)]
+    ("format", "divergence"),
+    [("float16", 0.002), ("float32", 1e-6), ("int8", 0.03), ("int4", 0.25)],
 )
 def test_smollm(format, divergence, smol, command, tmp_path):
     source, tokens, want = smol

@@ -56,7 +56,8 @@ def choose(
     if not linear:
         raise ConvertError("no weight of a Linear layer is left to quantise")
 
-    chosen = _in_whole_blocks(linear, shapes, format)
+    scheme = _Scheme(format)
+    chosen = _in_whole_blocks(linear, shapes, scheme)
     notes = []
     if direct:
         notes.append(
@@ -66,11 +67,10 @@ def choose(
     if len(chosen) < len(linear):
         notes.append(
             f"Left {len(linear) - len(chosen)} layers as they were: they are not whole blocks of "
-            f"{_Scheme.finest(format).block}, or vLLM joins them to one that is not."
+            f"{scheme.block}, or vLLM joins them to one that is not."
         )
     notes += _notes_on_the_rest(chosen, tensors)
 
-    scheme = _Scheme.coarsest(format, [shapes[module] for module in chosen])
     weights = [f"{module}.weight" for module in chosen]
     others = {name for name, info in tensors.items() if len(info.shape) >= 2} - set(weights)
     if format != "fp8" and (experts := sorted(filter(EXPERT.search, others))):
@@ -88,16 +88,17 @@ def choose(
     return Choice(weights, scheme, json.loads(settings), notes)
 
 
-def _in_whole_blocks(modules: list[str], shapes: Mapping[str, list[int]], format: str) -> list[str]:
+def _in_whole_blocks(
+    modules: list[str], shapes: Mapping[str, list[int]], scheme: _Scheme
+) -> list[str]:
     """Those of `modules` that a format fits, as it does all that vLLM joins them to."""
-    finest = _Scheme.finest(format)
-    misfits = [module for module in modules if not finest.fits(shapes[module])]
+    misfits = [module for module in modules if not scheme.fits(shapes[module])]
     left = {other for module in misfits for other in _fused_with(module)}
     fitting = [module for module in modules if module not in left]
     if not fitting:
         raise ConvertError(
-            f"{format} needs whole blocks of {finest.block}, which no layer has ({misfits[0]} is "
-            f"{tuple(shapes[misfits[0]])}); try int8"
+            f"{scheme.format} needs whole blocks of {scheme.block}, which no layer has "
+            f"({misfits[0]} is {tuple(shapes[misfits[0]])}); try int8"
         )
     return fitting
 
@@ -146,7 +147,7 @@ def _linear_modules(
     """Those of `modules` that are Linear layers: by the table, or else on the user's word."""
     model_type = str(config.get("model_type"))
     if model_type in VISION_LANGUAGE and not options.include:
-        model_type = _text_model_type(config)
+        model_type = text_model_type(config)
         modules = [module for module in modules if not _is_in_vision_tower(module)]
     if model_type in LINEAR:
         pattern = re.compile(rf"(.*\.)?({LINEAR[model_type]})")
@@ -162,7 +163,7 @@ def _linear_modules(
     return modules
 
 
-def _text_model_type(config: Config) -> str:
+def text_model_type(config: Config) -> str:
     """The model_type whose Linear layers are those of a vision-language model's text model."""
     model_type = config["model_type"]
     text_config = config.get("text_config")

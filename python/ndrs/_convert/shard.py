@@ -15,7 +15,6 @@ from .._native import (
     _ShardWriter,
     _TensorInfo,
     float32,
-    quantize,
     result_type,
 )
 from .._native import dtype as DType
@@ -110,9 +109,9 @@ def _convert_piece(values: Tensor, step: Step) -> Tensor | QuantizedTensor:
     if step.scheme is None:
         return values.astype(step.dtype, copy=False)
     try:
-        return quantize(values, step.scheme.format, step.scheme.block, scale_dtype=step.dtype)
+        return step.scheme.quantize(values, step.dtype)
     except ValueError:
         raise ConvertError(
-            f"{step.name} has NaN, infinity or a value too large for float32, so it cannot be "
-            "quantised"
+            f"{step.name} has NaN, infinity or a value too large for {step.dtype.name}, so it "
+            "cannot be quantised"
         ) from None

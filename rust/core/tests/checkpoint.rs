@@ -42,7 +42,7 @@ fn a_quantised_folder_loads_with_nearly_the_same_values() -> Result<()> {
     // Each tolerance is a little over half of the format's largest step between -1 and 1.
     for (format, block, tolerance) in [
         (Format::Int8, [1, WHOLE], 0.004),
-        (Format::Int4, [1, 128], 0.09),
+        (Format::Int4, [1, 32], 0.09),
         (Format::Fp8, [128, 128], 0.036),
     ] {
         for shard_bytes in [1, usize::MAX] {
@@ -85,14 +85,14 @@ fn the_config_and_the_index_are_those_of_compressed_tensors() -> Result<()> {
     assert_eq!(config["model_type"], "llama");
     assert_eq!(settings["format"], "pack-quantized");
     assert_eq!(settings["ignore"], json!(["embed", "lm_head", r"re:(?!.*\.\d+\.).*"]));
-    assert_eq!(settings["config_groups"]["group_0"]["weights"]["group_size"], 64);
+    assert_eq!(settings["config_groups"]["group_0"]["weights"]["group_size"], 32);
 
     let index = read_json(&folder.join("model.safetensors.index.json"));
     for part in ["packed", "scale", "shape"] {
         assert_eq!(index["weight_map"][format!("{UP}_{part}")], "model-00002-of-00002.safetensors");
     }
     // The embedding, the codes, the bfloat16 scales and the shape.
-    assert_eq!(index["metadata"]["total_size"], 70 + 192 + 12 + 16);
+    assert_eq!(index["metadata"]["total_size"], 70 + 192 + 24 + 16);
     Ok(())
 }
 
@@ -121,7 +121,7 @@ fn a_refused_model_leaves_nothing() -> Result<()> {
 #[test]
 fn a_shard_takes_only_the_pieces_that_it_lists() -> Result<()> {
     let folder = tempfile::tempdir().unwrap();
-    let scheme = Scheme::new(Format::Int4, [1, 32])?;
+    let scheme = Scheme::new(Format::Int4)?;
     let item =
         ItemSpec::Quantized { name: UP.into(), shape: [4, 64], scheme, scale_dtype: DType::F32 };
     let start = || {

@@ -5,7 +5,8 @@ use crate::dtype::{DTypeArg, PyDType, dtype_object};
 use crate::error::{Result, raise};
 use crate::files::item_from;
 use crate::metadata::metadata_from;
-use crate::quant::Block;
+use crate::operand::Input;
+use crate::quant::{Block, PyQuantized};
 use ndrs::checkpoint::{
     self, ItemSpec, Scheme, ShardSpec, ShardWriter, SkippedModules, StagedPath,
 };
@@ -21,20 +22,8 @@ struct PyScheme(Scheme);
 #[pymethods]
 impl PyScheme {
     #[new]
-    fn new(format: &str, block: Block) -> Result<PyScheme> {
-        Ok(PyScheme(Scheme::new(format.parse()?, block.0)?))
-    }
-
-    /// The scheme of a format with the smallest block.
-    #[staticmethod]
-    fn finest(format: &str) -> Result<PyScheme> {
-        Ok(PyScheme(Scheme::finest(format.parse()?)?))
-    }
-
-    /// The scheme of a format with the largest block that fits all these shapes.
-    #[staticmethod]
-    fn coarsest(format: &str, shapes: Vec<[usize; 2]>) -> Result<PyScheme> {
-        Ok(PyScheme(Scheme::coarsest(format.parse()?, &shapes)?))
+    fn new(format: &str) -> Result<PyScheme> {
+        Ok(PyScheme(Scheme::new(format.parse()?)?))
     }
 
     #[getter]
@@ -58,6 +47,11 @@ impl PyScheme {
         dtype_object(py, self.0.scale_dtype(dtype.0))
     }
 
+    /// Quantises whole blocks of a weight's rows, for scales that are stored as `scale_dtype`.
+    fn quantize(&self, rows: Input, scale_dtype: DTypeArg) -> Result<PyQuantized> {
+        Ok(PyQuantized(self.0.quantize(&rows, scale_dtype.0)?))
+    }
+
     /// The `quantization_config` as JSON, given the names of the quantised weights and of the other
     /// tensors with two or more axes.
     fn config(&self, quantized: Vec<String>, plain: Vec<String>) -> Result<String> {
@@ -67,8 +61,8 @@ impl PyScheme {
     }
 
     /// Lets pickle send a scheme to a Dask worker.
-    fn __getnewargs__(&self) -> (&'static str, (isize, isize)) {
-        (self.format(), self.block())
+    fn __getnewargs__(&self) -> (&'static str,) {
+        (self.format(),)
     }
 }
 

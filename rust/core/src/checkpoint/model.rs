@@ -52,17 +52,16 @@ impl<'a> QuantizedModel<'a> {
     ///
     /// `is_linear` is asked about each floating-point matrix whose name ends in `.weight`, and picks
     /// those to quantise. They must be the weights of Linear layers, not of embeddings, and whole
-    /// blocks of a [`Scheme`] of `format`. The largest block that fits them all is used. The
-    /// routers of a mixture of experts are never quantised.
+    /// blocks of the [`Scheme`] of `format`. The routers of a mixture of experts are never quantised.
     pub fn new(
         weights: &'a Archive,
         config: &str,
         format: Format,
         is_linear: impl Fn(&str) -> bool,
     ) -> Result<QuantizedModel<'a>> {
+        let scheme = Scheme::new(format)?;
         let mut plain = Vec::new();
         let mut chosen = BTreeSet::new();
-        let mut shapes = Vec::new();
         let mut skipped = Vec::new();
         for (name, item) in &weights.items {
             if let Item::Opaque(entry) = item {
@@ -75,9 +74,9 @@ impl<'a> QuantizedModel<'a> {
             let is_candidate =
                 name.ends_with(".weight") && values.dtype().is_float() && !is_router(name);
             match *values.shape() {
-                [rows, cols] if is_candidate && is_linear(name) => {
+                [_, _] if is_candidate && is_linear(name) => {
+                    scheme.check_fits(values.shape())?;
                     chosen.insert(name.as_str());
-                    shapes.push([rows, cols]);
                 }
                 [_, _, ..] => skipped.push(name.as_str()),
                 _ => {}
@@ -87,7 +86,6 @@ impl<'a> QuantizedModel<'a> {
             bail!(Value, "save: no weight was chosen to be quantised");
         }
 
-        let scheme = Scheme::coarsest(format, &shapes)?;
         let mut tensors = Vec::new();
         for (name, values) in plain {
             let spec = match *values.shape() {
@@ -154,9 +152,7 @@ impl PlannedTensor<'_> {
         match &self.spec {
             ItemSpec::Plain(spec) => writer.append(&spec.name, self.values.clone().into()),
             ItemSpec::Quantized { name, scheme, scale_dtype, .. } => {
-                let block = Some(scheme.block());
-                let quantized = self.values.quantize_for(scheme.format(), block, *scale_dtype)?;
-                writer.append(name, quantized.into())
+                writer.append(name, scheme.quantize(self.values, *scale_dtype)?.into())
             }
         }
     }

@@ -3,9 +3,11 @@
 use super::layout::LAYOUTS;
 use super::layout::interface::{Layout, WeightParts, WeightSpec};
 use super::layout::skipped::SkippedModules;
+use crate::device::Device;
 use crate::dtype::DType;
 use crate::error::{Result, Tuple};
-use crate::quant::{Format, WHOLE};
+use crate::quant::{Format, QuantizedTensor, WHOLE, quantize_signed_int4};
+use crate::tensor::Tensor;
 use std::fmt;
 
 /// A format and a block that transformers can load, with the layout that stores them.
@@ -13,7 +15,7 @@ use std::fmt;
 /// | Format | Layout | Blocks |
 /// |---|---|---|
 /// | int8 | compressed-tensors | A row |
-/// | int4 | compressed-tensors | 128, 64 or 32 columns |
+/// | int4 | compressed-tensors | 32 columns |
 /// | fp8 | fp8 | 128 × 128 |
 #[derive(Clone, Copy)]
 pub struct Scheme {
@@ -23,37 +25,14 @@ pub struct Scheme {
 }
 
 impl Scheme {
-    /// Every scheme of a format, from the largest block to the smallest. There is at least one.
-    fn all(format: Format) -> Result<Vec<Scheme>> {
-        let Some(&layout) = LAYOUTS.iter().find(|layout| !layout.blocks(format).is_empty()) else {
-            bail!(Value, "save: no layout of a model folder holds {}", format.name());
-        };
-        Ok(layout.blocks(format).iter().map(|&block| Scheme { format, block, layout }).collect())
-    }
-
-    /// The scheme with this format and block.
-    pub fn new(format: Format, block: [usize; 2]) -> Result<Scheme> {
-        let scheme = Scheme::all(format)?.into_iter().find(|scheme| scheme.block == block);
-        scheme.ok_or_else(|| {
-            let block = block_text(block);
-            error!(Value, "save: a model folder cannot hold {} in blocks of {block}", format.name())
-        })
-    }
-
-    /// The scheme of a format with the smallest block. A weight that it does not fit, none does.
-    pub fn finest(format: Format) -> Result<Scheme> {
-        let schemes = Scheme::all(format)?;
-        Ok(schemes[schemes.len() - 1])
-    }
-
-    /// The scheme of a format with the largest block that fits weights of all these shapes.
-    pub fn coarsest(format: Format, shapes: &[[usize; 2]]) -> Result<Scheme> {
-        let finest = Scheme::finest(format)?;
-        for shape in shapes {
-            finest.check_fits(shape)?;
+    /// The scheme in which a model folder holds a format.
+    pub fn new(format: Format) -> Result<Scheme> {
+        for &layout in LAYOUTS.iter() {
+            if let Some(block) = layout.block(format) {
+                return Ok(Scheme { format, block, layout });
+            }
         }
-        let fits_all = |scheme: &Scheme| shapes.iter().all(|shape| scheme.fits(shape));
-        Ok(Scheme::all(format)?.into_iter().find(fits_all).unwrap_or(finest))
+        bail!(Value, "save: no layout of a model folder holds {}", format.name())
     }
 
     /// The format of the codes.
@@ -74,7 +53,7 @@ impl Scheme {
         shape.len() == 2 && is_whole_blocks(0) && is_whole_blocks(1)
     }
 
-    fn check_fits(&self, shape: &[usize]) -> Result<()> {
+    pub(super) fn check_fits(&self, shape: &[usize]) -> Result<()> {
         if !self.fits(shape) {
             bail!(
                 Value,
@@ -87,10 +66,23 @@ impl Scheme {
         Ok(())
     }
 
-    /// The dtype in which the scales of a weight that had `dtype` are stored. Give it to
-    /// [`Tensor::quantize_for`](crate::Tensor::quantize_for), so that storing them loses nothing.
+    /// The dtype in which the scales of a weight that had `dtype` are stored.
     pub fn scale_dtype(&self, dtype: DType) -> DType {
-        self.layout.scale_dtype(dtype)
+        match self.layout.scale_dtype(dtype) {
+            // A float32 for each 32 values would cost a whole bit for each. Loaders widen the scales.
+            DType::F32 if self.format == Format::Int4 => DType::BF16,
+            stored => stored,
+        }
+    }
+
+    /// Quantises whole blocks of a weight's rows, with scales that lose nothing when stored as
+    /// `scale_dtype`. Those of int4 may be negative.
+    pub fn quantize(&self, rows: &Tensor, scale_dtype: DType) -> Result<QuantizedTensor> {
+        self.check_fits(rows.shape())?;
+        match self.format {
+            Format::Int4 => quantize_signed_int4(&rows.to(Device::Cpu)?, scale_dtype),
+            format => rows.quantize_for(format, Some(self.block), scale_dtype),
+        }
     }
 
     /// The `quantization_config` for config.json, as JSON.

@@ -108,6 +108,11 @@ fn int4_levels(exact: &Tensor) -> Result<Tensor> {
     exact.round()?.clip(-8, 7)
 }
 
+/// The codes, one to a byte, of values that have been divided by their scales.
+pub(super) fn int4_codes(exact: &Tensor) -> Result<Tensor> {
+    (int4_levels(exact)? + 8)?.astype(DType::U8)
+}
+
 /// Scales that can be divided by.
 fn at_least_normal(scales: Tensor) -> Result<Tensor> {
     scales.maximum(f32::MIN_POSITIVE)
@@ -135,7 +140,7 @@ fn round_up(scales: &Tensor, dtype: DType) -> Result<Tensor> {
 }
 
 /// Two int4 codes to a byte. An odd row ends with the code for 0.
-fn pack_int4(codes: &Tensor) -> Result<Tensor> {
+pub(super) fn pack_int4(codes: &Tensor) -> Result<Tensor> {
     let even_rows = if codes.shape()[1].is_multiple_of(2) {
         codes.contiguous()?
     } else {
@@ -211,7 +216,7 @@ impl Tensor {
 
         let mut codes = blocks.map_scaled(&scales, |exact| match format {
             Format::Int8 => exact.round()?.clip(-127, 127)?.astype(DType::I8),
-            Format::Int4 => (int4_levels(&exact)? + 8)?.astype(DType::U8),
+            Format::Int4 => int4_codes(&exact),
             _ => exact.astype_saturating(format.code_dtype(), true),
         })?;
         if format == Format::Int4 {

@@ -5,10 +5,14 @@ mod decode;
 mod encode;
 mod gguf;
 mod linear;
+#[cfg(feature = "files")]
+mod signed;
 
 #[cfg(feature = "files")]
 pub(crate) use blocks::scales_for_rows;
 pub use ndrs_kernels::gguf::GgufBlock;
+#[cfg(feature = "files")]
+pub(crate) use signed::{SIGNED_INT4_BLOCK, quantize_signed_int4};
 
 use crate::device::Device;
 use crate::dtype::DType;

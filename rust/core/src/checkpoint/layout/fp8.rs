@@ -66,8 +66,8 @@ impl Layout for Fp8 {
         Ok(found)
     }
 
-    fn blocks(&self, format: Format) -> &'static [[usize; 2]] {
-        if format == Format::Fp8 { &[DEFAULT_BLOCK] } else { &[] }
+    fn block(&self, format: Format) -> Option<[usize; 2]> {
+        (format == Format::Fp8).then_some(DEFAULT_BLOCK)
     }
 
     fn scale_dtype(&self, _: DType) -> DType {

@@ -18,8 +18,8 @@ pub(crate) trait Layout: Sync {
     /// Finds the quantised weights, or says why ndrs cannot decode them.
     fn find_weights(&self, config: &Value, stored: &StoredTensors) -> Result<Vec<Joined>, String>;
 
-    /// The blocks with which it writes a format, largest first, or none if it does not write it.
-    fn blocks(&self, format: Format) -> &'static [[usize; 2]];
+    /// The block with which it writes a format, if it writes it.
+    fn block(&self, format: Format) -> Option<[usize; 2]>;
 
     /// The dtype in which it stores the scales of a weight that had `dtype`.
     fn scale_dtype(&self, dtype: DType) -> DType;

@@ -20,7 +20,7 @@ use crate::checkpoint::json::Object;
 use crate::dtype::DType;
 use crate::error::Result;
 use crate::io::format::safetensors::TensorSpec;
-use crate::quant::{Format, QuantizedTensor, WHOLE};
+use crate::quant::{Format, QuantizedTensor, SIGNED_INT4_BLOCK, WHOLE};
 use crate::tensor::Tensor;
 use groups::parse_groups;
 use join::join;
@@ -43,11 +43,11 @@ impl Layout for CompressedTensors {
         Ok(found)
     }
 
-    fn blocks(&self, format: Format) -> &'static [[usize; 2]] {
+    fn block(&self, format: Format) -> Option<[usize; 2]> {
         match format {
-            Format::Int8 => &[[1, WHOLE]],
-            Format::Int4 => &[[1, 128], [1, 64], [1, 32]],
-            _ => &[],
+            Format::Int8 => Some([1, WHOLE]),
+            Format::Int4 => Some(SIGNED_INT4_BLOCK),
+            _ => None,
         }
     }
 
