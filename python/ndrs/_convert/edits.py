@@ -17,6 +17,15 @@ class Edit(Protocol):
         """The new values of some rows, which are a matrix of float32 or float64."""
 
 
+def apply_edits(rows: Tensor, edits: Sequence[Edit], first_row: int) -> Tensor:
+    """Some rows of a tensor after its edits. With no edits they keep their dtype."""
+    if edits:
+        rows = rows.astype(result_type(rows, float32), copy=False)
+    for edit in edits:
+        rows = edit.apply(rows, first_row)
+    return rows
+
+
 def read_rows(
     reader: _Reader, info: _TensorInfo, edits: Sequence[Edit], *, row_multiple: int = 1
 ) -> Iterator[Tensor]:
@@ -30,9 +39,6 @@ def read_rows(
     lines_in_a_row = math.prod(row_shape[:-1])
     for piece in read_pieces(reader, info, row_multiple=row_multiple * lines_in_a_row):
         rows = piece.reshape(-1, math.prod(row_shape))
-        if edits:
-            rows = rows.astype(result_type(rows, float32), copy=False)
-        for edit in edits:
-            rows = edit.apply(rows, first_row)
+        rows = apply_edits(rows, edits, first_row)
         first_row += len(rows)
         yield rows

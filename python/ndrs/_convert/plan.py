@@ -11,6 +11,7 @@ from .._native import dtype as DType
 from . import lora, models, precision, pytorch
 from .config import Config, remove_quantization, set_dtype
 from .options import Cast, Options, Quantize
+from .rescale import plan_rescaling
 from .shard import Step, stored_name
 
 _NAMES_SHOWN = 3
@@ -37,7 +38,7 @@ def make_plan(source: Path, reader: _Reader, config: Config | None, options: Opt
     if isinstance(options.goal, Cast):
         _plan_cast(plan, reader, tensors, options, options.goal.dtype)
     elif isinstance(options.goal, Quantize):
-        _plan_quantization(plan, source, tensors, options, options.goal.format)
+        _plan_quantization(plan, source, reader, tensors, options, options.goal.format)
     elif any(info.format for info in tensors.values()):
         raise ConvertError(f"{source} is quantised; give the `dtype` to decode it to")
     return plan
@@ -139,7 +140,12 @@ def _some_of(names: list[str]) -> str:
 
 
 def _plan_quantization(
-    plan: Plan, source: Path, tensors: dict[str, _TensorInfo], options: Options, format: str
+    plan: Plan,
+    source: Path,
+    reader: _Reader,
+    tensors: dict[str, _TensorInfo],
+    options: Options,
+    format: str,
 ) -> None:
     if plan.config is None:
         raise ConvertError(
@@ -151,6 +157,18 @@ def _plan_quantization(
     choice = models.choose(format, tensors, plan.config, options)
     plan.config["quantization_config"] = choice.config
     plan.notes += choice.notes
+    # Eight bits lose too little to be worth a model that its adapters no longer fit.
+    if format == "int4":
+        rescaling = plan_rescaling(
+            source,
+            reader,
+            plan.config,
+            plan.steps,
+            quantized=set(choice.weights),
+            selected=set(filter(options.selects, tensors)),
+        )
+        plan.steps |= rescaling.steps
+        plan.notes += rescaling.notes
     for name in choice.weights:
         scale_dtype = choice.scheme.scale_dtype(tensors[name].dtype)
         plan.steps[name] = replace(plan.steps[name], dtype=scale_dtype, scheme=choice.scheme)
