@@ -74,11 +74,15 @@ def tiny(model_type, folder):
 
 
 def decode(coded, target):
-    """Decodes a float32 model as transformers does, which multiplies in the scales' dtype."""
+    """Decodes a float32 model as transformers does, which multiplies in the scales' dtype.
+
+    It multiplies the weights of experts in float32.
+    """
     ndrs.convert(coded, target, dtype="float32")
     tensors = ndrs.load(target)
     for name, weight in ndrs.load(coded).items():
-        if isinstance(weight, ndrs.QuantizedTensor) and weight.format == "int4":
+        is_int4 = isinstance(weight, ndrs.QuantizedTensor) and weight.format == "int4"
+        if is_int4 and ".experts." not in name:
             tensors[name] = tensors[name].astype("bfloat16").astype("float32")
     ndrs.save(target, tensors)
 
