@@ -11,7 +11,7 @@ from .._native import dtype as DType
 from . import lora, models, precision, pytorch
 from .config import Config, remove_quantization, set_dtype
 from .options import Cast, Options, Quantize
-from .rescale import plan_rescaling
+from .rescale import RESCALED_FORMATS, plan_rescaling
 from .shard import Step, stored_name
 
 _NAMES_SHOWN = 3
@@ -157,8 +157,7 @@ def _plan_quantization(
     choice = models.choose(format, tensors, plan.config, options)
     plan.config["quantization_config"] = choice.config
     plan.notes += choice.notes
-    # Eight bits lose too little to be worth a model that its adapters no longer fit.
-    if format == "int4":
+    if format in RESCALED_FORMATS:
         rescaling = plan_rescaling(
             source,
             reader,

@@ -14,6 +14,7 @@ from ..._native import Tensor, _gguf_block_values, _Reader, asarray, float32
 from ..config import Config
 from ..options import GGUF_FORMATS, Cast, Keep, Options, Quantize
 from ..plan import Plan, make_plan
+from ..rescale import RESCALED_FORMATS, plan_rescaling
 from ..shard import Step
 from .mix import FILE_TYPES, matrix_type
 from .model import Model, read_model
@@ -61,7 +62,20 @@ def make_gguf_plan(folder: Path, reader: _Reader, config: Config, options: Optio
     rope = read_rope(config, model)
     tokenizer = read_tokenizer(folder, config, model.vocab_size)
 
-    tensors = _choose_types(weights, model, options)
+    selected = _select(weights, options)
+    types = _choose_types(weights, selected, model, options)
+    if isinstance(options.goal, Quantize) and options.goal.format in RESCALED_FORMATS:
+        quantized = {weights[weight].name for weight in types if _gguf_block_values(types[weight])}
+        rescaling = plan_rescaling(
+            folder, reader, config, source.steps, quantized=quantized, selected=selected
+        )
+        weights = {weight: rescaling.steps.get(step.name, step) for weight, step in weights.items()}
+        source.notes += rescaling.notes
+
+    tensors = [
+        GgufTensor(weight.name, weight.shape, types[weight], step, weight.interleaved_head)
+        for weight, step in weights.items()
+    ]
     if rope.divisors is not None:
         divisors = asarray(rope.divisors, dtype=float32)
         tensors.insert(0, GgufTensor("rope_freqs.weight", divisors.shape, "float32", divisors))
@@ -101,15 +115,21 @@ def _plan_source(folder: Path, reader: _Reader, config: Config, options: Options
     return make_plan(folder, reader, config, replace(options, goal=goal, include=(), exclude=()))
 
 
-def _choose_types(weights: dict[Weight, Step], model: Model, options: Options) -> list[GgufTensor]:
+def _select(weights: dict[Weight, Step], options: Options) -> set[str]:
+    """The source's names of the tensors that `include` and `exclude` let be converted."""
     # A pattern may match either name of a tensor.
     names = {weight: f"{step.name}\n{weight.name}" for weight, step in weights.items()}
     options.check_patterns(names.values())
-    has_head = any(weight.name == OUTPUT for weight in weights)
+    return {step.name for weight, step in weights.items() if options.selects(names[weight])}
 
-    tensors = []
+
+def _choose_types(
+    weights: dict[Weight, Step], selected: set[str], model: Model, options: Options
+) -> dict[Weight, str]:
+    has_head = any(weight.name == OUTPUT for weight in weights)
+    types = {}
     for weight, step in weights.items():
-        goal = options.goal if options.selects(names[weight]) else Keep()
+        goal = options.goal if step.name in selected else Keep()
         if len(weight.shape) == 1:
             # llama.cpp multiplies and adds vectors only in float32.
             stored_as = "float32"
@@ -119,10 +139,8 @@ def _choose_types(weights: dict[Weight, Step], model: Model, options: Options) -
             stored_as = goal.dtype.name
         else:
             stored_as = step.dtype.name if step.dtype.name in _DTYPES else "float32"
-        tensors.append(
-            GgufTensor(weight.name, weight.shape, stored_as, step, weight.interleaved_head)
-        )
-    return tensors
+        types[weight] = stored_as
+    return types
 
 
 def _file_type(tensors: list[GgufTensor], options: Options) -> str:

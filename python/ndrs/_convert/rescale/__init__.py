@@ -6,6 +6,6 @@ a factor, and whatever produces its input, a norm or another matrix, is divided 
 The model's function stays the same. This is the idea of SINQ (Müller et al., 2025).
 """
 
-from .plan import plan_rescaling
+from .plan import RESCALED_FORMATS, plan_rescaling
 
-__all__ = ["plan_rescaling"]
+__all__ = ["RESCALED_FORMATS", "plan_rescaling"]

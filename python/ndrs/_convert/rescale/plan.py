@@ -26,6 +26,9 @@ from ..shard import Step
 from .factors import choose_factors, column_roots
 from .folds import Fold, LinearFold, NormFold, Rows, find_folds
 
+# Eight bits lose too little to be worth a model that its adapters no longer fit.
+RESCALED_FORMATS = ["int4", "q4_0", "q4_k_m", "q5_k_m", "q6_k"]
+
 
 @dataclass
 class Rescaling:
