@@ -17,6 +17,11 @@ def parts_of(config: Config) -> list[Config]:
     return parts
 
 
+def is_of_diffusers(config: Config) -> bool:
+    """Whether a config is that of a model of diffusers, which records no dtype."""
+    return "_class_name" in config and "model_type" not in config
+
+
 def remove_quantization(config: Config) -> bool:
     """Removes what says that a model or a part of it is quantised. Returns whether anything did."""
     was_quantized = False

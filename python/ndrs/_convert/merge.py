@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import filecmp
 import os
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -26,6 +26,18 @@ class NewModel:
     # The shards, the index and config.json.
     written: Collection[Path]
     # The files that are the same as in `source`.
+    copied: Collection[Path]
+
+
+@dataclass(frozen=True)
+class NewPipeline:
+    """The files of a converted diffusers pipeline."""
+
+    source: Path
+    # The names of its subfolders, and the models in those that have weights.
+    parts: Collection[str]
+    models: Mapping[str, NewModel]
+    # The files outside those models, which are the same as in `source`.
     copied: Collection[Path]
 
 
@@ -64,18 +76,87 @@ def plan_merge(model: NewModel, target: Path) -> Merge:
     new_files = {*model.copied, *model.written}
     others = sorted({Path(path.name) for path in target.iterdir()} - new_files - set(old_files))
     conflicts += [file for file in others if _would_be_loaded(file, model)]
+    _refuse(conflicts, target)
+    merge.notes += _notes_on(merge, kept)
+    if weights := [file for file in others if names.is_weights(file)]:
+        merge.notes.append(f"The target still holds other weights: {_listed(weights)}.")
+    return merge
+
+
+def plan_pipeline_merge(pipeline: NewPipeline, target: Path) -> Merge:
+    """Each model takes the place of the one in its subfolder. The entry is model_index.json."""
+    old_files = _old_pipeline_files(pipeline, target)
+    merge = Merge()
+    conflicts = []
+    kept = []
+    unchanged = []
+    for file in pipeline.copied:
+        is_entry = file == names.MODEL_INDEX
+        if not is_entry and _is_same_file(pipeline.source / file, target / file):
+            unchanged.append(file)
+        elif file in old_files or _is_free(target, file):
+            merge.added.append(file)
+        elif _is_loaded_by_pipeline(file, pipeline):
+            conflicts.append(file)
+        else:
+            kept.append(file)
+    merge.removed = [file for file in old_files if file not in unchanged]
+    accounted_for = {*old_files, *pipeline.copied}
+    conflicts += [file for file in _part_settings(pipeline, target) if file not in accounted_for]
+    conflicts += [Path(part) for part in pipeline.models if not _is_own_folder(target / part)]
+    _refuse(conflicts, target)
+    merge.notes += _notes_on(merge, kept)
+
+    for part, model in pipeline.models.items():
+        inner = Merge(added=[*model.copied, *model.written])
+        if (target / part).exists():
+            inner = plan_merge(model, target / part)
+        merge.removed += [part / file for file in inner.removed]
+        merge.added += [part / file for file in inner.added]
+        merge.notes += [f"{part}: {note}" for note in inner.notes]
+    merge.added.sort(key=lambda file: file == names.MODEL_INDEX)
+    return merge
+
+
+def _old_pipeline_files(pipeline: NewPipeline, target: Path) -> list[Path]:
+    """The files of the target's pipeline, if it has one, outside its models. Its entry is first."""
+    if not os.path.lexists(target / names.MODEL_INDEX):
+        return []
+    files = [names.MODEL_INDEX, *_part_settings(pipeline, target)]
+    files += [file for file in pipeline.copied if _is_loaded_by_pipeline(file, pipeline)]
+    return [file for file in dict.fromkeys(files) if _is_removable(target, file)]
+
+
+def _part_settings(pipeline: NewPipeline, target: Path) -> list[Path]:
+    """The files that loaders would read in the target's folders for the parts with no weights."""
+    files = []
+    for part in pipeline.parts:
+        if part not in pipeline.models and (target / part).is_dir():
+            for file in walk(target / part):
+                if names.is_settings(file) or names.is_tokenizer(file):
+                    files.append(part / file)
+    return files
+
+
+def _is_loaded_by_pipeline(file: Path, pipeline: NewPipeline) -> bool:
+    return file == names.MODEL_INDEX or file.suffix == ".py" or file.parts[0] in pipeline.parts
+
+
+def _refuse(conflicts: Collection[Path], target: Path) -> None:
     if conflicts:
         raise ConvertError(
             f"{target} holds files that are in the model's way, and that are not those of an older "
             f"one: {_listed(conflicts)}; move them, or choose another folder"
         )
-    if gone := [file for file in merge.removed if file not in new_files]:
-        merge.notes.append(f"Removed with the old model: {_listed(gone)}.")
+
+
+def _notes_on(merge: Merge, kept: Collection[Path]) -> list[str]:
+    notes = []
+    if gone := [file for file in merge.removed if file not in merge.added]:
+        notes.append(f"Removed with the old model: {_listed(gone)}.")
     if kept:
-        merge.notes.append(f"Kept the target's own, and not the source's: {_listed(kept)}.")
-    if weights := [file for file in others if names.is_weights(file)]:
-        merge.notes.append(f"The target still holds other weights: {_listed(weights)}.")
-    return merge
+        notes.append(f"Kept the target's own, and not the source's: {_listed(kept)}.")
+    return notes
 
 
 def _old_model_files(model: NewModel, target: Path) -> list[Path]:
@@ -151,8 +232,12 @@ def _stays_inside(target: Path, file: Path) -> bool:
     """Whether only real subfolders, or missing ones, lie between the target and a file."""
     if file.is_absolute() or ".." in file.parts:
         return False
-    folders = [target / inner for inner in file.parents[:-1]]
-    return not any(path.is_symlink() or path.exists() != path.is_dir() for path in folders)
+    return all(_is_own_folder(target / inner) for inner in file.parents[:-1])
+
+
+def _is_own_folder(path: Path) -> bool:
+    """Whether a path is a real folder, or is free to become one."""
+    return not path.is_symlink() and path.exists() == path.is_dir()
 
 
 def _is_free(target: Path, file: Path) -> bool:

@@ -7,13 +7,14 @@ from pathlib import Path
 
 CONFIG = Path("config.json")
 ADAPTER_CONFIG = Path("adapter_config.json")
+MODEL_INDEX = Path("model_index.json")
 INDEX_EXTENSION = ".safetensors.index.json"
 # The start of the name of whatever ndrs is still writing, or was writing when it was killed.
 TEMPORARY_PREFIX = ".ndrs-"
 
 _WEIGHTS = re.compile(
     r".*\.(safetensors|bin|pt|pth|ckpt|distcp|h5|keras|msgpack|ot|pb|tflite|onnx|onnx[._]data|gguf"
-    r"|ggml|mlmodel|nemo|pdparams)(\.index\.json)?",
+    r"|ggml|mlmodel|nemo|pdparams)((\.\w+)?\.index(\.\w+)?\.json)?",
     re.IGNORECASE,
 )
 _TOKENIZER = re.compile(

@@ -45,6 +45,8 @@ class Options:
     # The folder of a PEFT adapter.
     lora: Path | None
     shard_bytes: int | None
+    # What patterns take to come before each name, such as "unet/" in a part of a pipeline.
+    prefix: str = ""
 
     @staticmethod
     def checked(
@@ -70,6 +72,7 @@ class Options:
 
     def selects(self, name: str) -> bool:
         """Whether `include` and `exclude` let a tensor be converted."""
+        name = self.prefix + name
         if self.include and not any(_matches(name, pattern) for pattern in self.include):
             return False
         return not any(_matches(name, pattern) for pattern in self.exclude)
@@ -78,7 +81,7 @@ class Options:
         """Those of `names` that are matched by an `include` pattern which matches nothing else."""
         found = set()
         for pattern in self.include:
-            matched = {name for name in among if _matches(name, pattern)}
+            matched = {name for name in among if _matches(self.prefix + name, pattern)}
             if matched <= names:
                 found |= matched
         return found

@@ -9,7 +9,7 @@ from .._errors import ConvertError
 from .._native import _Reader, _TensorInfo, float32
 from .._native import dtype as DType
 from . import lora, models, precision, pytorch
-from .config import Config, remove_quantization, set_dtype
+from .config import Config, is_of_diffusers, remove_quantization, set_dtype
 from .options import Cast, Options, Quantize
 from .rescale import RESCALED_FORMATS, plan_rescaling
 from .shard import Step, stored_name
@@ -29,7 +29,9 @@ class Plan:
 def make_plan(source: Path, reader: _Reader, config: Config | None, options: Options) -> Plan:
     """The plan takes `config` over, and changes it."""
     tensors = {stored_name(info): info for info in reader.list()}
-    options.check_patterns(tensors)
+    # In a pipeline a pattern need only match in some other part.
+    if not options.prefix:
+        options.check_patterns(tensors)
     notes = pytorch.leave_out(tensors, reader, config, options)
     _check_source(source, reader, tensors)
     plan = Plan({name: _unchanged(name, info) for name, info in tensors.items()}, config, notes)
@@ -106,7 +108,7 @@ def _plan_cast(
             f"Kept wider than {dtype.name}, as the checkpoint or its model keeps them: "
             f"{_some_of(kept)}."
         )
-    if plan.config is not None:
+    if plan.config is not None and not is_of_diffusers(plan.config):
         _plan_loaded_dtype(plan, plan.config, reader, floats, dtype)
 
 

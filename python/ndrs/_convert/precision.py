@@ -10,7 +10,12 @@ from collections.abc import Collection, Iterable, Mapping
 from .._native import _Reader, _TensorInfo, finfo, isfinite
 from .._native import dtype as DType
 from .._pieces import read_pieces
-from .architectures import FLOAT32_BESIDE_FLOAT16, FLOAT32_IN_ANY_MODEL, FLOAT32_IN_MODEL
+from .architectures import (
+    FLOAT32_BESIDE_FLOAT16,
+    FLOAT32_IN_ANY_MODEL,
+    FLOAT32_IN_DIFFUSERS,
+    FLOAT32_IN_MODEL,
+)
 from .config import Config, parts_of
 from .options import DTYPES
 
@@ -21,11 +26,13 @@ def wide_tensors(
     """The tensors that `dtype` would narrow, and that the checkpoint or its model keeps wide."""
     usual_itemsize = _usual_itemsize(tensors.values(), config or {})
     needs_float32 = [*FLOAT32_IN_ANY_MODEL, *float32_modules(config or {}, dtype)]
+    in_diffusers = set(FLOAT32_IN_DIFFUSERS.get(str((config or {}).get("_class_name")), ()))
     wide = []
     for name, info in tensors.items():
         if not _is_plain_float(info) or info.dtype.itemsize <= dtype.itemsize:
             continue
-        is_needed_wide = dtype.itemsize < 4 and is_among(name, needs_float32)
+        is_listed = is_among(name, needs_float32) or not in_diffusers.isdisjoint(name.split("."))
+        is_needed_wide = dtype.itemsize < 4 and is_listed
         if is_needed_wide or info.dtype.itemsize > usual_itemsize:
             wide.append(name)
     return wide

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from .._errors import ConvertError
 from .._native import _Reader, _StagedPath
+from .diffusers import convert_pipeline, is_pipeline
 from .folder import size_of
 from .gguf.run import convert_to_gguf
 from .job import FolderJob, Job, read_config
@@ -32,13 +33,15 @@ def run(
 ) -> ConvertReport:
     source = _absolute(source)
     target = _absolute(target)
+    if is_pipeline(source):
+        return convert_pipeline(
+            source, target, options, force=force, scheduler=scheduler, progress=progress
+        )
     reader = _Reader(source)
     folder = _model_folder(source, reader)
     check_target(folder or source, target, force=force)
     if options.lora:
         check_adapter(options.lora, folder, target)
-    if folder and (folder / "model_index.json").exists():
-        raise ConvertError(f"{folder} is a diffusers pipeline; convert each subfolder by itself")
     config = read_config(folder, reader) if folder else None
     if folder and is_gguf(target):
         if scheduler or options.shard_bytes:

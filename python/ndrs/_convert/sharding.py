@@ -54,10 +54,14 @@ def plan_sharding(
     return _named(_stem(entry), [shard for shard in shards.values() if shard])
 
 
+def renamed(sharding: Sharding, stem: str) -> Sharding:
+    """The same shards, with the usual names that start with `stem`."""
+    return _named(stem, list(sharding.shards.values()))
+
+
 def _stem(entry: Path) -> str:
-    """The start of the names that loaders look for among .safetensors files."""
-    stem = _EXTENSION.sub("", entry.name)
-    return "model" if stem == "pytorch_model" else stem
+    """The name of a file or an index, without its extension."""
+    return _EXTENSION.sub("", entry.name)
 
 
 def _split(steps: list[Step], shard_bytes: int) -> list[list[Step]]:
@@ -70,6 +74,9 @@ def _split(steps: list[Step], shard_bytes: int) -> list[list[Step]]:
 
 
 def _named(stem: str, shards: list[list[Step]]) -> Sharding:
+    """Shards with the names that loaders look for among .safetensors files."""
+    if stem == "pytorch_model":
+        stem = "model"
     if len(shards) == 1:
         file = Path(f"{stem}.safetensors")
         return Sharding({file: shards[0]}, entry=file)
