@@ -3,10 +3,12 @@
 use super::entry::{Compression, Entry, FileStorage, StorageView};
 use super::source::Source;
 use super::zip::ZipReader;
+use crate::device::Device;
 use crate::dtype::DType;
 use crate::error::Result;
 use crate::layout::{Layout, Order};
 use crate::runtime::host;
+use crate::storage::View;
 use crate::tensor::Tensor;
 use std::ops::Range;
 
@@ -134,7 +136,9 @@ impl Gather<'_> {
             }
             return Tensor::concat(&parts, 0);
         }
-        let block = Tensor::zeros(&[&[rows.len()], row_shape].concat(), self.entry.dtype)?;
+        // `fill` writes every element (S1). Zeros would be fresh pages for each part, and not reused ones.
+        let shape = [&[rows.len()], row_shape].concat();
+        let block = Tensor(View::uninit("load", &shape, self.entry.dtype, Device::Cpu)?);
         self.fill(&block, offset_of(rows.start), &self.strides[axis..])?;
         block.reshape(&[-1])?.narrow(0, elements.start - rows.start * row_len, elements.len())
     }
