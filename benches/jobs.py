@@ -120,6 +120,20 @@ def convert() -> Result:
         )
 
 
+def load_pt(name: str, count: int, shape: tuple[int, ...]) -> Result:
+    """Reads a PyTorch file of `count` float32 tensors from the page cache."""
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "weights.pt")
+        weight = torch.from_numpy(floats(*shape))
+        torch.save({f"layer.{n}.weight": weight + n for n in range(count)}, path)
+        os.sync()
+        mine = partial(ndrs.load, path)
+        first_call = once(mine)
+        last = count - 1
+        assert mine()[f"layer.{last}.weight"].tobytes() == (weight + last).numpy().tobytes()
+        return Result(name, 1, race({"ndrs": mine, "torch": partial(torch.load, path)}), first_call)
+
+
 GRAPH = """
 nodes:
   - { kernel: CastKernel, input_ports: [in], output_ports: [a], options: { dtype: f32 } }
@@ -161,5 +175,7 @@ JOBS: dict[str, Callable[[], Result]] = {
     "linear_int8": partial(linear, "int8", 3),
     "linear_int4": partial(linear, "int4", 4),
     "convert": convert,
+    "load_pt": partial(load_pt, "load_pt", 64, (2048, 2048)),
+    "load_pt_tiny": partial(load_pt, "load_pt_tiny", 5000, (16,)),
     "pipeline": pipeline,
 }
