@@ -6,6 +6,7 @@
 mod census;
 mod legacy;
 mod names;
+mod opcode;
 mod pickle;
 mod storage;
 mod tensor;
