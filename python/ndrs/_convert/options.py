@@ -86,6 +86,12 @@ class Options:
                 found |= matched
         return found
 
+    def exclusions_among(self, names: Collection[str]) -> tuple[str, ...]:
+        """The patterns of `exclude` that match any of `names`."""
+        return tuple(
+            pattern for pattern in self.exclude if any(_matches(name, pattern) for name in names)
+        )
+
     def check_patterns(self, names: Collection[str]) -> None:
         """Refuses a pattern that matches nothing, which is most likely a typing mistake."""
         for pattern in self.include + self.exclude:

@@ -54,15 +54,13 @@ class GgufPlan:
 
 def make_gguf_plan(folder: Path, reader: _Reader, config: Config, options: Options) -> GgufPlan:
     _check_goal(options)
-    # An unknown architecture is the first thing to tell of.
-    read_model(config)
-    source = _plan_source(folder, reader, config, options)
     model = read_model(config)
+    source = _plan_source(folder, reader, config, options)
     weights = match_weights(model, source.steps, reader)
     rope = read_rope(config, model)
     tokenizer = read_tokenizer(folder, config, model.vocab_size)
 
-    selected = _select(weights, options)
+    selected = _select(weights, reader, options)
     types = _choose_types(weights, selected, model, options)
     if isinstance(options.goal, Quantize) and options.goal.format in RESCALED_FORMATS:
         quantized = {weights[weight].name for weight in types if _gguf_block_values(types[weight])}
@@ -112,14 +110,17 @@ def _plan_source(folder: Path, reader: _Reader, config: Config, options: Options
             raise ConvertError(f"{folder} is already quantised; decode it with `dtype` first")
         if isinstance(options.goal, Cast):
             goal = Cast(float32)
-    return make_plan(folder, reader, config, replace(options, goal=goal, include=(), exclude=()))
+    # These can leave out a pickled object. The other patterns may be GGUF's names.
+    exclude = options.exclusions_among([info.name for info in reader.list()])
+    source_options = replace(options, goal=goal, include=(), exclude=exclude)
+    return make_plan(folder, reader, config, source_options)
 
 
-def _select(weights: dict[Weight, Step], options: Options) -> set[str]:
+def _select(weights: dict[Weight, Step], reader: _Reader, options: Options) -> set[str]:
     """The source's names of the tensors that `include` and `exclude` let be converted."""
     # A pattern may match either name of a tensor.
     names = {weight: f"{step.name}\n{weight.name}" for weight, step in weights.items()}
-    options.check_patterns(names.values())
+    options.check_patterns([*names.values(), *(info.name for info in reader.list())])
     return {step.name for weight, step in weights.items() if options.selects(names[weight])}
 
 
