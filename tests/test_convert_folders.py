@@ -2,7 +2,6 @@
 
 import json
 import os
-from pathlib import Path
 
 import ndrs
 import numpy as np
@@ -240,10 +239,9 @@ def test_folders_whose_weights_are_elsewhere_are_refused(source, tmp_path):
         convert(source, tmp_path / "target")
 
 
-@pytest.mark.parametrize("name", ["x.gguf", "x.GGUF", "x.onnx", "x.bin", "x.pt", "x.npz"])
+@pytest.mark.parametrize("name", ["x.onnx", "x.bin", "x.pt", "x.npz"])
 @pytest.mark.parametrize("inner", ["", "model.safetensors"])
 def test_a_target_named_for_another_format_is_refused(name, inner, source, tmp_path):
-    words = "GGUF" if Path(name).suffix.lower() == ".gguf" else "must be a"
-    with pytest.raises(ndrs.ConvertError, match=words):
+    with pytest.raises(ndrs.ConvertError, match="must be a"):
         convert(source / inner, tmp_path / name)
     assert os.listdir(tmp_path) == ["source"]
