@@ -14,6 +14,7 @@ NVRTC = $(addprefix CUDA_PATH=,$(shell ls -d $(BIN)/../lib/python*/site-packages
 WITHOUT_NVRTC = $(if $(filter Linux,$(shell uname)),,--skip backend::cuda)
 
 .PHONY: demo test test-quick test-sanitized test-large test-gpu test-emulated test-arm test-old-x86 test-programs test-packaging
+.PHONY: test-llama-cpp
 .PHONY: fuzz accuracy cuda-compile lint format bench bench-sweep bench-scaling bench-rust wheel clean
 
 demo: wheel $(VENV)/.demo
@@ -38,6 +39,15 @@ test-sanitized:
 
 test-large: wheel $(VENV)/.test
 	$(BIN)/python -m pytest -m large
+
+# llama.cpp runs the GGUF files that ndrs writes. It needs micromamba, unless LLAMA_CPP names a folder
+# that already has llama.cpp's programs in bin/.
+LLAMA_CPP ?= $(abspath $(VENV))/llama.cpp
+test-llama-cpp: wheel $(VENV)/.test $(LLAMA_CPP)/bin/llama-quantize
+	LLAMA_CPP_BIN=$(LLAMA_CPP)/bin $(BIN)/python -m pytest -m llama_cpp tests/test_llama_cpp.py
+
+$(LLAMA_CPP)/bin/llama-quantize: | $(VENV)/.ready
+	micromamba create -q -y -p $(LLAMA_CPP) -c conda-forge llama.cpp
 
 # Needs a GPU, and a $(PYTHON) that has the wheel and the test packages. It needs no Rust.
 test-gpu:
