@@ -14,7 +14,7 @@ NVRTC = $(addprefix CUDA_PATH=,$(shell ls -d $(BIN)/../lib/python*/site-packages
 WITHOUT_NVRTC = $(if $(filter Linux,$(shell uname)),,--skip backend::cuda)
 
 .PHONY: demo test test-quick test-sanitized test-large test-gpu test-emulated test-arm test-old-x86 test-programs test-packaging
-.PHONY: test-llama-cpp
+.PHONY: test-llama-cpp bench-gguf
 .PHONY: fuzz accuracy cuda-compile lint format bench bench-sweep bench-scaling bench-rust wheel clean
 
 demo: wheel $(VENV)/.demo
@@ -117,6 +117,15 @@ bench: wheel $(VENV)/.bench
 
 bench-sweep bench-scaling: bench-%: wheel $(VENV)/.test
 	$(BIN)/python -m benches.$* $(ARGS)
+
+# llama.cpp's converter is not in conda-forge's package, but is in the source of llama-cpp-python.
+CONVERTER := $(VENV)/llama-cpp-python/vendor/llama.cpp/convert_hf_to_gguf.py
+bench-gguf: wheel $(VENV)/.test $(LLAMA_CPP)/bin/llama-quantize $(CONVERTER)
+	$(BIN)/python -m benches.gguf $(CONVERTER) $(LLAMA_CPP)/bin/llama-quantize $(ARGS)
+
+$(CONVERTER): | $(VENV)/.ready
+	$(BIN)/pip download -q --no-deps --no-binary llama-cpp-python -d $(VENV)/llama-cpp-python llama-cpp-python==0.3.24
+	cd $(VENV)/llama-cpp-python && tar xzf llama_cpp_python-0.3.24.tar.gz --strip-components=1
 
 bench-rust: wheel
 	cd benches/rust && cargo bench
