@@ -25,7 +25,7 @@ pub(crate) fn writable_formats() -> impl Iterator<Item = &'static FileFormat> {
     FORMATS.iter().filter(|format| !matches!(format.holds, Holds::ReadOnly))
 }
 
-/// The extensions of the formats that are written, for a message: ".npy, .npz or .safetensors".
+/// The extensions of the formats that are written, for a message: ".npy, .npz, … or .safetensors".
 pub(crate) fn extensions_in_words() -> String {
     let extensions: Vec<&str> = writable_formats().map(|format| format.extension).collect();
     let last = extensions.len() - 1;

@@ -8,7 +8,7 @@ pub(super) const EXTENSION: &str = ".gguf";
 pub(super) const MAGIC: &[u8] = b"GGUF";
 /// The version that is written. Version 2 differs only in that it cannot be big-endian.
 pub(super) const VERSION: u32 = 3;
-/// The most that may come before the data. The largest tokenizers take about 15 MB.
+/// The most that may come before the data. The largest tokenizers take about 16 MB.
 pub(super) const MAX_HEADER_BYTES: u64 = 100_000_000;
 /// How deep arrays may nest in the metadata.
 pub(super) const MAX_DEPTH: usize = 32;
