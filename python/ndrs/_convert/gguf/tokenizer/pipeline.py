@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import json
 from dataclasses import dataclass
-from enum import Enum, auto
+from enum import Enum
 from typing import Any
 
 from ...._errors import ConvertError
@@ -67,11 +67,11 @@ _PRE_TOKENIZERS = [
 class SpacePrefix(Enum):
     """Where SentencePiece puts a space before the text."""
 
-    NEVER = auto()
+    NEVER = "never"
     # At the start and after each special token, as llama.cpp does.
-    ALWAYS = auto()
+    ALWAYS = "always"
     # Only if there is none, and perhaps only at the start.
-    WHERE_MISSING = auto()
+    WHERE_MISSING = "where missing"
 
 
 def byte_level_name(tokenizer: Json) -> str:
