@@ -7,6 +7,7 @@ import re
 from pathlib import Path
 
 from .._errors import ConvertError
+from . import names
 
 _SCHEME = "hf://"
 _ADDRESS = re.compile(
@@ -17,6 +18,7 @@ _EXPORTS = [
     *(f"*.{extension}" for extension in ["h5", "msgpack", "ot", "tflite", "onnx*", "gguf"]),
     *(f"{folder}/*" for folder in ["onnx", "openvino", "coreml", "original"]),
 ]
+_PICKLES = "pytorch_model*.bin*"
 
 
 def local_path(given: str | os.PathLike[str]) -> str | os.PathLike[str]:
@@ -36,19 +38,25 @@ def local_path(given: str | os.PathLike[str]) -> str | os.PathLike[str]:
     inner = address["inner"].lstrip("/")
     prefix = f"{inner}/" if inner else ""
 
-    def fetch(skipped: list[str]) -> Path:
+    def fetch(wanted: list[str], skipped: list[str]) -> Path:
         snapshot = snapshot_download(
             address["repository"],
             revision=address["revision"],
-            allow_patterns=[inner, f"{prefix}*"],
+            allow_patterns=wanted,
             ignore_patterns=[prefix + pattern for pattern in skipped],
         )
-        return Path(snapshot, inner)
+        return Path(snapshot)
 
-    # A repository often has its weights twice, and the pickles are needed only if it does not.
-    path = fetch([*_EXPORTS, "pytorch_model*.bin*"])
-    if path.is_dir() and not any(path.glob("*.safetensors")):
-        path = fetch(_EXPORTS)
-    if not path.exists():
+    root = fetch([inner, f"{prefix}*"], skipped=[*_EXPORTS, f"*{_PICKLES}"])
+    if not (root / inner).exists():
         raise ConvertError(f"{address['repository']} has no {inner}")
-    return path
+
+    # A model, or a part of one, often has its weights twice. The pickles are needed if it does not.
+    pickles = []
+    for config in (root / inner).glob(f"**/{names.CONFIG}"):
+        if not any(config.parent.glob("*.safetensors")):
+            folder = config.parent.relative_to(root)
+            pickles += [(folder / f"{start}{_PICKLES}").as_posix() for start in ["", "diffusion_"]]
+    if pickles:
+        fetch(pickles, skipped=[])
+    return root / inner
