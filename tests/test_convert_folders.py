@@ -239,6 +239,15 @@ def test_folders_whose_weights_are_elsewhere_are_refused(source, tmp_path):
         convert(source, tmp_path / "target")
 
 
+def test_json_that_is_too_deep_or_too_long_is_refused(source, tmp_path):
+    write(source, {"modules.json": "[" * 100_000})
+    with pytest.raises(ndrs.ConvertError, match="modules.json is not valid JSON"):
+        convert(source, tmp_path / "target")
+    os.truncate(source / "modules.json", 100_000_001)
+    with pytest.raises(ndrs.ConvertError, match="modules.json is past the limit"):
+        convert(source, tmp_path / "target")
+
+
 @pytest.mark.parametrize("name", ["x.onnx", "x.bin", "x.pt", "x.npz"])
 @pytest.mark.parametrize("inner", ["", "model.safetensors"])
 def test_a_target_named_for_another_format_is_refused(name, inner, source, tmp_path):

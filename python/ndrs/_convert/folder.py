@@ -12,6 +12,7 @@ from typing import Any
 from .._errors import ConvertError
 from . import names
 
+_MAX_JSON_BYTES = 100_000_000
 # These belong to the tools that fetched the folder, and are not counted as part of it.
 _BOOKKEEPING = {".git", ".cache"}
 # Folders of exports and of training state, none of whose files is of use without its weights.
@@ -47,9 +48,11 @@ class Contents:
 
 
 def read_json(path: Path) -> Any:
+    if path.stat().st_size > _MAX_JSON_BYTES:
+        raise ConvertError(f"{path} is past the limit of {_MAX_JSON_BYTES} bytes")
     try:
         return json.loads(path.read_bytes())
-    except ValueError as error:
+    except (ValueError, RecursionError) as error:
         raise ConvertError(f"{path} is not valid JSON: {error}") from None
 
 
