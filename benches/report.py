@@ -93,10 +93,10 @@ def chart(results: list[Result], device: str) -> None:
         axes.figure.savefig(DOCS / f"{device}.svg", metadata={"Date": None})
 
 
-def publish(section: str, text: str) -> None:
+def publish(section: str, text: str, page: str = "benchmarks.md") -> None:
     """Replaces what stands between a section's two markers."""
-    page = DOCS / "benchmarks.md"
+    path = DOCS / page
     start = f"<!-- {section} -->\n"
     end = f"\n<!-- /{section} -->"
-    before, rest = page.read_text().split(start)
-    page.write_text(before + start + text + end + rest.split(end)[1])
+    before, rest = path.read_text().split(start)
+    path.write_text(before + start + text + end + rest.split(end)[1])
