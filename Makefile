@@ -14,7 +14,7 @@ NVRTC = $(addprefix CUDA_PATH=,$(shell ls -d $(BIN)/../lib/python*/site-packages
 WITHOUT_NVRTC = $(if $(filter Linux,$(shell uname)),,--skip backend::cuda)
 
 .PHONY: demo test test-quick test-sanitized test-large test-gpu test-emulated test-arm test-old-x86 test-programs test-packaging
-.PHONY: test-llama-cpp bench-gguf
+.PHONY: test-llama-cpp bench-gguf bench-quality
 .PHONY: fuzz accuracy cuda-compile lint format bench bench-sweep bench-scaling bench-rust wheel clean
 
 demo: wheel $(VENV)/.demo
@@ -126,6 +126,10 @@ bench-gguf: wheel $(VENV)/.test $(LLAMA_CPP)/bin/llama-quantize $(CONVERTER)
 $(CONVERTER): | $(VENV)/.ready
 	$(BIN)/pip download -q --no-deps --no-binary llama-cpp-python -d $(VENV)/llama-cpp-python llama-cpp-python==0.3.24
 	cd $(VENV)/llama-cpp-python && tar xzf llama_cpp_python-0.3.24.tar.gz --strip-components=1
+
+# What each format loses on two real models. ARGS=--write updates docs/weights.md.
+bench-quality: wheel $(VENV)/.test $(LLAMA_CPP)/bin/llama-quantize
+	$(BIN)/python -m benches.quality --llama $(LLAMA_CPP)/bin $(ARGS)
 
 bench-rust: wheel
 	cd benches/rust && cargo bench

@@ -16,6 +16,7 @@ from ndrs._convert.plan import make_plan
 from ndrs._native import _Reader
 from safetensors.torch import load_file, save_file
 
+from .gguf_models import save_bpe
 from .test_convert_architectures import CONFIGS, TEXT, auto_class, load, prompt_for
 
 # The tensors that are rescaled in two layers. A dense one has seven matrices and two norms, and
@@ -48,10 +49,10 @@ DOWN = "model.layers.0.mlp.down_proj.weight"
 
 
 @torch.no_grad()
-def save_uneven(case, folder, dtype=torch.bfloat16):
+def save_uneven(case, folder, dtype=torch.bfloat16, **changes):
     """Saves a model with grouped-query attention, random vectors, and columns of many sizes."""
     torch.manual_seed(0)
-    settings = {"model_type": case} | copy.deepcopy((CONFIGS | PLAIN_CONFIGS)[case])
+    settings = {"model_type": case} | copy.deepcopy((CONFIGS | PLAIN_CONFIGS)[case]) | changes
     settings.get("text_config", settings)["num_key_value_heads"] = 2
     config = transformers.AutoConfig.for_model(**settings)
     model = auto_class(config).from_config(config)
@@ -169,6 +170,38 @@ def test_an_adapter_is_merged_first(tmp_path):
         atol=1e-6,
         rtol=2e-3,
     )
+
+
+def test_column_major_weights_of_a_pytorch_file(tmp_path):
+    source = save_uneven("llama", tmp_path / "source")
+    ndrs.convert(source, tmp_path / "want", quantize="int4")
+    tensors = load_file(source / "model.safetensors")
+    columns_first = {name: tensor.t().contiguous().t() for name, tensor in tensors.items()}
+    torch.save(columns_first, source / "pytorch_model.bin")
+    (source / "model.safetensors").unlink()
+    ndrs.convert(source, tmp_path / "got", quantize="int4")
+    got, want = (load_file(tmp_path / name / "model.safetensors") for name in ("got", "want"))
+    torch.testing.assert_close(got, want, atol=0, rtol=0)
+
+
+@pytest.mark.parametrize(
+    ("format", "exclude", "is_rescaled"),
+    [("q4_0", (), True), ("q6_k", (), True), ("q8_0", (), False), ("q4_0", "norm", False)],
+)
+def test_gguf_holds_the_same_rescaled_values(format, exclude, is_rescaled, tmp_path):
+    source = save_uneven("qwen2", tmp_path / "source", vocab_size=640)
+    save_bpe(source, "qwen2")
+    report = ndrs.convert(source, tmp_path / "out.gguf", quantize=format, exclude=exclude)
+    assert any("Rescaled" in note for note in report.notes) == is_rescaled
+
+    rescale_only(source, tmp_path / "rescaled")
+    want = ndrs.load(tmp_path / "rescaled" if is_rescaled else source)
+    got = ndrs.load(report.target)
+    assert (got["blk.0.attn_norm.weight"] == want[NORM]).all()
+    assert (got["blk.0.attn_v.bias"] == want["model.layers.0.self_attn.v_proj.bias"]).all()
+    down = want[DOWN].astype(ndrs.float32)
+    error = got["blk.0.ffn_down.weight"].dequantize() - down
+    assert (error**2).sum() < 0.13**2 * (down**2).sum()
 
 
 def test_what_is_excluded_is_left_alone(tmp_path):

@@ -40,9 +40,10 @@ fn read_json(path: &Path) -> Value {
 fn a_quantised_folder_loads_with_nearly_the_same_values() -> Result<()> {
     let weights = model()?;
     // Each tolerance is a little over half of the format's largest step between -1 and 1.
+    // That of int4 is a whole step, since its search may clip a group's extreme.
     for (format, block, tolerance) in [
         (Format::Int8, [1, WHOLE], 0.004),
-        (Format::Int4, [1, 32], 0.09),
+        (Format::Int4, [1, 32], 0.125),
         (Format::Fp8, [128, 128], 0.036),
     ] {
         for shard_bytes in [1, usize::MAX] {
