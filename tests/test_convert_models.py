@@ -76,7 +76,7 @@ def tiny(model_type, folder):
 def decode(coded, target):
     """Decodes a float32 model as transformers does, which multiplies in the scales' dtype.
 
-    It multiplies the weights of experts in float32.
+    Those of int4 are bfloat16, but for the experts'.
     """
     ndrs.convert(coded, target, dtype="float32")
     tensors = ndrs.load(target)

@@ -171,5 +171,5 @@ def _plan_quantization(
         plan.steps |= rescaling.steps
         plan.notes += rescaling.notes
     for name in choice.weights:
-        scale_dtype = choice.scheme.scale_dtype(tensors[name].dtype)
+        scale_dtype = choice.scheme.scale_dtype(name, tensors[name].dtype)
         plan.steps[name] = replace(plan.steps[name], dtype=scale_dtype, scheme=choice.scheme)

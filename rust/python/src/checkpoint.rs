@@ -42,9 +42,14 @@ impl PyScheme {
         self.0.fits(&shape)
     }
 
-    /// The dtype in which the scales of a weight that had `dtype` are stored.
-    fn scale_dtype<'py>(&self, py: Python<'py>, dtype: DTypeArg) -> PyResult<Bound<'py, PyDType>> {
-        dtype_object(py, self.0.scale_dtype(dtype.0))
+    /// The dtype in which the scales of the weight `name`, which had `dtype`, are stored.
+    fn scale_dtype<'py>(
+        &self,
+        py: Python<'py>,
+        name: &str,
+        dtype: DTypeArg,
+    ) -> PyResult<Bound<'py, PyDType>> {
+        dtype_object(py, self.0.scale_dtype(name, dtype.0))
     }
 
     /// Quantises whole blocks of a weight's rows, for scales that are stored as `scale_dtype`.

@@ -93,7 +93,7 @@ impl<'a> QuantizedModel<'a> {
                     name: name.clone(),
                     shape: [rows, cols],
                     scheme,
-                    scale_dtype: scheme.scale_dtype(values.dtype()),
+                    scale_dtype: scheme.scale_dtype(name, values.dtype()),
                 },
                 _ => ItemSpec::Plain(TensorSpec::new(name, values.dtype(), values.shape())),
             };

@@ -66,11 +66,14 @@ impl Scheme {
         Ok(())
     }
 
-    /// The dtype in which the scales of a weight that had `dtype` are stored.
-    pub fn scale_dtype(&self, dtype: DType) -> DType {
+    /// The dtype in which the scales of the weight `name`, which had `dtype`, are stored.
+    pub fn scale_dtype(&self, name: &str, dtype: DType) -> DType {
+        // transformers casts a decoded weight to the model's dtype, but leaves an expert's in that of
+        // its scales.
+        let is_cast_on_load = !name.contains(".experts.");
         match self.layout.scale_dtype(dtype) {
-            // A float32 for each 32 values would cost a whole bit for each. Loaders widen the scales.
-            DType::F32 if self.format == Format::Int4 => DType::BF16,
+            // A float32 for each 32 values would cost a whole bit for each.
+            DType::F32 if self.format == Format::Int4 && is_cast_on_load => DType::BF16,
             stored => stored,
         }
     }
