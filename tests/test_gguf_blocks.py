@@ -119,14 +119,16 @@ def test_it_is_described_pickled_saved_and_loaded(format, tmp_path, rng):
         with pytest.raises(AttributeError, match=f"{format} has no {part}"):
             getattr(q, part)
 
-    ndrs.save(tmp_path / "q.safetensors", {"w": q})
-    loads = [ndrs.load(tmp_path / "q.safetensors", mmap)["w"] for mmap in (False, True)]
+    with pytest.raises(TypeError, match="use .gguf"):
+        ndrs.save(tmp_path / "q.safetensors", {"w": q})
+    ndrs.save(tmp_path / "q.gguf", {"w": q})
+    loads = [ndrs.load(tmp_path / "q.gguf", mmap)["w"] for mmap in (False, True)]
     strided = ndrs.QuantizedTensor.from_blocks(format, scatter(rng, q.blocks.numpy()), q.shape)
     for back in [pickle.loads(pickle.dumps(q)), q.to("cpu"), strided, *loads]:
         assert repr(back) == repr(q)
         same(back.dequantize(), q.dequantize())
 
-    ndrs.convert(tmp_path / "q.safetensors", tmp_path / "plain.safetensors", dtype="float32")
+    ndrs.convert(tmp_path / "q.gguf", tmp_path / "plain.safetensors", dtype="float32")
     same(ndrs.load(tmp_path / "plain.safetensors")["w"], q.dequantize())
 
 
