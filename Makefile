@@ -15,7 +15,7 @@ WITHOUT_NVRTC = $(if $(filter Linux,$(shell uname)),,--skip backend::cuda)
 
 .PHONY: demo test test-quick test-sanitized test-large test-gpu test-emulated test-arm test-old-x86 test-programs test-packaging
 .PHONY: test-llama-cpp bench-gguf bench-quality
-.PHONY: fuzz accuracy cuda-compile lint format bench bench-sweep bench-scaling bench-rust wheel clean
+.PHONY: fuzz accuracy cuda-compile lint format bench bench-api bench-sweep bench-scaling bench-rust wheel clean
 
 demo: wheel $(VENV)/.demo
 	$(BIN)/python examples/photos.py
@@ -130,6 +130,10 @@ $(CONVERTER): | $(VENV)/.ready
 # What each format loses on two real models. ARGS=--write updates docs/weights.md.
 bench-quality: wheel $(VENV)/.test $(LLAMA_CPP)/bin/llama-quantize
 	$(BIN)/python -m benches.quality --llama $(LLAMA_CPP)/bin $(ARGS)
+
+# `make bench-api ARGS="math:"` runs the points whose names match.
+bench-api: wheel $(VENV)/.bench
+	$(BIN)/python -m benches.api $(ARGS)
 
 bench-rust: wheel
 	cd benches/rust && cargo bench

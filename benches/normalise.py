@@ -6,7 +6,6 @@ Every library is capped at AVX2, and the peers have an allocator that keeps its 
 from __future__ import annotations
 
 import argparse
-import os
 import platform
 import sys
 from collections.abc import Callable
@@ -20,18 +19,7 @@ import torch
 
 from . import contenders, report
 from .cases import CPU, Case, dense
-
-WARM_ALLOCATOR = {
-    "MALLOC_MMAP_MAX_": "0",
-    "MALLOC_TRIM_THRESHOLD_": "8000000000",
-    "MALLOC_ARENA_MAX": "1",
-}
-AVX2_CAP = {
-    "NDRS_ISA": "avx2",
-    "ATEN_CPU_CAPABILITY": "avx2",
-    "XLA_FLAGS": "--xla_cpu_max_isa=AVX2",
-    "NPY_DISABLE_CPU_FEATURES": "X86_V4 AVX512_ICL AVX512_SPR",
-}
+from .environment import AVX2_CAP, WARM_ALLOCATOR, restart_with
 
 MEAN = np.array([0.485, 0.456, 0.406, 0.5], np.float32)
 STD = np.array([0.229, 0.224, 0.225, 0.25], np.float32)
@@ -109,12 +97,6 @@ JOBS = [
     Job("from uint16", (32, 224, 224, 3), source="uint16"),
     Job("from float32", (16, 224, 224, 3), source="float32"),
 ]
-
-
-def restart_with(settings: dict[str, str]) -> None:
-    """Runs this program again with these variables, which libraries read only as they load."""
-    if any(os.environ.get(name) != value for name, value in settings.items()):
-        os.execve(sys.executable, sys.orig_argv, {**os.environ, **settings})
 
 
 def main() -> None:

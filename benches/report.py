@@ -7,7 +7,7 @@ import re
 import statistics
 from importlib.metadata import version
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import ndrs
 import numpy as np
@@ -64,7 +64,6 @@ def table(results: list[Result], device: str, summarise: bool) -> str:
 
 def chart(results: list[Result], device: str) -> None:
     """Draws each case's ratio to the best peer."""
-    from matplotlib import rc_context
     from matplotlib.figure import Figure
 
     results = sorted(results, key=lambda result: result.ratio)
@@ -89,8 +88,15 @@ def chart(results: list[Result], device: str) -> None:
     axes.set_title(setting(device), fontsize=8)
     axes.margins(y=0.01)
     axes.spines[["top", "right"]].set_visible(False)
-    with rc_context({"svg.fonttype": "none", "svg.hashsalt": device}):
-        axes.figure.savefig(DOCS / f"{device}.svg", metadata={"Date": None})
+    save_figure(axes.figure, device)
+
+
+def save_figure(figure: Any, name: str) -> None:
+    """Writes a chart to the docs, with the same bytes for the same figures."""
+    from matplotlib import rc_context
+
+    with rc_context({"svg.fonttype": "none", "svg.hashsalt": name}):
+        figure.savefig(DOCS / f"{name}.svg", metadata={"Date": None})
 
 
 def publish(section: str, text: str, page: str = "benchmarks.md") -> None:

@@ -1,0 +1,1 @@
+"""Times every public function against its best peer."""

@@ -1,0 +1,23 @@
+"""The benchmark of every public function leaves none out."""
+
+import ndrs
+
+from benches.api.table import FAMILIES, NOT_HERE
+
+
+def public_callables():
+    modules = [ndrs, ndrs.nn, ndrs.random, ndrs.image]
+    classes = [ndrs.Tensor, ndrs.QuantizedTensor, ndrs.Pipeline, ndrs.random.Generator]
+    return {
+        name
+        for owner in modules + classes
+        for name in dir(owner)
+        if not name.startswith("_") and callable(getattr(owner, name))
+    }
+
+
+def test_each_public_name_has_a_row_or_a_reason():
+    timed = {name for rows in FAMILIES.values() for row in rows for name in row.public_names()}
+    excused = {name for names in NOT_HERE.values() for name in names.split()}
+    assert sorted(public_callables() - timed - excused) == []
+    assert sorted(excused - public_callables()) == []
