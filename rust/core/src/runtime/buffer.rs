@@ -2,13 +2,15 @@
 
 mod block;
 mod cache;
+mod heap;
 
 pub(super) use cache::MAX_CACHED_BYTES;
 pub(crate) use cache::{cached_bytes, empty_cache};
 
 use crate::error::Result;
 use block::{Block, HUGE_PAGE};
-use std::alloc::{Layout, alloc, alloc_zeroed, dealloc};
+use heap::Allocation;
+use std::alloc::Layout;
 use std::ptr::NonNull;
 
 /// Whether this build runs under AddressSanitizer. That sees neither inside a mapping nor into padding,
@@ -29,15 +31,16 @@ enum Contents {
 /// Where a buffer's memory came from.
 enum Source {
     /// The system allocator.
-    Heap { base: NonNull<u8>, layout: Layout },
-    /// A mapping, which is `None` only while the buffer is being dropped.
-    Pages(Option<Box<Block>>),
+    Heap(Allocation),
+    /// A mapping.
+    Pages(Box<Block>),
 }
 
 /// Owned bytes, aligned to 64.
 pub(crate) struct Buffer {
     ptr: NonNull<u8>,
-    source: Source,
+    /// It is `None` only while the buffer is being dropped.
+    source: Option<Source>,
 }
 
 // SAFETY: a `Buffer` owns its memory, which any thread may free.
@@ -79,18 +82,16 @@ impl Buffer {
             // The allocator's aligned path is several times slower, so ask for more and align here.
             Layout::from_size_align(bytes + ALIGN, 1).ok()?
         };
-        // SAFETY: the layout's size is not zero.
-        let base = NonNull::new(unsafe {
-            match contents {
-                Contents::Any => alloc(layout),
-                Contents::Zeros => alloc_zeroed(layout),
-            }
-        })?;
+        let allocation = match contents {
+            Contents::Any => Allocation::uninit(layout)?,
+            Contents::Zeros => Allocation::zeroed(layout)?,
+        };
+        let base = allocation.base;
         let padding = base.addr().get().wrapping_neg() % ALIGN;
         debug_assert!(padding + bytes <= layout.size());
         // SAFETY: the layout has room for the padding as well as the bytes.
         let ptr = unsafe { base.add(padding) };
-        Some(Buffer { ptr, source: Source::Heap { base, layout } })
+        Some(Buffer { ptr, source: Some(Source::Heap(allocation)) })
     }
 
     fn pages(bytes: usize, contents: Contents) -> Option<Buffer> {
@@ -104,7 +105,7 @@ impl Buffer {
         if is_dirty && contents == Contents::Zeros {
             data.fill(0);
         }
-        Some(Buffer { ptr: NonNull::from(data).cast(), source: Source::Pages(Some(block)) })
+        Some(Buffer { ptr: NonNull::from(data).cast(), source: Some(Source::Pages(block)) })
     }
 
     pub fn ptr(&self) -> *mut u8 {
@@ -113,15 +114,12 @@ impl Buffer {
 }
 
 impl Drop for Buffer {
+    #[inline]
     fn drop(&mut self) {
-        match &mut self.source {
-            // SAFETY: `Buffer::heap` allocated `base` with `layout`, and only this frees it.
-            Source::Heap { base, layout } => unsafe { dealloc(base.as_ptr(), *layout) },
-            Source::Pages(block) => {
-                if let Some(block) = block.take() {
-                    cache::put(*block);
-                }
-            }
+        match self.source.take() {
+            Some(Source::Heap(allocation)) if !SANITIZED => allocation.recycle(),
+            Some(Source::Pages(block)) => cache::put(*block),
+            _ => {}
         }
     }
 }
