@@ -3,7 +3,7 @@
 use crate::device::Device;
 use crate::dtype::{DType, Field, Scalar};
 use crate::error::{Result, Tuple};
-use crate::layout::{Dims, Layout, Strides};
+use crate::layout::Layout;
 use crate::tensor::Tensor;
 use std::fmt;
 
@@ -68,7 +68,7 @@ fn choose_shown(shape: &[usize]) -> Vec<ShownAxis> {
 /// The shown elements, in main memory. They are fetched through one strided view, in which an axis
 /// that shows both ends becomes two: one that picks the end, and one that runs along it.
 fn fetch_shown(tensor: &Tensor, shown: &[ShownAxis]) -> Result<Tensor> {
-    let mut layout = rank_zero(tensor.offset());
+    let mut layout = Layout::element(tensor.offset());
     for ((extent, stride), axis) in tensor.layout().axes().zip(shown) {
         if axis.has_back {
             layout.shape.push(2);
@@ -82,14 +82,21 @@ fn fetch_shown(tensor: &Tensor, shown: &[ShownAxis]) -> Result<Tensor> {
     tensor.with(layout).to(Device::Cpu)
 }
 
-/// The layout of the one element at `offset`.
-fn rank_zero(offset: usize) -> Layout {
-    Layout { offset, shape: Dims::new(), strides: Strides::new() }
-}
-
 /// A view of the element at a row-major position.
 fn element(tensor: &Tensor, position: usize) -> Tensor {
-    tensor.with(rank_zero(tensor.layout().offset_of(position)))
+    tensor.with(Layout::element(tensor.layout().offset_of(position)))
+}
+
+/// A number of digits after the first that `value` is known to need. Rust's own formatting finds it for
+/// its two types of float, which saves trying each shorter text.
+fn least_decimals(value: f64, dtype: DType) -> usize {
+    let shortest = match dtype {
+        DType::F32 => format!("{:e}", value as f32),
+        DType::F64 => format!("{value:e}"),
+        _ => return 0,
+    };
+    let mantissa = shortest.bytes().take_while(|&byte| byte != b'e');
+    mantissa.filter(u8::is_ascii_digit).count() - 1
 }
 
 /// `value` rounded to the fewest digits, up to `max_digits`, that tell it from every other value of
@@ -106,6 +113,7 @@ fn round_to_shortest(value: f64, dtype: DType, max_digits: usize) -> f64 {
     } else {
         0
     };
+    let min_decimals = min_decimals.max(least_decimals(value, dtype));
     let rounded = |decimals: usize| match format!("{value:.decimals$e}").parse::<f64>() {
         Ok(near) if near.is_finite() => near,
         _ => value,

@@ -77,15 +77,29 @@ pub(crate) fn inline_zeros<T: Copy + Default>(len: usize) -> SmallVec<[T; 4]> {
 /// `a == b`, without the call to `memcmp` that costs more than comparing a few extents.
 #[inline]
 pub(crate) fn is_same_shape(a: &[usize], b: &[usize]) -> bool {
-    a.iter().eq(b)
+    a.len() == b.len() && a.iter().zip(b).all(|(a, b)| a == b)
+}
+
+/// Whether shape `from` stretches to `to`.
+#[inline]
+pub(crate) fn broadcasts_to(from: &[usize], to: &[usize]) -> bool {
+    let mut pairs = from.iter().rev().zip(to.iter().rev());
+    from.len() <= to.len() && pairs.all(|(&from, &to)| from == to || from == 1)
+}
+
+/// Refuses a rank above the limit.
+#[inline]
+pub(crate) fn check_rank(op: &str, rank: usize) -> Result<()> {
+    if rank > MAX_RANK {
+        bail!(Value, "{op}: {rank} axes are more than the limit of {MAX_RANK}");
+    }
+    Ok(())
 }
 
 /// The bytes of a dense tensor of this shape, if the shape keeps L1.
 #[inline]
 pub(crate) fn checked_bytes(op: &str, shape: &[usize], itemsize: usize) -> Result<usize> {
-    if shape.len() > MAX_RANK {
-        bail!(Value, "{op}: {} axes are more than the limit of {MAX_RANK}", shape.len());
-    }
+    check_rank(op, shape.len())?;
     let padded = shape.iter().try_fold(itemsize, |bytes, &extent| bytes.checked_mul(extent.max(1)));
     let Some(bytes) = padded.filter(|&bytes| bytes <= isize::MAX as usize) else {
         bail!(Value, "{op}: shape {} is too big to address", Tuple(shape));
@@ -94,6 +108,7 @@ pub(crate) fn checked_bytes(op: &str, shape: &[usize], itemsize: usize) -> Resul
 }
 
 /// An axis counted from the front, given one that may count from the back.
+#[inline]
 pub(crate) fn resolve_axis(op: &'static str, axis: isize, rank: usize) -> Result<usize> {
     let resolved = if axis < 0 { axis + rank as isize } else { axis } as usize;
     if resolved < rank { Ok(resolved) } else { Err(Error::Axis { op, axis, rank }) }
@@ -136,7 +151,9 @@ pub(crate) fn broadcast_with(op: &str, shape: &mut Dims, other: &[usize]) -> Res
         bail!(Value, "{op}: shapes {} and {} do not broadcast", Tuple(shape), Tuple(other));
     }
     let new_axes = other.len().saturating_sub(shape.len());
-    shape.insert_from_slice(0, &other[..new_axes]);
+    if new_axes > 0 {
+        shape.insert_from_slice(0, &other[..new_axes]);
+    }
     for (extent, &other_extent) in shape.iter_mut().rev().zip(other.iter().rev()) {
         if *extent == 1 {
             *extent = other_extent;
@@ -168,16 +185,40 @@ pub(crate) fn byte_bounds(
     Some(bounds)
 }
 
+/// Whether each of some axes steps over all the bytes that those before it cover.
+#[inline]
+fn are_nested(axes: impl Iterator<Item = (usize, isize)>, itemsize: usize) -> bool {
+    let mut inner_bytes = itemsize;
+    for (extent, stride) in axes.filter(|&(extent, _)| extent > 1) {
+        if stride.unsigned_abs() < inner_bytes {
+            return false;
+        }
+        // This wraps only for a layout with no elements, whose strides are arbitrary.
+        inner_bytes = inner_bytes.wrapping_add(stride.unsigned_abs().wrapping_mul(extent - 1));
+    }
+    true
+}
+
 impl Layout {
+    /// The layout of rank 0 whose element is at `offset`.
+    #[inline]
+    pub fn element(offset: usize) -> Layout {
+        Layout { offset, shape: Dims::new(), strides: Strides::new() }
+    }
+
     /// A dense layout of a shape that keeps L1.
     #[inline]
     pub fn dense(shape: &[usize], itemsize: usize, order: Order) -> Layout {
         let mut strides: Strides = inline_zeros(shape.len());
-        let mut stride = itemsize;
-        for i in 0..shape.len() {
-            let axis = if order == Order::RowMajor { shape.len() - 1 - i } else { i };
-            strides[axis] = stride as isize;
-            stride *= shape[axis].max(1);
+        let mut next = itemsize;
+        let set_stride = |(stride, &extent): (&mut isize, &usize)| {
+            *stride = next as isize;
+            next *= extent.max(1);
+        };
+        let axes = strides.iter_mut().zip(shape);
+        match order {
+            Order::RowMajor => axes.rev().for_each(set_stride),
+            Order::ColumnMajor => axes.for_each(set_stride),
         }
         Layout { offset: 0, shape: inline_copy(shape), strides }
     }
@@ -206,15 +247,21 @@ impl Layout {
             let view = describe();
             bail!(Value, "{op}: {view} at offset {offset} leaves its storage of {bytes} bytes");
         }
-        Ok(Layout { offset: offset as usize, shape: shape.into(), strides: strides.into() })
+        Ok(Layout {
+            offset: offset as usize,
+            shape: inline_copy(shape),
+            strides: inline_copy(strides),
+        })
     }
 
     /// The number of elements.
+    #[inline]
     pub fn size(&self) -> usize {
         self.shape.iter().product()
     }
 
     /// The extent and the stride of each axis.
+    #[inline]
     pub fn axes(&self) -> impl DoubleEndedIterator<Item = (usize, isize)> + use<'_> {
         self.shape.iter().copied().zip(self.strides.iter().copied())
     }
@@ -294,21 +341,20 @@ impl Layout {
     /// Whether each axis steps over all the bytes that the axes with smaller strides cover. Elements
     /// of such a layout cannot overlap.
     fn has_nested_axes(&self, itemsize: usize) -> bool {
-        let mut axes: SmallVec<[_; 4]> = self.axes().filter(|&(extent, _)| extent > 1).collect();
+        let mut axes: SmallVec<[_; 4]> = self.axes().collect();
         axes.sort_unstable_by_key(|&(_, stride)| stride.unsigned_abs());
-        let mut inner_bytes = itemsize;
-        for &(extent, stride) in &axes {
-            if stride.unsigned_abs() < inner_bytes {
-                return false;
-            }
-            inner_bytes += stride.unsigned_abs() * (extent - 1);
-        }
-        true
+        are_nested(axes.into_iter(), itemsize)
     }
 
     /// Whether two elements share a byte. A layout of over a million elements whose axes interleave,
     /// which only `as_strided` can make, is assumed to overlap.
+    #[inline]
     pub fn overlaps_itself(&self, itemsize: usize) -> bool {
+        // Any slice of a row-major tensor passes the first test, which needs no sort.
+        !are_nested(self.axes().rev(), itemsize) && self.overlaps_in_any_order(itemsize)
+    }
+
+    fn overlaps_in_any_order(&self, itemsize: usize) -> bool {
         if self.has_nested_axes(itemsize) || self.size() == 0 {
             return false;
         }
@@ -324,8 +370,7 @@ impl Layout {
     /// This layout stretched to `shape`, with zero strides on new and stretched axes. The caller
     /// checks that `shape` keeps L1.
     pub fn broadcast_to(&self, op: &str, shape: &[usize]) -> Result<Layout> {
-        let mut pairs = self.shape.iter().rev().zip(shape.iter().rev());
-        if shape.len() < self.shape.len() || pairs.any(|(&from, &to)| from != to && from != 1) {
+        if !broadcasts_to(&self.shape, shape) {
             bail!(
                 Value,
                 "{op}: shape {} does not broadcast to {}",
@@ -348,15 +393,19 @@ impl Layout {
     }
 
     /// The given axes, in the given order.
+    #[inline]
     pub fn select(&self, axes: impl Iterator<Item = usize>) -> Layout {
-        let (shape, strides) = axes.map(|axis| (self.shape[axis], self.strides[axis])).unzip();
-        Layout { offset: self.offset, shape, strides }
+        let mut selected = Layout::element(self.offset);
+        for axis in axes {
+            selected.shape.push(self.shape[axis]);
+            selected.strides.push(self.strides[axis]);
+        }
+        selected
     }
 
     /// The same elements in the same order, over as few axes as will do.
     pub fn collapsed(&self) -> Layout {
-        let mut merged =
-            Layout { offset: self.offset, shape: Dims::new(), strides: Strides::new() };
+        let mut merged = Layout::element(self.offset);
         for (extent, stride) in self.axes().filter(|&(extent, _)| extent != 1) {
             if let Some(outer) = merged.shape.len().checked_sub(1)
                 && stride.checked_mul(extent as isize) == Some(merged.strides[outer])

@@ -111,6 +111,8 @@ pub use dtype::{DType, Element, Field, FloatInfo, Kind, Record, Scalar};
 pub use error::{Error, Result};
 pub use explain::Pass;
 pub use layout::{MAX_RANK, Order};
+#[doc(hidden)]
+pub use ops::ScalarWriter;
 pub use ops::fusion::{explain, explain_over, fuse, fuse_over};
 pub use ops::{
     Arg, AsArg, Index, Padding, Reduction, Slice, Unique, apply, apply_into, broadcast_shapes,

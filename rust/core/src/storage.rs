@@ -25,7 +25,7 @@ use crate::runtime::fork::lock;
 use crate::runtime::locks::Claim;
 use std::ops::{Deref, Range};
 use std::sync::atomic::{
-    AtomicBool, AtomicUsize,
+    AtomicBool, AtomicU64, AtomicUsize,
     Ordering::{Acquire, Relaxed, Release},
 };
 use std::sync::{Arc, Mutex, OnceLock};
@@ -51,10 +51,13 @@ pub struct CpuBytes {
 enum Owner {
     Buffer(Buffer),
     Other(Box<dyn Send + Sync>),
+    /// The bytes are inside the [`Storage`] that holds this.
+    Storage,
 }
 
 impl DataPtr {
     /// The address of the first byte.
+    #[inline]
     pub fn address(&self) -> usize {
         match self {
             DataPtr::Cpu(bytes) => bytes.address,
@@ -106,6 +109,7 @@ impl DataPtr {
 }
 
 impl From<Buffer> for DataPtr {
+    #[inline]
     fn from(buffer: Buffer) -> DataPtr {
         let address = buffer.ptr().expose_provenance();
         DataPtr::Cpu(CpuBytes { address, _owner: Owner::Buffer(buffer) })
@@ -113,6 +117,7 @@ impl From<Buffer> for DataPtr {
 }
 
 /// The pointer to an address in main memory.
+#[inline]
 pub(crate) fn pointer(address: usize) -> *mut u8 {
     std::ptr::with_exposed_provenance_mut(address)
 }
@@ -136,6 +141,12 @@ pub(crate) trait Producer: Send + Sync {
 
 enum Data {
     Ready(DataPtr),
+    /// The bytes are those of `cell`, which `data` points to. It is atomic only so that it may be
+    /// written while the storage is shared; claims order the accesses (S2).
+    Inline {
+        data: DataPtr,
+        cell: AtomicU64,
+    },
     /// `computed` is set once, and `producer` is then released.
     Pending {
         computed: OnceLock<DataPtr>,
@@ -186,6 +197,23 @@ impl Storage {
         Storage::with_data(Data::Ready(data), bytes, device, access)
     }
 
+    /// Up to 8 bytes of main memory, which take no allocation of their own.
+    #[inline]
+    fn inline(bytes: usize) -> Arc<Storage> {
+        debug_assert!(bytes <= size_of::<AtomicU64>());
+        let data = DataPtr::Cpu(CpuBytes { address: 0, _owner: Owner::Storage });
+        let data = Data::Inline { data, cell: AtomicU64::new(0) };
+        let storage = Storage::with_data(data, bytes, Device::Cpu, Access::Writable);
+        // SAFETY: the storage is new, so no other reference to it exists. `Arc::get_mut` would spend
+        // an atomic operation to learn that.
+        let data = unsafe { &mut (*Arc::as_ptr(&storage).cast_mut()).data };
+        if let Data::Inline { data: DataPtr::Cpu(bytes), cell } = data {
+            let address = cell.as_ptr().addr();
+            bytes.address = Arc::as_ptr(&storage).with_addr(address).expose_provenance();
+        }
+        storage
+    }
+
     pub fn pending(producer: Arc<dyn Producer>, bytes: usize, device: Device) -> Arc<Storage> {
         let data =
             Data::Pending { computed: OnceLock::new(), producer: Mutex::new(Some(producer)) };
@@ -219,7 +247,7 @@ impl Storage {
     #[inline]
     pub fn ready(&self) -> Option<&DataPtr> {
         match &self.data {
-            Data::Ready(data) => Some(data),
+            Data::Ready(data) | Data::Inline { data, .. } => Some(data),
             Data::Pending { computed, .. } => computed.get(),
         }
     }
@@ -293,6 +321,16 @@ impl View {
         Ok(View::dense(storage, shape, dtype))
     }
 
+    /// As [`uninit`](Self::uninit), for rank 0 in main memory. It cannot [fill](Storage::fill) a
+    /// pending storage, since its bytes may be inside its own.
+    #[inline]
+    pub fn uninit_element(op: &str, dtype: DType) -> Result<View> {
+        if dtype.itemsize() > size_of::<AtomicU64>() {
+            return View::uninit(op, &[], dtype, Device::Cpu);
+        }
+        Ok(View::new(Storage::inline(dtype.itemsize()), Layout::element(0), dtype))
+    }
+
     /// The row-major view of a storage that has exactly this shape's bytes.
     #[inline]
     pub fn dense(storage: Arc<Storage>, shape: &[usize], dtype: DType) -> View {
@@ -300,11 +338,13 @@ impl View {
     }
 
     /// The same storage and dtype through a layout that keeps L2.
+    #[inline]
     pub fn with(&self, layout: Layout) -> View {
         self.retyped(layout, self.dtype)
     }
 
     /// The same storage as another dtype, through a layout that keeps L2.
+    #[inline]
     pub fn retyped(&self, layout: Layout, dtype: DType) -> View {
         View { storage: self.storage.clone(), layout, dtype, protection: self.protection }
     }
@@ -331,16 +371,19 @@ impl View {
     }
 
     /// The claim that reading this view needs (S2).
+    #[inline]
     pub fn read_claim(&self) -> Result<Claim> {
         Ok(Claim { range: self.addresses()?, write: false })
     }
 
     /// The claim that writing this view needs (S2).
+    #[inline]
     pub fn write_claim(&self) -> Result<Claim> {
         Ok(Claim { range: self.addresses()?, write: true })
     }
 
     /// The claim that reading this view needs, or writing it if `write` (S2).
+    #[inline]
     pub fn claim(&self, write: bool) -> Result<Claim> {
         Ok(Claim { range: self.addresses()?, write })
     }

@@ -4,7 +4,7 @@ use super::cpu;
 use crate::device::Device;
 use crate::error::Result;
 use crate::explain::{self, Execution, Role};
-use crate::layout::{AxisSet, Dims, inline_copy};
+use crate::layout::{AxisSet, Dims, Order, inline_copy};
 use crate::plan::{Loop, Operand, Operands, Plan};
 use crate::program::{Program, Reduce, Value};
 use crate::runtime::locks::{self, Claim};
@@ -49,6 +49,9 @@ impl Task {
 
     #[inline]
     fn plan(&self) -> Result<Loop<'_>> {
+        if let Some(plan) = self.plan_as_one_run()? {
+            return Ok(self.loop_over(plan));
+        }
         let mut planned = self.unplanned()?;
         let Loop { plan, inputs, .. } = &mut planned;
         // A reduction follows its largest input through memory, and a map most of its bytes.
@@ -63,6 +66,30 @@ impl Task {
         Ok(planned)
     }
 
+    /// The plan of a map whose views are each row-major or a single value. It is what simplifying would
+    /// give, for a small part of the cost.
+    #[inline]
+    fn plan_as_one_run(&self) -> Result<Option<Plan>> {
+        let len: usize = self.shape.iter().product();
+        if self.reduce.is_some() || len == 1 {
+            return Ok(None);
+        }
+        let mut operands = Operands::new();
+        for view in &self.views {
+            let width = view.dtype.itemsize();
+            let step = if view.layout.is_dense(width, Order::RowMajor) {
+                width as isize
+            } else if view.layout.strides.iter().all(|&stride| stride == 0) {
+                0
+            } else {
+                return Ok(None);
+            };
+            let strides = inline_copy(&[0, step]);
+            operands.push(Operand { address: view.address()?, strides, dtype: view.dtype });
+        }
+        Ok(Some(Plan { shape: inline_copy(&[1, len]), reduced: AxisSet::default(), operands }))
+    }
+
     /// The loop over the task's axes as they are.
     #[inline]
     fn unplanned(&self) -> Result<Loop<'_>> {
@@ -71,15 +98,19 @@ impl Task {
             let strides = inline_copy(&view.layout.strides);
             operands.push(Operand { address: view.address()?, strides, dtype: view.dtype });
         }
-        let reduce = self.reduce.as_deref();
-        let reduced = reduce.map_or(AxisSet::default(), |reduce| reduce.axes);
-        Ok(Loop {
-            plan: Plan { shape: inline_copy(&self.shape), reduced, operands },
+        let reduced = self.reduce.as_ref().map_or(AxisSet::default(), |reduce| reduce.axes);
+        Ok(self.loop_over(Plan { shape: inline_copy(&self.shape), reduced, operands }))
+    }
+
+    #[inline]
+    fn loop_over(&self, plan: Plan) -> Loop<'_> {
+        Loop {
+            plan,
             program: &self.program,
             inputs: self.input_count(),
-            stores: self.stores.clone(),
-            reduce,
-        })
+            stores: SmallVec::from_slice(&self.stores),
+            reduce: self.reduce.as_deref(),
+        }
     }
 }
 

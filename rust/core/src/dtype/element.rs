@@ -22,6 +22,7 @@ macro_rules! elements {
         unsafe impl Element for $ty {
             const DTYPE: DType = DType::$dtype;
 
+            #[inline]
             fn read(bytes: &[u8]) -> Self {
                 Self::from_ne_bytes(std::array::from_fn(|i| bytes[i]))
             }

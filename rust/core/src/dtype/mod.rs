@@ -209,10 +209,12 @@ impl DType {
 
     /// The dtype that holds both, as in NumPy 2. bfloat16 promotes as float16 does, and the two
     /// together give float32. Beside any other dtype, fp8 counts as float32.
+    #[inline]
     pub fn promote(self, other: DType) -> DType {
-        if self == other {
-            return self;
-        }
+        if self == other { self } else { self.promote_unlike(other) }
+    }
+
+    fn promote_unlike(self, other: DType) -> DType {
         let [a, b] = [self, other].map(|dtype| if dtype.is_fp8() { DType::F32 } else { dtype });
         let (low, high) = if a.kind() <= b.kind() { (a, b) } else { (b, a) };
         if low == DType::Bool || high.is_record() {

@@ -38,6 +38,7 @@ scalars_from!(Float as f64: f32, f64);
 pub(crate) struct Item(pub [u8; 16]);
 
 impl Item {
+    #[inline(always)]
     fn new(bytes: &[u8]) -> Item {
         let mut item = Item([0; 16]);
         item.0[..bytes.len()].copy_from_slice(bytes);
@@ -57,6 +58,7 @@ impl Scalar {
     }
 
     /// The dtype of an op between this and a tensor of `dtype`.
+    #[inline]
     pub fn promote(self, dtype: DType) -> DType {
         match (self, dtype.kind()) {
             (Scalar::Complex(..), Kind::Float) => dtype.promote(DType::C64),
@@ -109,7 +111,21 @@ impl Scalar {
     }
 
     /// This number as an element of `dtype`. It casts as `astype` does, but an integer must fit.
+    #[inline(always)]
     pub(crate) fn encode(self, op: &str, dtype: DType) -> Result<Item> {
+        // The commonest cases need no call. Converting from `i128` would be a slow one.
+        let small = if let Scalar::Int(value) = self { i64::try_from(value).ok() } else { None };
+        match (self, small, dtype) {
+            (Scalar::Float(value), _, DType::F32) => Ok(Item::new(&(value as f32).to_ne_bytes())),
+            (Scalar::Float(value), _, DType::F64) => Ok(Item::new(&value.to_ne_bytes())),
+            (_, Some(value), DType::F32) => Ok(Item::new(&(value as f32).to_ne_bytes())),
+            (_, Some(value), DType::F64) => Ok(Item::new(&(value as f64).to_ne_bytes())),
+            (_, Some(value), DType::I64) => Ok(Item::new(&value.to_ne_bytes())),
+            _ => self.encode_any(op, dtype),
+        }
+    }
+
+    fn encode_any(self, op: &str, dtype: DType) -> Result<Item> {
         if self.overflows(dtype) {
             bail!(Overflow, "{op}: the integer {self} is out of bounds for {dtype}");
         }
@@ -154,6 +170,7 @@ impl Scalar {
     }
 
     /// The value of the element at the start of `bytes`.
+    #[inline]
     pub(crate) fn decode(dtype: DType, bytes: &[u8]) -> Scalar {
         match dtype {
             DType::Record(_) => unreachable!("records are read by field"),

@@ -44,8 +44,8 @@ impl Tensor {
             return Ok(None);
         }
         let args = &[Arg::Tensor(self)];
-        let op = KernelOp { name: "astype", args, from: [from; 3], to, cost: 2 };
-        fast_path::try_run(&op, |isa| Cast::Plain.kernel(from, to, isa))
+        let op = KernelOp { name: "astype", args, from: [from; 3], to, result: to, cost: 2 };
+        fast_path::try_run(&op, None, |isa| Cast::Plain.kernel(from, to, isa))
     }
 
     /// As [`astype`](Self::astype) to a float, with a choice on overflow: the largest finite value if
@@ -111,6 +111,9 @@ impl Tensor {
     pub fn assign(&self, value: impl AsArg) -> Result<()> {
         if self.dtype().is_record() {
             return self.assign_records(value.as_arg());
+        }
+        if fast_path::try_assign(self, value.as_arg())? {
+            return Ok(());
         }
         let mut builder = Builder::new("assign");
         let value = match value.as_arg() {

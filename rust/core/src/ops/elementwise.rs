@@ -32,11 +32,11 @@ fn run(op: Op, args: &[Arg], out: Option<&Tensor>) -> Result<Tensor> {
         return run_on_records(op, args, common, out);
     }
     let Signature { compute, raw, result } = op.signature(common);
-    if out.is_none() && raw == result && is_plain_kernel(op, args, common) {
+    if is_plain_kernel(op, args, common) && !(op == Op::NextAfter && result.is_narrow()) {
         let first = if op == Op::Where { DType::Bool } else { compute };
         let from = [first, compute, compute];
-        let kernel_op = KernelOp { name, args, from, to: raw, cost: op.cost() };
-        if let Some(result) = fast_path::try_run(&kernel_op, |isa| op.kernel(compute, isa))? {
+        let kernel_op = KernelOp { name, args, from, to: raw, result, cost: op.cost() };
+        if let Some(result) = fast_path::try_run(&kernel_op, out, |isa| op.kernel(compute, isa))? {
             return Ok(result);
         }
     }
@@ -85,9 +85,10 @@ fn run(op: Op, args: &[Arg], out: Option<&Tensor>) -> Result<Tensor> {
 fn is_plain_kernel(op: Op, args: &[Arg], common: DType) -> bool {
     match op.rule() {
         Rule::Select => args[0].tensor().is_some(),
-        Rule::Compare => {
-            !args.iter().filter_map(Arg::scalar).any(|scalar| scalar.overflows(common))
-        }
+        Rule::Compare => args.iter().all(|arg| match arg {
+            Arg::Tensor(tensor) => tensor.dtype() == common,
+            Arg::Scalar(scalar) => !common.is_narrow() && !scalar.overflows(common),
+        }),
         _ => op != Op::Pow,
     }
 }

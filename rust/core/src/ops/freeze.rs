@@ -1,11 +1,8 @@
 //! Frozen tensors: read-only ones whose memory no writable tensor shares. Python's scalars are frozen
 //! tensors of rank 0.
 
-use crate::device::Device;
 use crate::error::Result;
-use crate::layout::{Dims, Layout, Strides};
-use crate::runtime::locks::{self, Claim};
-use crate::storage::{Access, DataPtr, Protection, Storage, View, pointer};
+use crate::storage::Protection;
 use crate::tensor::Tensor;
 use std::sync::Arc;
 
@@ -55,31 +52,5 @@ impl Tensor {
             view.0.protection = Protection::None;
         }
         view
-    }
-
-    /// A short cut to the frozen copy of one element, which makes no view of it first. It gives `None`
-    /// unless `position` names an element that is ready in main memory. Even inside `fuse` the copy
-    /// is made at once, which costs less than recording it.
-    #[doc(hidden)]
-    #[inline]
-    pub fn try_frozen_element(&self, position: &[isize]) -> Result<Option<Tensor>> {
-        let Some(from) = self.element_address(position) else { return Ok(None) };
-        let dtype = self.dtype();
-        let bytes = dtype.itemsize();
-        let data = DataPtr::uninit("index", Device::Cpu, bytes)?;
-        let to = data.address();
-        let claim = Claim { range: from..from + bytes, write: false };
-        locks::with_nonblocking("index", &[claim], bytes, || {
-            // SAFETY: the element lies in its storage (L2) and is claimed (S2). The copy is new, and
-            // has room for exactly one element.
-            unsafe { pointer(to).copy_from_nonoverlapping(pointer(from), bytes) };
-            Ok(())
-        })?;
-        Ok(Some(Tensor(View {
-            storage: Storage::new(data, bytes, Device::Cpu, Access::Writable),
-            layout: Layout { offset: 0, shape: Dims::new(), strides: Strides::new() },
-            dtype,
-            protection: Protection::Frozen,
-        })))
     }
 }

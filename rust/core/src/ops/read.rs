@@ -8,14 +8,6 @@ use crate::storage::pointer;
 use crate::tensor::Tensor;
 
 impl Tensor {
-    /// Converts each element, in row-major order.
-    fn read<T>(&self, op: &str, convert: impl Fn(&[u8]) -> T) -> Result<Vec<T>> {
-        if self.device() != Device::Cpu {
-            return self.to(Device::Cpu)?.read_cpu(op, convert);
-        }
-        self.read_cpu(op, convert)
-    }
-
     /// One element, from any device. Negative positions count from the end.
     pub fn get<T: Element>(&self, position: &[isize]) -> Result<T> {
         if position.len() != self.ndim() {
@@ -33,13 +25,15 @@ impl Tensor {
     /// The elements in row-major order. `T` must be the tensor's own type.
     pub fn to_vec<T: Element>(&self) -> Result<Vec<T>> {
         self.check_type::<T>("to_vec")?;
-        self.read("to_vec", T::read)
+        self.to(Device::Cpu)?.read_cpu("to_vec", size_of::<T>, T::read)
     }
 
     /// The exact value of each element, in row-major order.
     pub fn to_scalars(&self) -> Result<Vec<Scalar>> {
-        self.dtype().check_numeric("tolist")?;
-        self.read("tolist", |bytes| Scalar::decode(self.dtype(), bytes))
+        let dtype = self.dtype();
+        dtype.check_numeric("tolist")?;
+        let decode = |bytes: &[u8]| Scalar::decode(dtype, bytes);
+        self.to(Device::Cpu)?.read_cpu("tolist", || dtype.itemsize(), decode)
     }
 
     /// The value of a tensor with one element.

@@ -41,6 +41,7 @@ impl<T: Default + Sync> PerProcess<T> {
         PerProcess(AtomicPtr::new(null_mut()))
     }
 
+    #[inline]
     pub fn get(&'static self) -> &'static T {
         let generation = generation();
         loop {

@@ -18,8 +18,9 @@ use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Condvar, Mutex, PoisonError};
 
-/// Non-blocking work on at most this many bytes runs while holding the table's mutex.
-const MAX_BYTES_UNDER_MUTEX: usize = 8 << 10;
+/// Non-blocking work on at most this many bytes runs while holding the table's mutex. It takes under
+/// a microsecond.
+const MAX_BYTES_UNDER_MUTEX: usize = 64 << 10;
 
 /// A range of addresses, and whether it will be written.
 #[derive(Clone, Debug)]
@@ -29,6 +30,7 @@ pub(crate) struct Claim {
 }
 
 /// Whether two ranges share an address.
+#[inline]
 pub(crate) fn intersect(a: &Range<usize>, b: &Range<usize>) -> bool {
     a.start.max(b.start) < a.end.min(b.end)
 }
@@ -70,6 +72,7 @@ struct Entries {
 
 impl Entries {
     /// Whether any claim, held or waiting, conflicts with `claims`.
+    #[inline]
     fn conflict_with(&self, claims: &[Claim]) -> bool {
         self.list.iter().any(|entry| entry.conflicts_with(claims))
     }

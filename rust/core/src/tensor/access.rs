@@ -156,21 +156,33 @@ impl Tensor {
         Some(address)
     }
 
-    /// Converts each element of a tensor in main memory, in row-major order.
-    pub(crate) fn read_cpu<T>(&self, op: &str, convert: impl Fn(&[u8]) -> T) -> Result<Vec<T>> {
+    /// Converts each element of a tensor in main memory, in row-major order. `width` gives the size of
+    /// an element. It is a function so that a constant reaches the loop, which is then vectorised.
+    pub(crate) fn read_cpu<T>(
+        &self,
+        op: &str,
+        width: impl Fn() -> usize,
+        convert: impl Fn(&[u8]) -> T,
+    ) -> Result<Vec<T>> {
         assert_eq!(self.device(), Device::Cpu);
-        let width = self.dtype().itemsize();
+        assert_eq!(width(), self.dtype().itemsize());
+        let size = self.size();
         let mut values = Vec::new();
-        if values.try_reserve_exact(self.size()).is_err() {
+        if values.try_reserve_exact(size).is_err() {
             bail!(Memory, "{op}: cannot allocate for shape {}", Tuple(self.shape()));
         }
         let base = self.data_ptr()?.address();
-        locks::with(op, &[self.0.read_claim()?], self.nbytes(), || {
+        locks::with_nonblocking(op, &[self.0.read_claim()?], self.nbytes(), || {
             let read_at = |offset: usize| {
                 // SAFETY: the offset is that of an element (L2), and the span is claimed (S2).
-                convert(unsafe { std::slice::from_raw_parts(pointer(base + offset), width) })
+                convert(unsafe { std::slice::from_raw_parts(pointer(base + offset), width()) })
             };
-            values.extend(self.layout().collapsed().offsets().map(read_at));
+            if self.is_contiguous() {
+                let first = self.offset();
+                values.extend((0..size).map(|position| read_at(first + position * width())));
+            } else {
+                values.extend(self.layout().collapsed().offsets().map(read_at));
+            }
             Ok(values)
         })
     }

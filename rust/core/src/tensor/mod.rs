@@ -26,54 +26,65 @@ pub struct Tensor(pub(crate) View);
 
 impl Tensor {
     /// The length of each axis.
+    #[inline]
     pub fn shape(&self) -> &[usize] {
         &self.0.layout.shape
     }
 
     /// The bytes from one element to the next along each axis.
+    #[inline]
     pub fn strides(&self) -> &[isize] {
         &self.0.layout.strides
     }
 
     /// The type of the elements.
+    #[inline]
     pub fn dtype(&self) -> DType {
         self.0.dtype
     }
 
     /// Where the elements are.
+    #[inline]
     pub fn device(&self) -> Device {
         self.0.storage.device
     }
 
     /// The number of axes.
+    #[inline]
     pub fn ndim(&self) -> usize {
         self.shape().len()
     }
 
     /// The number of elements.
+    #[inline]
     pub fn size(&self) -> usize {
         self.0.layout.size()
     }
 
     /// The bytes that a dense copy would take.
+    #[inline]
     pub fn nbytes(&self) -> usize {
         self.size() * self.dtype().itemsize()
     }
 
     /// Whether the elements are dense and in row-major order.
+    #[inline]
     pub fn is_contiguous(&self) -> bool {
         self.is_dense(Order::RowMajor)
     }
 
     /// Whether the elements are dense and in the given order.
+    #[inline]
     pub fn is_dense(&self, order: Order) -> bool {
         self.0.layout.is_dense(self.dtype().itemsize(), order)
     }
 
     /// Whether the tensor may be written. A broadcast view may not, nor one of read-only memory, nor one
     /// in which two elements share a byte, nor any view of those.
+    #[inline]
     pub fn is_writable(&self) -> bool {
-        self.check_writable("").is_ok()
+        self.0.access() == Access::Writable
+            && !self.layout().overlaps_itself(self.dtype().itemsize())
     }
 
     /// The memory that the tensor views, computed first if it is pending. Element zero is
@@ -83,6 +94,7 @@ impl Tensor {
     }
 
     /// The bytes from the start of [`data_ptr`](Self::data_ptr) to element zero.
+    #[inline]
     pub fn offset(&self) -> usize {
         self.0.layout.offset
     }
@@ -92,16 +104,21 @@ impl Tensor {
         Ok(intersect(&self.0.addresses()?, &other.0.addresses()?))
     }
 
+    #[inline]
     pub(crate) fn layout(&self) -> &Layout {
         &self.0.layout
     }
 
     /// A view of the same storage through a layout that keeps L2.
+    #[inline]
     pub(crate) fn with(&self, layout: Layout) -> Tensor {
         Tensor(self.0.with(layout))
     }
 
     pub(crate) fn check_writable(&self, op: &str) -> Result<()> {
+        if self.is_writable() {
+            return Ok(());
+        }
         if self.layout().overlaps_itself(self.dtype().itemsize()) {
             let shape = Tuple(self.shape());
             let strides = Tuple(self.strides());
@@ -113,9 +130,6 @@ impl Tensor {
         if self.0.protection == Protection::Frozen && self.ndim() == 0 {
             bail!(Type, "{op}: a scalar cannot be changed; x[i, ...] is a view of one element");
         }
-        if self.0.access() != Access::Writable {
-            bail!(Value, "{op}: the destination is read-only");
-        }
-        Ok(())
+        bail!(Value, "{op}: the destination is read-only")
     }
 }

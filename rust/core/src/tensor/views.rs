@@ -3,7 +3,7 @@
 use super::Tensor;
 use crate::dtype::DType;
 use crate::error::{Result, Tuple};
-use crate::layout::{AxisSet, Dims, Layout, checked_bytes, resolve_axis};
+use crate::layout::{AxisSet, Dims, Layout, check_rank, checked_bytes, resolve_axis};
 use crate::storage::Protection;
 
 impl Tensor {
@@ -20,16 +20,19 @@ impl Tensor {
         }
         // This refuses an axis that is out of range or repeated.
         AxisSet::new("permute_dims", Some(axes), rank)?;
-        let order = axes.iter().map(|axis| axis.rem_euclid(rank as isize) as usize);
+        let order =
+            axes.iter().map(|&axis| if axis < 0 { axis + rank as isize } else { axis } as usize);
         Ok(self.with(self.layout().select(order)))
     }
 
     /// The axes in reverse order.
+    #[inline]
     pub fn t(&self) -> Tensor {
         self.with(self.layout().select((0..self.ndim()).rev()))
     }
 
     /// Two axes exchanged.
+    #[inline]
     pub fn swap_axes(&self, a: isize, b: isize) -> Result<Tensor> {
         let a = resolve_axis("swapaxes", a, self.ndim())?;
         let b = resolve_axis("swapaxes", b, self.ndim())?;
@@ -40,6 +43,7 @@ impl Tensor {
     }
 
     /// This view, made read-only. Every view of it is read-only too.
+    #[inline]
     pub fn into_read_only(mut self) -> Tensor {
         self.0.protection = Protection::ReadOnly;
         self
@@ -64,8 +68,7 @@ impl Tensor {
     /// The tensor with new axes of length 1 at these positions of the result.
     pub fn expand_dims(&self, axes: &[isize]) -> Result<Tensor> {
         let rank = self.ndim() + axes.len();
-        // This refuses a rank above the limit.
-        checked_bytes("expand_dims", &vec![1; rank], 1)?;
+        check_rank("expand_dims", rank)?;
         let new_axes = AxisSet::new("expand_dims", Some(axes), rank)?;
         let mut layout = self.layout().clone();
         for axis in (0..rank).filter(|&axis| new_axes.has(axis)) {

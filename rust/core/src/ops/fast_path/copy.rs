@@ -1,14 +1,17 @@
-//! Copies of small tensors, alone or end to end.
+//! Copies of small tensors: to new ones, to existing ones, or end to end.
 
 use super::eligibility::{claimed, is_eligible};
+use super::kernel_op::NO_CLAIM;
+use super::strided::{Elements, copy_strided};
 use crate::device::Device;
 use crate::error::Result;
-use crate::plan::is_one_axis;
-use crate::runtime::locks::{self, Claim};
-use crate::runtime::{self, Isa, pool};
+use crate::graph;
+use crate::layout::broadcasts_to;
+use crate::ops::operand::Arg;
+use crate::runtime::locks::{self, Claim, intersect};
+use crate::runtime::{self, pool};
 use crate::storage::pointer;
 use crate::tensor::Tensor;
-use ndrs_kernels::copy::{Rect, copy};
 use smallvec::SmallVec;
 
 /// A copy reads and writes each byte.
@@ -33,12 +36,55 @@ pub(in crate::ops) fn try_copy(x: &Tensor) -> Result<Option<Tensor>> {
         })?;
     } else {
         claimed("copy", &[x], |isa| {
+            let source = Elements::new(from, x.layout());
+            let target = Elements::new(to, out.layout());
             // SAFETY: the tensor is claimed, and the copy is new and of the same shape and dtype.
-            unsafe { copy_strided(isa, x, from, to, out.strides()) };
+            unsafe { copy_strided(isa, &target, &source, x.dtype().itemsize()) };
             Ok(())
         })?;
     }
     Ok(Some(out))
+}
+
+/// Sets a small tensor from a number, or from a tensor of its dtype that it does not overlap. Says
+/// whether it did.
+pub(in crate::ops) fn try_assign(target: &Tensor, value: Arg) -> Result<bool> {
+    let dtype = target.dtype();
+    let width = dtype.itemsize();
+    let bytes = target.nbytes();
+    if bytes == 0 || !is_eligible(target, COST) || !target.is_writable() {
+        return Ok(false);
+    }
+    let mut claims = [target.0.write_claim()?, NO_CLAIM];
+    let number;
+    let source = match value {
+        Arg::Scalar(scalar) => {
+            number = scalar.encode("assign", dtype)?;
+            Elements::single(number.0.as_ptr().expose_provenance())
+        }
+        Arg::Tensor(source) => {
+            if source.dtype() != dtype
+                || source.device() != Device::Cpu
+                || !broadcasts_to(source.shape(), target.shape())
+            {
+                return Ok(false);
+            }
+            claims[1].range = source.0.addresses()?;
+            if intersect(&claims[0].range, &claims[1].range) {
+                return Ok(false);
+            }
+            Elements::new(source.address()?, source.layout())
+        }
+    };
+    graph::prepare_write(&target.0)?;
+    let target = Elements::new(target.address()?, target.layout());
+    let isa = runtime::isa()?;
+    locks::with_nonblocking("assign", &claims, bytes, || {
+        // SAFETY: the target is claimed for writing. The source is claimed or is `number`, broadcasts
+        // to the target, and is apart from it.
+        unsafe { copy_strided(isa, &target, &source, width) };
+        Ok(true)
+    })
 }
 
 /// A part of a concatenation, with the addresses of its element zero and of that element's copy.
@@ -77,7 +123,9 @@ pub(in crate::ops) fn try_concat(
         if axis == 0 && part.is_contiguous() {
             pointer(to).copy_from_nonoverlapping(pointer(from), part.nbytes());
         } else {
-            copy_strided(isa, part, from, to, strides);
+            let source = Elements::new(from, part.layout());
+            let target = Elements { address: to, shape: part.shape(), strides };
+            copy_strided(isa, &target, &source, dtype.itemsize());
         }
     };
     let bytes = out.nbytes();
@@ -92,55 +140,4 @@ pub(in crate::ops) fn try_concat(
         Ok(())
     })?;
     Ok(Some(out))
-}
-
-/// An axis of a copy, with its stride on each side.
-#[derive(Clone, Copy)]
-struct Axis {
-    extent: usize,
-    from: isize,
-    to: isize,
-}
-
-const UNIT_AXIS: Axis = Axis { extent: 1, from: 0, to: 0 };
-
-/// Copies `source`, whose element zero is at `from`, to the layout with `to_strides` at `to`.
-///
-/// # Safety
-///
-/// The source is claimed and not empty. The destination is valid to write, and apart from it.
-unsafe fn copy_strided(isa: Isa, source: &Tensor, from: usize, to: usize, to_strides: &[isize]) {
-    let mut axes: SmallVec<[Axis; 6]> = SmallVec::new();
-    for ((extent, from), &to) in source.layout().axes().zip(to_strides) {
-        match axes.last_mut() {
-            _ if extent == 1 => {}
-            Some(outer)
-                if is_one_axis(outer.from, from, extent) && is_one_axis(outer.to, to, extent) =>
-            {
-                *outer = Axis { extent: outer.extent * extent, from, to };
-            }
-            _ => axes.push(Axis { extent, from, to }),
-        }
-    }
-    // The kernel takes two axes. The longest as its rows makes for the fewest calls.
-    let cols = axes.pop().unwrap_or(UNIT_AXIS);
-    let longest = (0..axes.len()).max_by_key(|&at| axes[at].extent);
-    let rows = longest.map_or(UNIT_AXIS, |at| axes.remove(at));
-    let width = source.dtype().itemsize();
-    for_each_position(&axes, from, to, &|from, to| {
-        let from = Rect { ptr: pointer(from), row: rows.from, col: cols.from };
-        let to = Rect { ptr: pointer(to), row: rows.to, col: cols.to };
-        // SAFETY: both rectangles are elements of their layouts, which are valid and apart.
-        unsafe { copy(isa, to, from, rows.extent, cols.extent, width) }
-    });
-}
-
-/// Calls `visit` with the address on each side of every position along `axes`.
-fn for_each_position(axes: &[Axis], from: usize, to: usize, visit: &impl Fn(usize, usize)) {
-    let Some((axis, inner)) = axes.split_first() else { return visit(from, to) };
-    for at in 0..axis.extent as isize {
-        let from = from.wrapping_add_signed(at * axis.from);
-        let to = to.wrapping_add_signed(at * axis.to);
-        for_each_position(inner, from, to, visit);
-    }
 }

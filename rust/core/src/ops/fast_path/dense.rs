@@ -1,7 +1,8 @@
 //! One kernel call over operands that are dense and of one shape.
 
-use super::broadcast;
+use super::eligibility::new_result;
 use super::kernel_op::{KernelOp, MAX_ARGS, NO_CLAIM};
+use super::staged;
 use crate::device::Device;
 use crate::error::Result;
 use crate::graph;
@@ -12,15 +13,16 @@ use crate::storage::pointer;
 use crate::tensor::Tensor;
 use ndrs_kernels::{Kernel, Run};
 
-/// Runs a small op whose tensors have the dtypes that its kernel takes, if `find_kernel` has one.
+/// Runs a small op into `out` or a new tensor, if `find_kernel` has a kernel for it.
 #[inline]
 pub(in crate::ops) fn try_run(
     op: &KernelOp,
+    out: Option<&Tensor>,
     find_kernel: impl FnOnce(Isa) -> Option<Kernel>,
 ) -> Result<Option<Tensor>> {
     let mut largest: Option<&Tensor> = None;
     let mut len = 0;
-    let mut is_dense = true;
+    let mut is_dense = op.to == op.result;
     let mut work_per_element = op.to.itemsize() + op.cost;
     for (arg, &dtype) in op.args.iter().zip(&op.from) {
         work_per_element += dtype.itemsize();
@@ -28,10 +30,10 @@ pub(in crate::ops) fn try_run(
             is_dense = false;
             continue;
         };
-        if tensor.dtype() != dtype || tensor.device() != Device::Cpu {
+        if tensor.device() != Device::Cpu {
             return Ok(None);
         }
-        is_dense = is_dense && tensor.is_contiguous();
+        is_dense = is_dense && tensor.dtype() == dtype && tensor.is_contiguous();
         if let Some(other) = largest {
             if is_same_shape(other.shape(), tensor.shape()) {
                 continue;
@@ -44,6 +46,14 @@ pub(in crate::ops) fn try_run(
         largest = Some(tensor);
         len = tensor.size();
     }
+    if let Some(out) = out {
+        if out.dtype() != op.result || out.device() != Device::Cpu || !out.is_writable() {
+            return Ok(None);
+        }
+        largest = Some(out);
+        len = out.size();
+        is_dense = false;
+    }
 
     let Some(largest) = largest else { return Ok(None) };
     let work = len.saturating_mul(work_per_element);
@@ -52,7 +62,7 @@ pub(in crate::ops) fn try_run(
     }
     let Some(kernel) = find_kernel(runtime::isa()?) else { return Ok(None) };
     if !is_dense {
-        return broadcast::try_run(op, kernel, largest.shape(), work);
+        return staged::try_run(op, kernel, largest.shape(), out, work);
     }
 
     let mut args = [std::ptr::null(); MAX_ARGS];
@@ -62,7 +72,7 @@ pub(in crate::ops) fn try_run(
         args[at] = pointer(address).cast_const();
         claims[at].range = address..address + len * op.from[at].itemsize();
     }
-    let result = Tensor::uninit(op.name, largest.shape(), op.to, Device::Cpu)?;
+    let result = new_result(op.name, largest.shape(), op.to)?;
     let run = Run { out: pointer(result.address()?), args, len };
     locks::with_nonblocking(op.name, &claims[..op.args.len()], work, || {
         // SAFETY: each input is a claimed run of `len` elements, and the result is new.

@@ -1,14 +1,16 @@
-//! When a short cut may be taken, and the claims that it needs.
+//! When a short cut may be taken, and the claims and the memory that it needs.
 
 use crate::device::Device;
+use crate::dtype::DType;
 use crate::error::Result;
 use crate::graph;
 use crate::runtime::locks::{self, Claim};
 use crate::runtime::{self, Isa, pool};
+use crate::storage::View;
 use crate::tensor::Tensor;
 use smallvec::SmallVec;
 
-/// A short cut copies an operand of up to this many bytes to make it dense, or to convert it.
+/// A short cut copies up to this many bytes to make its operands dense, or to convert them.
 pub(super) const MAX_COPIED_BYTES: usize = 32 << 10;
 
 /// Whether work of `cost` times a tensor's bytes is small, and can be done now.
@@ -17,6 +19,15 @@ pub(in crate::ops) fn is_eligible(tensor: &Tensor, cost: usize) -> bool {
     tensor.device() == Device::Cpu
         && pool::is_small(tensor.nbytes().saturating_mul(cost))
         && !graph::is_recording()
+}
+
+/// A row-major tensor in main memory, whose elements must all be written before it is shown (S1).
+#[inline]
+pub(super) fn new_result(op: &str, shape: &[usize], dtype: DType) -> Result<Tensor> {
+    if shape.is_empty() {
+        return View::uninit_element(op, dtype).map(Tensor);
+    }
+    Tensor::uninit(op, shape, dtype, Device::Cpu)
 }
 
 /// Runs `body` with the tensors claimed for reading.

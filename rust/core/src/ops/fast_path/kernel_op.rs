@@ -18,6 +18,8 @@ pub(in crate::ops) struct KernelOp<'a> {
     pub from: [DType; MAX_ARGS],
     /// The dtype that it gives.
     pub to: DType,
+    /// The dtype that `to` is rounded to, which the caller sees.
+    pub result: DType,
     /// The rough cost of one element, where a float32 addition is 1.
     pub cost: usize,
 }

@@ -4,14 +4,15 @@
 //! function gives `None` where it does not apply. The general path then does the work, and reports
 //! any error.
 
-mod broadcast;
 mod copy;
 mod dense;
 mod eligibility;
 mod fold;
 mod kernel_op;
+mod staged;
+mod strided;
 
-pub(super) use copy::{try_concat, try_copy};
+pub(super) use copy::{try_assign, try_concat, try_copy};
 pub(super) use dense::try_run;
 pub(super) use eligibility::is_eligible;
 pub(super) use fold::try_fold;
