@@ -33,7 +33,21 @@ _RENAMED = {
     "arccosh": "acosh",
     "arctanh": "atanh",
 }
-_UFUNCS = {name for name, _ in nd._OPS if hasattr(nd, name)} | {"matmul"}
+
+
+def _find_ufuncs() -> dict[Callable[..., Any], Callable[..., Tensor]]:
+    """ndrs's op for each of NumPy's own ufuncs. Another library's may share only the name."""
+    names = {name for name, _ in nd._OPS if hasattr(nd, name)} | {"matmul"}
+    ops: dict[Callable[..., Any], Callable[..., Tensor]] = {}
+    for value in vars(np).values():
+        if isinstance(value, np.ufunc):
+            name = _RENAMED.get(value.__name__, value.__name__)
+            if name in names:
+                ops[value] = getattr(nd, name)
+    return ops
+
+
+_UFUNCS = _find_ufuncs()
 
 
 def _like_adapter(create: Callable[..., Tensor]) -> Callable[..., Tensor]:
@@ -143,6 +157,14 @@ _KINDS_LEFT_TO_NUMPY: dict[Callable[..., Any], str] = {
     np.round: "b",
 }
 
+# What a tensor's own methods call if every array is a tensor or an ndarray. They come to
+# `array_ufunc` and `array_function` for any other call, and for one that raises.
+DIRECT = {
+    function: native
+    for function, native in (_UFUNCS | _FUNCTIONS).items()
+    if function not in _KINDS_LEFT_TO_NUMPY
+}
+
 
 def _map_nested(convert: Callable[[Any], Any], value: Any) -> Any:
     """Converts a value, or what nested tuples, lists and deques hold."""
@@ -246,11 +268,9 @@ def _has_adapter(function: Callable[..., Any], args: Any, kwargs: dict[str, Any]
 
 def _native_ufunc(ufunc: np.ufunc) -> Callable[..., Any] | None:
     """ndrs's op for a ufunc, as a function that takes `out` as a ufunc's override gets it."""
-    name = _RENAMED.get(ufunc.__name__, ufunc.__name__)
-    # Another library's ufunc may share a name, and not a meaning.
-    if name not in _UFUNCS or getattr(np, ufunc.__name__, None) is not ufunc:
+    op = _UFUNCS.get(ufunc)
+    if op is None:
         return None
-    op: Callable[..., Tensor] = getattr(nd, name)
 
     def native(*inputs: Any, out: tuple[Any, ...] = ()) -> Any:
         if not out:

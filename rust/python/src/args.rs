@@ -6,7 +6,7 @@ use ndrs::{Device, Order, Scalar, Tensor};
 use pyo3::exceptions::PyOverflowError;
 use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyComplex, PyFloat, PyInt, PyTuple};
-use pyo3::{IntoPyObjectExt, intern};
+use pyo3::{IntoPyObjectExt, ffi, intern};
 use smallvec::SmallVec;
 
 pub type Object<'py> = Bound<'py, PyAny>;
@@ -32,18 +32,35 @@ pub fn type_name(object: &Object) -> String {
 
 /// The value of a Python number, which is weakly typed: it adopts the other operand's dtype. NumPy's
 /// scalars have dtypes of their own, so they give `None`.
+#[inline(always)]
 pub fn weak_scalar(object: &Object) -> Result<Option<Scalar>> {
     if let Ok(value) = object.cast_exact::<PyFloat>() {
         return Ok(Some(value.value().into()));
     }
+    match small_int(object) {
+        Some(value) => Ok(Some(value.into())),
+        None => other_weak_scalar(object),
+    }
+}
+
+/// The value of an object whose type is exactly `int`, if it fits.
+#[inline(always)]
+pub fn small_int(object: &Object) -> Option<i64> {
+    if !object.is_exact_instance_of::<PyInt>() {
+        return None;
+    }
+    let mut overflow = 0;
+    // SAFETY: the object is a live `int`, for which the call reports an overflow and never raises.
+    let value = unsafe { ffi::PyLong_AsLongLongAndOverflow(object.as_ptr(), &mut overflow) };
+    (overflow == 0).then_some(value)
+}
+
+/// As [`weak_scalar`], for what is neither a `float` nor a small `int`.
+fn other_weak_scalar(object: &Object) -> Result<Option<Scalar>> {
     if let Ok(value) = object.cast::<PyBool>() {
         return Ok(Some(value.is_true().into()));
     }
     if object.is_instance_of::<PyInt>() {
-        // Most integers fit 64 bits, which Python converts much sooner than 128.
-        if let Ok(value) = object.extract::<i64>() {
-            return Ok(Some(value.into()));
-        }
         if let Ok(value) = object.extract::<i128>() {
             return Ok(Some(value.into()));
         }
@@ -62,6 +79,7 @@ pub fn weak_scalar(object: &Object) -> Result<Option<Scalar>> {
 }
 
 /// The Python number for a scalar.
+#[inline]
 pub fn scalar_object<'py>(py: Python<'py>, scalar: Scalar) -> PyResult<Object<'py>> {
     match scalar {
         Scalar::Bool(value) => value.into_bound_py_any(py),
@@ -80,8 +98,15 @@ const MAX_INTS: usize = 1 << 16;
 /// An integer, or a sequence of them.
 pub struct Ints(pub SmallVec<[isize; 4]>);
 
-#[inline]
+#[inline(always)]
 fn size_or_axis(item: &Object) -> Result<isize> {
+    match small_int(item).map(isize::try_from) {
+        Some(Ok(value)) => Ok(value),
+        _ => other_size_or_axis(item),
+    }
+}
+
+fn other_size_or_axis(item: &Object) -> Result<isize> {
     match item.extract::<isize>() {
         Ok(value) => Ok(value),
         Err(error) if error.is_instance_of::<PyOverflowError>(item.py()) => {
@@ -137,7 +162,11 @@ extract!(Shape, |object| {
     if extents.iter().any(|&extent| extent < 0) {
         raise!(PyValueError, "shape {} has a negative length", &*object);
     }
-    Ok(Shape(extents.into_iter().map(|extent| extent as usize).collect()))
+    let mut shape = SmallVec::new();
+    for &extent in &extents {
+        shape.push(extent as usize);
+    }
+    Ok(Shape(shape))
 });
 
 /// "C" or "F".
@@ -208,6 +237,7 @@ pub fn tuple_of(py: Python<'_>, tensors: Vec<Tensor>) -> Result<Bound<'_, PyTupl
 }
 
 /// Runs an op with the tensor of `out`, and returns `out` itself if it was given.
+#[inline]
 pub fn with_out<'py>(
     py: Python<'py>,
     out: Out<'py>,

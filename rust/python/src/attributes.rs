@@ -2,28 +2,13 @@
 
 use crate::args::{DeviceArg, Object, OrderArg, ROW_MAJOR, device_or, scalar_object};
 use crate::dtype::{DTypeArg, PyDType, dtype_object};
-use crate::error::{Raised, Result, raise};
+use crate::error::{Result, raise};
 use crate::operand::Input;
 use crate::tensor::{PyTensor, wrap, wrap_value};
-use ndrs::{Device, Order, Scalar, Tensor};
+use ndrs::{Device, Order, Tensor};
+use pyo3::ffi;
 use pyo3::prelude::*;
-use pyo3::types::{PyBytes, PyList, PyTuple};
-
-/// Takes the next values of a shape, as nested lists.
-fn nested_lists<'py>(
-    py: Python<'py>,
-    shape: &[usize],
-    values: &mut std::vec::IntoIter<Scalar>,
-) -> PyResult<Object<'py>> {
-    let Some((&extent, inner)) = shape.split_first() else {
-        return scalar_object(py, values.next().expect("there is a value for each element"));
-    };
-    let list = PyList::empty(py);
-    for _ in 0..extent {
-        list.append(nested_lists(py, inner, values)?)?;
-    }
-    Ok(list.into_any())
-}
+use pyo3::types::{PyBytes, PyTuple};
 
 #[pymethods]
 impl PyTensor {
@@ -116,20 +101,28 @@ impl PyTensor {
     }
 
     /// This tensor if it is on `device`, and otherwise a copy that is.
-    fn to(&self, device: DeviceArg) -> Result<PyTensor> {
-        self.wrap_alike(self.0.to(device.0))
+    fn to(this: Bound<'_, Self>, device: DeviceArg) -> Result<Bound<'_, PyTensor>> {
+        let tensor = this.get();
+        if tensor.0.device() == device.0 {
+            return Ok(this);
+        }
+        Ok(Bound::new(this.py(), tensor.wrap_alike(tensor.0.to(device.0))?)?)
     }
 
     /// The Array API's name for `to`.
     #[pyo3(signature = (device, /, *, stream=None))]
-    fn to_device(&self, device: DeviceArg, stream: Option<Object>) -> Result<PyTensor> {
+    fn to_device<'py>(
+        this: Bound<'py, Self>,
+        device: DeviceArg,
+        stream: Option<Object>,
+    ) -> Result<Bound<'py, PyTensor>> {
         if stream.is_some() {
             raise!(
                 PyValueError,
                 "to_device: choose the stream by entering it, as in `with stream:`"
             );
         }
-        self.to(device)
+        Self::to(this, device)
     }
 
     /// The real parts, as a view.
@@ -171,24 +164,18 @@ impl PyTensor {
         Ok(py.import("ndrs")?)
     }
 
-    /// The values as nested lists of Python numbers.
-    fn tolist<'py>(&self, py: Python<'py>) -> Result<Object<'py>> {
-        if self.0.dtype().is_record() {
-            // NumPy takes no claim, so it reads a copy that no other thread can write.
-            let array = PyTensor(self.0.copy()?.to(Device::Cpu)?).numpy(py)?;
-            return Ok(array.call_method0("tolist")?);
-        }
-        Ok(nested_lists(py, self.0.shape(), &mut self.0.to_scalars()?.into_iter())?)
-    }
-
     /// The bytes of the elements, in row-major order.
     pub fn tobytes<'py>(&self, py: Python<'py>) -> Result<Bound<'py, PyBytes>> {
         let dense = self.0.contiguous()?.to(Device::Cpu)?;
-        let bytes = PyBytes::new_with(py, dense.nbytes(), |bytes| {
-            bytes.copy_from_slice(&dense.as_cpu_slice().map_err(Raised::from)?);
-            Ok(())
-        });
-        Ok(bytes?)
+        let bytes = dense.as_cpu_slice()?;
+        // SAFETY: the slice is readable, and its length fits an `isize`. The call returns a new
+        // reference to a `bytes`, or raises if it is out of memory, where `PyBytes::new` would panic.
+        // It runs no Python code, since the garbage collector does not track `bytes`.
+        unsafe {
+            let object =
+                ffi::PyBytes_FromStringAndSize(bytes.as_ptr().cast(), bytes.len() as isize);
+            Ok(Bound::from_owned_ptr_or_err(py, object)?.cast_into_unchecked())
+        }
     }
 
     /// `tobytes`; but as for a Python integer, an integer scalar gives that many zeros.

@@ -3,7 +3,7 @@
 use crate::args::{Out, copied_out, with_out};
 use crate::error::Result;
 use crate::operand::{Input, Operand, move_literals_to_gpu};
-use crate::tensor::PyTensor;
+use crate::tensor::{PyTensor, wrap_value};
 use ndrs::{Arg, Op};
 use pyo3::prelude::*;
 
@@ -15,10 +15,9 @@ pub fn call<'py>(py: Python<'py>, op: Op, args: &[Arg], out: Out<'py>) -> Return
     if op == Op::Where && out.is_none() {
         return Ok(Bound::new(py, PyTensor(ndrs::apply(op, args)?))?);
     }
-    with_out(py, out, |out| match out {
-        Some(out) => ndrs::apply_into(op, args, out).map(|()| out.clone()),
-        None => ndrs::apply(op, args),
-    })
+    let Some(out) = out else { return Ok(Bound::new(py, wrap_value(ndrs::apply(op, args))?)?) };
+    ndrs::apply_into(op, args, &out.get().0)?;
+    Ok(out)
 }
 
 macro_rules! functions {

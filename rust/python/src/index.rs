@@ -1,11 +1,11 @@
-//! Indexing, assignment and iteration.
+//! Indexing and assignment.
 
-use crate::args::{Object, scalar_object, type_name, weak_scalar};
+use crate::args::{Object, scalar_object, small_int, type_name, weak_scalar};
 use crate::error::{Raised, Result, raise};
 use crate::interop::{is_array_like, is_host_literal, to_tensor, to_tensor_on};
 use crate::operand::Operand;
 use crate::tensor::{PyTensor, wrap};
-use ndrs::{DType, Device, Index, Slice, Tensor};
+use ndrs::{Arg, DType, Device, Index, Slice};
 use pyo3::exceptions::PyOverflowError;
 use pyo3::ffi;
 use pyo3::prelude::*;
@@ -90,42 +90,86 @@ fn with_entries<T>(
             Some(tuple) => tuple.get_borrowed_item(at)?,
             None => key.as_borrowed(),
         };
-        // Slices are handled here so that they stay in registers. Returning one as an `Index` would
-        // send it through memory, and stall on the load that follows.
-        match as_slice(&key)? {
-            Some(slice) => entries.push(slice.into()),
-            None => entries.push(other_entry(&key, device)?),
+        // Integers and slices are handled here so that they stay in registers. Returning one as an
+        // `Index` would send it through memory, and stall on the load that follows.
+        if let Some(position) = as_position(&key) {
+            entries.push(Index::At(position));
+        } else if let Some(slice) = as_slice(&key)? {
+            entries.push(slice.into());
+        } else {
+            entries.push(other_entry(&key, device)?);
         }
     }
     body(&entries)
 }
 
 /// The position that `key` gives, if it is a Python integer that fits.
-#[inline]
+#[inline(always)]
 fn as_position(key: &Object) -> Option<isize> {
-    if key.is_exact_instance_of::<PyInt>() { key.extract().ok() } else { None }
+    small_int(key)?.try_into().ok()
+}
+
+/// The most axes for which [`as_element`] looks at a key.
+const MAX_ELEMENT_RANK: usize = 8;
+
+/// The position that `key` gives, if it is a Python integer for each of `rank` axes. It is kept in
+/// `buffer`.
+#[inline(always)]
+fn as_element<'a>(
+    key: &Object,
+    rank: usize,
+    buffer: &'a mut [isize; MAX_ELEMENT_RANK],
+) -> Option<&'a [isize]> {
+    let position = buffer.get_mut(..rank)?;
+    if let Ok(tuple) = key.cast_exact::<PyTuple>() {
+        if tuple.len() != rank {
+            return None;
+        }
+        for (axis, entry) in position.iter_mut().enumerate() {
+            *entry = as_position(&*tuple.get_borrowed_item(axis).ok()?)?;
+        }
+    } else {
+        let [entry] = position else { return None };
+        *entry = as_position(key)?;
+    }
+    Some(position)
 }
 
 impl PyTensor {
-    /// The short cut for an index that is a Python integer for each axis.
+    /// `self[index]`, which is a scalar where NumPy's is.
     #[inline]
-    fn try_element(&self, key: &Object) -> Result<Option<Tensor>> {
-        let rank = self.0.ndim();
-        if rank == 1
-            && let Some(at) = as_position(key)
-        {
-            return Ok(self.0.try_frozen_element(&[at])?);
+    pub fn select(&self, index: &[Index]) -> Result<PyTensor> {
+        let selected = self.0.index(index)?;
+        if selected.ndim() > 0 {
+            return wrap(Ok(selected));
         }
-        let Ok(tuple) = key.cast_exact::<PyTuple>() else { return Ok(None) };
-        if tuple.len() != rank {
-            return Ok(None);
+        // As in NumPy, an ellipsis asks for an array, and a scalar's array is a copy.
+        if !index.iter().any(|entry| matches!(entry, Index::Ellipsis)) {
+            wrap(selected.frozen_copy())
+        } else if self.is_scalar() {
+            wrap(selected.copy())
+        } else {
+            Ok(PyTensor(selected))
         }
-        let mut position: SmallVec<[isize; 4]> = SmallVec::new();
-        for item in tuple.iter_borrowed() {
-            let Some(at) = as_position(&item) else { return Ok(None) };
-            position.push(at);
-        }
-        Ok(self.0.try_frozen_element(&position)?)
+    }
+
+    /// Calls `assign` with `value` as an operand to assign to this tensor.
+    #[inline(always)]
+    fn assign_with(
+        &self,
+        value: &Object,
+        assign: impl FnOnce(Arg) -> ndrs::Result<()>,
+    ) -> Result<()> {
+        let converted;
+        let value = if let Ok(tensor) = value.cast_exact::<PyTensor>() {
+            Arg::Tensor(&tensor.get().0)
+        } else if let Some(scalar) = weak_scalar(value)? {
+            Arg::Scalar(scalar)
+        } else {
+            converted = to_tensor_on(value, Some(self.0.dtype()), self.0.device())?;
+            Arg::Tensor(&converted)
+        };
+        Ok(assign(value)?)
     }
 
     /// Refuses `scalar[key] = value`, unless `key` is a mask.
@@ -148,7 +192,9 @@ impl PyTensor {
 #[pymethods]
 impl PyTensor {
     fn __getitem__(&self, key: &Object) -> Result<PyTensor> {
-        if let Some(element) = self.try_element(key)? {
+        if let Some(position) = as_element(key, self.0.ndim(), &mut [0; MAX_ELEMENT_RANK])
+            && let Some(element) = self.0.try_frozen_element(position)?
+        {
             return Ok(PyTensor(element));
         }
         if self.0.dtype().is_record()
@@ -159,25 +205,21 @@ impl PyTensor {
             let is_array_in_scalar = self.is_scalar() && field.ndim() > 0;
             return wrap(Ok(if is_array_in_scalar { field.into_read_only() } else { field }));
         }
-        with_entries(key, self.0.device(), |index| {
-            let selected = self.0.index(index)?;
-            if selected.ndim() > 0 {
-                return wrap(Ok(selected));
-            }
-            // As in NumPy, an ellipsis asks for an array, and a scalar's array is a copy.
-            if !index.iter().any(|entry| matches!(entry, Index::Ellipsis)) {
-                wrap(selected.frozen_copy())
-            } else if self.is_scalar() {
-                wrap(selected.copy())
-            } else {
-                Ok(PyTensor(selected))
-            }
-        })
+        with_entries(key, self.0.device(), |index| self.select(index))
     }
 
     fn __setitem__(&self, key: &Object, value: &Object) -> Result<()> {
         if self.is_scalar() {
             return self.assign_to_scalar(key, value);
+        }
+        if let Some(position) = as_element(key, self.0.ndim(), &mut [0; MAX_ELEMENT_RANK]) {
+            return self.assign_with(value, |value| {
+                if self.0.try_set_element(position, value)? {
+                    return Ok(());
+                }
+                let index: Vec<Index> = position.iter().map(|&at| Index::At(at)).collect();
+                self.0.assign_at(&index, value)
+            });
         }
         if self.0.dtype().is_record()
             && let Ok(name) = key.extract()
@@ -185,31 +227,15 @@ impl PyTensor {
             return PyTensor(self.0.field(name)?).fill(value);
         }
         with_entries(key, self.0.device(), |index| {
-            if let Some(scalar) = weak_scalar(value)? {
-                return Ok(self.0.assign_at(index, scalar)?);
-            }
-            let tensor = to_tensor_on(value, Some(self.0.dtype()), self.0.device())?;
-            Ok(self.0.assign_at(index, tensor)?)
+            self.assign_with(value, |value| self.0.assign_at(index, value))
         })
     }
 
-    fn __len__(&self) -> Result<usize> {
+    pub fn __len__(&self) -> Result<usize> {
         let Some(&extent) = self.0.shape().first() else {
             raise!(PyTypeError, "a tensor with no axes has no length")
         };
         Ok(extent)
-    }
-
-    fn __iter__<'py>(this: &Bound<'py, Self>) -> Result<Object<'py>> {
-        // A tensor with no axes raises here, and not at its first element.
-        this.get().__len__()?;
-        // SAFETY: the object is a live sequence, and the call returns a new reference or raises.
-        Ok(unsafe { Bound::from_owned_ptr_or_err(this.py(), ffi::PySeqIter_New(this.as_ptr())) }?)
-    }
-
-    fn __reversed__<'py>(&self, py: Python<'py>) -> Result<Object<'py>> {
-        self.__len__()?;
-        Self::__iter__(&Bound::new(py, PyTensor(self.0.flip(Some(&[0]))?))?)
     }
 
     fn __contains__(&self, value: Operand) -> Result<bool> {
@@ -219,6 +245,9 @@ impl PyTensor {
     /// Sets every element to `value`.
     #[pyo3(signature = (value, /))]
     fn fill(&self, value: &Object) -> Result<()> {
-        self.__setitem__(&value.py().Ellipsis().into_bound(value.py()), value)
+        if self.is_scalar() {
+            return self.assign_to_scalar(&PyEllipsis::get(value.py()), value);
+        }
+        self.assign_with(value, |value| self.0.assign(value))
     }
 }

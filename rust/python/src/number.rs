@@ -3,6 +3,7 @@
 use crate::args::{Object, scalar_object};
 use crate::error::{Result, raise};
 use crate::tensor::PyTensor;
+use pyo3::PyTypeInfo;
 use pyo3::prelude::*;
 use pyo3::types::{PyComplex, PyFloat, PyInt};
 
@@ -19,6 +20,15 @@ impl PyTensor {
         self.item(py)
     }
 
+    /// The only element as one of Python's types of number.
+    fn convert_to<'py, T: PyTypeInfo>(&self, py: Python<'py>) -> Result<Object<'py>> {
+        let number = self.to_number(py)?;
+        if number.is_exact_instance_of::<T>() {
+            return Ok(number);
+        }
+        Ok(py.get_type::<T>().call1((number,))?)
+    }
+
     /// Calls a function of Python's `math` module on the only element.
     fn call_math<'py>(&self, py: Python<'py>, name: &str) -> Result<Object<'py>> {
         Ok(py.import("math")?.call_method1(name, (self.to_number(py)?,))?)
@@ -31,19 +41,22 @@ impl PyTensor {
         if self.0.size() != 1 {
             raise!(PyValueError, "the truth of a tensor of shape {} is ambiguous", self.shape(py)?);
         }
-        Ok(self.item(py)?.is_truthy()?)
+        if self.0.dtype().is_record() {
+            return Ok(self.item(py)?.is_truthy()?);
+        }
+        Ok(self.0.item()?.is_true())
     }
 
     fn __int__<'py>(&self, py: Python<'py>) -> Result<Object<'py>> {
-        Ok(py.get_type::<PyInt>().call1((self.to_number(py)?,))?)
+        self.convert_to::<PyInt>(py)
     }
 
     fn __float__<'py>(&self, py: Python<'py>) -> Result<Object<'py>> {
-        Ok(py.get_type::<PyFloat>().call1((self.to_number(py)?,))?)
+        self.convert_to::<PyFloat>(py)
     }
 
     fn __complex__<'py>(&self, py: Python<'py>) -> Result<Object<'py>> {
-        Ok(py.get_type::<PyComplex>().call1((self.to_number(py)?,))?)
+        self.convert_to::<PyComplex>(py)
     }
 
     fn __index__<'py>(&self, py: Python<'py>) -> Result<Object<'py>> {

@@ -27,7 +27,8 @@ pub fn is_array(object: &Object) -> PyResult<bool> {
         let numpy = module(py)?;
         PyTuple::new(py, [numpy.getattr("ndarray")?, numpy.getattr("generic")?]).map(Bound::unbind)
     })?;
-    object.is_instance(types.bind(py))
+    // `isinstance` would also look up `__class__`, once for each type, on every other kind of array.
+    object.get_type().is_subclass(types.bind(py))
 }
 
 /// Whether `object` is a NumPy scalar. This never imports NumPy.

@@ -7,6 +7,7 @@ use crate::operand::{Operand, Other};
 use crate::tensor::{PyTensor, wrap_value};
 use ndrs::{Arg, Op, apply};
 use pyo3::IntoPyObjectExt;
+use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 use pyo3::pyclass::CompareOp;
 
@@ -108,7 +109,8 @@ impl<'a> TryFrom<&'a Bound<'_, PyTensor>> for Target<'a> {
 
     fn try_from(tensor: &'a Bound<'_, PyTensor>) -> PyResult<Target<'a>> {
         if tensor.get().is_scalar() {
-            raise!(PyTypeError, "a scalar cannot be changed");
+            // Python drops this error, so it has no message to allocate.
+            return Err(PyTypeError::new_err(()));
         }
         Ok(Target(tensor.get()))
     }

@@ -1,6 +1,7 @@
 //! DLPack's Python protocol: capsules, and who owns them.
 
 use super::anchor::{Anchor, is_torch_tensor};
+use super::torch;
 use crate::args::{CopyMode, Object};
 use crate::call::{call, call_method};
 use crate::error::{Result, from_class, raise};
@@ -100,7 +101,9 @@ fn resolve_lazy_signs<'py>(object: &Object<'py>, copy: CopyMode) -> Result<Objec
     for (is_lazy, resolve) in
         [(intern!(py, "is_neg"), "resolve_neg"), (intern!(py, "is_conj"), "resolve_conj")]
     {
-        if object.hasattr(is_lazy)? && call_method(&object, is_lazy, (), None)?.is_truthy()? {
+        if let Some(method) = object.getattr_opt(is_lazy)?
+            && call(&method, (), None)?.is_truthy()?
+        {
             if copy == CopyMode::Never {
                 return Err(needs_copy(py, "the tensor is lazily negated or conjugated").into());
             }
@@ -114,10 +117,15 @@ fn resolve_lazy_signs<'py>(object: &Object<'py>, copy: CopyMode) -> Result<Objec
 pub fn import(object: &Object, copy: CopyMode) -> Result<Tensor> {
     let py = object.py();
     let object = resolve_lazy_signs(object, copy)?;
-    let options = PyDict::new(py);
     // PyTorch's `__dlpack_device__` is a third of the cost of an import.
     let is_known_cpu =
         is_torch_tensor(&object)? && object.getattr(intern!(py, "is_cpu"))?.is_truthy()?;
+    if is_known_cpu && let Some(managed) = torch::try_export(&object)? {
+        // SAFETY: `try_export` has just given this function ownership.
+        let capsule = unsafe { into_capsule(py, managed) }?;
+        return consume_with(&capsule, Anchor::of_producer(&object)?);
+    }
+    let options = PyDict::new(py);
     if !is_known_cpu
         && let Some(code) = object.getattr_opt(intern!(py, "__dlpack_device__"))?
         && let Some(ordinal) = dlpack::device_of(call(&code, (), None)?.extract()?)?.ordinal()

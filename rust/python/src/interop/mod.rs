@@ -3,9 +3,11 @@
 mod anchor;
 mod buffer;
 mod cuda_array;
+mod dispatch;
 pub mod dlpack;
 pub mod ndarray;
 mod sequence;
+mod torch;
 
 use crate::args::{CopyMode, Object, type_name, weak_scalar};
 use crate::error::{Result, raise};

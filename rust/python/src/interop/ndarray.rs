@@ -1,8 +1,8 @@
-//! Sharing memory with NumPy's arrays, both ways, and NumPy's dispatch protocols.
+//! Sharing memory with NumPy's arrays, both ways.
 
 use super::anchor::{Anchor, ndarray_class};
 use crate::args::{CopyMode, Object};
-use crate::call::{call_in, call_method};
+use crate::call::call_method;
 use crate::dtype::DTypeArg;
 use crate::error::{Result, raise};
 use crate::gil::ObjectHandle;
@@ -131,27 +131,5 @@ impl PyTensor {
         // NumPy makes a new, writable array of a scalar.
         let copies = copy == CopyMode::Always || copy == CopyMode::IfNeeded && self.is_scalar();
         if copies { PyTensor(self.0.copy()?).numpy(py) } else { self.numpy(py) }
-    }
-
-    #[pyo3(signature = (ufunc, method, /, *inputs, **kwargs))]
-    fn __array_ufunc__<'py>(
-        &self,
-        ufunc: Object<'py>,
-        method: Object<'py>,
-        inputs: Object<'py>,
-        kwargs: Option<Object<'py>>,
-    ) -> PyResult<Object<'py>> {
-        call_in(ufunc.py(), "ndrs._numpy", "array_ufunc", (ufunc, method, inputs, kwargs))
-    }
-
-    #[pyo3(signature = (func, types, args, kwargs, /))]
-    fn __array_function__<'py>(
-        &self,
-        func: Object<'py>,
-        types: Object<'py>,
-        args: Object<'py>,
-        kwargs: Object<'py>,
-    ) -> PyResult<Object<'py>> {
-        call_in(func.py(), "ndrs._numpy", "array_function", (func, types, args, kwargs))
     }
 }

@@ -3,7 +3,7 @@
 use crate::args::{Object, weak_scalar};
 use crate::error::{Result, raise};
 use crate::tensor::PyTensor;
-use ndrs::{DType, MAX_RANK, Scalar, Tensor};
+use ndrs::{DType, MAX_RANK, Scalar, ScalarWriter, Tensor};
 use pyo3::prelude::*;
 use pyo3::types::{PyList, PyRange, PyTuple};
 
@@ -15,17 +15,38 @@ pub fn is_sequence(object: &Object) -> bool {
 
 /// A tensor of a number or of nested sequences of numbers. `None` if they hold anything else.
 pub fn from_numbers(object: &Object, dtype: Option<DType>) -> Result<Option<Tensor>> {
-    let shape = shape_of(object)?;
-    let size = shape.iter().copied().fold(1, usize::saturating_mul);
-    let mut values = vec![];
-    if values.try_reserve_exact(size).is_err() {
-        raise!(PyMemoryError, "asarray: cannot allocate for shape {shape:?}");
+    let (shape, first) = follow_first_items(object)?;
+    if let Some(dtype) = dtype {
+        return write_all(object, &shape, dtype);
     }
-    if !flatten(object, &shape, &mut values)? {
+
+    // Most sequences have the dtype of their first number, and so are read only once.
+    let guess = weak_scalar(&first)?.map_or(DType::F64, Scalar::default_dtype);
+    let mut writer = ScalarWriter::new(&shape, guess)?;
+    let mut inference = Inference::default();
+    let mut all_fit = true;
+    let are_numbers = for_each_number(object, &shape, &mut |number| {
+        inference.add(number);
+        all_fit = all_fit && writer.push(number).is_ok();
+        Ok(())
+    })?;
+    if !are_numbers {
         return Ok(None);
     }
-    let dtype = dtype.unwrap_or_else(|| infer_dtype(&values));
-    Ok(Some(Tensor::from_scalars(&values, &shape, dtype)?))
+    if all_fit && inference.dtype() == guess {
+        return Ok(Some(writer.finish()?));
+    }
+    drop(writer);
+    write_all(object, &shape, inference.dtype())
+}
+
+/// As [`from_numbers`], once the shape and the dtype are known.
+fn write_all(object: &Object, shape: &[usize], dtype: DType) -> Result<Option<Tensor>> {
+    let mut writer = ScalarWriter::new(shape, dtype)?;
+    if !for_each_number(object, shape, &mut |number| Ok(writer.push(number)?))? {
+        return Ok(None);
+    }
+    Ok(Some(writer.finish()?))
 }
 
 /// Nested sequences with NumPy's arrays in place of their tensors, for NumPy to read. It cannot read
@@ -47,8 +68,9 @@ pub fn with_arrays<'py>(object: &Object<'py>, depth: usize) -> Result<Object<'py
     Ok(list.into_any())
 }
 
-/// The lengths along the first item at each depth. [`flatten`] checks that the other items agree.
-fn shape_of(object: &Object) -> Result<Vec<usize>> {
+/// The lengths along the first item at each depth, and the object where that path ends.
+/// [`for_each_number`] checks that the other items agree.
+fn follow_first_items<'py>(object: &Object<'py>) -> Result<(Vec<usize>, Object<'py>)> {
     let mut shape = vec![];
     let mut item = object.clone();
     while is_sequence(&item) {
@@ -59,39 +81,67 @@ fn shape_of(object: &Object) -> Result<Vec<usize>> {
         let Ok(first) = item.get_item(0) else { break };
         item = first;
     }
-    Ok(shape)
+    Ok((shape, item))
 }
 
-/// Appends the numbers of nested sequences. Returns false on meeting anything but a Python number.
-fn flatten(object: &Object, shape: &[usize], values: &mut Vec<Scalar>) -> Result<bool> {
-    let ragged = || raise!(PyValueError, "asarray: the nested sequences differ in length or depth");
+fn ragged() -> Result<bool> {
+    raise!(PyValueError, "asarray: the nested sequences differ in length or depth")
+}
+
+/// Calls `visit` on the numbers of nested sequences. Returns false on meeting anything but a Python
+/// number.
+#[inline(always)]
+fn for_each_number(
+    object: &Object,
+    shape: &[usize],
+    visit: &mut impl FnMut(Scalar) -> Result<()>,
+) -> Result<bool> {
+    match weak_scalar(object)? {
+        Some(number) if shape.is_empty() => visit(number).map(|()| true),
+        Some(_) => ragged(),
+        None => for_each_item(object, shape, visit),
+    }
+}
+
+/// As [`for_each_number`], for an object that is not a number itself.
+fn for_each_item(
+    object: &Object,
+    shape: &[usize],
+    visit: &mut impl FnMut(Scalar) -> Result<()>,
+) -> Result<bool> {
     if !is_sequence(object) {
-        let Some(scalar) = weak_scalar(object)? else { return Ok(false) };
-        if !shape.is_empty() {
-            return ragged();
-        }
-        values.push(scalar);
-        return Ok(true);
+        return Ok(false);
     }
     let Some((&extent, inner)) = shape.split_first() else { return ragged() };
     if object.len()? != extent {
         return ragged();
     }
     for item in object.try_iter()?.take(extent) {
-        if !flatten(&item?, inner, values)? {
+        if !for_each_number(&item?, inner, visit)? {
             return Ok(false);
         }
     }
     Ok(true)
 }
 
-/// The dtype that NumPy gives a list of these numbers.
-fn infer_dtype(values: &[Scalar]) -> DType {
-    if values.is_empty() {
-        return DType::F64;
+/// Works out the dtype that NumPy gives a list of numbers.
+#[derive(Default)]
+struct Inference {
+    promoted: Option<DType>,
+    is_past_int64: bool,
+}
+
+impl Inference {
+    #[inline(always)]
+    fn add(&mut self, number: Scalar) {
+        self.promoted = Some(number.promote(self.promoted.unwrap_or(DType::Bool)));
+        self.is_past_int64 |= matches!(number, Scalar::Int(int) if int > i64::MAX.into());
     }
-    let promoted = values.iter().fold(DType::Bool, |dtype, value| value.promote(dtype));
-    let is_past_int64 =
-        |value: &Scalar| matches!(*value, Scalar::Int(int) if int > i64::MAX.into());
-    if promoted == DType::I64 && values.iter().any(is_past_int64) { DType::U64 } else { promoted }
+
+    fn dtype(&self) -> DType {
+        match self.promoted {
+            Some(DType::I64) if self.is_past_int64 => DType::U64,
+            promoted => promoted.unwrap_or(DType::F64),
+        }
+    }
 }
