@@ -1,6 +1,6 @@
 """Tensors with NumPy's indexing, narrow floats, and fusion with no compile step."""
 
-from . import _integrations
+from . import _integrations, _lazy
 from ._archive import Archive as Archive
 from ._convert import convert as convert
 from ._convert.report import ConvertReport as ConvertReport
@@ -27,11 +27,5 @@ _integrations.watch()
 if _integrations.TYPE_CHECKING:
     from . import image as image
 else:
-
-    def __getattr__(name: str) -> object:
-        # `image` is imported on first use, since it needs modules that are slow to import.
-        if name != "image":
-            raise AttributeError(f"module 'ndrs' has no attribute {name!r}")
-        import importlib
-
-        return importlib.import_module(".image", __name__)
+    # `image` needs modules that are slow to import.
+    image = _lazy.module_on_first_use(f"{__name__}.image")
