@@ -44,7 +44,7 @@ pub(crate) struct Layout {
 }
 
 /// `SmallVec::from_slice`, without its call to `memcpy` for a few items.
-#[inline]
+#[inline(always)]
 pub(crate) fn inline_copy<T: Copy + Default>(items: &[T]) -> SmallVec<[T; 4]> {
     if items.len() > 4 {
         return SmallVec::from_slice(items);
@@ -54,7 +54,7 @@ pub(crate) fn inline_copy<T: Copy + Default>(items: &[T]) -> SmallVec<[T; 4]> {
 }
 
 impl Clone for Layout {
-    #[inline]
+    #[inline(always)]
     fn clone(&self) -> Layout {
         Layout {
             offset: self.offset,
@@ -100,11 +100,16 @@ pub(crate) fn check_rank(op: &str, rank: usize) -> Result<()> {
 #[inline]
 pub(crate) fn checked_bytes(op: &str, shape: &[usize], itemsize: usize) -> Result<usize> {
     check_rank(op, shape.len())?;
-    let padded = shape.iter().try_fold(itemsize, |bytes, &extent| bytes.checked_mul(extent.max(1)));
-    let Some(bytes) = padded.filter(|&bytes| bytes <= isize::MAX as usize) else {
+    let mut bytes = itemsize;
+    let mut is_empty = false;
+    for &extent in shape {
+        bytes = bytes.saturating_mul(extent.max(1));
+        is_empty |= extent == 0;
+    }
+    if bytes > isize::MAX as usize {
         bail!(Value, "{op}: shape {} is too big to address", Tuple(shape));
-    };
-    Ok(if shape.contains(&0) { 0 } else { bytes })
+    }
+    Ok(if is_empty { 0 } else { bytes })
 }
 
 /// An axis counted from the front, given one that may count from the back.
@@ -133,8 +138,21 @@ impl AxisSet {
         Ok(set)
     }
 
+    #[inline]
     pub fn has(self, axis: usize) -> bool {
         (self.0 >> axis) & 1 == 1
+    }
+
+    /// `shape` with length 1 on these axes.
+    #[inline]
+    pub fn kept_shape(self, shape: &[usize]) -> Dims {
+        let mut kept = inline_copy(shape);
+        for (axis, extent) in kept.iter_mut().enumerate() {
+            if self.has(axis) {
+                *extent = 1;
+            }
+        }
+        kept
     }
 }
 
@@ -199,6 +217,16 @@ fn are_nested(axes: impl Iterator<Item = (usize, isize)>, itemsize: usize) -> bo
     true
 }
 
+#[inline(always)]
+fn set_dense_strides(strides: &mut [isize], shape: &[usize], itemsize: usize, order: Order) {
+    let mut stride = itemsize;
+    for step in 0..shape.len() {
+        let axis = if order == Order::RowMajor { shape.len() - 1 - step } else { step };
+        strides[axis] = stride as isize;
+        stride *= shape[axis].max(1);
+    }
+}
+
 impl Layout {
     /// The layout of rank 0 whose element is at `offset`.
     #[inline]
@@ -207,20 +235,23 @@ impl Layout {
     }
 
     /// A dense layout of a shape that keeps L1.
-    #[inline]
+    #[inline(always)]
     pub fn dense(shape: &[usize], itemsize: usize, order: Order) -> Layout {
-        let mut strides: Strides = inline_zeros(shape.len());
-        let mut next = itemsize;
-        let set_stride = |(stride, &extent): (&mut isize, &usize)| {
-            *stride = next as isize;
-            next *= extent.max(1);
-        };
-        let axes = strides.iter_mut().zip(shape);
-        match order {
-            Order::RowMajor => axes.rev().for_each(set_stride),
-            Order::ColumnMajor => axes.for_each(set_stride),
+        let rank = shape.len();
+        if rank > 4 {
+            let mut strides: Strides = smallvec![0; rank];
+            set_dense_strides(&mut strides, shape, itemsize, order);
+            return Layout { offset: 0, shape: Dims::from_slice(shape), strides };
         }
-        Layout { offset: 0, shape: inline_copy(shape), strides }
+        // Arrays of a fixed length stay in registers.
+        let extents: [usize; 4] = std::array::from_fn(|axis| shape.get(axis).copied().unwrap_or(1));
+        let mut strides = [0; 4];
+        set_dense_strides(&mut strides, &extents, itemsize, order);
+        Layout {
+            offset: 0,
+            shape: Dims::from_buf_and_len(extents, rank),
+            strides: Strides::from_buf_and_len(strides, rank),
+        }
     }
 
     /// A layout with any strides, or an error unless it keeps L1 and L2 in a storage of `bytes`.
@@ -257,7 +288,13 @@ impl Layout {
     /// The number of elements.
     #[inline]
     pub fn size(&self) -> usize {
-        self.shape.iter().product()
+        // The loop for any rank is unrolled, and takes longer to enter than these do to finish.
+        match self.shape[..] {
+            [] => 1,
+            [len] => len,
+            [rows, columns] => rows * columns,
+            ref extents => extents.iter().product(),
+        }
     }
 
     /// The extent and the stride of each axis.
@@ -267,7 +304,7 @@ impl Layout {
     }
 
     /// Whether the elements fill a block of memory in the given order.
-    #[inline]
+    #[inline(always)]
     pub fn is_dense(&self, itemsize: usize, order: Order) -> bool {
         let mut dense_stride = itemsize;
         let mut has_dense_stride = |(extent, stride): (usize, isize)| {

@@ -23,6 +23,7 @@ use crate::runtime::buffer::Buffer;
 use crate::runtime::cuda::{memory::CudaBytes, stream::Queue};
 use crate::runtime::fork::lock;
 use crate::runtime::locks::Claim;
+use std::mem::MaybeUninit;
 use std::ops::{Deref, Range};
 use std::sync::atomic::{
     AtomicBool, AtomicU64, AtomicUsize,
@@ -194,36 +195,77 @@ impl Drop for Leaf {
 impl Storage {
     #[inline]
     pub fn new(data: DataPtr, bytes: usize, device: Device, access: Access) -> Arc<Storage> {
-        Storage::with_data(Data::Ready(data), bytes, device, access)
+        Arc::new(Storage::with_data(Data::Ready(data), bytes, device, access))
     }
 
-    /// Up to 8 bytes of main memory, which take no allocation of their own.
+    /// Writable memory with any contents, which must be written before a tensor shows it (S1).
+    pub fn uninit(op: &str, device: Device, bytes: usize) -> Result<Arc<Storage>> {
+        let slot = Arc::new_uninit();
+        if device == Device::Cpu
+            && let Some(buffer) = Buffer::small(bytes)
+        {
+            // SAFETY: the slot is new, and has not been cloned.
+            return Ok(unsafe {
+                Storage::emplace(slot, Data::Ready(buffer.into()), bytes, device)
+            });
+        }
+        let data = Data::Ready(DataPtr::uninit(op, device, bytes)?);
+        // SAFETY: the slot is new, and has not been cloned.
+        Ok(unsafe { Storage::emplace(slot, data, bytes, device) })
+    }
+
+    /// As [`uninit`](Self::uninit), for one element in main memory, which it holds inside itself if
+    /// that fits. So it cannot [`fill`](Self::fill) a pending storage.
     #[inline]
-    fn inline(bytes: usize) -> Arc<Storage> {
-        debug_assert!(bytes <= size_of::<AtomicU64>());
+    pub fn uninit_element(op: &str, bytes: usize) -> Result<Arc<Storage>> {
+        if bytes > size_of::<AtomicU64>() {
+            return Storage::uninit(op, Device::Cpu, bytes);
+        }
+        let slot = Arc::new_uninit();
         let data = DataPtr::Cpu(CpuBytes { address: 0, _owner: Owner::Storage });
         let data = Data::Inline { data, cell: AtomicU64::new(0) };
-        let storage = Storage::with_data(data, bytes, Device::Cpu, Access::Writable);
-        // SAFETY: the storage is new, so no other reference to it exists. `Arc::get_mut` would spend
-        // an atomic operation to learn that.
-        let data = unsafe { &mut (*Arc::as_ptr(&storage).cast_mut()).data };
+        // SAFETY: the slot is new, and has not been cloned.
+        let storage = unsafe { Storage::emplace(slot, data, bytes, Device::Cpu) };
+        let start = Arc::as_ptr(&storage);
+        // SAFETY: the storage is new, so no other reference to it exists.
+        let data = unsafe { &mut (*start.cast_mut()).data };
         if let Data::Inline { data: DataPtr::Cpu(bytes), cell } = data {
-            let address = cell.as_ptr().addr();
-            bytes.address = Arc::as_ptr(&storage).with_addr(address).expose_provenance();
+            bytes.address = start.with_addr(cell.as_ptr().addr()).expose_provenance();
         }
-        storage
+        Ok(storage)
+    }
+
+    /// Builds a writable storage where it will stay. `Arc::new` would build it on the stack and copy it
+    /// at once, which stalls the processor, and `Arc::get_mut` would spend an atomic operation.
+    ///
+    /// # Safety
+    ///
+    /// Nothing else refers to `slot`.
+    #[inline(always)]
+    unsafe fn emplace(
+        slot: Arc<MaybeUninit<Storage>>,
+        data: Data,
+        bytes: usize,
+        device: Device,
+    ) -> Arc<Storage> {
+        let storage = Storage::with_data(data, bytes, device, Access::Writable);
+        // SAFETY: the slot has no other owner, so it may be written, and then it is initialised.
+        unsafe {
+            Arc::as_ptr(&slot).cast::<Storage>().cast_mut().write(storage);
+            slot.assume_init()
+        }
     }
 
     pub fn pending(producer: Arc<dyn Producer>, bytes: usize, device: Device) -> Arc<Storage> {
         let data =
             Data::Pending { computed: OnceLock::new(), producer: Mutex::new(Some(producer)) };
-        Storage::with_data(data, bytes, device, Access::Writable)
+        Arc::new(Storage::with_data(data, bytes, device, Access::Writable))
     }
 
-    #[inline]
-    fn with_data(data: Data, bytes: usize, device: Device, access: Access) -> Arc<Storage> {
+    #[inline(always)]
+    fn with_data(data: Data, bytes: usize, device: Device, access: Access) -> Storage {
         let is_shared = AtomicBool::new(false);
-        Arc::new(Storage { data, bytes, device, access, is_shared, leaves: AtomicUsize::new(0) })
+        Storage { data, bytes, device, access, is_shared, leaves: AtomicUsize::new(0) }
     }
 
     /// Whether another library may write to it, and other storages may lie on the same memory.
@@ -253,7 +295,7 @@ impl Storage {
     }
 
     /// The memory, computed first if it is pending.
-    #[inline]
+    #[inline(always)]
     pub fn data(&self) -> Result<&DataPtr> {
         match self.ready() {
             Some(data) => Ok(data),
@@ -313,38 +355,26 @@ impl View {
     }
 
     /// A new row-major view whose bytes must all be written before it is shown (S1).
-    #[inline]
+    #[inline(always)]
     pub fn uninit(op: &str, shape: &[usize], dtype: DType, device: Device) -> Result<View> {
         let bytes = checked_bytes(op, shape, dtype.itemsize())?;
-        let data = DataPtr::uninit(op, device, bytes)?;
-        let storage = Storage::new(data, bytes, device, Access::Writable);
-        Ok(View::dense(storage, shape, dtype))
-    }
-
-    /// As [`uninit`](Self::uninit), for rank 0 in main memory. It cannot [fill](Storage::fill) a
-    /// pending storage, since its bytes may be inside its own.
-    #[inline]
-    pub fn uninit_element(op: &str, dtype: DType) -> Result<View> {
-        if dtype.itemsize() > size_of::<AtomicU64>() {
-            return View::uninit(op, &[], dtype, Device::Cpu);
-        }
-        Ok(View::new(Storage::inline(dtype.itemsize()), Layout::element(0), dtype))
+        Ok(View::dense(Storage::uninit(op, device, bytes)?, shape, dtype))
     }
 
     /// The row-major view of a storage that has exactly this shape's bytes.
-    #[inline]
+    #[inline(always)]
     pub fn dense(storage: Arc<Storage>, shape: &[usize], dtype: DType) -> View {
         View::new(storage, Layout::dense(shape, dtype.itemsize(), Order::RowMajor), dtype)
     }
 
     /// The same storage and dtype through a layout that keeps L2.
-    #[inline]
+    #[inline(always)]
     pub fn with(&self, layout: Layout) -> View {
         self.retyped(layout, self.dtype)
     }
 
     /// The same storage as another dtype, through a layout that keeps L2.
-    #[inline]
+    #[inline(always)]
     pub fn retyped(&self, layout: Layout, dtype: DType) -> View {
         View { storage: self.storage.clone(), layout, dtype, protection: self.protection }
     }
@@ -356,13 +386,13 @@ impl View {
     }
 
     /// The address of element zero, computed first if it is pending.
-    #[inline]
+    #[inline(always)]
     pub fn address(&self) -> Result<usize> {
         Ok(self.storage.data()?.address().wrapping_add(self.layout.offset))
     }
 
     /// The addresses from the lowest element to the end of the highest.
-    #[inline]
+    #[inline(always)]
     pub fn addresses(&self) -> Result<Range<usize>> {
         let base = self.storage.data()?.address();
         let span = self.layout.span(self.dtype.itemsize());

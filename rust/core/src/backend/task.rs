@@ -23,18 +23,14 @@ pub(crate) struct Task {
 }
 
 impl Task {
-    fn input_count(&self) -> usize {
-        self.views.len() - self.stores.len() - usize::from(self.reduce.is_some())
-    }
-
     /// The views that it reads.
     pub fn inputs(&self) -> &[View] {
-        &self.views[..self.input_count()]
+        &self.views[..self.borrowed().input_count()]
     }
 
     /// The views that it writes, of which there is at least one.
     pub fn outputs(&self) -> &[View] {
-        &self.views[self.input_count()..]
+        &self.views[self.borrowed().input_count()..]
     }
 
     pub fn device(&self) -> Device {
@@ -42,75 +38,137 @@ impl Task {
     }
 
     pub fn run(&self, op: &str, role: Role) -> Result<()> {
-        let planned = self.plan()?;
-        let views: SmallVec<[&View; 4]> = self.views.iter().collect();
-        execute(op, &views, planned.inputs, std::slice::from_ref(&planned), role)
+        self.borrowed().run(op, role)
     }
 
     #[inline]
-    fn plan(&self) -> Result<Loop<'_>> {
-        if let Some(plan) = self.plan_as_one_run()? {
-            return Ok(self.loop_over(plan));
+    fn borrowed(&self) -> TaskRef<'_> {
+        TaskRef {
+            shape: &self.shape,
+            program: &self.program,
+            views: &self.views,
+            stores: &self.stores,
+            reduce: self.reduce.as_deref(),
         }
-        let mut planned = self.unplanned()?;
-        let Loop { plan, inputs, .. } = &mut planned;
-        // A reduction follows its largest input through memory, and a map most of its bytes.
-        let lead = if self.reduce.is_some() {
-            (0..*inputs).rev().max_by_key(|&input| plan.operands[input].distinct(&plan.shape))
-        } else if self.device() == Device::Cpu {
-            Some(Plan::heaviest(&plan.shape, &plan.operands, *inputs))
-        } else {
-            Some(*inputs)
-        };
-        plan.simplify(lead);
+    }
+
+    fn plan(&self) -> Result<Loop<'_>> {
+        let task = self.borrowed();
+        let mut planned = task.empty_loop();
+        task.plan(&mut planned.plan)?;
         Ok(planned)
     }
 
-    /// The plan of a map whose views are each row-major or a single value. It is what simplifying would
-    /// give, for a small part of the cost.
+    /// The loop over the task's axes as they are.
+    fn unplanned(&self) -> Result<Loop<'_>> {
+        let task = self.borrowed();
+        let mut planned = task.empty_loop();
+        task.describe(&mut planned.plan)?;
+        Ok(planned)
+    }
+}
+
+/// The parts of a [`Task`], wherever they are. Moving them into one is a noticeable part of a small op.
+pub(crate) struct TaskRef<'a> {
+    pub shape: &'a [usize],
+    pub program: &'a Program,
+    pub views: &'a [View],
+    pub stores: &'a [Value],
+    pub reduce: Option<&'a Reduce>,
+}
+
+impl<'a> TaskRef<'a> {
     #[inline]
-    fn plan_as_one_run(&self) -> Result<Option<Plan>> {
+    fn input_count(&self) -> usize {
+        self.views.len() - self.stores.len() - usize::from(self.reduce.is_some())
+    }
+
+    pub fn run(&self, op: &str, role: Role) -> Result<()> {
+        let mut planned = self.empty_loop();
+        self.plan(&mut planned.plan)?;
+        let mut views: SmallVec<[&View; 4]> = SmallVec::new();
+        for view in self.views {
+            views.push(view);
+        }
+        execute(op, &views, planned.inputs, std::slice::from_ref(&planned), role)
+    }
+
+    /// The loop, with a plan that is still to be filled in.
+    #[inline(always)]
+    fn empty_loop(&self) -> Loop<'a> {
+        let mut stores = SmallVec::new();
+        for &store in self.stores {
+            stores.push(store);
+        }
+        Loop {
+            plan: Plan {
+                shape: Dims::new(),
+                reduced: AxisSet::default(),
+                operands: Operands::new(),
+            },
+            program: self.program,
+            inputs: self.input_count(),
+            stores,
+            reduce: self.reduce,
+        }
+    }
+
+    /// Fills in an empty plan.
+    fn plan(&self, plan: &mut Plan) -> Result<()> {
+        if self.plan_as_one_run(plan)? {
+            return Ok(());
+        }
+        self.describe(plan)?;
+        let inputs = self.input_count();
+        // A reduction follows its largest input through memory, and a map most of its bytes.
+        let lead = if self.reduce.is_some() {
+            (0..inputs).rev().max_by_key(|&input| plan.operands[input].distinct(&plan.shape))
+        } else if self.views[inputs].storage.device == Device::Cpu {
+            Some(Plan::heaviest(&plan.shape, &plan.operands, inputs))
+        } else {
+            Some(inputs)
+        };
+        plan.simplify(lead);
+        Ok(())
+    }
+
+    /// Plans a map whose views are each row-major or a single value, and says whether this is one. The
+    /// plan is what simplifying would give, for a small part of the cost.
+    #[inline]
+    fn plan_as_one_run(&self, plan: &mut Plan) -> Result<bool> {
         let len: usize = self.shape.iter().product();
         if self.reduce.is_some() || len == 1 {
-            return Ok(None);
+            return Ok(false);
         }
-        let mut operands = Operands::new();
-        for view in &self.views {
+        for view in self.views {
             let width = view.dtype.itemsize();
             let step = if view.layout.is_dense(width, Order::RowMajor) {
                 width as isize
             } else if view.layout.strides.iter().all(|&stride| stride == 0) {
                 0
             } else {
-                return Ok(None);
+                plan.operands.clear();
+                return Ok(false);
             };
+            let address = view.address()?;
             let strides = inline_copy(&[0, step]);
-            operands.push(Operand { address: view.address()?, strides, dtype: view.dtype });
+            plan.operands.push(Operand { address, strides, dtype: view.dtype });
         }
-        Ok(Some(Plan { shape: inline_copy(&[1, len]), reduced: AxisSet::default(), operands }))
+        plan.shape = inline_copy(&[1, len]);
+        Ok(true)
     }
 
-    /// The loop over the task's axes as they are.
+    /// Fills in an empty plan with the task's axes as they are.
     #[inline]
-    fn unplanned(&self) -> Result<Loop<'_>> {
-        let mut operands = Operands::new();
-        for view in &self.views {
+    fn describe(&self, plan: &mut Plan) -> Result<()> {
+        for view in self.views {
+            let address = view.address()?;
             let strides = inline_copy(&view.layout.strides);
-            operands.push(Operand { address: view.address()?, strides, dtype: view.dtype });
+            plan.operands.push(Operand { address, strides, dtype: view.dtype });
         }
-        let reduced = self.reduce.as_ref().map_or(AxisSet::default(), |reduce| reduce.axes);
-        Ok(self.loop_over(Plan { shape: inline_copy(&self.shape), reduced, operands }))
-    }
-
-    #[inline]
-    fn loop_over(&self, plan: Plan) -> Loop<'_> {
-        Loop {
-            plan,
-            program: &self.program,
-            inputs: self.input_count(),
-            stores: SmallVec::from_slice(&self.stores),
-            reduce: self.reduce.as_deref(),
-        }
+        plan.shape = inline_copy(self.shape);
+        plan.reduced = self.reduce.map_or(AxisSet::default(), |reduce| reduce.axes);
+        Ok(())
     }
 }
 

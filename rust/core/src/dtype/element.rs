@@ -24,7 +24,7 @@ macro_rules! elements {
 
             #[inline]
             fn read(bytes: &[u8]) -> Self {
-                Self::from_ne_bytes(std::array::from_fn(|i| bytes[i]))
+                Self::from_ne_bytes(*bytes.first_chunk().expect("the bytes hold an element"))
             }
         }
     )+};

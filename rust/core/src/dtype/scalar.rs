@@ -22,6 +22,7 @@ pub enum Scalar {
 macro_rules! scalars_from {
     ($variant:ident as $wide:ty: $($ty:ty),+) => {$(
         impl From<$ty> for Scalar {
+            #[inline]
             fn from(value: $ty) -> Scalar {
                 Scalar::$variant(value as $wide)
             }
@@ -91,6 +92,7 @@ impl Scalar {
     }
 
     /// Whether this is an integer outside the range of an integer `dtype`.
+    #[inline]
     pub(crate) fn overflows(self, dtype: DType) -> bool {
         match (self, dtype.int_range()) {
             (Scalar::Int(value), Some((min, max))) => value < min || value > max,
@@ -115,17 +117,20 @@ impl Scalar {
     pub(crate) fn encode(self, op: &str, dtype: DType) -> Result<Item> {
         // The commonest cases need no call. Converting from `i128` would be a slow one.
         let small = if let Scalar::Int(value) = self { i64::try_from(value).ok() } else { None };
-        match (self, small, dtype) {
-            (Scalar::Float(value), _, DType::F32) => Ok(Item::new(&(value as f32).to_ne_bytes())),
-            (Scalar::Float(value), _, DType::F64) => Ok(Item::new(&value.to_ne_bytes())),
-            (_, Some(value), DType::F32) => Ok(Item::new(&(value as f32).to_ne_bytes())),
-            (_, Some(value), DType::F64) => Ok(Item::new(&(value as f64).to_ne_bytes())),
-            (_, Some(value), DType::I64) => Ok(Item::new(&value.to_ne_bytes())),
-            _ => self.encode_any(op, dtype),
-        }
+        // As one integer the item stays in registers, where the arms would otherwise meet in memory.
+        let bits = |item: Item| u128::from_ne_bytes(item.0);
+        let bits = match (self, small, dtype) {
+            (Scalar::Float(value), _, DType::F32) => bits(Item::new(&(value as f32).to_ne_bytes())),
+            (Scalar::Float(value), _, DType::F64) => bits(Item::new(&value.to_ne_bytes())),
+            (_, Some(value), DType::F32) => bits(Item::new(&(value as f32).to_ne_bytes())),
+            (_, Some(value), DType::F64) => bits(Item::new(&(value as f64).to_ne_bytes())),
+            (_, Some(value), DType::I64) => bits(Item::new(&value.to_ne_bytes())),
+            _ => bits(self.encode_any(op, dtype)?),
+        };
+        Ok(Item(bits.to_ne_bytes()))
     }
 
-    fn encode_any(self, op: &str, dtype: DType) -> Result<Item> {
+    fn encode_any(&self, op: &str, dtype: DType) -> Result<Item> {
         if self.overflows(dtype) {
             bail!(Overflow, "{op}: the integer {self} is out of bounds for {dtype}");
         }
@@ -134,7 +139,7 @@ impl Scalar {
         }
         macro_rules! number {
             ($ty:ty) => {{
-                let number = match self {
+                let number = match *self {
                     Scalar::Int(value) => value as $ty,
                     _ => self.to_f64() as $ty,
                 };

@@ -73,13 +73,10 @@ impl<A> Node<A> {
 
     /// The shape, with length 1 on the reduced axes.
     pub fn result_shape(&self) -> Dims {
-        let mut shape = inline_copy(&self.shape);
-        if let Some(reduce) = &self.reduce {
-            for axis in (0..shape.len()).filter(|&axis| reduce.axes.has(axis)) {
-                shape[axis] = 1;
-            }
+        match &self.reduce {
+            Some(reduce) => reduce.axes.kept_shape(&self.shape),
+            None => inline_copy(&self.shape),
         }
-        shape
     }
 
     /// The number of elements in the result.

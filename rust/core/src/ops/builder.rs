@@ -2,7 +2,7 @@
 
 use super::kernel_call::{KernelCall, write_tensor};
 use super::operand::Arg;
-use crate::backend::task::Task;
+use crate::backend::task::{Task, TaskRef};
 use crate::device::Device;
 use crate::dtype::DType;
 use crate::error::{Result, Tuple};
@@ -28,7 +28,7 @@ pub(crate) struct Builder {
 }
 
 impl Builder {
-    #[inline]
+    #[inline(always)]
     pub fn new(op: &'static str) -> Builder {
         Builder {
             op,
@@ -40,13 +40,19 @@ impl Builder {
     }
 
     /// A builder for a result that has at least this shape, on this device.
-    #[inline]
+    #[inline(always)]
     pub fn filling(op: &'static str, shape: &[usize], device: Device) -> Builder {
-        Builder { shape: inline_copy(shape), device: Some(device), ..Builder::new(op) }
+        Builder {
+            op,
+            program: Program::default(),
+            shape: inline_copy(shape),
+            inputs: SmallVec::new(),
+            device: Some(device),
+        }
     }
 
     /// A builder with one input, and the value of that input.
-    #[inline]
+    #[inline(always)]
     pub fn over(op: &'static str, tensor: &Tensor) -> (Builder, Value) {
         let mut builder = Builder::filling(op, tensor.shape(), tensor.device());
         let value = builder.push_input(tensor);
@@ -103,7 +109,7 @@ impl Builder {
     }
 
     /// `value` as a new tensor; or written to `out`, which it must reach by a cast within its kind.
-    #[inline]
+    #[inline(always)]
     pub fn finish(self, value: Value, out: Option<&Tensor>) -> Result<Tensor> {
         let Some(out) = out else { return self.result(value, None) };
         check_kind(self.op, self.program.dtype(value), out)?;
@@ -125,15 +131,37 @@ impl Builder {
                 input.layout = input.layout.broadcast_to(op, &self.shape)?;
             }
         }
+        if !is_empty && !is_deferred {
+            return self.run(value, reduce.as_deref(), Role::Main).map(Tensor);
+        }
         let node = self.into_node(value, reduce);
-        let result = if is_empty {
-            View::uninit(op, &node.shape, node.dtype(), node.device)
-        } else if is_deferred {
-            graph::record(&node)
-        } else {
-            run(node, Role::Main)
+        if is_empty {
+            return Tensor::uninit(op, &node.shape, node.dtype(), node.device);
+        }
+        graph::record(&node).map(Tensor)
+    }
+
+    /// Runs the op at once, into a new row-major result. The inputs have its shape.
+    #[inline]
+    fn run(&mut self, value: Value, reduce: Option<&Reduce>, role: Role) -> Result<View> {
+        let op = self.op;
+        let device = self.device.unwrap_or_default();
+        let Some(reduce) = reduce else {
+            self.inputs.push(View::uninit(op, &self.shape, self.program.dtype(value), device)?);
+            self.as_task(&[value], None).run(op, role)?;
+            return Ok(self.inputs.pop().expect("the result is the last view"));
         };
-        result.map(Tensor)
+        let result =
+            View::uninit(op, &reduce.axes.kept_shape(&self.shape), reduce.dtype(), device)?;
+        self.inputs.push(result.with(result.layout.broadcast_to(op, &self.shape)?));
+        self.as_task(&[], Some(reduce)).run(op, role)?;
+        Ok(result)
+    }
+
+    /// The task over `inputs`, to which the views that are written have been added.
+    #[inline(always)]
+    fn as_task<'a>(&'a self, stores: &'a [Value], reduce: Option<&'a Reduce>) -> TaskRef<'a> {
+        TaskRef { shape: &self.shape, program: &self.program, views: &self.inputs, stores, reduce }
     }
 
     /// Replaces the inputs that another library may write by copies, so that the op can be put off.
@@ -191,8 +219,13 @@ impl Builder {
                 *input = snapshot(op, input, Role::Main)?;
             }
         }
-        let task = self.into_task(value, out.0.clone());
-        if has_pending_input { graph::write(op, vec![task]) } else { task.run(op, Role::Main) }
+        if has_pending_input {
+            return graph::write(op, vec![self.into_task(value, out.0.clone())]);
+        }
+        let store = self.cast(value, out.dtype());
+        self.shape = inline_copy(out.shape());
+        self.inputs.push(out.0.clone());
+        self.as_task(&[store], None).run(op, Role::Main)
     }
 
     /// The task that writes `value` to `destination`, cast as `astype` does. The destination has the
@@ -235,28 +268,6 @@ pub(super) fn coincide(a: &View, b: &View) -> Result<bool> {
     Ok(same_strides && a.dtype.itemsize() == b.dtype.itemsize() && a.address()? == b.address()?)
 }
 
-/// Runs an op at once, into a new row-major result.
-#[inline]
-fn run(node: Node<View>, role: Role) -> Result<View> {
-    let result = View::uninit(node.op, &node.result_shape(), node.dtype(), node.device)?;
-    let mut task = Task {
-        shape: node.shape,
-        program: node.program,
-        views: node.args,
-        stores: SmallVec::new(),
-        reduce: node.reduce,
-    };
-    if task.reduce.is_some() {
-        task.views.push(result.with(result.layout.broadcast_to(node.op, &task.shape)?));
-        task.run(node.op, role)?;
-        return Ok(result);
-    }
-    task.views.push(result);
-    task.stores.push(node.result);
-    task.run(node.op, role)?;
-    Ok(task.views.pop().expect("the result is the last view"))
-}
-
 /// A view with the values that `view` has now, in which what was broadcast still is. `role_if_small`
 /// says how `explain` counts a small copy.
 fn snapshot(op: &'static str, view: &View, role_if_small: Role) -> Result<View> {
@@ -272,7 +283,7 @@ fn snapshot(op: &'static str, view: &View, role_if_small: Role) -> Result<View> 
         return Ok(copy.0.with(copy.layout().broadcast_to(op, &view.layout.shape)?));
     }
     let role = if is_small { role_if_small } else { Role::Main };
-    let (builder, value) = Builder::over(op, &distinct);
-    let copy = run(builder.into_node(value, None), role)?;
+    let (mut builder, value) = Builder::over(op, &distinct);
+    let copy = builder.run(value, None, role)?;
     Ok(copy.with(copy.layout.broadcast_to(op, &view.layout.shape)?))
 }

@@ -3,8 +3,9 @@
 use super::operand::Arg;
 use crate::error::Result;
 use crate::graph;
+use crate::layout::Layout;
 use crate::runtime::locks::{self, Claim};
-use crate::storage::{Access, Protection, View, pointer};
+use crate::storage::{Access, Protection, Storage, View, pointer};
 use crate::tensor::Tensor;
 
 /// Copies one element, with no call to `memmove` for the common widths.
@@ -30,13 +31,13 @@ impl Tensor {
     /// element that is ready in main memory. Even inside `fuse` the copy is made at once, which costs
     /// less than recording it.
     #[doc(hidden)]
-    #[inline]
+    #[inline(always)]
     pub fn try_frozen_element(&self, position: &[isize]) -> Result<Option<Tensor>> {
         let Some(from) = self.element_address(position) else { return Ok(None) };
-        let width = self.dtype().itemsize();
-        let mut copy = View::uninit_element("index", self.dtype())?;
-        copy.protection = Protection::Frozen;
-        let to = copy.address()?;
+        let dtype = self.dtype();
+        let width = dtype.itemsize();
+        let storage = Storage::uninit_element("index", width)?;
+        let to = storage.data()?.address();
         let claim = Claim { range: from..from + width, write: false };
         locks::with_nonblocking("index", &[claim], width, || {
             // SAFETY: the element lies in its storage (L2) and is claimed (S2). The copy is new, and
@@ -44,13 +45,14 @@ impl Tensor {
             unsafe { copy_element(pointer(to), pointer(from), width) };
             Ok(())
         })?;
-        Ok(Some(Tensor(copy)))
+        let layout = Layout::element(0);
+        Ok(Some(Tensor(View { storage, layout, dtype, protection: Protection::Frozen })))
     }
 
     /// Sets one element, and says whether it did. It does so only outside `fuse`, if `position` names a
     /// writable element in main memory, and `value` is a number or such an element of the same dtype.
     #[doc(hidden)]
-    #[inline]
+    #[inline(always)]
     pub fn try_set_element(&self, position: &[isize], value: Arg) -> Result<bool> {
         let dtype = self.dtype();
         if self.0.access() != Access::Writable || dtype.is_record() || graph::is_recording() {

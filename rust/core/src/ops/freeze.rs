@@ -35,7 +35,7 @@ impl Tensor {
 
     /// As [`frozen_copy`](Self::frozen_copy) for the result of an op, which is copied only if another
     /// tensor views its memory.
-    #[inline]
+    #[inline(always)]
     pub fn into_frozen(mut self) -> Result<Tensor> {
         if Arc::strong_count(&self.0.storage) > 1 {
             return self.frozen_copy();

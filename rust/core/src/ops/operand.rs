@@ -14,6 +14,7 @@ pub enum Arg<'a> {
 
 impl<'a> Arg<'a> {
     /// The tensor, if it is one.
+    #[inline]
     pub fn tensor(&self) -> Option<&'a Tensor> {
         if let Arg::Tensor(tensor) = self { Some(tensor) } else { None }
     }
@@ -27,14 +28,20 @@ impl<'a> Arg<'a> {
     #[inline]
     pub fn promote(args: &[Arg]) -> DType {
         let tensor_dtypes = args.iter().filter_map(Arg::tensor).map(Tensor::dtype);
-        let mut dtype = if args.len() <= 2 {
-            // Order cannot matter between two dtypes, and this is quicker.
-            tensor_dtypes.reduce(DType::promote).unwrap_or(DType::Bool)
-        } else {
-            DType::promote_all(tensor_dtypes)
+        let mut dtype = match args {
+            [Arg::Tensor(only)] => return only.dtype(),
+            [Arg::Tensor(first), Arg::Tensor(second)] => {
+                return first.dtype().promote(second.dtype());
+            }
+            [Arg::Tensor(tensor), Arg::Scalar(_)] | [Arg::Scalar(_), Arg::Tensor(tensor)] => {
+                tensor.dtype()
+            }
+            _ => DType::promote_all(tensor_dtypes),
         };
-        for scalar in args.iter().filter_map(Arg::scalar) {
-            dtype = scalar.promote(dtype);
+        for arg in args {
+            if let Arg::Scalar(scalar) = arg {
+                dtype = scalar.promote(dtype);
+            }
         }
         dtype
     }

@@ -37,6 +37,7 @@ impl Tensor {
     }
 
     /// The value of a tensor with one element.
+    #[inline]
     pub fn item(&self) -> Result<Scalar> {
         if self.size() != 1 {
             bail!(Value, "item: shape {} is not that of one element", Tuple(self.shape()));

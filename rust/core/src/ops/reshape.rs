@@ -1,7 +1,7 @@
 //! Reshaping, which gives a view where strides allow and otherwise a copy.
 
 use crate::error::{Result, Tuple};
-use crate::layout::{Dims, checked_bytes};
+use crate::layout::{Dims, Layout, Order, checked_bytes, inline_zeros};
 use crate::tensor::Tensor;
 
 impl Tensor {
@@ -11,15 +11,27 @@ impl Tensor {
         self.shaped(&self.resolve_shape(shape)?)
     }
 
+    /// The elements along one axis. It is a view if the strides allow, and otherwise a copy.
+    #[inline]
+    pub fn ravel(&self) -> Result<Tensor> {
+        self.shaped(&[self.size()])
+    }
+
     /// As [`reshape`](Self::reshape), but an error where that would copy.
     pub fn reshape_no_copy(&self, shape: &[isize]) -> Result<Tensor> {
         self.reshape_view(&self.resolve_shape(shape)?)
     }
 
     /// [`reshape`](Self::reshape) to a shape that is known to have as many elements.
+    #[inline]
     pub(crate) fn shaped(&self, shape: &[usize]) -> Result<Tensor> {
-        checked_bytes("reshape", shape, self.dtype().itemsize())?;
-        match self.layout().reshaped(shape, self.dtype().itemsize()) {
+        let width = self.dtype().itemsize();
+        checked_bytes("reshape", shape, width)?;
+        if self.is_contiguous() {
+            let dense = Layout::dense(shape, width, Order::RowMajor);
+            return Ok(self.with(Layout { offset: self.offset(), ..dense }));
+        }
+        match self.layout().reshaped(shape, width) {
             Some(layout) => Ok(self.with(layout)),
             None => self.copy()?.reshape_view(shape),
         }
@@ -39,11 +51,15 @@ impl Tensor {
     }
 
     /// The shape that was asked for, with any −1 worked out.
+    #[inline(always)]
     fn resolve_shape(&self, asked: &[isize]) -> Result<Dims> {
         // Here a −1 counts as 1.
-        let mut shape: Dims = asked.iter().map(|extent| extent.unsigned_abs()).collect();
-        let width = self.dtype().itemsize();
-        let known = checked_bytes("reshape", &shape, width)? / width;
+        let mut shape: Dims = inline_zeros(asked.len());
+        for (extent, asked) in shape.iter_mut().zip(asked) {
+            *extent = asked.unsigned_abs();
+        }
+        checked_bytes("reshape", &shape, self.dtype().itemsize())?;
+        let known: usize = shape.iter().product();
         let size = self.size();
         let mut negative = (0..asked.len()).filter(|&axis| asked[axis] < 0);
         match (negative.next(), negative.next()) {

@@ -9,7 +9,7 @@ use crate::tensor::Tensor;
 impl Tensor {
     /// A row-major tensor whose elements must all be written before it is read or shown (S1). A kernel
     /// gets its outputs from a `KernelCall` instead, which checks that.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn uninit(
         op: &str,
         shape: &[usize],
@@ -20,7 +20,7 @@ impl Tensor {
     }
 
     /// The address of element zero, computed first if it is pending.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn address(&self) -> Result<usize> {
         self.0.address()
     }
@@ -36,7 +36,7 @@ impl Tensor {
     }
 
     /// Whether it has `dtype`, and is row-major, dense and aligned.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn is_row_major(&self, dtype: DType) -> Result<bool> {
         // An alignment is a power of two, so a mask saves a division.
         Ok(self.dtype() == dtype

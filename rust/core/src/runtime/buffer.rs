@@ -52,12 +52,16 @@ impl Buffer {
     /// Bytes with any contents, which must be written before they are read or shown.
     #[inline]
     pub fn uninit(op: &str, bytes: usize) -> Result<Buffer> {
-        if bytes < LARGE
-            && let Some(buffer) = Buffer::heap(bytes, Contents::Any)
-        {
-            return Ok(buffer);
+        match Buffer::small(bytes) {
+            Some(buffer) => Ok(buffer),
+            None => Buffer::new(op, bytes, Contents::Any),
         }
-        Buffer::new(op, bytes, Contents::Any)
+    }
+
+    /// As [`uninit`](Self::uninit), if the system allocator serves this size and has the memory.
+    #[inline(always)]
+    pub fn small(bytes: usize) -> Option<Buffer> {
+        if bytes < LARGE { Buffer::heap(bytes, Contents::Any) } else { None }
     }
 
     pub fn zeroed(op: &str, bytes: usize) -> Result<Buffer> {
@@ -74,7 +78,7 @@ impl Buffer {
             .ok_or_else(|| error!(Memory, "{op}: cannot allocate {bytes} bytes"))
     }
 
-    #[inline]
+    #[inline(always)]
     fn heap(bytes: usize, contents: Contents) -> Option<Buffer> {
         let layout = if SANITIZED {
             Layout::from_size_align(bytes.max(1), ALIGN).ok()?
@@ -108,6 +112,7 @@ impl Buffer {
         Some(Buffer { ptr: NonNull::from(data).cast(), source: Some(Source::Pages(block)) })
     }
 
+    #[inline]
     pub fn ptr(&self) -> *mut u8 {
         self.ptr.as_ptr()
     }

@@ -140,7 +140,7 @@ impl Tensor {
 
     /// The address of the element at `position`, if there is one and it is ready in main memory.
     /// Negative positions count from the end.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn element_address(&self, position: &[isize]) -> Option<usize> {
         if position.len() != self.ndim() || self.device() != Device::Cpu {
             return None;

@@ -110,7 +110,7 @@ impl Tensor {
     }
 
     /// A view of the same storage through a layout that keeps L2.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn with(&self, layout: Layout) -> Tensor {
         Tensor(self.0.with(layout))
     }

@@ -28,7 +28,10 @@ impl Tensor {
     /// The axes in reverse order.
     #[inline]
     pub fn t(&self) -> Tensor {
-        self.with(self.layout().select((0..self.ndim()).rev()))
+        let mut transposed = self.clone();
+        transposed.0.layout.shape.reverse();
+        transposed.0.layout.strides.reverse();
+        transposed
     }
 
     /// Two axes exchanged.

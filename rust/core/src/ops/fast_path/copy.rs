@@ -1,6 +1,6 @@
 //! Copies of small tensors: to new ones, to existing ones, or end to end.
 
-use super::eligibility::{claimed, is_eligible};
+use super::eligibility::{claimed, is_eligible, new_result};
 use super::kernel_op::NO_CLAIM;
 use super::strided::{Elements, copy_strided};
 use crate::device::Device;
@@ -23,7 +23,7 @@ pub(in crate::ops) fn try_copy(x: &Tensor) -> Result<Option<Tensor>> {
     if !is_eligible(x, COST) || x.size() == 0 {
         return Ok(None);
     }
-    let out = Tensor::uninit("copy", x.shape(), x.dtype(), Device::Cpu)?;
+    let out = new_result("copy", x.shape(), x.size(), x.dtype())?;
     let from = x.address()?;
     let to = out.address()?;
     if x.is_contiguous() {

@@ -14,7 +14,7 @@ use crate::tensor::Tensor;
 use ndrs_kernels::{Kernel, Run};
 
 /// Runs a small op into `out` or a new tensor, if `find_kernel` has a kernel for it.
-#[inline]
+#[inline(always)]
 pub(in crate::ops) fn try_run(
     op: &KernelOp,
     out: Option<&Tensor>,
@@ -62,7 +62,7 @@ pub(in crate::ops) fn try_run(
     }
     let Some(kernel) = find_kernel(runtime::isa()?) else { return Ok(None) };
     if !is_dense {
-        return staged::try_run(op, kernel, largest.shape(), out, work);
+        return staged::try_run(op, kernel, largest.shape(), len, out, work);
     }
 
     let mut args = [std::ptr::null(); MAX_ARGS];
@@ -72,7 +72,7 @@ pub(in crate::ops) fn try_run(
         args[at] = pointer(address).cast_const();
         claims[at].range = address..address + len * op.from[at].itemsize();
     }
-    let result = new_result(op.name, largest.shape(), op.to)?;
+    let result = new_result(op.name, largest.shape(), len, op.to)?;
     let run = Run { out: pointer(result.address()?), args, len };
     locks::with_nonblocking(op.name, &claims[..op.args.len()], work, || {
         // SAFETY: each input is a claimed run of `len` elements, and the result is new.

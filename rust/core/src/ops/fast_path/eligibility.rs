@@ -6,7 +6,7 @@ use crate::error::Result;
 use crate::graph;
 use crate::runtime::locks::{self, Claim};
 use crate::runtime::{self, Isa, pool};
-use crate::storage::View;
+use crate::storage::{Storage, View};
 use crate::tensor::Tensor;
 use smallvec::SmallVec;
 
@@ -22,12 +22,16 @@ pub(in crate::ops) fn is_eligible(tensor: &Tensor, cost: usize) -> bool {
 }
 
 /// A row-major tensor in main memory, whose elements must all be written before it is shown (S1).
-#[inline]
-pub(super) fn new_result(op: &str, shape: &[usize], dtype: DType) -> Result<Tensor> {
-    if shape.is_empty() {
-        return View::uninit_element(op, dtype).map(Tensor);
-    }
-    Tensor::uninit(op, shape, dtype, Device::Cpu)
+/// `len` is the size of the shape, which is that of another tensor, and is small.
+#[inline(always)]
+pub(super) fn new_result(op: &str, shape: &[usize], len: usize, dtype: DType) -> Result<Tensor> {
+    let bytes = len * dtype.itemsize();
+    let storage = if shape.is_empty() {
+        Storage::uninit_element(op, bytes)?
+    } else {
+        Storage::uninit(op, Device::Cpu, bytes)?
+    };
+    Ok(Tensor(View::dense(storage, shape, dtype)))
 }
 
 /// Runs `body` with the tensors claimed for reading.

@@ -29,7 +29,9 @@ const RUN_STEP: usize = 64;
 struct Side<'a> {
     elements: Elements<'a>,
     width: usize,
-    /// Whether the elements go through a dense run in scratch memory.
+    /// Whether the elements are a run already.
+    is_dense: bool,
+    /// Whether they go through a run in scratch memory.
     is_copied: bool,
     /// The cast between its dtype and the kernel's, if those differ.
     cast: Option<Kernel>,
@@ -41,6 +43,7 @@ impl Side<'_> {
     const NONE: Side<'static> = Side {
         elements: Elements::single(0),
         width: 0,
+        is_dense: false,
         is_copied: false,
         cast: None,
         kernel_width: 0,
@@ -127,7 +130,11 @@ impl Runs<'_> {
             // SAFETY: the kernel has filled `raw`, and `run` is other scratch memory or the dense output.
             unsafe { cast(Run { out: pointer(run), args, len }) };
         }
-        if output.is_copied {
+        if output.is_copied && output.is_dense {
+            let target = pointer(output.elements.address);
+            // SAFETY: the run is filled scratch memory, and the output is a run of the same length.
+            unsafe { target.copy_from_nonoverlapping(pointer(run), len * output.width) };
+        } else if output.is_copied {
             let dense = Layout::dense(self.shape, output.width, self.order);
             let run = Elements::new(run, &dense);
             // SAFETY: the run is filled scratch memory of the output's shape.
@@ -142,8 +149,8 @@ impl Runs<'_> {
 fn best_order(args: &[Arg], shape: &[usize]) -> Order {
     let mut transposed = 0;
     for tensor in args.iter().filter_map(Arg::tensor) {
-        if tensor.is_contiguous()
-            || !tensor.is_dense(Order::ColumnMajor)
+        if !tensor.is_dense(Order::ColumnMajor)
+            || tensor.is_contiguous()
             || !is_same_shape(tensor.shape(), shape)
         {
             return Order::RowMajor;
@@ -159,16 +166,17 @@ fn cast_kernel(from: DType, to: DType, isa: Isa) -> Option<Kernel> {
 }
 
 /// Runs `op` into `out` or a new tensor, if its operands broadcast to `shape` and need little scratch
-/// memory. The tensors are in main memory. `out` is writable, and has `shape` and the result's dtype.
+/// memory. The tensors are in main memory, and `len` is the size of the shape. `out` is writable, and
+/// has that shape and the result's dtype.
 pub(super) fn try_run(
     op: &KernelOp,
     kernel: Kernel,
     shape: &[usize],
+    len: usize,
     out: Option<&Tensor>,
     work: usize,
 ) -> Result<Option<Tensor>> {
     let isa = runtime::isa()?;
-    let len: usize = shape.iter().product();
     let order = best_order(op.args, shape);
     let arity = op.args.len();
 
@@ -199,9 +207,15 @@ pub(super) fn try_run(
                     input.cast = Some(cast);
                     input.width = tensor.dtype().itemsize();
                 }
-                input.elements = Elements::new(tensor.address()?, tensor.layout());
-                input.is_copied = !(has_shape && tensor.is_dense(order));
-                claims[at].range = tensor.0.addresses()?;
+                let address = tensor.address()?;
+                input.elements = Elements::new(address, tensor.layout());
+                input.is_dense = has_shape && tensor.is_dense(order);
+                input.is_copied = !input.is_dense;
+                claims[at].range = if input.is_dense {
+                    address..address + len * input.width
+                } else {
+                    tensor.0.addresses()?
+                };
             }
         }
         scratch_width += input.scratch_width();
@@ -217,10 +231,12 @@ pub(super) fn try_run(
         let written = out.0.addresses()?;
         // Going through scratch memory has every operand read before any element is written (S4).
         let is_aliased = claims[..arity].iter().any(|claim| intersect(&claim.range, &written));
-        output.is_copied = !out.is_dense(order) || is_aliased && output.cast.is_none();
+        output.is_dense = out.is_dense(order);
+        output.is_copied = !output.is_dense || is_aliased && output.cast.is_none();
         claims[arity] = Claim { range: written, write: true };
     } else {
-        output.is_copied = order != Order::RowMajor;
+        output.is_dense = order == Order::RowMajor;
+        output.is_copied = !output.is_dense;
     }
     let scratch_bytes = (scratch_width + output.scratch_width()) * len.next_multiple_of(RUN_STEP);
     if scratch_bytes > MAX_COPIED_BYTES {
@@ -232,7 +248,7 @@ pub(super) fn try_run(
             graph::prepare_write(&out.0)?;
             out.clone()
         }
-        None => new_result(op.name, shape, op.result)?,
+        None => new_result(op.name, shape, len, op.result)?,
     };
     output.elements = Elements::new(result.address()?, result.layout());
     let buffer =

@@ -87,6 +87,13 @@ pub(super) unsafe fn copy_strided(isa: Isa, target: &Elements, source: &Elements
     }
     place(merged);
 
+    if rows.extent == 1 && cols.from == width as isize && cols.to == width as isize {
+        let target = pointer(target.address);
+        // SAFETY: each side is one dense run of this many bytes, and the two are apart.
+        return unsafe {
+            target.copy_from_nonoverlapping(pointer(source.address), cols.extent * width)
+        };
+    }
     let copy_rect = |from: usize, to: usize| {
         let from = Rect { ptr: pointer(from), row: rows.from, col: cols.from };
         let to = Rect { ptr: pointer(to), row: rows.to, col: cols.to };

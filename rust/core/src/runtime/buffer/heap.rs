@@ -5,6 +5,7 @@
 
 use std::alloc::{Layout, alloc, alloc_zeroed, dealloc};
 use std::cell::RefCell;
+use std::mem::ManuallyDrop;
 use std::ops::RangeInclusive;
 use std::ptr::NonNull;
 
@@ -22,42 +23,42 @@ pub(super) struct Allocation {
     layout: Layout,
 }
 
+/// Kept memory of this layout, which the caller then owns.
+#[inline]
+fn take_kept(layout: Layout) -> Option<NonNull<u8>> {
+    if !KEPT_SIZES.contains(&layout.size()) {
+        return None;
+    }
+    let take = |kept: &RefCell<Vec<Allocation>>| {
+        let mut kept = kept.borrow_mut();
+        // The newest is the likeliest to be in the processor's cache.
+        let newest = kept.iter().rposition(|allocation| allocation.layout == layout)?;
+        let taken = if newest + 1 == kept.len() { kept.pop()? } else { kept.remove(newest) };
+        Some(ManuallyDrop::new(taken).base)
+    };
+    KEPT.try_with(take).ok()?
+}
+
 impl Allocation {
     /// Memory with any contents, for a layout whose size is not zero.
-    #[inline]
+    #[inline(always)]
     pub fn uninit(layout: Layout) -> Option<Allocation> {
         assert!(layout.size() > 0);
-        if let Some(kept) = Allocation::take_kept(layout) {
-            return Some(kept);
-        }
         // SAFETY: the layout's size is not zero.
-        Some(Allocation { base: NonNull::new(unsafe { alloc(layout) })?, layout })
+        let base = take_kept(layout).or_else(|| NonNull::new(unsafe { alloc(layout) }))?;
+        Some(Allocation { base, layout })
     }
 
     /// Zeros, for a layout whose size is not zero.
     pub fn zeroed(layout: Layout) -> Option<Allocation> {
         assert!(layout.size() > 0);
-        if let Some(kept) = Allocation::take_kept(layout) {
-            // SAFETY: the allocation has this layout, and nothing else refers to it.
-            unsafe { kept.base.write_bytes(0, layout.size()) };
-            return Some(kept);
+        if let Some(base) = take_kept(layout) {
+            // SAFETY: the memory has this layout, and nothing else refers to it.
+            unsafe { base.write_bytes(0, layout.size()) };
+            return Some(Allocation { base, layout });
         }
         // SAFETY: the layout's size is not zero.
         Some(Allocation { base: NonNull::new(unsafe { alloc_zeroed(layout) })?, layout })
-    }
-
-    #[inline]
-    fn take_kept(layout: Layout) -> Option<Allocation> {
-        if !KEPT_SIZES.contains(&layout.size()) {
-            return None;
-        }
-        let take = |kept: &RefCell<Vec<Allocation>>| {
-            let mut kept = kept.borrow_mut();
-            // The newest is the likeliest to be in the processor's cache.
-            let newest = kept.iter().rposition(|allocation| allocation.layout == layout)?;
-            if newest + 1 == kept.len() { kept.pop() } else { Some(kept.remove(newest)) }
-        };
-        KEPT.try_with(take).ok()?
     }
 
     /// Keeps this for reuse on this thread, or frees it.
