@@ -34,13 +34,19 @@ pub fn type_name(object: &Object) -> String {
 /// scalars have dtypes of their own, so they give `None`.
 #[inline(always)]
 pub fn weak_scalar(object: &Object) -> Result<Option<Scalar>> {
-    if let Ok(value) = object.cast_exact::<PyFloat>() {
-        return Ok(Some(value.value().into()));
-    }
-    match small_int(object) {
-        Some(value) => Ok(Some(value.into())),
+    match simple_scalar(object) {
+        Some(scalar) => Ok(Some(scalar)),
         None => other_weak_scalar(object),
     }
+}
+
+/// The value of a `float`, or of an `int` that fits 64 bits.
+#[inline(always)]
+pub fn simple_scalar(object: &Object) -> Option<Scalar> {
+    if let Ok(value) = object.cast_exact::<PyFloat>() {
+        return Some(Scalar::Float(value.value()));
+    }
+    small_int(object).map(Scalar::from)
 }
 
 /// The value of an object whose type is exactly `int`, if it fits.

@@ -97,6 +97,10 @@ impl PyTensor {
         copy: bool,
         saturate: Option<bool>,
     ) -> Result<Bound<'py, PyTensor>> {
+        let tensor = this.get();
+        if copy && saturate.is_none() && !tensor.0.dtype().is_complex() {
+            return Ok(Bound::new(this.py(), tensor.wrap_alike(tensor.0.astype(dtype.0))?)?);
+        }
         astype(this.py(), Input::Tensor(this), dtype, copy, None, saturate)
     }
 
@@ -166,7 +170,12 @@ impl PyTensor {
 
     /// The bytes of the elements, in row-major order.
     pub fn tobytes<'py>(&self, py: Python<'py>) -> Result<Bound<'py, PyBytes>> {
-        let dense = self.0.contiguous()?.to(Device::Cpu)?;
+        let copy;
+        let mut dense = &self.0;
+        if !dense.is_contiguous() || dense.device() != Device::Cpu {
+            copy = dense.contiguous()?.to(Device::Cpu)?;
+            dense = &copy;
+        }
         let bytes = dense.as_cpu_slice()?;
         // SAFETY: the slice is readable, and its length fits an `isize`. The call returns a new
         // reference to a `bytes`, or raises if it is out of memory, where `PyBytes::new` would panic.

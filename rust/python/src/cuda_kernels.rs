@@ -131,7 +131,7 @@ impl ElementwiseKernel {
         }
         let mut operands: Vec<Operand> =
             objects.iter().map(|object| object.extract()).collect::<Result<_>>()?;
-        move_literals_to_gpu(&mut operands.iter_mut().collect::<Vec<_>>())?;
+        move_literals_to_gpu(&mut operands)?;
         let args: Vec<Arg> = operands.iter().map(Operand::arg).collect();
         // SAFETY: the operation must stay inside the memory of its `raw` parameters. Nothing can
         // check that, so as with CuPy it is the duty of whoever wrote the operation.

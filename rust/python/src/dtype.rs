@@ -23,8 +23,8 @@ pub fn dtype_object(py: Python<'_>, dtype: DType) -> PyResult<Bound<'_, PyDType>
     let all = ALL.get_or_try_init(py, || {
         DType::ALL.iter().map(|&dtype| Py::new(py, PyDType(dtype))).collect()
     })?;
-    match all.iter().find(|object| object.get().0 == dtype) {
-        Some(object) => Ok(object.bind(py).clone()),
+    match DType::ALL.iter().position(|&numeric| numeric == dtype) {
+        Some(position) => Ok(all[position].bind(py).clone()),
         None => Bound::new(py, PyDType(dtype)),
     }
 }

@@ -9,6 +9,7 @@ use ndrs::{DType, Kind, MAX_RANK};
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 use pyo3::types::PyTuple;
+use smallvec::SmallVec;
 
 /// A dtype, or that of a tensor.
 struct DTypeOf(DType);
@@ -60,9 +61,9 @@ struct IntInfo {
     /// The bits in one value.
     bits: usize,
     /// The greatest value.
-    max: i128,
+    max: u64,
     /// The least value.
-    min: i128,
+    min: i64,
     /// The dtype.
     dtype: Py<PyDType>,
 }
@@ -77,7 +78,12 @@ impl IntInfo {
             raise!(PyValueError, "iinfo: {dtype} is not an integer dtype")
         };
         let bits = 8 * dtype.itemsize();
-        Ok(IntInfo { bits, max, min, dtype: dtype_object(py, dtype)?.unbind() })
+        Ok(IntInfo {
+            bits,
+            max: max as u64,
+            min: min as i64,
+            dtype: dtype_object(py, dtype)?.unbind(),
+        })
     }
 
     fn __repr__(&self) -> String {
@@ -93,9 +99,13 @@ fn result_type<'py>(arrays_and_dtypes: &Bound<'py, PyTuple>) -> Result<Bound<'py
     if arrays_and_dtypes.is_empty() {
         raise!(PyValueError, "result_type: at least one argument is needed");
     }
-    let mut dtypes = vec![];
+    let mut dtypes: SmallVec<[DType; 4]> = SmallVec::new();
     let mut numbers = vec![];
-    for item in arrays_and_dtypes {
+    for item in arrays_and_dtypes.iter_borrowed() {
+        if let Ok(tensor) = item.cast_exact::<PyTensor>() {
+            dtypes.push(tensor.get().0.dtype());
+            continue;
+        }
         if let Ok(dtype) = item.cast_exact::<PyDType>() {
             dtypes.push(dtype.get().0);
             continue;

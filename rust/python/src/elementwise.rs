@@ -1,11 +1,15 @@
 //! One function for each row of the op table, and `clip`.
 
-use crate::args::{Out, copied_out, with_out};
+use crate::args::{Object, Out, copied_out, with_out};
 use crate::error::Result;
-use crate::operand::{Input, Operand, move_literals_to_gpu};
+use crate::operand::{Input, Operand, move_literals_to_gpu, simple_arg};
 use crate::tensor::{PyTensor, wrap_value};
-use ndrs::{Arg, Op};
+use ndrs::{Arg, Op, Scalar};
 use pyo3::prelude::*;
+use smallvec::SmallVec;
+
+/// The most operands that an op has.
+const MAX_ARITY: usize = 3;
 
 type Returned<'py> = Result<Bound<'py, PyTensor>>;
 
@@ -20,14 +24,34 @@ pub fn call<'py>(py: Python<'py>, op: Op, args: &[Arg], out: Out<'py>) -> Return
     Ok(out)
 }
 
+/// As [`call`], for the operands as Python gave them.
+fn call_on<'py>(op: Op, objects: &[&Object<'py>], out: Out<'py>) -> Returned<'py> {
+    let mut args = [Arg::Scalar(Scalar::Bool(false)); MAX_ARITY];
+    for (arg, object) in args.iter_mut().zip(objects) {
+        let Some(simple) = simple_arg(object) else { return convert_and_call(op, objects, out) };
+        *arg = simple;
+    }
+    call(objects[0].py(), op, &args[..objects.len()], out)
+}
+
+#[inline(never)]
+fn convert_and_call<'py>(op: Op, objects: &[&Object<'py>], out: Out<'py>) -> Returned<'py> {
+    let mut operands: SmallVec<[Operand; MAX_ARITY]> = SmallVec::new();
+    for object in objects {
+        operands.push(object.extract()?);
+    }
+    move_literals_to_gpu(&mut operands)?;
+    let args: SmallVec<[Arg; MAX_ARITY]> = operands.iter().map(Operand::arg).collect();
+    call(objects[0].py(), op, &args, out)
+}
+
 macro_rules! functions {
     ($($(#[$doc:meta])* $variant:ident $name:ident($($arg:ident),+) $rule:ident, $kernel:path, $cost:literal;)+) => {
         $($(#[$doc])*
         #[pyfunction]
         #[pyo3(signature = ($($arg),+, /, *, out=None))]
-        fn $name<'py>(py: Python<'py>, $(mut $arg: Operand<'py>),+, out: Out<'py>) -> Returned<'py> {
-            move_literals_to_gpu(&mut [$(&mut $arg),+])?;
-            call(py, Op::$variant, &[$($arg.arg()),+], out)
+        fn $name<'py>($($arg: &Object<'py>),+, out: Out<'py>) -> Returned<'py> {
+            call_on(Op::$variant, &[$($arg),+], out)
         })+
 
         pub fn register(module: &Bound<PyModule>) -> PyResult<()> {

@@ -3,7 +3,7 @@
 use crate::args::{Object, scalar_object, small_int, type_name, weak_scalar};
 use crate::error::{Raised, Result, raise};
 use crate::interop::{is_array_like, is_host_literal, to_tensor, to_tensor_on};
-use crate::operand::Operand;
+use crate::operand::{Operand, simple_arg};
 use crate::tensor::{PyTensor, wrap};
 use ndrs::{Arg, DType, Device, Index, Slice};
 use pyo3::exceptions::PyOverflowError;
@@ -28,18 +28,12 @@ fn as_slice(key: &Object) -> Result<Option<Slice>> {
     Ok(Some(Slice { start: Some(start), stop: Some(stop), step }))
 }
 
-/// An entry that is not a slice, of an index into a tensor on `device`.
+/// An entry that is an array or an integer, of an index into a tensor on `device`.
 fn other_entry(key: &Object, device: Device) -> Result<Index> {
     if let Ok(tensor) = key.cast_exact::<PyTensor>()
         && tensor.get().0.ndim() > 0
     {
         return Ok((&tensor.get().0).into());
-    }
-    if key.is_none() {
-        return Ok(Index::NewAxis);
-    }
-    if key.is_exact_instance_of::<PyEllipsis>() {
-        return Ok(Index::Ellipsis);
     }
     let is_bool = key.is_exact_instance_of::<PyBool>();
     if key.is_exact_instance_of::<PyInt>() || !(is_bool || is_array_like(key)?) {
@@ -90,12 +84,16 @@ fn with_entries<T>(
             Some(tuple) => tuple.get_borrowed_item(at)?,
             None => key.as_borrowed(),
         };
-        // Integers and slices are handled here so that they stay in registers. Returning one as an
+        // The basic entries are handled here so that they stay in registers. Returning one as an
         // `Index` would send it through memory, and stall on the load that follows.
         if let Some(position) = as_position(&key) {
             entries.push(Index::At(position));
         } else if let Some(slice) = as_slice(&key)? {
             entries.push(slice.into());
+        } else if key.is_none() {
+            entries.push(Index::NewAxis);
+        } else if key.is_exact_instance_of::<PyEllipsis>() {
+            entries.push(Index::Ellipsis);
         } else {
             entries.push(other_entry(&key, device)?);
         }
@@ -160,16 +158,14 @@ impl PyTensor {
         value: &Object,
         assign: impl FnOnce(Arg) -> ndrs::Result<()>,
     ) -> Result<()> {
-        let converted;
-        let value = if let Ok(tensor) = value.cast_exact::<PyTensor>() {
-            Arg::Tensor(&tensor.get().0)
-        } else if let Some(scalar) = weak_scalar(value)? {
-            Arg::Scalar(scalar)
-        } else {
-            converted = to_tensor_on(value, Some(self.0.dtype()), self.0.device())?;
-            Arg::Tensor(&converted)
-        };
-        Ok(assign(value)?)
+        if let Some(value) = simple_arg(value) {
+            return Ok(assign(value)?);
+        }
+        if let Some(scalar) = weak_scalar(value)? {
+            return Ok(assign(Arg::Scalar(scalar))?);
+        }
+        let converted = to_tensor_on(value, Some(self.0.dtype()), self.0.device())?;
+        Ok(assign(Arg::Tensor(&converted))?)
     }
 
     /// Refuses `scalar[key] = value`, unless `key` is a mask.
@@ -205,6 +201,9 @@ impl PyTensor {
             let is_array_in_scalar = self.is_scalar() && field.ndim() > 0;
             return wrap(Ok(if is_array_in_scalar { field.into_read_only() } else { field }));
         }
+        if let Some(position) = as_position(key) {
+            return self.select(&[Index::At(position)]);
+        }
         with_entries(key, self.0.device(), |index| self.select(index))
     }
 
@@ -212,14 +211,14 @@ impl PyTensor {
         if self.is_scalar() {
             return self.assign_to_scalar(key, value);
         }
-        if let Some(position) = as_element(key, self.0.ndim(), &mut [0; MAX_ELEMENT_RANK]) {
-            return self.assign_with(value, |value| {
-                if self.0.try_set_element(position, value)? {
-                    return Ok(());
-                }
-                let index: Vec<Index> = position.iter().map(|&at| Index::At(at)).collect();
-                self.0.assign_at(&index, value)
-            });
+        if let Some(position) = as_element(key, self.0.ndim(), &mut [0; MAX_ELEMENT_RANK])
+            && let Some(value) = simple_arg(value)
+            && self.0.try_set_element(position, value)?
+        {
+            return Ok(());
+        }
+        if key.is_exact_instance_of::<PyEllipsis>() {
+            return self.fill(value);
         }
         if self.0.dtype().is_record()
             && let Ok(name) = key.extract()

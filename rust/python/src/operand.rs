@@ -1,6 +1,6 @@
 //! Arguments that may be tensors, other libraries' arrays, sequences or numbers.
 
-use crate::args::{Object, extract, weak_scalar};
+use crate::args::{Object, extract, simple_scalar, weak_scalar};
 use crate::call;
 use crate::error::{Result, raise};
 use crate::interop::{dlpack, is_array_like, is_host_literal, to_tensor};
@@ -8,8 +8,19 @@ use crate::numpy;
 use crate::tensor::PyTensor;
 use ndrs::{Arg, DType, Device, Order, Scalar, Tensor};
 use pyo3::prelude::*;
+use pyo3::types::{PyFloat, PyInt};
 use pyo3::{ffi, intern};
 use std::ops::Deref;
+
+/// The operand for a tensor or a [simple number](simple_scalar), which needs no conversion. Most calls
+/// have only these, and an [`Operand`] for each would be a large part of their cost.
+#[inline(always)]
+pub fn simple_arg<'a>(object: &'a Object) -> Option<Arg<'a>> {
+    match object.cast_exact::<PyTensor>() {
+        Ok(tensor) => Some(Arg::Tensor(&tensor.get().0)),
+        Err(_) => simple_scalar(object).map(Arg::Scalar),
+    }
+}
 
 /// A tensor, or anything that `asarray` takes.
 pub enum Input<'py> {
@@ -111,7 +122,7 @@ impl Operand<'_> {
 
 /// If any operand is on a GPU, moves the host literals among the others there.
 #[inline]
-pub fn move_literals_to_gpu(operands: &mut [&mut Operand<'_>]) -> Result<()> {
+pub fn move_literals_to_gpu(operands: &mut [Operand<'_>]) -> Result<()> {
     let tensors = operands.iter().filter_map(|operand| operand.arg().tensor());
     if let Some(gpu) = first_gpu(tensors) {
         for operand in operands {
@@ -129,26 +140,22 @@ fn first_gpu<'a>(tensors: impl Iterator<Item = &'a Tensor>) -> Option<Device> {
 /// The other side of an operator. Only an object of a foreign kind fails to extract, and so gives
 /// `NotImplemented`.
 pub enum Other<'py> {
-    /// A tensor or a Python number.
-    Common(Python<'py>, Operand<'py>),
-    /// Anything else that is only its elements. It is converted when it is used, so that a bad array
-    /// keeps its own error.
+    /// A tensor, a number, or an array that is only its elements. It is converted when it is used, so
+    /// that a bad array keeps its own error.
     Plain(Object<'py>),
     /// An array that is more than its elements, such as a masked array or a pandas Series.
     Rich(Object<'py>),
 }
 
 extract!(Other<'py>, |object| {
-    let py = object.py();
-    if let Ok(tensor) = object.cast_exact::<PyTensor>() {
-        return Ok(Other::Common(py, Operand::Array(Input::Tensor(tensor.to_owned()))));
+    let is_common = object.is_exact_instance_of::<PyTensor>()
+        || object.is_exact_instance_of::<PyFloat>()
+        || object.is_exact_instance_of::<PyInt>();
+    // Only an integer that no dtype holds is an error to `weak_scalar`.
+    if is_common || !matches!(weak_scalar(&object), Ok(None)) {
+        return Ok(Other::Plain(object.to_owned()));
     }
-    match weak_scalar(&object) {
-        Ok(Some(scalar)) => Ok(Other::Common(py, Operand::Scalar(scalar))),
-        Ok(None) => Other::from_foreign(&object),
-        // An integer that no dtype holds.
-        Err(_) => Ok(Other::Plain(object.to_owned())),
-    }
+    Other::from_foreign(&object)
 });
 
 impl<'py> Other<'py> {
@@ -172,7 +179,8 @@ impl<'py> Other<'py> {
         }
         if !is_array_like(object)? {
             // This raises, unless the object itself has an array interface.
-            return Ok(Other::Common(py, object.extract()?));
+            object.extract::<Operand>()?;
+            return Ok(Other::Plain(object.clone()));
         }
         // A DLPack producer, such as a CuPy array, has nothing that a tensor on its memory lacks.
         if class.hasattr(intern!(py, "__array_ufunc__"))? && !dlpack::is_producer(object)? {
@@ -181,11 +189,10 @@ impl<'py> Other<'py> {
         Ok(Other::Plain(object.clone()))
     }
 
-    pub fn py(&self) -> Python<'py> {
-        match self {
-            Other::Common(py, _) => *py,
-            Other::Plain(object) | Other::Rich(object) => object.py(),
-        }
+    #[inline]
+    pub fn object(&self) -> &Object<'py> {
+        let (Other::Plain(object) | Other::Rich(object)) = self;
+        object
     }
 
     /// Whether `*` with an integer repeats it, as it does a list.
@@ -198,16 +205,10 @@ impl<'py> Other<'py> {
     }
 
     /// The elements, for an op with `tensor`, to whose device a host literal goes.
-    #[inline]
-    pub fn into_operand(self, tensor: &Tensor) -> Result<Operand<'py>> {
-        match self {
-            Other::Common(_, operand) => Ok(operand),
-            Other::Plain(object) | Other::Rich(object) => {
-                let mut operand: Operand = object.extract()?;
-                operand.move_literal_to(tensor.device())?;
-                Ok(operand)
-            }
-        }
+    pub fn to_operand(&self, tensor: &Tensor) -> Result<Operand<'py>> {
+        let mut operand: Operand = self.object().extract()?;
+        operand.move_literal_to(tensor.device())?;
+        Ok(operand)
     }
 }
 

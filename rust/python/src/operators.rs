@@ -3,9 +3,9 @@
 
 use crate::args::Object;
 use crate::error::{Result, raise};
-use crate::operand::{Operand, Other};
+use crate::operand::{Operand, Other, simple_arg};
 use crate::tensor::{PyTensor, wrap_value};
-use ndrs::{Arg, Op, apply};
+use ndrs::{Arg, Op, apply, apply_into};
 use pyo3::IntoPyObjectExt;
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
@@ -20,7 +20,7 @@ enum Side {
 
 impl Side {
     /// The tensor's value and the other operand's, from left to right.
-    #[inline]
+    #[inline(always)]
     fn order<T>(self, own: T, other: T) -> [T; 2] {
         match self {
             Side::Left => [own, other],
@@ -33,7 +33,7 @@ impl Side {
 type Operator<'py> = fn(&Object<'py>, &Object<'py>) -> PyResult<Object<'py>>;
 
 impl PyTensor {
-    #[inline]
+    #[inline(always)]
     fn apply_with(&self, op: Op, other: Arg, side: Side) -> Result<PyTensor> {
         wrap_value(apply(op, &side.order(Arg::Tensor(&self.0), other)))
     }
@@ -48,14 +48,14 @@ impl PyTensor {
         operator: impl FnOnce(&Object<'py>, &Object<'py>) -> PyResult<Object<'py>>,
         native: impl FnOnce(Operand<'py>) -> Result<T>,
     ) -> Result<Object<'py>> {
-        let py = other.py();
+        let py = other.object().py();
         if let Other::Rich(rich) = &other {
             let array = self.numpy(py)?;
             let own = if self.is_scalar() { array.get_item(())? } else { array };
             let [left, right] = side.order(own, rich.clone());
             return Ok(operator(&left, &right)?);
         }
-        Ok(native(other.into_operand(&self.0)?)?.into_bound_py_any(py)?)
+        Ok(native(other.to_operand(&self.0)?)?.into_bound_py_any(py)?)
     }
 
     fn binary<'py>(
@@ -65,13 +65,17 @@ impl PyTensor {
         other: Other<'py>,
         side: Side,
     ) -> Result<Object<'py>> {
+        if let Some(arg) = simple_arg(other.object()) {
+            let py = other.object().py();
+            return Ok(Bound::new(py, self.apply_with(op, arg, side)?)?.into_any());
+        }
         self.operate(other, side, operator, |other| self.apply_with(op, other.arg(), side))
     }
 
     /// As with a Python number, a scalar leaves a list to repeat itself.
     fn multiply<'py>(&self, other: Other<'py>, side: Side) -> Result<Object<'py>> {
         if self.is_scalar() && other.is_repeatable() {
-            let py = other.py();
+            let py = other.object().py();
             return Ok(py.NotImplemented().into_bound(py));
         }
         self.binary(Op::Multiply, |left, right| left.mul(right), other, side)
@@ -119,7 +123,10 @@ impl<'a> TryFrom<&'a Bound<'_, PyTensor>> for Target<'a> {
 impl Target<'_> {
     fn update(self, op: Op, other: Other) -> Result<()> {
         let tensor = &self.0.0;
-        Ok(tensor.update(op, other.into_operand(tensor)?.arg())?)
+        if let Some(arg) = simple_arg(other.object()) {
+            return Ok(apply_into(op, &[Arg::Tensor(tensor), arg], tensor)?);
+        }
+        Ok(tensor.update(op, other.to_operand(tensor)?.arg())?)
     }
 }
 
@@ -201,7 +208,7 @@ impl PyTensor {
 
     fn __imatmul__(this: Target, other: Other) -> Result<()> {
         let Target(PyTensor(tensor)) = this;
-        let other = other.into_operand(tensor)?.to_tensor_like(tensor)?;
+        let other = other.to_operand(tensor)?.to_tensor_like(tensor)?;
         Ok(tensor.matmul(&other)?.copy_into("matmul", tensor)?)
     }
 
@@ -214,18 +221,17 @@ impl PyTensor {
     }
 
     fn __richcmp__<'py>(&self, other: Other<'py>, comparison: CompareOp) -> Result<Object<'py>> {
-        let op = match comparison {
-            CompareOp::Lt => Op::Less,
-            CompareOp::Le => Op::LessEqual,
-            CompareOp::Eq => Op::Equal,
-            CompareOp::Ne => Op::NotEqual,
-            CompareOp::Gt => Op::Greater,
-            CompareOp::Ge => Op::GreaterEqual,
+        let (op, operator): (Op, Operator) = match comparison {
+            CompareOp::Lt => (Op::Less, |left, right| left.rich_compare(right, CompareOp::Lt)),
+            CompareOp::Le => (Op::LessEqual, |left, right| left.rich_compare(right, CompareOp::Le)),
+            CompareOp::Eq => (Op::Equal, |left, right| left.rich_compare(right, CompareOp::Eq)),
+            CompareOp::Ne => (Op::NotEqual, |left, right| left.rich_compare(right, CompareOp::Ne)),
+            CompareOp::Gt => (Op::Greater, |left, right| left.rich_compare(right, CompareOp::Gt)),
+            CompareOp::Ge => {
+                (Op::GreaterEqual, |left, right| left.rich_compare(right, CompareOp::Ge))
+            }
         };
-        let operator =
-            |left: &Object<'py>, right: &Object<'py>| left.rich_compare(right, comparison);
-        let native = |other: Operand| self.apply_with(op, other.arg(), Side::Left);
-        self.operate(other, Side::Left, operator, native)
+        self.binary(op, operator, other, Side::Left)
     }
 
     fn __neg__(&self) -> Result<PyTensor> {

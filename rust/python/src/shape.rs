@@ -119,12 +119,12 @@ impl PyTensor {
 
     /// The elements along one axis, as a view where the strides allow.
     fn ravel(&self) -> Result<PyTensor> {
-        wrap(self.0.reshape(&[-1]))
+        wrap(self.0.ravel())
     }
 
     /// A copy of the elements along one axis.
     fn flatten(&self) -> Result<PyTensor> {
-        wrap(self.0.copy()?.reshape(&[-1]))
+        wrap(self.0.copy()?.ravel())
     }
 
     /// The same bytes as another dtype. If the widths differ, the last axis changes length.

@@ -19,6 +19,7 @@ impl PyTensor {
     }
 
     /// Wraps a new tensor of the same shape that was made from this one. A scalar gives a scalar.
+    #[inline(always)]
     pub fn wrap_alike(&self, result: ndrs::Result<Tensor>) -> Result<PyTensor> {
         if self.is_scalar() { wrap_value(result) } else { wrap(result) }
     }
@@ -26,7 +27,7 @@ impl PyTensor {
 
 /// Wraps a view or a new tensor. A view of a scalar becomes a copy, as in NumPy: another scalar, or
 /// a writable array if it has axes.
-#[inline]
+#[inline(always)]
 pub fn wrap(result: ndrs::Result<Tensor>) -> Result<PyTensor> {
     let tensor = result?;
     if !tensor.is_frozen() {
@@ -36,7 +37,7 @@ pub fn wrap(result: ndrs::Result<Tensor>) -> Result<PyTensor> {
 }
 
 /// Wraps the result of an op that gives a scalar in place of an array of rank 0.
-#[inline]
+#[inline(always)]
 pub fn wrap_value(result: ndrs::Result<Tensor>) -> Result<PyTensor> {
     let tensor = result?;
     if tensor.ndim() == 0 {

@@ -1,6 +1,6 @@
 //! Tensors from Python's numbers, and nested sequences of them.
 
-use crate::args::{Object, weak_scalar};
+use crate::args::{Object, simple_scalar, weak_scalar};
 use crate::error::{Result, raise};
 use crate::tensor::PyTensor;
 use ndrs::{DType, MAX_RANK, Scalar, ScalarWriter, Tensor};
@@ -22,28 +22,23 @@ pub fn from_numbers(object: &Object, dtype: Option<DType>) -> Result<Option<Tens
 
     // Most sequences have the dtype of their first number, and so are read only once.
     let guess = weak_scalar(&first)?.map_or(DType::F64, Scalar::default_dtype);
-    let mut writer = ScalarWriter::new(&shape, guess)?;
-    let mut inference = Inference::default();
-    let mut all_fit = true;
-    let are_numbers = for_each_number(object, &shape, &mut |number| {
-        inference.add(number);
-        all_fit = all_fit && writer.push(number).is_ok();
-        Ok(())
-    })?;
-    if !are_numbers {
+    let writer = ScalarWriter::new(&shape, guess)?;
+    let mut guessing = Guessing { writer, all_fit: true, promoted: None, is_past_int64: false };
+    if !read_numbers(object, &shape, &mut guessing)? {
         return Ok(None);
     }
-    if all_fit && inference.dtype() == guess {
-        return Ok(Some(writer.finish()?));
+    let dtype = guessing.inferred_dtype();
+    if guessing.all_fit && dtype == guess {
+        return Ok(Some(guessing.writer.finish()?));
     }
-    drop(writer);
-    write_all(object, &shape, inference.dtype())
+    drop(guessing);
+    write_all(object, &shape, dtype)
 }
 
 /// As [`from_numbers`], once the shape and the dtype are known.
 fn write_all(object: &Object, shape: &[usize], dtype: DType) -> Result<Option<Tensor>> {
     let mut writer = ScalarWriter::new(shape, dtype)?;
-    if !for_each_number(object, shape, &mut |number| Ok(writer.push(number)?))? {
+    if !read_numbers(object, shape, &mut writer)? {
         return Ok(None);
     }
     Ok(Some(writer.finish()?))
@@ -69,7 +64,7 @@ pub fn with_arrays<'py>(object: &Object<'py>, depth: usize) -> Result<Object<'py
 }
 
 /// The lengths along the first item at each depth, and the object where that path ends.
-/// [`for_each_number`] checks that the other items agree.
+/// [`read_numbers`] checks that the other items agree.
 fn follow_first_items<'py>(object: &Object<'py>) -> Result<(Vec<usize>, Object<'py>)> {
     let mut shape = vec![];
     let mut item = object.clone();
@@ -84,64 +79,82 @@ fn follow_first_items<'py>(object: &Object<'py>) -> Result<(Vec<usize>, Object<'
     Ok((shape, item))
 }
 
-fn ragged() -> Result<bool> {
-    raise!(PyValueError, "asarray: the nested sequences differ in length or depth")
-}
-
-/// Calls `visit` on the numbers of nested sequences. Returns false on meeting anything but a Python
-/// number.
-#[inline(always)]
-fn for_each_number(
-    object: &Object,
-    shape: &[usize],
-    visit: &mut impl FnMut(Scalar) -> Result<()>,
-) -> Result<bool> {
-    match weak_scalar(object)? {
-        Some(number) if shape.is_empty() => visit(number).map(|()| true),
-        Some(_) => ragged(),
-        None => for_each_item(object, shape, visit),
-    }
-}
-
-/// As [`for_each_number`], for an object that is not a number itself.
-fn for_each_item(
-    object: &Object,
-    shape: &[usize],
-    visit: &mut impl FnMut(Scalar) -> Result<()>,
-) -> Result<bool> {
+/// Gives `sink` the numbers of nested sequences. Returns false on meeting anything but a Python number.
+fn read_numbers(object: &Object, shape: &[usize], sink: &mut impl Sink) -> Result<bool> {
+    let ragged = || raise!(PyValueError, "asarray: the nested sequences differ in length or depth");
     if !is_sequence(object) {
-        return Ok(false);
+        let Some(number) = weak_scalar(object)? else { return Ok(false) };
+        if !shape.is_empty() {
+            return ragged();
+        }
+        sink.add(number)?;
+        return Ok(true);
     }
     let Some((&extent, inner)) = shape.split_first() else { return ragged() };
     if object.len()? != extent {
         return ragged();
     }
+    if inner.is_empty()
+        && let Ok(list) = object.cast_exact::<PyList>()
+    {
+        return read_innermost_list(list, sink);
+    }
     for item in object.try_iter()?.take(extent) {
-        if !for_each_number(&item?, inner, visit)? {
+        if !read_numbers(&item?, inner, sink)? {
             return Ok(false);
         }
     }
     Ok(true)
 }
 
-/// Works out the dtype that NumPy gives a list of numbers.
-#[derive(Default)]
-struct Inference {
+/// As [`read_numbers`], with no call for each of the commonest numbers.
+fn read_innermost_list(list: &Bound<PyList>, sink: &mut impl Sink) -> Result<bool> {
+    for item in list {
+        if let Some(number) = simple_scalar(&item) {
+            sink.add(number)?;
+        } else if !read_numbers(&item, &[], sink)? {
+            return Ok(false);
+        }
+    }
+    Ok(true)
+}
+
+/// Takes numbers in row-major order.
+trait Sink {
+    fn add(&mut self, number: Scalar) -> Result<()>;
+}
+
+impl Sink for ScalarWriter {
+    #[inline(always)]
+    fn add(&mut self, number: Scalar) -> Result<()> {
+        Ok(self.push(number)?)
+    }
+}
+
+/// Writes numbers as a dtype that was guessed, while it works out the one that NumPy would give them.
+struct Guessing {
+    writer: ScalarWriter,
+    /// Whether the writer has taken every number.
+    all_fit: bool,
     promoted: Option<DType>,
     is_past_int64: bool,
 }
 
-impl Inference {
-    #[inline(always)]
-    fn add(&mut self, number: Scalar) {
-        self.promoted = Some(number.promote(self.promoted.unwrap_or(DType::Bool)));
-        self.is_past_int64 |= matches!(number, Scalar::Int(int) if int > i64::MAX.into());
-    }
-
-    fn dtype(&self) -> DType {
+impl Guessing {
+    fn inferred_dtype(&self) -> DType {
         match self.promoted {
             Some(DType::I64) if self.is_past_int64 => DType::U64,
             promoted => promoted.unwrap_or(DType::F64),
         }
+    }
+}
+
+impl Sink for Guessing {
+    #[inline(always)]
+    fn add(&mut self, number: Scalar) -> Result<()> {
+        self.promoted = Some(number.promote(self.promoted.unwrap_or(DType::Bool)));
+        self.is_past_int64 |= matches!(number, Scalar::Int(int) if int > i64::MAX.into());
+        self.all_fit = self.all_fit && self.writer.push(number).is_ok();
+        Ok(())
     }
 }
