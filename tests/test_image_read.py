@@ -68,10 +68,12 @@ def png_chunk(name, body):
     return struct.pack(">I", len(body)) + name + body + struct.pack(">I", zlib.crc32(name + body))
 
 
-def png_of(width, height, depth, colour_type, rows):
+def png_of(width, height, depth, colour_type, rows, palette=None):
     header = struct.pack(">IIBBBBB", width, height, depth, colour_type, 0, 0, 0)
     pixels = zlib.compress(b"".join(b"\0" + row for row in rows))
     chunks = [png_chunk(b"IHDR", header), png_chunk(b"IDAT", pixels), png_chunk(b"IEND", b"")]
+    if palette:
+        chunks.insert(1, png_chunk(b"PLTE", palette))
     return b"\x89PNG\r\n\x1a\n" + b"".join(chunks)
 
 
@@ -176,8 +178,9 @@ def test_sources(tmp_path, rng):
         (b"", "the file is empty"),
         (b"<!DOCTYPE html><title>404</title>", "not a JPEG, PNG, WebP, BMP or GIF"),
         (png_of(20_000, 20_000, 8, 0, [b""]), "20000 × 20000, past the limit"),
+        (png_of(1, 1, 8, 3, [b"\0"], palette=b"1234"), "its palette ends within a colour"),
     ],
-    ids=["empty", "a web page", "huge"],
+    ids=["empty", "a web page", "huge", "a partial palette"],
 )
 def test_an_error_names_the_file_and_the_cause(data, cause, tmp_path):
     (tmp_path / "photo.jpg").write_bytes(data)

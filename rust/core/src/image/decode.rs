@@ -100,7 +100,25 @@ fn lacks_its_end(bytes: &[u8], format: ImageFormat) -> bool {
     }
 }
 
+/// Whether a PNG's palette ends within a colour, on which the png crate would panic.
+fn has_partial_colour(png: &[u8]) -> bool {
+    const SIGNATURE_BYTES: usize = 8;
+    const CHECKSUM_BYTES: usize = 4;
+    let mut chunks = &png[SIGNATURE_BYTES..];
+    while let Some((&[a, b, c, d, ref name @ ..], rest)) = chunks.split_first_chunk::<8>() {
+        let len = u32::from_be_bytes([a, b, c, d]) as usize;
+        if name == b"PLTE" {
+            return !len.is_multiple_of(3);
+        }
+        chunks = rest.get(len.saturating_add(CHECKSUM_BYTES)..).unwrap_or_default();
+    }
+    false
+}
+
 fn decode_other(bytes: &[u8], format: ImageFormat) -> Result<Tensor> {
+    if format == ImageFormat::Png && has_partial_colour(bytes) {
+        bail!(Value, "the image is damaged: its palette ends within a colour");
+    }
     let describe = |error: ImageError| {
         let hit_end = matches!(&error, ImageError::IoError(error) if error.kind() == ErrorKind::UnexpectedEof);
         if hit_end || lacks_its_end(bytes, format) {
