@@ -7,11 +7,14 @@ mod heap;
 pub(super) use cache::MAX_CACHED_BYTES;
 pub(crate) use cache::{cached_bytes, empty_cache};
 
+use super::fork::lock;
+use super::pool;
 use crate::error::Result;
-use block::{Block, HUGE_PAGE};
+use block::Block;
 use heap::Allocation;
 use std::alloc::Layout;
 use std::ptr::NonNull;
+use std::sync::Mutex;
 
 /// Whether this build runs under AddressSanitizer. That sees neither inside a mapping nor into padding,
 /// so each buffer is then an allocation of exactly its size, and none is cached.
@@ -20,6 +23,11 @@ pub(crate) const SANITIZED: bool = cfg!(ndrs_sanitize);
 const ALIGN: usize = 64;
 /// Buffers from this size on are mapped and cached. The system allocator serves smaller ones well.
 const LARGE: usize = 1 << 17;
+/// Zeros up to this size are a cached block, cleared, which is far quicker than faulting in pages.
+/// Larger ones are fresh pages, which cost nothing until they are touched.
+const MAX_CLEARED: usize = 32 << 20;
+/// Threads share the clearing of a block in pieces of this size.
+const CLEARED_PIECE: usize = 1 << 17;
 
 /// What a new buffer holds.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -100,14 +108,14 @@ impl Buffer {
 
     fn pages(bytes: usize, contents: Contents) -> Option<Buffer> {
         let capacity = block::capacity_for(bytes)?;
-        // Fresh pages are zero at no cost until touched, which beats clearing a big block.
-        let wants_fresh_pages = bytes >= HUGE_PAGE && contents == Contents::Zeros;
-        let reused = if wants_fresh_pages { None } else { cache::take(capacity) };
+        // A cached block that is too large to clear is unmapped, or else each call would add one.
+        let reused = cache::take(capacity);
+        let reused = reused.filter(|_| contents == Contents::Any || bytes <= MAX_CLEARED);
         let is_dirty = reused.is_some();
         let mut block = Box::new(reused.or_else(|| Block::map(capacity))?);
         let data = &mut block.bytes_mut()[..bytes];
         if is_dirty && contents == Contents::Zeros {
-            data.fill(0);
+            clear(data);
         }
         Some(Buffer { ptr: NonNull::from(data).cast(), source: Some(Source::Pages(block)) })
     }
@@ -116,6 +124,16 @@ impl Buffer {
     pub fn ptr(&self) -> *mut u8 {
         self.ptr.as_ptr()
     }
+}
+
+fn clear(bytes: &mut [u8]) {
+    let size = bytes.len();
+    let pieces: Vec<Mutex<&mut [u8]>> = bytes.chunks_mut(CLEARED_PIECE).map(Mutex::new).collect();
+    pool::for_each(pool::threads_for(pieces.len(), size), pieces.len(), &|range| {
+        for piece in &pieces[range] {
+            lock(piece).fill(0);
+        }
+    });
 }
 
 impl Drop for Buffer {

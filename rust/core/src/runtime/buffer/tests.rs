@@ -1,5 +1,6 @@
 //! Checks the alignment, contents and sizes of buffers.
 
+use super::block::HUGE_PAGE;
 use super::*;
 use crate::testing::Rng;
 
