@@ -125,17 +125,19 @@ impl<T: Sample> Resizer<T> {
                 }
             }
             (Some(horizontal), vertical) if self.filter == Filter::Nearest => {
-                for (row, target) in rows.zip(target.chunks_exact_mut(target_len)) {
-                    let row =
-                        vertical.as_ref().map_or(row, |taps| taps.inputs_of(row..row + 1).start);
-                    let source = &image[row * pitch..][..source_len];
-                    // With the channels a constant, a pixel is copied without a call.
-                    match self.channels {
-                        1 => pick_pixels(horizontal, source, 1, target),
-                        3 => pick_pixels(horizontal, source, 3, target),
-                        4 => pick_pixels(horizontal, source, 4, target),
-                        channels => pick_pixels(horizontal, source, channels, target),
+                let source_row = |row: usize| {
+                    vertical.as_ref().map_or(row, |taps| taps.inputs_of(row..row + 1).start)
+                };
+                let starts: Vec<usize> =
+                    horizontal.first_inputs().map(|column| column * self.channels).collect();
+                for (number, row) in rows.enumerate() {
+                    let start = number * target_len;
+                    if number > 0 && source_row(row) == source_row(row - 1) {
+                        target.copy_within(start - target_len..start, start);
+                        continue;
                     }
+                    let source = &image[source_row(row) * pitch..][..source_len];
+                    pick_row(&starts, source, self.channels, &mut target[start..][..target_len]);
                 }
             }
             (None, Some(vertical)) => vertical.sum_rows(isa, whole, rows, target),
@@ -204,12 +206,38 @@ impl<T: Sample> Resizer<T> {
     }
 }
 
-/// Copies the nearest pixel of one row for each output, which needs no sums.
-#[inline(always)]
-fn pick_pixels<T: Sample>(taps: &Taps<T>, source: &[T], channels: usize, target: &mut [T]) {
-    for (column, pixel) in taps.first_inputs().zip(target.chunks_exact_mut(channels)) {
-        pixel.copy_from_slice(&source[column * channels..][..channels]);
+/// Copies the pixel at each of some rising places in a row, which needs no sums.
+fn pick_row<T: Sample>(starts: &[usize], source: &[T], channels: usize, target: &mut [T]) {
+    // With the channels a constant, a pixel is copied without a call.
+    match channels {
+        1 => pick_pixels(starts, source, 1, target),
+        3 => pick_rgb(starts, source, target),
+        4 => pick_pixels(starts, source, 4, target),
+        _ => pick_pixels(starts, source, channels, target),
     }
+}
+
+#[inline(always)]
+fn pick_pixels<T: Sample>(starts: &[usize], source: &[T], channels: usize, target: &mut [T]) {
+    for (&start, pixel) in starts.iter().zip(target.chunks_exact_mut(channels)) {
+        pixel.copy_from_slice(&source[start..][..channels]);
+    }
+}
+
+/// Moves four samples for each pixel, which is one load and one store. The next pixel overwrites
+/// the spare sample, so the last pixels of the row go the plain way.
+fn pick_rgb<T: Sample>(starts: &[usize], source: &[T], target: &mut [T]) {
+    const GROUP: usize = 4;
+    let has_spare = starts[..starts.len() - 1].partition_point(|start| start + 4 <= source.len());
+    let (groups, _) = starts[..has_spare].as_chunks::<GROUP>();
+    for (number, group) in groups.iter().enumerate() {
+        let pixels = &mut target[number * GROUP * 3..][..GROUP * 3 + 1];
+        for (pixel, &start) in group.iter().enumerate() {
+            pixels[pixel * 3..][..4].copy_from_slice(&source[start..start + 4]);
+        }
+    }
+    let done = groups.len() * GROUP;
+    pick_pixels(&starts[done..], source, 3, &mut target[done * 3..]);
 }
 
 fn scratch<T: Sample>(len: usize) -> Result<Vec<T>, TryReserveError> {
