@@ -24,6 +24,11 @@ const PARTS_PER_THREAD: usize = 4;
 const MIN_INTERLEAVED_BYTES: usize = 128;
 /// Waking a thread takes longer than many ops do, so an idle thread spins this long before it sleeps.
 const SPIN: Duration = Duration::from_micros(100);
+/// A spinning helper offers its core to other threads. If one keeps it this long, the core is wanted.
+const MIN_TIME_LOST: Duration = Duration::from_micros(50);
+/// The helper then does not spin for this many times as long as it lost, up to a limit.
+const BACK_OFF_FACTOR: u32 = 40;
+const MAX_BACK_OFF: Duration = Duration::from_millis(200);
 
 static POOL: PerProcess<Pool> = PerProcess::new();
 
@@ -136,6 +141,35 @@ fn spin_until(done: impl Fn() -> bool) -> bool {
     true
 }
 
+/// How an idle helper waits for a job before it sleeps.
+///
+/// Spinning on a core that another pool needs, such as PyTorch's, holds up that pool's every op. A
+/// helper that sleeps at once does not, and the system gives it the core back as it is woken.
+struct IdleSpin {
+    resumes_at: Instant,
+}
+
+impl IdleSpin {
+    /// Spins until `done` holds, and returns false if the helper should sleep instead.
+    fn until(&mut self, done: impl Fn() -> bool) -> bool {
+        let start = Instant::now();
+        let mut now = start;
+        while !done() {
+            if now < self.resumes_at || now - start > SPIN {
+                return false;
+            }
+            let before = now;
+            std::thread::yield_now();
+            now = Instant::now();
+            let lost = now - before;
+            if lost >= MIN_TIME_LOST {
+                self.resumes_at = now + MAX_BACK_OFF.min(lost * BACK_OFF_FACTOR);
+            }
+        }
+        true
+    }
+}
+
 #[derive(Default)]
 struct Queue {
     /// Each job that wants helpers, once for each helper that it wants.
@@ -157,16 +191,17 @@ struct Pool {
 impl Pool {
     /// The main loop of helper thread `number`.
     fn serve(&self, number: usize) {
+        let mut spin = IdleSpin { resumes_at: Instant::now() };
         loop {
-            if let Some(job) = self.next_job() {
+            if let Some(job) = self.next_job(&mut spin) {
                 job.run_tasks(1 + number % (job.threads - 1));
             }
         }
     }
 
     /// Waits for a job. Another helper may take it first.
-    fn next_job(&self) -> Option<Arc<Job>> {
-        let saw_job = spin_until(|| self.has_jobs.load(Relaxed));
+    fn next_job(&self, spin: &mut IdleSpin) -> Option<Arc<Job>> {
+        let saw_job = spin.until(|| self.has_jobs.load(Relaxed));
         let mut queue = lock(&self.queue);
         if !saw_job {
             queue.asleep += 1;
