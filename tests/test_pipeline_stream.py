@@ -46,6 +46,12 @@ def test_map_is_in_order_and_bounded_and_buffers_may_be_reused(ahead, device):
     assert [get(x).mean() for x in results] == list(range(40))
 
 
+def test_map_keeps_small_and_large_frames_in_order():
+    sizes = [3, 400_000, 500_000, 4, 600_000, 5, 6]
+    frames = (ndrs.full(size, size, "int32") for size in sizes)
+    assert [(x.size, int(x[-1])) for x in PASS.map(frames)] == [(size, size) for size in sizes]
+
+
 @pytest.mark.parametrize("ahead", [0, 5])
 def test_map_yields_what_came_before_an_error(ahead):
     for results, error in [

@@ -89,8 +89,8 @@ class Pipeline:
     def map(self, frames: Iterable[Any], ahead: int = 2) -> Iterator[Any]:
         """The result for each frame in order, while up to `ahead` more are read.
 
-        A frame is a tensor, or a tuple or dict of several. It is copied as it is read, so the
-        source may reuse its buffer. With `ahead=0` each is run at once, with no copy and no thread.
+        A frame is a tensor, or a tuple or dict of several. It is run or copied as it is read, so
+        the source may reuse its buffer. With `ahead=0` each is run at once, with no thread.
         """
         outputs = self._graph.map(map(self._in_port_order, frames), ahead)
         return map(self._unwrap, outputs)

@@ -27,6 +27,10 @@ impl Kernels {
         self
     }
 
+    pub(super) fn contains(&self, name: &str) -> bool {
+        self.0.contains_key(name)
+    }
+
     /// The function of a node with these options and numbers of ports. A user's kernel takes the
     /// place of a built-in one of the same name.
     pub(super) fn instantiate(

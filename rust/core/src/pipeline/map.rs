@@ -3,7 +3,9 @@
 use super::run::Pipeline;
 use super::stream::Stream;
 use crate::error::{Error, Result};
+use crate::runtime::pool;
 use crate::tensor::Tensor;
+use std::collections::VecDeque;
 
 /// A tensor for each input port: one tensor, a vector of them, or a result that holds either.
 pub trait Frame {
@@ -29,48 +31,42 @@ impl<F: Frame> Frame for Result<F> {
     }
 }
 
+/// A frame that has been read, and whose outputs have not been yielded.
+enum InFlight {
+    Done(Vec<Tensor>),
+    InStream,
+}
+
 /// The outputs for each frame, in order. It ends after the first error.
 pub struct Map<I> {
     pipeline: Pipeline,
     /// `None` once the source has ended or failed.
     frames: Option<I>,
-    /// `None` if frames run on the caller's thread.
+    /// It starts with the first frame that is worth a thread.
     stream: Option<Stream>,
     ahead: usize,
-    in_flight: usize,
-    /// The source's error. It is reported after the outputs of the frames before it.
+    in_flight: VecDeque<InFlight>,
+    /// The error that ended the reading. It is reported after the outputs of the frames before it.
     failure: Option<Error>,
 }
 
 impl Pipeline {
-    /// Runs each frame, and reads up to `ahead` more meanwhile. Each is copied as it is read, so the
-    /// source may reuse its buffer. With 0 there is no copy and no thread.
+    /// Runs each frame, and reads up to `ahead` more meanwhile. Each is run or copied as it is read, so
+    /// the source may reuse its buffer. With 0 there is no copy and no thread.
     pub fn map<I: IntoIterator<Item: Frame>>(
         &self,
         frames: I,
         ahead: usize,
     ) -> Result<Map<I::IntoIter>> {
-        let is_threaded = ahead > 0 && !self.graph.outputs.is_empty();
-        // `ahead` bounds the frames in flight, so the stream needs no bound of its own.
-        let stream = if is_threaded { Some(self.stream(Some(usize::MAX))?) } else { None };
         Ok(Map {
             pipeline: self.clone(),
             frames: Some(frames.into_iter()),
-            stream,
-            ahead,
-            in_flight: 0,
+            stream: None,
+            ahead: if self.graph.outputs.is_empty() { 0 } else { ahead },
+            in_flight: VecDeque::new(),
             failure: None,
         })
     }
-}
-
-fn send_frame(pipeline: &Pipeline, stream: &Stream, frame: impl Frame) -> Result<()> {
-    let tensors = frame.tensors()?;
-    pipeline.check_input_count(&tensors)?;
-    for (port, tensor) in pipeline.inputs().into_iter().zip(&tensors) {
-        stream.send(port, tensor, None, None)?;
-    }
-    Ok(())
 }
 
 fn poll_frame(pipeline: &Pipeline, stream: &Stream) -> Result<Vec<Tensor>> {
@@ -98,16 +94,33 @@ impl<I> Map<I> {
 }
 
 impl<I: Iterator<Item: Frame>> Map<I> {
-    fn next_outputs(&mut self) -> Option<Result<Vec<Tensor>>> {
-        let Some(stream) = &self.stream else {
-            let frame = self.frames.as_mut()?.next()?;
-            return Some(frame.tensors().and_then(|inputs| self.pipeline.run(&inputs)));
+    /// Runs a frame now, or sends it to the stream.
+    fn start(&mut self, frame: impl Frame) -> Result<InFlight> {
+        let inputs = frame.tensors()?;
+        // Handing a small frame to a thread costs more than the built-in kernels do.
+        let is_small =
+            pool::is_small(inputs.iter().map(Tensor::nbytes).fold(0, usize::saturating_add));
+        if self.ahead == 0 || (is_small && !self.pipeline.has_user_kernels) {
+            return self.pipeline.run(&inputs).map(InFlight::Done);
+        }
+        self.pipeline.check_input_count(&inputs)?;
+        let stream = match &self.stream {
+            Some(stream) => stream,
+            // `ahead` bounds the frames in flight, so the stream needs no bound of its own.
+            None => self.stream.insert(self.pipeline.stream(Some(usize::MAX))?),
         };
-        while self.in_flight <= self.ahead
+        for (port, tensor) in self.pipeline.inputs().into_iter().zip(&inputs) {
+            stream.send(port, tensor, None, None)?;
+        }
+        Ok(InFlight::InStream)
+    }
+
+    fn next_outputs(&mut self) -> Option<Result<Vec<Tensor>>> {
+        while self.in_flight.len() <= self.ahead
             && let Some(frames) = &mut self.frames
         {
-            match frames.next().map(|frame| send_frame(&self.pipeline, stream, frame)) {
-                Some(Ok(())) => self.in_flight += 1,
+            match frames.next().map(|frame| self.start(frame)) {
+                Some(Ok(frame)) => self.in_flight.push_back(frame),
                 Some(Err(error)) => {
                     self.failure = Some(error);
                     self.frames = None;
@@ -115,13 +128,12 @@ impl<I: Iterator<Item: Frame>> Map<I> {
                 None => self.frames = None,
             }
         }
-        if self.in_flight == 0 {
+        match self.in_flight.pop_front() {
+            Some(InFlight::Done(outputs)) => Some(Ok(outputs)),
+            Some(InFlight::InStream) => Some(poll_frame(&self.pipeline, self.stream.as_ref()?)),
             // A node that feeds no output may still fail.
-            let failure = self.failure.take().or_else(|| stream.wait(None).err());
-            return failure.map(Err);
+            None => self.failure.take().or_else(|| self.stream.as_ref()?.wait(None).err()).map(Err),
         }
-        self.in_flight -= 1;
-        Some(poll_frame(&self.pipeline, stream))
     }
 }
 
@@ -133,6 +145,7 @@ impl<I: Iterator<Item: Frame>> Iterator for Map<I> {
         if !matches!(outputs, Some(Ok(_))) {
             self.frames = None;
             self.stream = None;
+            self.in_flight.clear();
             self.failure = None;
         }
         outputs

@@ -16,6 +16,7 @@ use std::sync::Arc;
 #[derive(Clone)]
 pub struct Pipeline {
     pub(super) graph: Arc<Graph>,
+    pub(super) has_user_kernels: bool,
 }
 
 impl Pipeline {
@@ -37,7 +38,8 @@ impl Pipeline {
     /// A graph that may also use your own kernels.
     pub fn with_kernels(yaml: &[u8], kernels: &Kernels) -> Result<Pipeline> {
         let graph = parse(yaml, kernels).map_err(|why| error!(Value, "pipeline: {why}"))?;
-        Ok(Pipeline { graph: Arc::new(graph) })
+        let has_user_kernels = graph.nodes.iter().any(|node| kernels.contains(&node.kernel));
+        Ok(Pipeline { graph: Arc::new(graph), has_user_kernels })
     }
 
     /// The names of the input ports.
