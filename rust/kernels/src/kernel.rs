@@ -128,6 +128,23 @@ macro_rules! by_width {
     };
 }
 
+/// Binds an array of `$bytes` bytes, which needs no alignment, to a name. Sizes that no number has take
+/// the last arm.
+macro_rules! by_size {
+    ($bytes:expr, $T:ident => $body:expr, _ => $otherwise:expr) => {
+        by_size!(@each [1 2 4 8 16] $bytes, $T, $body, $otherwise)
+    };
+    (@each [$($size:literal)+] $bytes:expr, $T:ident, $body:expr, $otherwise:expr) => {
+        match $bytes {
+            $($size => {
+                type $T = [u8; $size];
+                $body
+            })+
+            _ => $otherwise,
+        }
+    };
+}
+
 /// Defines `fn name(elem, isa) -> Option<Kernel>` for ops whose operands and result share a type.
 macro_rules! elementwise {
     ($($(#[$doc:meta])* $name:ident $args:tt { $($family:ident => $body:expr),+ $(,)? })+) => {$(

@@ -30,6 +30,7 @@ pub(crate) use scope::is_recording;
 
 use crate::backend::parts;
 use crate::backend::task::Task;
+use crate::device::Device;
 use crate::error::{Error, Result};
 use crate::layout::checked_bytes;
 use crate::storage::{Producer, Storage, View};
@@ -38,6 +39,13 @@ use scope::{Arguments, Body, EXPOSED, current};
 /// Whether `view` has yet to be computed, in this thread's scope or in another's.
 pub(crate) fn is_pending(view: &View) -> bool {
     view.storage.ready().is_none()
+}
+
+/// Whether an op on `device` runs now and on the CPU. An op that fuses when it is composed of others
+/// takes a kernel of its own only then.
+#[inline]
+pub(crate) fn is_eager_on_cpu(device: Device) -> bool {
+    device == Device::Cpu && !is_recording()
 }
 
 /// Computes this thread's pending results.

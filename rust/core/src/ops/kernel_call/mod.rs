@@ -15,6 +15,7 @@
 //! |---|---|---|
 //! | `input::<T>`, `optional_input::<T>` | `&[T]`, `Option<&[T]>` | Values as `T`, cast or copied if need be |
 //! | `input_bytes` | `&[u8]` | Values of any dtype, aligned for it |
+//! | `input_list::<T>` | `Vec<&[T]>` | Any number of tensors, as one dtype |
 //! | `strided` | [`Strided`](ndrs_kernels::Strided) | Values that must not be copied |
 //! | `output::<T>`, `output_bytes` | [`Output`] | A new tensor |
 //! | `in_place_bytes` | `&mut [u8]` | A row-major tensor to change |
@@ -182,6 +183,20 @@ impl<I> KernelCall<I, ()> {
     {
         let input = self.dense_input(x, x.dtype())?;
         Ok(self.with_input(input))
+    }
+
+    /// As [`input`](Self::input), for any number of tensors as `dtype`. `T` is its type, or `u8`.
+    #[inline(always)]
+    pub fn input_list<'a, T: Plain>(
+        mut self,
+        tensors: impl Iterator<Item = &'a Tensor>,
+        dtype: DType,
+    ) -> Result<KernelCall<I::Appended, ()>>
+    where
+        I: Append<Vec<DenseInput<'a, T>>>,
+    {
+        let inputs = tensors.map(|x| self.dense_input(x, dtype)).collect::<Result<_>>()?;
+        Ok(self.with_input(inputs))
     }
 
     /// Adds `x` as it lies in memory.

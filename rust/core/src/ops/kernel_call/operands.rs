@@ -257,8 +257,8 @@ impl<'k> Operands<'k> for InPlace<'_> {
     }
 
     unsafe fn lend(&'k self, _: &'k Tally) -> &'k mut [u8] {
-        // SAFETY: the bytes are initialised (S1), writable, claimed for writing (S2), and apart from
-        // every other operand's.
+        // SAFETY: the bytes are writable, claimed for writing (S2), and apart from every other operand's.
+        // They are initialised (S1), unless an op is assigning to its own new tensor, and so only writes.
         unsafe { &mut *slice_at(&self.addresses) }
     }
 }
@@ -341,6 +341,30 @@ impl<'k, A: Operands<'k>> Operands<'k> for Option<A> {
     }
 }
 
+impl<'k, A: Operands<'k>> Operands<'k> for Vec<A> {
+    type Cpu = Vec<A::Cpu>;
+    type Gpu = Vec<A::Gpu>;
+
+    fn list_claims(&self, claims: &mut Claims) -> Result<()> {
+        self.iter().try_for_each(|operand| operand.list_claims(claims))
+    }
+
+    fn list_views(&'k self, views: &mut Views<'k>) {
+        for operand in self {
+            operand.list_views(views);
+        }
+    }
+
+    fn on_gpu(&'k self) -> Self::Gpu {
+        self.iter().map(A::on_gpu).collect()
+    }
+
+    unsafe fn lend(&'k self, tally: &'k Tally) -> Self::Cpu {
+        // SAFETY: each member's claims are among the list's, which the caller holds.
+        self.iter().map(|operand| unsafe { operand.lend(tally) }).collect()
+    }
+}
+
 macro_rules! tuples {
     ($(($($A:ident $index:tt),*))+) => {$(
         // The empty tuple uses none of its arguments.
@@ -399,6 +423,7 @@ impl<T> Lone for NewTensor<T> {}
 impl Lone for InPlace<'_> {}
 impl Lone for StridedInPlace<'_> {}
 impl<A: Lone> Lone for Option<A> {}
+impl<A: Lone> Lone for Vec<A> {}
 
 impl<N> Append<N> for () {
     type Appended = N;

@@ -90,15 +90,16 @@ impl Cpu {
     /// Calls `kernel` on each of a few parts, which may differ in size. If some fail, it gives one error.
     pub fn par_each<P: Send, R: Outcome>(
         &self,
-        parts: Vec<P>,
+        parts: impl IntoIterator<Item = P, IntoIter: ExactSizeIterator>,
         kernel: impl Fn(P) -> R + Sync,
     ) -> Result<()> {
+        let mut parts = parts.into_iter();
         let threads = self.threads_for(parts.len());
         if threads == 1 {
-            return parts.into_iter().try_for_each(|part| kernel(part).into_result());
+            return parts.try_for_each(|part| kernel(part).into_result());
         }
         self.threads.fetch_max(threads, Relaxed);
-        let parts: Vec<_> = parts.into_iter().map(|part| Mutex::new(Some(part))).collect();
+        let parts: Vec<_> = parts.map(|part| Mutex::new(Some(part))).collect();
         let failure = Mutex::new(None);
         pool::for_each(threads, parts.len(), &|numbers| {
             for slot in &parts[numbers] {
