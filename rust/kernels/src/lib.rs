@@ -36,6 +36,7 @@ mod safe_kernel;
 pub mod scale_search;
 pub mod scan;
 pub mod search;
+pub mod sequence;
 pub mod sort;
 mod strided;
 mod tiles;

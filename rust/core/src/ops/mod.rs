@@ -5,6 +5,7 @@ mod builder;
 mod contract;
 mod copy;
 mod create;
+mod diagonals;
 mod element;
 mod elementwise;
 mod fast_path;

@@ -1,36 +1,52 @@
-//! Tensors whose values follow from their positions: ranges, diagonals and triangles.
+//! Tensors of evenly spaced values.
 
-use super::elementwise::apply;
-use super::operand::Arg;
+use super::kernel_call::KernelCall;
 use crate::device::Device;
 use crate::dtype::{DType, Scalar};
-use crate::error::{Result, Tuple};
-use crate::graph::fuse_built_in;
+use crate::error::Result;
+use crate::graph::{self, fuse_built_in};
 use crate::layout::checked_bytes;
-use crate::program::Op;
 use crate::tensor::Tensor;
+use ndrs_kernels::sequence::{self, Progression};
 
-/// A range of up to about this many elements is quicker to write one by one than to plan.
+/// A range of up to about this many elements is quicker to write and cast than to plan.
 const SHORT_LEN: usize = 1 << 12;
+/// The floats that the kernel writes with no cast.
+const WRITTEN_FLOATS: &[DType] = &[DType::F32, DType::F64];
+/// Sums and differences of two integers below this are exact in float64.
+const EXACT_IN_F64: u128 = 1 << 52;
 
-/// Each element's column less its row.
-fn diagonal_numbers(rows: usize, cols: usize, device: Device) -> Result<Tensor> {
-    if rows == 0 || cols == 0 {
-        return Tensor::uninit("eye", &[rows, cols], DType::I64, device);
-    }
-    Tensor::positions(cols, device)? - Tensor::positions(rows, device)?.expand_dims(&[1])?
+/// `count` int64 values in main memory, from `start` in steps of `step`.
+fn write_integers(start: i64, step: i64, count: usize) -> Result<Tensor> {
+    KernelCall::on("arange", Device::Cpu).output::<i64>(&[count])?.run(|cpu, (), out| {
+        cpu.par_rows(count, (0..count, out), |(positions, out)| {
+            let first = start.wrapping_add(step.wrapping_mul(positions.start as i64));
+            sequence::integers(cpu.isa, first, step, out)
+        })
+    })
 }
 
-/// The matrices with zeros except on the diagonals whose numbers pass `comparison` with `k`.
-fn triangle(op: &str, x: &Tensor, comparison: Op, k: isize) -> Result<Tensor> {
-    let &[.., rows, cols] = x.shape() else {
-        bail!(Value, "{op}: shape {} is not a matrix's", Tuple(x.shape()))
-    };
-    fuse_built_in(|| {
-        let diagonals = diagonal_numbers(rows, cols, x.device())?;
-        let is_kept = apply(comparison, &[Arg::Tensor(&diagonals), Arg::Scalar(k.into())])?;
-        is_kept.r#where(x, false)
-    })
+/// The first `count` values in main memory, computed in float64 and then cast.
+fn write_floats(
+    op: &'static str,
+    values: Progression,
+    count: usize,
+    dtype: DType,
+) -> Result<Tensor> {
+    let written = if WRITTEN_FLOATS.contains(&dtype) { dtype } else { DType::F64 };
+    let call = KernelCall::on(op, Device::Cpu).output_bytes(&[count], written)?;
+    let floats = call.run(|cpu, (), out| {
+        cpu.par_rows(count, (0..count, out), |(positions, out)| {
+            sequence::floats(cpu.isa, written.elem(), values, positions, out)
+        })
+    })?;
+    if written == dtype { Ok(floats) } else { floats.astype(dtype) }
+}
+
+/// Whether a range is better composed of ops than written. A long one then needs no wider copy to cast
+/// from, and inside `fuse` perhaps no memory at all. The kernel can write the dtypes in `written`.
+fn is_composed(count: usize, dtype: DType, written: &[DType]) -> bool {
+    count >= SHORT_LEN && (!written.contains(&dtype) || graph::is_recording())
 }
 
 /// The length of a range of integers, unless it has none or one too great.
@@ -42,12 +58,21 @@ fn integer_count(start: i128, stop: i128, step: i128) -> Option<usize> {
 fn integer_range(start: i128, step: i128, count: usize, dtype: DType) -> Result<Tensor> {
     let value = |position: usize| Scalar::Int(start + position as i128 * step);
     let overflows = |end: Scalar| end.overflows(DType::I64) || end.overflows(dtype);
-    if count < SHORT_LEN || overflows(value(0)) || overflows(value(count - 1)) {
+    let last = start + count.saturating_sub(1) as i128 * step;
+    if overflows(value(0)) || overflows(Scalar::Int(last)) {
         return Tensor::from_fn("arange", &[count], dtype, value);
     }
-    fuse_built_in(|| {
-        ((Tensor::positions(count, Device::Cpu)? * step as i64)? + start)?.astype(dtype)
-    })
+    if WRITTEN_FLOATS.contains(&dtype)
+        && start.unsigned_abs().max(last.unsigned_abs()) < EXACT_IN_F64
+    {
+        return float_range(start as f64, step as f64, count, dtype);
+    }
+    if is_composed(count, dtype, &[DType::I64]) {
+        return fuse_built_in(|| {
+            ((Tensor::positions(count, Device::Cpu)? * step as i64)? + start)?.astype(dtype)
+        });
+    }
+    write_integers(start as i64, step as i64, count)?.cast(dtype)
 }
 
 /// The length of a range of floats, unless it has none or one too great.
@@ -62,23 +87,40 @@ fn float_count(start: f64, stop: f64, step: f64) -> Option<usize> {
 }
 
 fn float_range(start: f64, step: f64, count: usize, dtype: DType) -> Result<Tensor> {
-    if count >= SHORT_LEN {
+    if is_composed(count, dtype, WRITTEN_FLOATS) {
         return fuse_built_in(|| {
             ((Tensor::positions(count, Device::Cpu)? * step)? + start)?.cast(dtype)
         });
     }
-    // An infinite step times 0 would be NaN.
-    Tensor::from_fn("arange", &[count], dtype, |position| {
-        Scalar::Float(if position == 0 { start } else { start + position as f64 * step })
-    })
+    // An infinite step times 0 would be NaN. A long range has a finite one, and starts as if composed.
+    let first = if count < SHORT_LEN { start } else { 0.0 * step + start };
+    write_floats("arange", Progression { start, step, scale: 1.0, first, last: None }, count, dtype)
+}
+
+/// The values that are `steps` equal steps from `start` to `stop`. Both of those are exact.
+fn spaced(start: f64, stop: f64, steps: usize) -> Progression {
+    // Halving both ends keeps the distance between them finite.
+    let scale = if (stop - start).is_infinite() { 2.0 } else { 1.0 };
+    let step = (stop / scale - start / scale) / steps as f64;
+    Progression { start: start / scale, step, scale, first: start, last: Some((steps, stop)) }
+}
+
+/// As [`write_floats`] to float64, but composed of ops, which fuse and which run on any device.
+fn compose_floats(values: Progression, count: usize, device: Device) -> Result<Tensor> {
+    let positions = Tensor::positions(count, device)?.astype(DType::F64)?;
+    let mut floats = (((&positions * values.step)? + values.start)? * values.scale)?;
+    for (position, value) in [(0, values.first)].into_iter().chain(values.last) {
+        floats = positions.equal(position as f64)?.r#where(value, floats)?;
+    }
+    Ok(floats)
 }
 
 impl Tensor {
     /// The int64 numbers below `len`.
     pub(crate) fn positions(len: usize, device: Device) -> Result<Tensor> {
         const ROW_LEN: usize = 256;
-        if len <= SHORT_LEN {
-            return Tensor::from_fn("arange", &[len], DType::I64, Scalar::from)?.to(device);
+        if len <= SHORT_LEN || graph::is_eager_on_cpu(device) {
+            return write_integers(0, 1, len)?.to(device);
         }
         checked_bytes("arange", &[len], size_of::<i64>())?;
         if len > u32::MAX as usize {
@@ -91,22 +133,6 @@ impl Tensor {
         fuse_built_in(|| (column * ROW_LEN)? + row)?.reshape(&[-1])?.narrow(0, 0, len)
     }
 
-    /// A matrix with ones on diagonal `k`, which is above the main one if positive.
-    pub fn eye(rows: usize, cols: usize, k: isize, dtype: DType, device: Device) -> Result<Tensor> {
-        checked_bytes("eye", &[rows, cols], dtype.itemsize())?;
-        fuse_built_in(|| diagonal_numbers(rows, cols, device)?.equal(k)?.cast(dtype))
-    }
-
-    /// The matrices with zeros above diagonal `k`.
-    pub fn tril(&self, k: isize) -> Result<Tensor> {
-        triangle("tril", self, Op::LessEqual, k)
-    }
-
-    /// The matrices with zeros below diagonal `k`.
-    pub fn triu(&self, k: isize) -> Result<Tensor> {
-        triangle("triu", self, Op::GreaterEqual, k)
-    }
-
     /// `count` evenly spaced values from `start` to `stop`, which is the last of them if `endpoint`.
     pub fn linspace(
         start: Scalar,
@@ -116,22 +142,21 @@ impl Tensor {
         dtype: DType,
         device: Device,
     ) -> Result<Tensor> {
-        let steps = count.saturating_sub(usize::from(endpoint)).max(1) as f64;
-        let spaced = |start: f64, stop: f64| {
-            // Halving both ends keeps the distance between them finite.
-            let scale = if (stop - start).is_infinite() { 2.0 } else { 1.0 };
-            let step = (stop / scale - start / scale) / steps;
-            let positions = Tensor::positions(count, device)?.astype(DType::F64)?;
-            let values = (((&positions * step)? + start / scale)? * scale)?;
-            // The ends are exact, whatever the rounding.
-            let values = positions.equal(0)?.r#where(start, values)?;
-            positions.equal(steps)?.r#where(stop, values)
-        };
+        let steps = count.saturating_sub(usize::from(endpoint)).max(1);
+        let real = spaced(start.to_f64(), stop.to_f64(), steps);
         let is_complex = stop.promote(start.promote(DType::F64)).is_complex();
+        let is_written = !is_complex && !is_composed(count, dtype, WRITTEN_FLOATS);
+        if is_written && graph::is_eager_on_cpu(device) {
+            if dtype.is_integer() {
+                return write_floats("linspace", real, count, DType::F64)?.floor()?.cast(dtype);
+            }
+            return write_floats("linspace", real, count, dtype);
+        }
         fuse_built_in(|| {
-            let real = spaced(start.to_f64(), stop.to_f64())?;
+            let real = compose_floats(real, count, device)?;
             if is_complex {
-                real.complex(spaced(start.imag(), stop.imag())?)?.cast(dtype)
+                let imag = spaced(start.imag(), stop.imag(), steps);
+                real.complex(compose_floats(imag, count, device)?)?.cast(dtype)
             } else if dtype.is_integer() {
                 real.floor()?.cast(dtype)
             } else {
@@ -148,6 +173,7 @@ impl Tensor {
         step: impl Into<Scalar>,
         dtype: DType,
     ) -> Result<Tensor> {
+        dtype.check_numeric("arange")?;
         let start = start.into();
         let stop = stop.into();
         let step = step.into();
