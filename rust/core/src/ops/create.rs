@@ -1,7 +1,7 @@
 //! Making tensors from values.
 
 use super::builder::Builder;
-use super::kernel_call::write_tensor;
+use super::kernel_call::{KernelCall, write_tensor};
 use super::operand::Arg;
 use crate::device::Device;
 use crate::dtype::{DType, Element, Scalar};
@@ -9,9 +9,10 @@ use crate::error::{Result, Tuple};
 use crate::graph;
 use crate::layout::{Dims, Order, checked_bytes};
 use crate::runtime::buffer::Buffer;
-use crate::runtime::host;
+use crate::runtime::{cache_size, host};
 use crate::storage::{Access, DataPtr, Storage, View};
 use crate::tensor::Tensor;
+use ndrs_kernels::repeat::fill_all;
 
 /// The bytes of a tensor of `shape`, which must have `count` elements.
 fn check_count(op: &str, count: usize, shape: &[usize], dtype: DType) -> Result<usize> {
@@ -95,7 +96,7 @@ impl Tensor {
         device: Device,
     ) -> Result<Tensor> {
         let value = value.into();
-        checked_bytes("full", shape, dtype.itemsize())?;
+        let bytes = checked_bytes("full", shape, dtype.itemsize())?;
         if order == Order::ColumnMajor {
             let reversed: Dims = shape.iter().rev().copied().collect();
             return Ok(Tensor::full_in(&reversed, value, dtype, Order::RowMajor, device)?.t());
@@ -104,9 +105,19 @@ impl Tensor {
             return Tensor::full_of_records(shape, value, dtype, device);
         }
         // Fresh pages are zero at no cost, but inside `fuse` a constant needs no memory at all.
-        let is_eager_on_cpu = device == Device::Cpu && !graph::is_recording();
-        if is_eager_on_cpu && value.encode("full", dtype)?.0 == [0; 16] {
-            return Tensor::zeroed("zeros", shape, dtype);
+        if graph::is_eager_on_cpu(device) {
+            let item = value.encode("full", dtype)?;
+            if item.0 == [0; 16] {
+                return Tensor::zeroed("zeros", shape, dtype);
+            }
+            // Only the executor writes past the cache.
+            if bytes < cache_size() {
+                let item = &item.0[..dtype.itemsize()];
+                let call = KernelCall::on("full", device).output_bytes(shape, dtype)?;
+                return call.run(|cpu, (), out| {
+                    cpu.par_rows(bytes / item.len(), out, |out| fill_all(cpu.isa, item, out))
+                });
+            }
         }
         let mut builder = Builder::filling("full", shape, device);
         let value = builder.operand(Arg::Scalar(value), dtype)?;

@@ -1,9 +1,16 @@
 //! Padding the ends of axes.
 
+use super::kernel_call::KernelCall;
 use crate::dtype::{DType, Scalar};
 use crate::error::{Result, Tuple};
+use crate::graph;
 use crate::layout::Dims;
 use crate::tensor::Tensor;
+use ndrs_kernels::pad;
+use smallvec::SmallVec;
+
+/// The kernel copies each added position by itself, so wider ends are quicker to gather.
+const MAX_COPIED_WIDTH: usize = 1 << 10;
 
 /// What [`Tensor::pad`] puts beyond the edges.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -44,7 +51,11 @@ impl Padding {
 impl Tensor {
     /// The tensor with `widths[axis]` elements added before and after each axis.
     pub fn pad(&self, widths: &[[usize; 2]], padding: Padding) -> Result<Tensor> {
-        let out = Tensor::uninit("pad", &self.padded_shape(widths)?, self.dtype(), self.device())?;
+        let shape = self.padded_shape(widths)?;
+        if let Some(padded) = self.try_pad_in_one_pass(&shape, widths, padding)? {
+            return Ok(padded);
+        }
+        let out = Tensor::uninit("pad", &shape, self.dtype(), self.device())?;
         // The part of the result in which only the first `count` axes are padded.
         let padded_up_to = |count: usize| -> Result<Tensor> {
             let mut part = out.clone();
@@ -60,6 +71,52 @@ impl Tensor {
             }
         }
         Ok(out)
+    }
+
+    fn try_pad_in_one_pass(
+        &self,
+        shape: &[usize],
+        widths: &[[usize; 2]],
+        padding: Padding,
+    ) -> Result<Option<Tensor>> {
+        let dtype = self.dtype();
+        let Some(last_padded) = widths.iter().rposition(|&width| width != [0, 0]) else {
+            return Ok(None);
+        };
+        let is_constant = matches!(padding, Padding::Constant(_));
+        let is_narrow = widths.as_flattened().iter().all(|&width| width <= MAX_COPIED_WIDTH);
+        let has_kernel = self.is_contiguous() && !dtype.is_record() && (is_constant || is_narrow);
+        if !has_kernel || self.size() == 0 || !graph::is_eager_on_cpu(self.device()) {
+            return Ok(None);
+        }
+        let item = match padding {
+            Padding::Constant(value) => Some(value.encode("pad", dtype)?),
+            _ => None,
+        };
+        let constant = item.as_ref().map(|item| &item.0[..dtype.itemsize()]);
+
+        // Threads share the first axis, so those of length 1 are left out.
+        let mut axes: SmallVec<[pad::Axis; 4]> = SmallVec::new();
+        for axis in (0..=last_padded).filter(|&axis| shape[axis] > 1) {
+            let extent = self.shape()[axis];
+            let [before, after] = widths[axis];
+            let mut sources = vec![];
+            if !is_constant {
+                let added = (0..before).chain(before + extent..shape[axis]);
+                let source =
+                    |at: usize| padding.source(at as i128 - before as i128, extent as i128);
+                sources = added.map(|at| source(at) as usize).collect();
+            }
+            axes.push(pad::Axis { extent, before, after, sources });
+        }
+        let rows = axes[0].padded_extent();
+        let call = KernelCall::new("pad").input_bytes(self)?.output_bytes(shape, dtype)?;
+        let padded = call.run(|cpu, source, out| {
+            cpu.par_rows(rows, (0..rows, out), |(rows, mut out)| {
+                pad::pad(&axes, constant, source, rows, &mut out)
+            })
+        })?;
+        Ok(Some(padded))
     }
 
     fn padded_shape(&self, widths: &[[usize; 2]]) -> Result<Dims> {

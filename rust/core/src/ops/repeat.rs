@@ -1,11 +1,17 @@
 //! Repeating a whole tensor, or each of its elements.
 
+use super::kernel_call::KernelCall;
 use super::reduce::Reduction;
+use crate::device::Device;
 use crate::dtype::DType;
-use crate::error::{Result, Tuple};
-use crate::layout::{Dims, Layout, Strides, checked_bytes, resolve_axis};
+use crate::error::{Error, Result, Tuple};
+use crate::layout::{Dims, Layout, Strides, checked_bytes, inline_copy, resolve_axis};
 use crate::tensor::Tensor;
-use smallvec::smallvec;
+use ndrs_kernels::repeat;
+use smallvec::{SmallVec, smallvec};
+
+/// Threads share the items of one axis in parts of about this many bytes.
+const PART_BYTES: usize = 1 << 18;
 
 /// What is repeated along an axis.
 #[derive(Clone, Copy)]
@@ -14,6 +20,39 @@ enum Unit {
     WholeAxis,
     /// `a b` becomes `a a b b`.
     Element,
+}
+
+fn bad_counts(counts: &Tensor, extent: usize) -> Error {
+    let shape = Tuple(counts.shape());
+    error!(Value, "repeat: expected one count or {extent}, none negative, not shape {shape}")
+}
+
+/// Repeats each position of an axis by its own count. `x` is not empty.
+fn repeat_on_cpu(x: &Tensor, given_counts: &Tensor, axis: usize) -> Result<Tensor> {
+    let extent = x.shape()[axis];
+    let blocks: usize = x.shape()[..axis].iter().product();
+    let item_bytes = x.nbytes() / blocks / extent;
+    let part_len = PART_BYTES.div_ceil(item_bytes);
+    let totals = KernelCall::new("repeat").input::<i64>(given_counts)?.read(|_, counts| {
+        let totals: Option<SmallVec<[usize; 1]>> =
+            counts.chunks(part_len).map(repeat::total).collect();
+        totals.ok_or_else(|| bad_counts(given_counts, extent))
+    })?;
+    let mut shape = inline_copy(x.shape());
+    shape[axis] = totals.iter().copied().fold(0, usize::saturating_add);
+    let call = KernelCall::new("repeat").input_bytes(x)?.input::<i64>(given_counts)?;
+    call.output_bytes(&shape, x.dtype())?.run(|cpu, (items, counts), mut out| {
+        if blocks > 1 {
+            return cpu.par_rows(blocks, (items, out), |(items, out)| {
+                repeat::by_counts(items, item_bytes, counts, out)
+            });
+        }
+        let outs = totals.iter().map(|total| out.split_off_front(total * item_bytes));
+        let parts = items.chunks(part_len * item_bytes).zip(counts.chunks(part_len));
+        cpu.par_each(parts.zip(outs), |((items, counts), out)| {
+            repeat::by_counts(items, item_bytes, counts, out)
+        })
+    })
 }
 
 impl Tensor {
@@ -36,17 +75,20 @@ impl Tensor {
         }
         let counts = counts.cast(DType::I64)?;
         let fits = counts.ndim() <= 1 && (counts.size() == 1 || counts.size() == extent);
-        if !fits || counts.less(0)?.any(None, false)?.item()?.is_true() {
-            let shape = Tuple(counts.shape());
-            bail!(
-                Value,
-                "repeat: expected one count or {extent}, none negative, not shape {shape}"
-            );
+        if !fits {
+            return Err(bad_counts(&counts, extent));
         }
         if counts.size() == 1 {
+            let count = counts.to_vec::<i64>()?[0];
             let mut per_axis: Dims = smallvec![1; self.ndim()];
-            per_axis[resolved] = counts.to_vec::<i64>()?[0] as usize;
+            per_axis[resolved] = count.try_into().map_err(|_| bad_counts(&counts, extent))?;
             return self.repeat_evenly("repeat", &per_axis, Unit::Element);
+        }
+        if self.device() == Device::Cpu && counts.device() == Device::Cpu && self.size() > 0 {
+            return repeat_on_cpu(self, &counts, resolved);
+        }
+        if counts.less(0)?.any(None, false)?.item()?.is_true() {
+            return Err(bad_counts(&counts, extent));
         }
         // A float64 sum cannot wrap around, so a hopeless total fails when it is allocated.
         let total = counts.reduce(Reduction::Sum, None, false, Some(DType::F64))?.item()?;
