@@ -2,10 +2,12 @@
 
 use crate::Isa;
 use crate::isa::Body;
+use crate::pixels;
 pub use crate::rect::Rect;
 use crate::transpose::transpose;
 use crate::vector::prefetch;
 use std::mem::MaybeUninit;
+use std::sync::atomic::{Ordering, compiler_fence};
 
 #[derive(Clone, Copy)]
 struct Job {
@@ -61,12 +63,23 @@ struct Typed<T>(T);
 impl<T: Copy> Body<Job> for Typed<T> {
     #[inline(always)]
     unsafe fn run<const FMA: bool>(job: Job) {
-        let Job { dst, src, rows, cols, .. } = job;
+        let Job { dst, src, rows, cols, isa } = job;
+        // SAFETY: these are the job's rectangles, and `strided` copies the rows that are left.
+        unsafe {
+            let copied = pixels::copy_front(isa, dst, src, rows, cols, size_of::<T>());
+            if copied > 0 {
+                let dst = dst.from(copied, 0);
+                let src = src.from(copied, 0);
+                return strided::<T>(Job { dst, src, rows: rows - copied, ..job });
+            }
+        }
         let width = size_of::<T>() as isize;
         let is_transposed =
             dst.col == width && src.row == width && src.col != width && src.col != 0;
         let src_is_interleaved = is_transposed && src.col == rows as isize * width;
-        let dst_is_interleaved = is_transposed && dst.row == cols as isize * width;
+        // The columns may all be the same one, as when each element is repeated.
+        let dst_is_interleaved =
+            dst.col == width && src.row == width && dst.row == cols as isize * width;
         // SAFETY: each loop touches only the job's elements, given the strides tested for it.
         unsafe {
             match (rows, cols) {
@@ -80,14 +93,13 @@ impl<T: Copy> Body<Job> for Typed<T> {
                     && rows.min(cols) * size_of::<T>() >= 16
                     && size_of::<T>() < 16 =>
                 {
-                    transpose::<T>(job.isa, dst, src, rows, cols)
+                    transpose::<T>(isa, dst, src, rows, cols)
                 }
                 _ if cols < 8 && rows > cols => strided::<T>(job.flipped()),
                 _ if dst.col != width => strided::<T>(job),
                 _ if src.col == width => {
                     for row in 0..rows {
-                        let bytes = cols * size_of::<T>();
-                        dst.at(row, 0).copy_from_nonoverlapping(src.at(row, 0), bytes);
+                        copy_run(dst.at(row, 0), src.at(row, 0), cols * size_of::<T>());
                     }
                 }
                 _ if src.col == 0 => stepped::<T, 0>(job),
@@ -97,6 +109,33 @@ impl<T: Copy> Body<Job> for Typed<T> {
                 _ => strided::<T>(job),
             }
         }
+    }
+}
+
+/// Copies bytes in the vectors of the caller's instruction set, with aligned stores. For long runs the C
+/// library takes `rep movsb`, which on some AMD processors is many times slower at some offsets.
+///
+/// # Safety
+///
+/// As [`std::ptr::copy_nonoverlapping`].
+#[inline(always)]
+pub(crate) unsafe fn copy_run(dst: *mut u8, src: *const u8, bytes: usize) {
+    const LINE: usize = 64;
+    // SAFETY: both runs have `bytes` bytes and are apart, and each line that is copied is within them.
+    unsafe {
+        if bytes < 4 * LINE {
+            return dst.copy_from_nonoverlapping(src, bytes);
+        }
+        // The first and last lines overlap their aligned neighbours.
+        dst.copy_from_nonoverlapping(src, LINE);
+        let mut at = LINE - dst.addr() % LINE;
+        while at + LINE < bytes {
+            dst.add(at).copy_from_nonoverlapping(src.add(at), LINE);
+            // This emits nothing, and stops the compiler from making the loop a call of `memcpy`.
+            compiler_fence(Ordering::SeqCst);
+            at += LINE;
+        }
+        dst.add(bytes - LINE).copy_from_nonoverlapping(src.add(bytes - LINE), LINE);
     }
 }
 

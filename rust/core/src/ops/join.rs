@@ -1,6 +1,7 @@
 //! Joining tensors, and rolling, which joins the two parts of one.
 
 use super::builder::Builder;
+use super::dense_join::{try_join, try_roll};
 use super::fast_path;
 use crate::dtype::DType;
 use crate::error::{Result, Tuple};
@@ -14,6 +15,9 @@ impl Tensor {
         let Some(first) = tensors.first() else { bail!(Value, "concat: there are no tensors") };
         let axis = resolve_axis("concat", axis, first.ndim())?;
         let shape = joined_shape(tensors, axis)?;
+        if let Some(joined) = try_join(tensors, axis, &shape)? {
+            return Ok(joined);
+        }
         if let Some(joined) = fast_path::try_concat(tensors, axis, &shape)? {
             return Ok(joined);
         }
@@ -31,6 +35,12 @@ impl Tensor {
         {
             let shape = Tuple(first.shape());
             bail!(Value, "stack: shapes {shape} and {} differ", Tuple(other.shape()));
+        }
+        let mut shape = inline_copy(first.expand_dims(&[axis])?.shape());
+        let new_axis = resolve_axis("stack", axis, shape.len())?;
+        shape[new_axis] = tensors.len();
+        if let Some(joined) = try_join(tensors, new_axis, &shape)? {
+            return Ok(joined);
         }
         let mut parts = Vec::with_capacity(tensors.len());
         for tensor in tensors {
@@ -60,6 +70,10 @@ impl Tensor {
         let mut rolled = self.clone();
         for (axis, &shift) in shift_of_axis.iter().enumerate().filter(|&(_, &shift)| shift != 0) {
             let cut = self.shape()[axis] - shift;
+            if let Some(moved) = try_roll(&rolled, axis, cut)? {
+                rolled = moved;
+                continue;
+            }
             let mut parts = rolled.split_at(&[cut as isize], axis as isize)?;
             parts.reverse();
             rolled = Tensor::concat(&parts, axis as isize)?;

@@ -5,6 +5,7 @@ mod builder;
 mod contract;
 mod copy;
 mod create;
+mod dense_join;
 mod diagonals;
 mod element;
 mod elementwise;

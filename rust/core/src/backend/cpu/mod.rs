@@ -60,7 +60,8 @@ pub(crate) unsafe fn run(task: &Loop) -> Result<Execution> {
         return ran_as("table", unsafe { map::run(&table.tiled_loop(isa), task.work()) });
     }
 
-    let tiled = TiledLoop::new(task, isa);
+    let mut tiled = TiledLoop::new(task, isa);
+    tiled.widen_copy();
     let method = if !tiled.steps.chain.is_empty() {
         "registers"
     } else if !tiled.steps.each_run.is_empty() {

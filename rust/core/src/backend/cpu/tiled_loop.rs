@@ -19,6 +19,8 @@ const MIN_STREAMED_RUN: usize = 256;
 /// The bounds on the rows of a tile that is transposed straight into streaming stores.
 const MIN_STREAMED_ROWS: usize = 16;
 const MAX_STREAMED_ROWS: usize = 4096;
+/// A copy may go over a tile once for each of its few columns, so the tile still fits the L1 cache.
+const COPIED_TILE_BYTES: usize = 16 << 10;
 
 /// A loop that is ready to run. Threads share it, and each has a worker of its own.
 pub(super) struct TiledLoop<'a> {
@@ -119,6 +121,21 @@ impl<'a> TiledLoop<'a> {
             _ => 1,
         };
         tile.cols = plan.cols().min(factor * RUN);
+    }
+
+    /// Enlarges the tile of a loop that only copies, since it has no buffer to keep in the cache.
+    pub fn widen_copy(&mut self) {
+        let Some(input) = self.copied_input() else { return };
+        let plan = self.plan;
+        if plan.operands.iter().any(|operand| plan.is_transposed(operand)) {
+            return;
+        }
+        let elements = COPIED_TILE_BYTES / plan.operands[input].dtype.itemsize();
+        if self.tile.cols < plan.cols() {
+            self.tile.cols = plan.cols().min(elements.max(self.tile.cols));
+        } else {
+            self.tile.rows = plan.rows().min((elements / plan.cols()).max(self.tile.rows));
+        }
     }
 
     /// The input that a reduction can read in place: it is itself the reduced value, its rows are
