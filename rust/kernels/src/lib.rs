@@ -8,6 +8,7 @@
 mod kernel;
 
 pub mod arith;
+pub mod bisect;
 pub mod cast;
 pub mod chain;
 pub mod compare;
@@ -31,6 +32,7 @@ pub mod pad;
 pub mod pick;
 mod pixels;
 mod plain;
+pub mod put;
 pub mod random;
 mod rect;
 pub mod repeat;

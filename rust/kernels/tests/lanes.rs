@@ -310,7 +310,8 @@ fn picks() {
             picked.extend_from_slice(&data[index * itemsize..][..itemsize]);
         }
         assert_eq!(nonzero::count(&flags), positions.len());
-        let found = output.output(positions.len(), |out| nonzero::positions(&flags, 0, out));
+        let axis = nonzero::Axis { extent: len, stride: 1 };
+        let found = output.output(positions.len(), |out| nonzero::positions(&flags, 0, axis, out));
         assert_eq!(found, positions);
 
         let values = input.copy(&data);

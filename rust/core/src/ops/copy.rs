@@ -3,6 +3,7 @@
 use super::builder::{Builder, check_kind, coincide};
 use super::fast_path::{self, KernelOp};
 use super::operand::{Arg, AsArg};
+use super::put::try_fill;
 use crate::device::Device;
 use crate::dtype::DType;
 use crate::error::{Result, Tuple};
@@ -113,6 +114,11 @@ impl Tensor {
             return self.assign_records(value.as_arg());
         }
         if fast_path::try_assign(self, value.as_arg())? {
+            return Ok(());
+        }
+        if let Arg::Scalar(scalar) = value.as_arg()
+            && try_fill(self, scalar)?.is_some()
+        {
             return Ok(());
         }
         let mut builder = Builder::new("assign");

@@ -3,7 +3,8 @@
 use super::elementwise::apply_into;
 use super::index::Index;
 use super::operand::{Arg, AsArg};
-use super::pick::try_pick;
+use super::pick::{try_pick, try_pick_along};
+use super::put::{try_fill_masked, try_put};
 use super::selection::{Repeats, Selection};
 use crate::dtype::DType;
 use crate::error::{Result, Tuple};
@@ -37,6 +38,11 @@ impl Tensor {
     /// `self[index] = value`, for an index that has a tensor in it.
     pub(super) fn scatter(&self, index: &[Index], value: &Tensor, repeats: Repeats) -> Result<()> {
         self.check_writable("assign")?;
+        if let [Index::Tensor(only)] = index
+            && try_put(self, only, value)?.is_some()
+        {
+            return Ok(());
+        }
         let selection = Selection::new(self, index)?;
         let shape = selection.shape();
         let broadcast = value.without_extra_axes(shape.len()).broadcast_to(shape)?;
@@ -53,6 +59,19 @@ impl Tensor {
         if !index.iter().any(|entry| matches!(entry, Index::Tensor(_))) {
             return self.index(index)?.assign(value);
         }
+        let whole_mask = match index {
+            [Index::Tensor(mask)]
+                if mask.dtype() == DType::Bool && mask.shape() == self.shape() =>
+            {
+                Some(&**mask)
+            }
+            _ => None,
+        };
+        if let (Some(mask), Arg::Scalar(scalar)) = (whole_mask, value.as_arg())
+            && try_fill_masked(self, mask, scalar)?.is_some()
+        {
+            return Ok(());
+        }
         let value = match value.as_arg() {
             Arg::Scalar(scalar) => {
                 Tensor::full_in(&[], scalar, self.dtype(), Order::RowMajor, self.device())?
@@ -60,9 +79,7 @@ impl Tensor {
             Arg::Tensor(tensor) => tensor.clone(),
         };
         // One value under a mask of the whole tensor is an elementwise op.
-        if let [Index::Tensor(mask)] = index
-            && mask.dtype() == DType::Bool
-            && mask.shape() == self.shape()
+        if let Some(mask) = whole_mask
             && value.ndim() == 0
         {
             self.check_writable("assign")?;
@@ -75,9 +92,15 @@ impl Tensor {
     /// The elements at `indices` along an axis.
     pub fn take(&self, indices: &Tensor, axis: isize) -> Result<Tensor> {
         let axis = resolve_axis("take", axis, self.ndim())?;
+        let indices = integer_indices("take", indices)?;
+        if axis == 0
+            && let Some(picked) = try_pick(self, &indices)?
+        {
+            return Ok(picked);
+        }
         let mut index = vec![Index::from(..); axis];
-        index.push(Index::from(integer_indices("take", indices)?));
-        self.gather(&index)
+        index.push(Index::from(indices));
+        Selection::new(self, &index)?.gather()
     }
 
     /// The elements at `indices` along an axis, lane by lane. The other axes broadcast.
@@ -92,10 +115,14 @@ impl Tensor {
                 Tuple(indices.shape())
             );
         }
+        let indices = integer_indices("take_along_axis", indices)?;
+        if let Some(picked) = try_pick_along(self, &indices, indexed_axis)? {
+            return Ok(picked);
+        }
         let mut index = Vec::with_capacity(rank);
         for (axis, &extent) in self.shape().iter().enumerate() {
             let positions = if axis == indexed_axis {
-                integer_indices("take_along_axis", indices)?
+                indices.clone()
             } else {
                 let mut shape: Dims = smallvec![1; rank];
                 shape[axis] = extent;

@@ -1,5 +1,6 @@
 //! Finding positions: of true elements, and in sorted data.
 
+use super::flags::{CountedFlags, WORK_PER_FLAG};
 use super::index::Index;
 use super::kernel_call::{KernelCall, write_tensor};
 use super::selection::Repeats;
@@ -10,25 +11,36 @@ use crate::error::{Result, Tuple};
 use crate::graph::fuse_built_in;
 use crate::layout::Order;
 use crate::tensor::Tensor;
+use ndrs_kernels::bisect::{self, Side};
 use ndrs_kernels::nonzero;
 
-/// Threads share flags in parts of this many.
-const PART_LEN: usize = 1 << 18;
-/// Finding a position costs about as much as moving this many bytes.
-const WORK_PER_FLAG: usize = 4;
+/// A step of a binary search costs about as much as moving this many bytes.
+const WORK_PER_STEP: usize = 8;
+/// Copying this many elements costs about as much as one step of a search that is composed of ops,
+/// and [`COPIED_PER_VALUE`] more for each value that it seeks.
+const COPIED_PER_STEP: usize = 4096;
+const COPIED_PER_VALUE: usize = 16;
 
-fn nonzero_on_cpu(flags: &Tensor) -> Result<Tensor> {
-    KernelCall::new("nonzero").input_bytes(flags)?.read(|cpu, flags| {
-        let counts: Vec<usize> = flags.chunks(PART_LEN).map(nonzero::count).collect();
-        write_tensor("nonzero", &[counts.iter().sum()], DType::I64, |out| {
-            let mut out = out.cast::<i64>();
-            let mut parts = Vec::with_capacity(counts.len());
-            for (number, flags) in flags.chunks(PART_LEN).enumerate() {
-                parts.push((number * PART_LEN, flags, out.split_off_front(counts[number])));
-            }
-            let cpu = cpu.with_work(WORK_PER_FLAG * flags.len());
-            cpu.par_each(parts, |(first, flags, out)| nonzero::positions(flags, first, out))
-        })
+/// For each axis of `shape`, which has as many elements as there are flags, the positions along it of
+/// those that are set.
+fn nonzero_on_cpu(flags: &Tensor, shape: &[usize]) -> Result<Vec<Tensor>> {
+    let call = KernelCall::new("nonzero").input_bytes(flags)?;
+    call.extra_work(WORK_PER_FLAG * flags.size()).read(|cpu, flags| {
+        let counted = CountedFlags::new(flags);
+        let cpu = cpu.with_work(WORK_PER_FLAG * flags.len() + size_of::<i64>() * counted.count);
+        let mut per_axis = Vec::with_capacity(shape.len());
+        for (number, &extent) in shape.iter().enumerate() {
+            let axis = nonzero::Axis { extent, stride: shape[number + 1..].iter().product() };
+            per_axis.push(write_tensor("nonzero", &[counted.count], DType::I64, |out| {
+                let mut out = out.cast::<i64>();
+                let parts = counted.parts.iter();
+                let parts = parts.map(|part| (part, out.split_off_front(part.ranks.len())));
+                cpu.par_each(parts, |(part, out)| {
+                    nonzero::positions(&flags[part.flags.clone()], part.flags.start, axis, out)
+                })
+            })?);
+        }
+        Ok(per_axis)
     })
 }
 
@@ -60,11 +72,50 @@ fn sorts_before(a: &Tensor, b: &Tensor) -> Result<Tensor> {
     Ok(is_before)
 }
 
+/// The real dtype in which two dtypes compare as they do in `less`, if there is one.
+pub(super) fn comparison_dtype(a: DType, b: DType) -> Option<DType> {
+    let common = a.promote(b);
+    let loses_bits = a.is_integer() && b.is_integer() && !common.is_integer();
+    if loses_bits || common.is_complex() || common.is_record() {
+        return None;
+    }
+    Some(if common == DType::Bool { DType::U8 } else { common.widened() })
+}
+
+/// `searchsorted` in one pass, unless there is no kernel for it, or that would need a copy of the sorted
+/// vector that costs more than the search.
+fn try_bisect(sorted: &Tensor, values: &Tensor, side: Side) -> Result<Option<Tensor>> {
+    let on_cpu = sorted.device() == Device::Cpu && values.device() == Device::Cpu;
+    let Some(dtype) = comparison_dtype(sorted.dtype(), values.dtype()).filter(|_| on_cpu) else {
+        return Ok(None);
+    };
+    let steps = (usize::BITS - sorted.size().leading_zeros()) as usize;
+    let worth_copying =
+        values.size().saturating_mul(COPIED_PER_VALUE).saturating_add(COPIED_PER_STEP);
+    if !sorted.is_row_major(dtype)? && sorted.size() > worth_copying.saturating_mul(steps) {
+        return Ok(None);
+    }
+    let sorted = sorted.cast(dtype)?;
+    let values = values.cast(dtype)?;
+    let count = values.size();
+    let call = KernelCall::new("searchsorted").input_bytes(&sorted)?.input_bytes(&values)?;
+    let call = call.output::<i64>(values.shape())?.total_work(count * (steps + 1) * WORK_PER_STEP);
+    let positions = call.run(|cpu, (sorted, values), out| {
+        cpu.par_rows(count, (values, out), |(values, out)| {
+            bisect::positions(cpu.isa, dtype.elem(), side, sorted, values, out)
+        })
+    })?;
+    Ok(Some(positions))
+}
+
 impl Tensor {
     /// The positions of the true elements of the flattened tensor.
     pub(crate) fn flat_nonzero(&self) -> Result<Tensor> {
         let flags = self.to_row_major(DType::Bool)?;
-        if self.device() == Device::Cpu { nonzero_on_cpu(&flags) } else { nonzero_on_gpu(&flags) }
+        if self.device() != Device::Cpu {
+            return nonzero_on_gpu(&flags);
+        }
+        Ok(nonzero_on_cpu(&flags, &[flags.size()])?.remove(0))
     }
 
     /// For each axis, the positions along it of the elements that are not zero, in row-major order.
@@ -72,6 +123,9 @@ impl Tensor {
         let Some((_, inner_shape)) = self.shape().split_first() else {
             bail!(Value, "nonzero: the tensor has no axes")
         };
+        if self.device() == Device::Cpu {
+            return nonzero_on_cpu(&self.to_row_major(DType::Bool)?, self.shape());
+        }
         // The flat positions are divided down from the last axis to the first.
         let mut flat = self.flat_nonzero()?;
         let mut per_axis = vec![];
@@ -91,6 +145,10 @@ impl Tensor {
         let &[len] = self.shape() else {
             bail!(Value, "searchsorted: shape {} is not a vector's", Tuple(self.shape()))
         };
+        let side = if right { Side::After } else { Side::Before };
+        if let Some(positions) = try_bisect(self, values, side)? {
+            return Ok(positions);
+        }
         // A binary search for all the values at once. `passed` elements are known to come before each.
         let mut passed =
             Tensor::full_in(values.shape(), 0, DType::I64, Order::RowMajor, values.device())?;

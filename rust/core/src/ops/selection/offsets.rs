@@ -5,14 +5,26 @@ use crate::device::Device;
 use crate::dtype::{DType, Kind};
 use crate::error::{Error, Result};
 use crate::ops::builder::Builder;
+use crate::ops::kernel_call::KernelCall;
+use crate::ops::pick::{self, unless_refused};
 use crate::program::Op;
 use crate::tensor::Tensor;
+use ndrs_kernels::pick::add_offsets;
 
 /// The offset that marks a bad index. It is less than any real one.
 pub(super) const BAD_OFFSET: i64 = i64::MIN;
 
 /// A new tensor of the byte offset for each element of `shape`, to which the terms broadcast.
 pub(super) fn checked_offsets(terms: &[Term], shape: &[usize], device: Device) -> Result<Tensor> {
+    // A uint64 position could wrap around to a negative one when it is cast.
+    let suits_kernel =
+        |term: &Term| term.positions.shape() == shape && term.positions.dtype() != DType::U64;
+    if device == Device::Cpu
+        && terms.iter().all(suits_kernel)
+        && let Some(offsets) = unless_refused(offsets_on_cpu(terms, shape))?
+    {
+        return Ok(offsets);
+    }
     let offsets = offsets_or_bad(terms, shape, device)?;
     // Inside `fuse`, this computes them now. The check then reads the very values that will be used.
     offsets.data_ptr()?;
@@ -21,6 +33,23 @@ pub(super) fn checked_offsets(terms: &[Term], shape: &[usize], device: Device) -
         return Err(out_of_bounds(terms)?);
     }
     Ok(offsets)
+}
+
+/// The offsets for terms that all have `shape`, in one pass that also checks them.
+fn offsets_on_cpu(terms: &[Term], shape: &[usize]) -> Result<Tensor> {
+    let count = shape.iter().product();
+    let positions = terms.iter().map(|term| &term.positions);
+    let call = KernelCall::new("index").input_list::<i64>(positions, DType::I64)?;
+    call.output::<i64>(shape)?.run(|cpu, positions, out| {
+        cpu.par_rows(count, (0..count, out), |(own, mut out)| {
+            let offsets = out.write_with(own.len(), |_| 0);
+            for (term, positions) in terms.iter().zip(&positions) {
+                add_offsets(&positions[own.clone()], term.extent, term.stride, offsets)
+                    .map_err(|_| pick::out_of_bounds())?;
+            }
+            Ok(())
+        })
+    })
 }
 
 /// The offsets, with [`BAD_OFFSET`] wherever a position is out of bounds.
@@ -72,5 +101,5 @@ fn out_of_bounds(terms: &[Term]) -> Result<Error> {
         }
     }
     // Another thread has changed the positions since the offsets were made.
-    Ok(error!(Index, "index: a position is out of bounds"))
+    Ok(pick::out_of_bounds())
 }
