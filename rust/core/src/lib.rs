@@ -115,8 +115,8 @@ pub use layout::{MAX_RANK, Order};
 pub use ops::ScalarWriter;
 pub use ops::fusion::{explain, explain_over, fuse, fuse_over};
 pub use ops::{
-    Arg, AsArg, Index, Padding, Reduction, Slice, Unique, apply, apply_into, broadcast_shapes,
-    clip, register_op,
+    Arg, AsArg, Index, Padding, Reduction, Slice, Unique, UniqueCounts, apply, apply_into,
+    broadcast_shapes, clip, register_op,
 };
 pub use plan::Class;
 pub use program::Op;

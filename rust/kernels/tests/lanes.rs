@@ -107,7 +107,7 @@ fn check_sorts_and_searches<T: Plain + PartialOrd + Debug>(
         let bytes = input.copy(as_bytes(values));
 
         let argsort =
-            |out: Output<i64>| sort::argsort(isa, elem, direction, bytes, len, out).unwrap();
+            |out: Output<i64>| sort::argsort(isa, elem, direction, bytes, len, None, out).unwrap();
         assert_eq!(output.output(len, argsort), order, "{note}");
 
         let best = values.iter().position(|x| x != x).map_or(order[0], |nan| nan as i64);

@@ -5,7 +5,7 @@ use crate::call::call_in;
 use crate::error::{Result, raise};
 use crate::operand::{Input, Operand};
 use crate::tensor::{PyTensor, wrap, wrap_value};
-use ndrs::Unique;
+use ndrs::{Unique, UniqueCounts};
 use pyo3::prelude::*;
 use pyo3::types::PyTuple;
 
@@ -98,6 +98,14 @@ fn unique_values(x: Input) -> Result<PyTensor> {
     wrap(x.unique_values())
 }
 
+/// The distinct values, and how often each occurs.
+#[pyfunction]
+#[pyo3(signature = (x, /))]
+fn unique_counts<'py>(py: Python<'py>, x: Input) -> Result<Object<'py>> {
+    let UniqueCounts { values, counts } = x.unique_counts()?;
+    Ok(call_in(py, "ndrs._results", "UniqueCounts", (PyTensor(values), PyTensor(counts)))?)
+}
+
 /// Defines functions that return some fields of [`Unique`] as a named tuple of `ndrs._results`.
 macro_rules! uniques {
     ($($(#[$doc:meta])* $name:ident $class:literal ($($field:ident),+);)+) => {$(
@@ -114,8 +122,6 @@ macro_rules! uniques {
 uniques! {
     /// The distinct values, the first position of each, the position of each element's, and their counts.
     unique_all "UniqueAll" (values, indices, inverse_indices, counts);
-    /// The distinct values, and how often each occurs.
-    unique_counts "UniqueCounts" (values, counts);
     /// The distinct values, and for each element the position of its value.
     unique_inverse "UniqueInverse" (values, inverse_indices);
 }

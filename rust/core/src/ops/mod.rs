@@ -49,4 +49,4 @@ pub use rearrange::broadcast_shapes;
 pub use record::register_op;
 pub use reduce::Reduction;
 pub use scalar_writer::ScalarWriter;
-pub use sets::Unique;
+pub use sets::{Unique, UniqueCounts};

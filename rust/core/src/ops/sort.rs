@@ -80,6 +80,15 @@ fn partition_for_threads<'a>(
     parts
 }
 
+/// Sorts one row on as many threads as its work repays.
+fn sort_shared(cpu: &Cpu, elem: Elem, direction: Direction, row: &mut [u8]) -> Result<()> {
+    let row_len = row.len() / elem.width();
+    cpu.par_each(partition_for_threads(cpu, elem, direction, row), |part| {
+        sort::sort(cpu.isa, elem, direction, part, part.len() / elem.width())
+            .map_err(|_| out_of_memory("sort", row_len))
+    })
+}
+
 impl Tensor {
     /// The elements in order along an axis. NaN is the greatest, and −0 is below 0.
     ///
@@ -99,15 +108,13 @@ impl Tensor {
         let size = rows.size();
         let call = KernelCall::new("sort").in_place_bytes(&sorted)?;
         call.total_work(WORK_PER_ELEMENT * size).run(|cpu, (), values| {
-            let sort_rows = |values: &mut [u8], len: usize| {
-                sort::sort(cpu.isa, elem, direction, values, len)
-                    .map_err(|_| out_of_memory("sort", row_len))
-            };
             if size == row_len && cpu.threads_for(size) > 1 {
-                let parts = partition_for_threads(cpu, elem, direction, values);
-                return cpu.par_each(parts, |part| sort_rows(part, part.len() / elem.width()));
+                return sort_shared(cpu, elem, direction, values);
             }
-            cpu.par_rows(size / row_len, values, |values| sort_rows(values, row_len))
+            cpu.par_rows(size / row_len, values, |values| {
+                sort::sort(cpu.isa, elem, direction, values, row_len)
+                    .map_err(|_| out_of_memory("sort", row_len))
+            })
         })?;
         restore_axis(&sorted, axis, self.device())
     }
@@ -125,9 +132,19 @@ impl Tensor {
             .input_bytes(&rows)?
             .output::<i64>(rows.shape())?
             .total_work(WORK_PER_ELEMENT * rows.size())
-            .par_rows(rows.size() / row_len.max(1), |isa, values, out| {
-                sort::argsort(isa, elem, direction(descending), values, row_len, out)
-                    .map_err(|_| out_of_memory("argsort", row_len))
+            .run(|cpu, values, out| {
+                let row_count = rows.size() / row_len;
+                let sort_pairs = |pairs: &mut [u8]| {
+                    sort_shared(cpu, Elem::U64, Direction::Ascending, pairs)
+                        .expect("a sort of 64-bit keys allocates nothing")
+                };
+                let shares_row = row_count == 1 && cpu.threads_for(row_len) > 1;
+                cpu.par_rows(row_count, (values, out), |(values, out)| {
+                    let shared_sort = shares_row.then_some(&sort_pairs as sort::SharedSort);
+                    let direction = direction(descending);
+                    sort::argsort(cpu.isa, elem, direction, values, row_len, shared_sort, out)
+                        .map_err(|_| out_of_memory("argsort", row_len))
+                })
             })?;
         restore_axis(&positions, axis, self.device())
     }

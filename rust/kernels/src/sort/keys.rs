@@ -21,6 +21,7 @@ pub(super) trait Key: Plain + Ord + Into<u64> + std::ops::BitXor<Output = Self> 
 macro_rules! keys {
     ($($T:ty),+) => {$(
         impl Key for $T {
+            #[inline(always)]
             fn truncate(bits: u64) -> Self {
                 bits as $T
             }
@@ -42,9 +43,9 @@ pub(super) enum Conversion {
 #[derive(Clone, Copy)]
 pub(super) struct Encoding {
     /// The sign bit, or 0 if there is none.
-    sign: u64,
+    pub sign: u64,
     /// For a float, the greatest magnitude that is not NaN.
-    largest: Option<u64>,
+    pub largest: Option<u64>,
     /// All ones to sort descending, and otherwise 0.
     flip: u64,
 }
@@ -70,7 +71,10 @@ impl Encoding {
     }
 
     pub fn convert<K: Key>(self, isa: Isa, conversion: Conversion, items: &mut [K]) {
-        isa.run(Convert { encoding: self, conversion, items })
+        let values_are_keys = self.sign == 0 && self.flip == 0;
+        if !values_are_keys {
+            isa.run(Convert { encoding: self, conversion, items })
+        }
     }
 }
 

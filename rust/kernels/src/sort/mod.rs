@@ -1,20 +1,35 @@
 //! Sorting rows of aligned real elements. NaN is the greatest.
 
+/// Binds the unsigned integer of the width of a real `$elem` to a name.
+macro_rules! by_key {
+    ($elem:expr, $K:ident => $body:expr) => {
+        by_width!(@each [1 u8, 2 u16, 4 u32, 8 u64] $elem.width(), $K, $body)
+            .expect("a real element has at most 8 bytes")
+    };
+}
+
+mod counting;
 mod keys;
 #[cfg(target_arch = "x86_64")]
 mod quick;
 mod radix;
+mod range;
+mod scratch;
+mod tables;
 mod vectors;
 #[cfg(target_arch = "x86_64")]
 mod words;
 
 pub use keys::Direction;
+pub use tables::{Histogram, Members, restore_first_bits};
 
 use crate::isa::Isa;
 use crate::kernel::Elem;
 use crate::output::Output;
 use crate::plain::{cast, cast_mut};
 use keys::{Conversion, Encoding, Key};
+use range::KeyRange;
+use scratch::try_with_capacity;
 use std::collections::TryReserveError;
 use vectors::{MIN_PARTITIONED, VectorSort};
 
@@ -32,11 +47,11 @@ pub fn sort(
     len: usize,
 ) -> Result<(), TryReserveError> {
     let encoding = Encoding::new(elem, direction);
-    by_width!(@each [1 u8, 2 u16, 4 u32, 8 u64] elem.width(), K, {
-        sort_rows::<K>(isa, encoding, cast_mut(values), len)
-    })
-    .expect("a real element has at most 8 bytes")
+    by_key!(elem, K => sort_rows::<K>(isa, encoding, cast_mut(values), len))
 }
+
+/// Sorts the bytes of some uint64 values, ascending, on several threads.
+pub type SharedSort<'a> = &'a dyn Fn(&mut [u8]);
 
 /// Writes the positions that would sort each row of `len` elements. Equal elements keep their order.
 pub fn argsort(
@@ -45,13 +60,11 @@ pub fn argsort(
     direction: Direction,
     values: &[u8],
     len: usize,
+    shared_sort: Option<SharedSort>,
     out: Output<i64>,
 ) -> Result<(), TryReserveError> {
     let encoding = Encoding::new(elem, direction);
-    by_width!(@each [1 u8, 2 u16, 4 u32, 8 u64] elem.width(), K, {
-        argsort_rows::<K>(isa, encoding, cast(values), len, out.cast())
-    })
-    .expect("a real element has at most 8 bytes")
+    by_key!(elem, K => argsort_rows::<K>(isa, encoding, cast(values), len, shared_sort, out.cast()))
 }
 
 /// Moves the half or so of a long row that sorts first to its front, and counts those elements. The two
@@ -74,12 +87,6 @@ fn partition_row<K: Key>(isa: Isa, encoding: Encoding, row: &mut [K]) -> Option<
     let in_front = vectors.partition(row);
     encoding.convert(isa, Conversion::Decode, row);
     (in_front > 0).then_some(in_front)
-}
-
-fn try_with_capacity<T>(capacity: usize) -> Result<Vec<T>, TryReserveError> {
-    let mut items = Vec::new();
-    items.try_reserve_exact(capacity)?;
-    Ok(items)
 }
 
 /// How rows of keys are sorted, with the scratch that it takes.
@@ -135,9 +142,17 @@ fn sort_rows<K: Key>(
     len: usize,
 ) -> Result<(), TryReserveError> {
     let mut method = Method::choose(isa, len)?;
+    let may_count = encoding.largest.is_none() && counting::suits_len(len);
     for rows in values.chunks_mut(CONVERTED_AT_ONCE.next_multiple_of(len)) {
         encoding.convert(isa, Conversion::Encode, rows);
         for row in rows.chunks_exact_mut(len) {
+            if may_count {
+                let range = KeyRange::of(isa, row, 0);
+                if let Some(counts) = counting::try_count(row, range) {
+                    counting::write_keys(range, &counts, row);
+                    continue;
+                }
+            }
             method.sort(row);
         }
         encoding.convert(isa, Conversion::Decode, rows);
@@ -145,45 +160,88 @@ fn sort_rows<K: Key>(
     Ok(())
 }
 
-/// Sorts pairs of a key and its position. The position breaks ties, which makes any sort stable.
+/// Packs each key of a row above its position, in a pair of 64 bits. The position breaks ties, which
+/// makes any sort of the pairs stable.
+struct Pairs<'a, K> {
+    keys: &'a [K],
+    range: KeyRange,
+    position_bits: u32,
+}
+
+impl<K: Key> Pairs<'_, K> {
+    fn position_mask(&self) -> u64 {
+        (1 << self.position_bits) - 1
+    }
+
+    /// How many of the lowest `key_bits` bits of a key have no room in a pair.
+    fn bits_to_drop(&self, key_bits: u32) -> u32 {
+        key_bits.saturating_sub(u64::BITS - self.position_bits)
+    }
+
+    #[inline(always)]
+    fn pack(&self, position: usize, dropped_bits: u32) -> u64 {
+        self.range.offset(self.keys[position]) >> dropped_bits << self.position_bits
+            | position as u64
+    }
+
+    /// Orders each run of sorted pairs whose keys tie but for the bits that were dropped.
+    fn break_ties(&self, pairs: &mut [u64], dropped_bits: u32, sort: &mut dyn FnMut(&mut [u64])) {
+        if dropped_bits == 0 {
+            return;
+        }
+        let mask = self.position_mask();
+        let still_dropped = self.bits_to_drop(dropped_bits);
+        for run in pairs.chunk_by_mut(|a, b| a ^ b <= mask).filter(|run| run.len() > 1) {
+            for pair in run.iter_mut() {
+                *pair = self.pack((*pair & mask) as usize, still_dropped);
+            }
+            if !run.is_sorted() {
+                sort(run);
+            }
+            self.break_ties(run, still_dropped, sort);
+        }
+    }
+}
+
 fn argsort_rows<K: Key>(
     isa: Isa,
     encoding: Encoding,
     values: &[K],
     len: usize,
+    shared_sort: Option<SharedSort>,
     mut out: Output<u64>,
 ) -> Result<(), TryReserveError> {
-    // A pair that fits 64 bits is sorted where its position will go.
-    let pair_fits_output = K::BITS <= 32 && len <= u32::MAX as usize;
-    let vectors = VectorSort::<u64>::find(isa).filter(|_| K::BITS == 32 || len < MIN_RADIX_LEN);
-    let uses_radix = pair_fits_output && vectors.is_none() && len >= MIN_RADIX_LEN;
+    let fits_halves = K::BITS <= 32 && len <= u32::MAX as usize;
+    let position_bits = if fits_halves { 32 } else { len.max(1).ilog2() + 1 };
+    let vectors = VectorSort::<u64>::find(isa).filter(|_| K::BITS >= 32 || len < MIN_RADIX_LEN);
+    let uses_radix = fits_halves && vectors.is_none() && len >= MIN_RADIX_LEN;
     let mut keys: Vec<K> = try_with_capacity(len)?;
     let mut radix_scratch = try_with_capacity(if uses_radix { len } else { 0 })?;
-    let mut wide_pairs: Vec<u128> = try_with_capacity(if pair_fits_output { 0 } else { len })?;
+    let mut sort_pairs = |pairs: &mut [u64]| match (vectors, shared_sort) {
+        (Some(_), Some(shared_sort)) if pairs.len() == len => shared_sort(cast_mut(pairs)),
+        (Some(vectors), _) => vectors.sort(pairs),
+        (None, _) if uses_radix => radix::sort(pairs, &mut radix_scratch, 4, size_of::<K>().min(4)),
+        (None, _) => pairs.sort_unstable(),
+    };
     for row in values.chunks_exact(len) {
         keys.clear();
         keys.extend_from_slice(row);
-        let keys = &mut keys[..];
-        encoding.convert(isa, Conversion::EncodeWithOneZero, keys);
-        let key_at = |position: usize| -> u64 { keys[position].into() };
-        if pair_fits_output {
-            let pairs =
-                out.write_with(keys.len(), |position| key_at(position) << 32 | position as u64);
-            match vectors {
-                Some(vectors) => vectors.sort(pairs),
-                None if uses_radix => radix::sort(pairs, &mut radix_scratch, 4, size_of::<K>()),
-                None => pairs.sort_unstable(),
-            }
-            for pair in pairs {
-                *pair &= u64::from(u32::MAX);
-            }
-        } else {
-            let pair_at = |position: usize| u128::from(key_at(position)) << 64 | position as u128;
-            wide_pairs.clear();
-            wide_pairs.extend((0..keys.len()).map(pair_at));
-            let pairs = &mut wide_pairs[..];
-            pairs.sort_unstable();
-            out.write_with(pairs.len(), |index| pairs[index] as u64);
+        encoding.convert(isa, Conversion::EncodeWithOneZero, &mut keys);
+        let needs_range = !fits_halves || counting::suits_len(len);
+        let range = if needs_range { KeyRange::of(isa, &keys, 0) } else { KeyRange::whole::<K>() };
+        if let Some(counts) = counting::try_count(&keys, range) {
+            counting::write_positions(&keys, range, counts, out.write_with(len, |_| 0));
+            continue;
+        }
+        // The pairs are sorted where their positions will go.
+        let packer = Pairs { keys: &keys, range, position_bits };
+        let dropped_bits = packer.bits_to_drop(u64::BITS - range.span.leading_zeros());
+        let pairs = out.write_with(keys.len(), |position| packer.pack(position, dropped_bits));
+        sort_pairs(pairs);
+        packer.break_ties(pairs, dropped_bits, &mut sort_pairs);
+        let mask = packer.position_mask();
+        for pair in pairs {
+            *pair &= mask;
         }
     }
     Ok(())
