@@ -3,7 +3,10 @@
 //! Each row gives an op's expression for the families of types that `by_type!` names. `bits` is one
 //! kernel for both signed and unsigned integers. A `bool` is a byte, of which any value but 0 is true.
 
-use crate::{Elem, Isa, Kernel};
+use crate::real::{Float, Real};
+use crate::{Elem, Isa, Kernel, math};
+
+pub use crate::division::{floor_divide, remainder};
 
 elementwise! {
     /// `a + b`.
@@ -18,6 +21,8 @@ elementwise! {
     negative(a) { bits => a.wrapping_neg(), float => -a }
     /// `a * a`.
     square(a) { bits => a.wrapping_mul(a), float => a * a }
+    /// `a * a * a`.
+    cube(a) { bits => a.wrapping_mul(a).wrapping_mul(a), float => a * a * a }
     /// `1 / a`.
     reciprocal(a) { float => 1.0 / a }
     /// `a`.
@@ -26,14 +31,14 @@ elementwise! {
     zero(_a) { bool => 0, bits => 0, float => 0.0 }
     /// −1, 0 or 1, or NaN.
     sign(a) {
-        signed => a.signum(),
+        signed => a.clamp(-1, 1),
         unsigned => a.min(1),
         float => if a.is_nan() { a } else { T::from(a > 0.0) - T::from(a < 0.0) },
     }
     /// `|a|` with the sign of `b`.
     copysign(a, b) { float => a.copysign(b) }
     /// The next value after `a` toward `b`.
-    nextafter(a, b) { f32 => libm::nextafterf(a, b), f64 => libm::nextafter(a, b) }
+    nextafter(a, b) { float => next_toward(a, b) }
     /// The integer at or below.
     floor(a) { bool => a, bits => a, float => a.floor() }
     /// The integer at or above.
@@ -44,6 +49,10 @@ elementwise! {
     abs(a) { bool => (a != 0) as u8, signed => a.wrapping_abs(), unsigned => a, float => a.abs() }
     /// The square root.
     sqrt(a) { float => a.sqrt() }
+    /// `a` to the power ½: the square root, but that −0 gives 0 and −∞ gives ∞.
+    pow_half(a) { float => half_power(a) }
+    /// `a` to the power −½.
+    pow_minus_half(a) { float => 1.0 / half_power(a) }
     /// The nearest integer, ties to even.
     round(a) { bool => a, bits => a, float => a.round_ties_even() }
     /// The larger operand, or NaN if either is. A tie, such as −0 with 0, gives `a`.
@@ -58,40 +67,6 @@ elementwise! {
         int => a.min(b),
         float => if b < a || b.is_nan() { b } else { a },
     }
-    /// `a / b`, rounded toward −∞.
-    floor_divide(a, b) {
-        signed => match a.checked_rem(b) {
-            Some(rest) => a / b - T::from(rest != 0 && (rest < 0) != (b < 0)),
-            // `b` is 0, which gives 0; or this is `MIN / -1`, which wraps to `MIN`.
-            None => a.wrapping_mul(b),
-        },
-        unsigned => a.checked_div(b).unwrap_or(0),
-        float => {
-            if b == 0.0 || !a.is_finite() || !b.is_finite() {
-                a / b
-            } else {
-                // `a - rest` is a multiple of `b`, so this quotient is an integer but for rounding.
-                let rest = a % b;
-                let near = (a - rest) / b - T::from(rest != 0.0 && (rest < 0.0) != (b < 0.0));
-                let floor = near.floor() + T::from(near - near.floor() > 0.5);
-                if near == 0.0 { near.copysign(a / b) } else { floor }
-            }
-        },
-    }
-    /// What `floor_divide` leaves, with the sign of `b`.
-    remainder(a, b) {
-        signed => {
-            let rest = a.checked_rem(b).unwrap_or(0);
-            if rest != 0 && (rest < 0) != (b < 0) { rest + b } else { rest }
-        },
-        unsigned => a.checked_rem(b).unwrap_or(0),
-        float => {
-            let rest = a % b;
-            if rest != 0.0 && (rest < 0.0) != (b < 0.0) { rest + b } else { rest.copysign(b) }
-        },
-    }
-    /// `a` to the power `b`. An integer exponent is read as unsigned.
-    pow(a, b) { bits => power(a as _, b as _) as T, float => a.powf(b) }
     /// `a & b`.
     bitwise_and(a, b) { bool => (a.min(b) != 0) as u8, bits => a & b }
     /// `a | b`.
@@ -107,6 +82,33 @@ elementwise! {
         signed => a >> b.cast_unsigned().min((T::BITS - 1) as _),
         unsigned => if b < T::BITS as T { a >> b } else { 0 },
     }
+}
+
+#[inline(always)]
+fn half_power<T: Float>(base: T) -> T {
+    let root = base.sqrt();
+    if base.to_f64() == f64::NEG_INFINITY { -base } else { root.abs() }
+}
+
+#[inline(always)]
+fn next_toward<T: Float>(from: T, toward: T) -> T {
+    let from = Real::<T, false>(from);
+    let toward = Real::<T, false>(toward);
+    // Consecutive magnitudes have consecutive bits.
+    let grows = (toward > from) == (from > 0.0);
+    let step = if grows { T::word(1) } else { T::word(u64::MAX) };
+    let least = Real::from_bits(T::word(1)).copysign(toward);
+    let next = if from == 0.0 { least } else { Real::from_bits(from.bits() + step) };
+    let equal_or_nan = if from == toward { toward } else { from + toward };
+    if (from < toward) | (from > toward) { next.0 } else { equal_or_nan.0 }
+}
+
+/// `a` to the power `b`. An integer exponent is read as unsigned.
+pub fn pow(elem: Elem, isa: Isa) -> Option<Kernel> {
+    // The loop of `power` does not vectorise, so one copy serves every instruction set.
+    let of_integers = by_type!(elem, T:
+        bits => kernel!(Isa::BASELINE, |a: T, b: T| -> T { power(a as _, b as _) as T }));
+    of_integers.or_else(|| math::pow(elem, isa))
 }
 
 /// Exponentiation by squaring. It wraps, so its low bits are right for every integer type.

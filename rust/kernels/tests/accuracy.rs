@@ -1,4 +1,4 @@
-//! The error of each vectorised float32 function, against float64. CI takes a sample of the inputs,
+//! The error of each float32 function of one operand, against float64. CI takes a sample of the inputs,
 //! and `make accuracy` takes them all.
 
 use ndrs_kernels::{Elem, Isa, Kernel, Run, math};
@@ -11,18 +11,35 @@ struct Function {
     max_ulps: f64,
 }
 
-const FUNCTIONS: [Function; 10] = [
+const FUNCTIONS: [Function; 23] = [
     Function { name: "exp", kernel: math::exp, oracle: f64::exp, max_ulps: 2.0 },
     Function { name: "log", kernel: math::log, oracle: f64::ln, max_ulps: 2.0 },
     Function { name: "tanh", kernel: math::tanh, oracle: f64::tanh, max_ulps: 2.0 },
     Function { name: "erf", kernel: math::erf, oracle: libm::erf, max_ulps: 2.0 },
     Function { name: "sin", kernel: math::sin, oracle: f64::sin, max_ulps: 2.0 },
     Function { name: "cos", kernel: math::cos, oracle: f64::cos, max_ulps: 2.0 },
+    Function { name: "tan", kernel: math::tan, oracle: f64::tan, max_ulps: 2.0 },
+    Function { name: "expm1", kernel: math::expm1, oracle: f64::exp_m1, max_ulps: 2.0 },
+    Function { name: "log1p", kernel: math::log1p, oracle: f64::ln_1p, max_ulps: 2.0 },
+    Function { name: "log2", kernel: math::log2, oracle: f64::log2, max_ulps: 2.0 },
+    Function { name: "log10", kernel: math::log10, oracle: f64::log10, max_ulps: 2.0 },
+    Function { name: "asin", kernel: math::asin, oracle: f64::asin, max_ulps: 2.0 },
+    Function { name: "acos", kernel: math::acos, oracle: f64::acos, max_ulps: 2.0 },
+    Function { name: "atan", kernel: math::atan, oracle: f64::atan, max_ulps: 2.0 },
+    Function { name: "sinh", kernel: math::sinh, oracle: f64::sinh, max_ulps: 2.0 },
+    Function { name: "cosh", kernel: math::cosh, oracle: f64::cosh, max_ulps: 2.0 },
+    Function { name: "asinh", kernel: math::asinh, oracle: libm::asinh, max_ulps: 2.0 },
+    Function { name: "acosh", kernel: math::acosh, oracle: acosh, max_ulps: 2.0 },
+    Function { name: "atanh", kernel: math::atanh, oracle: libm::atanh, max_ulps: 2.0 },
     Function { name: "sigmoid", kernel: math::sigmoid, oracle: sigmoid, max_ulps: 4.0 },
     Function { name: "silu", kernel: math::silu, oracle: silu, max_ulps: 4.0 },
     Function { name: "gelu", kernel: math::gelu, oracle: gelu, max_ulps: 4.0 },
     Function { name: "gelu_tanh", kernel: math::gelu_tanh, oracle: gelu_tanh, max_ulps: 4.0 },
 ];
+
+fn acosh(x: f64) -> f64 {
+    if x < 1.0 { f64::NAN } else { libm::acosh(x) }
+}
 
 fn sigmoid(x: f64) -> f64 {
     1.0 / (1.0 + (-x).exp())
@@ -106,7 +123,7 @@ fn measure(step: usize, is_chosen: impl Fn(&str) -> bool) {
 
 #[test]
 fn a_sample_of_inputs() {
-    measure(2003, |_| true);
+    measure(4001, |_| true);
 }
 
 /// `FUNCTIONS=exp,log` chooses some.

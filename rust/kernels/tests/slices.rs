@@ -120,6 +120,7 @@ fn ops() {
         check(&unary, &[elem], elem);
         check(&functions, &[elem], elem);
         check(&binary, &[elem, elem], elem);
+        check(&named!(math: pow atan2 hypot), &[elem, elem], elem);
         check(&comparisons, &[elem, elem], Bool);
         check(&named!(compare: isnan isinf isfinite signbit), &[elem], Bool);
         check(&named!(arith: select), &[Bool, elem, elem], elem);

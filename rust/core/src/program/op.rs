@@ -21,11 +21,11 @@ macro_rules! for_each_op {
             /// `x1 / x2`. Integers give float64.
             Divide divide(x1, x2) Quotient, arith::divide, 6;
             /// `x1 / x2`, rounded down. Dividing an integer by zero gives 0.
-            FloorDivide floor_divide(x1, x2) Number, arith::floor_divide, 100;
+            FloorDivide floor_divide(x1, x2) Number, arith::floor_divide, 10;
             /// What `floor_divide` leaves, with the sign of `x2`.
-            Remainder remainder(x1, x2) Number, arith::remainder, 100;
+            Remainder remainder(x1, x2) Number, arith::remainder, 10;
             /// `x1` to the power `x2`.
-            Pow pow(x1, x2) Number, arith::pow, 100;
+            Pow pow(x1, x2) Number, arith::pow, 80;
             /// `-x`.
             Negative negative(x) Arithmetic, arith::negative, 1;
             /// The absolute value.
@@ -81,55 +81,55 @@ macro_rules! for_each_op {
             /// The size of `x1` with the sign of `x2`.
             CopySign copysign(x1, x2) Float, arith::copysign, 1;
             /// The next value after `x1` toward `x2`.
-            NextAfter nextafter(x1, x2) Float, arith::nextafter, 20;
+            NextAfter nextafter(x1, x2) Float, arith::nextafter, 4;
             /// `exp(x) - 1`, accurate near 0.
-            Expm1 expm1(x) Float, math::expm1, 100;
+            Expm1 expm1(x) Float, math::expm1, 20;
             /// The natural logarithm.
             Log log(x) Float, math::log, 20;
             /// `log(1 + x)`, accurate near 0.
-            Log1p log1p(x) Float, math::log1p, 100;
+            Log1p log1p(x) Float, math::log1p, 28;
             /// The logarithm to base 2.
-            Log2 log2(x) Float, math::log2, 100;
+            Log2 log2(x) Float, math::log2, 24;
             /// The logarithm to base 10.
-            Log10 log10(x) Float, math::log10, 100;
+            Log10 log10(x) Float, math::log10, 24;
             /// The sine.
             Sin sin(x) Float, math::sin, 30;
             /// The cosine.
             Cos cos(x) Float, math::cos, 30;
             /// The tangent.
-            Tan tan(x) Float, math::tan, 150;
+            Tan tan(x) Float, math::tan, 40;
             /// The inverse sine.
-            Asin asin(x) Float, math::asin, 100;
+            Asin asin(x) Float, math::asin, 24;
             /// The inverse cosine.
-            Acos acos(x) Float, math::acos, 100;
+            Acos acos(x) Float, math::acos, 24;
             /// The inverse tangent.
-            Atan atan(x) Float, math::atan, 100;
+            Atan atan(x) Float, math::atan, 24;
             /// The hyperbolic sine.
-            Sinh sinh(x) Float, math::sinh, 150;
+            Sinh sinh(x) Float, math::sinh, 28;
             /// The hyperbolic cosine.
-            Cosh cosh(x) Float, math::cosh, 100;
+            Cosh cosh(x) Float, math::cosh, 28;
             /// The hyperbolic tangent.
             Tanh tanh(x) Float, math::tanh, 30;
             /// The inverse hyperbolic sine.
-            Asinh asinh(x) Float, math::asinh, 150;
+            Asinh asinh(x) Float, math::asinh, 44;
             /// The inverse hyperbolic cosine.
-            Acosh acosh(x) Float, math::acosh, 150;
+            Acosh acosh(x) Float, math::acosh, 44;
             /// The inverse hyperbolic tangent.
-            Atanh atanh(x) Float, math::atanh, 150;
+            Atanh atanh(x) Float, math::atanh, 40;
             /// The error function.
             Erf erf(x) Float, math::erf, 30;
             /// The angle of the point with ordinate `x1` and abscissa `x2`.
-            Atan2 atan2(x1, x2) Float, math::atan2, 200;
+            Atan2 atan2(x1, x2) Float, math::atan2, 32;
             /// `sqrt(x1 * x1 + x2 * x2)`, without overflow on the way.
-            Hypot hypot(x1, x2) Float, math::hypot, 100;
+            Hypot hypot(x1, x2) Float, math::hypot, 16;
             /// `log(exp(x1) + exp(x2))`, without overflow on the way.
-            LogAddExp logaddexp(x1, x2) Float, math::logaddexp, 200;
+            LogAddExp logaddexp(x1, x2) Float, math::logaddexp, 100;
             /// `1 / (1 + exp(-x))`.
             Sigmoid sigmoid(x) Float, math::sigmoid, 24;
             /// `x * sigmoid(x)`.
             Silu silu(x) Float, math::silu, 28;
             /// `x` times the normal distribution function of `x`.
-            Gelu gelu(x) Float, math::gelu, 48;
+            Gelu gelu(x) Float, math::gelu, 40;
             /// GELU by its tanh formula.
             GeluTanh gelu_tanh(x) Float, math::gelu_tanh, 40;
             /// Whether `x` is NaN.
@@ -208,9 +208,6 @@ macro_rules! define_ops {
         }
 
         impl Op {
-            /// Every op.
-            pub const ALL: &[Op] = &[$(Op::$variant),+];
-
             /// Its name in the Array API standard.
             pub fn name(self) -> &'static str {
                 /// Strips the `r#` of a raw identifier.
@@ -241,7 +238,25 @@ macro_rules! define_ops {
         }
     };
 }
-for_each_op!(define_ops);
+
+/// Defines the table's ops, and those that only programs use, which have no function of their own.
+macro_rules! define_ops_and_internal_ones {
+    ($($(#[$doc:meta])* $variant:ident $name:ident $args:tt $rule:ident, $kernel:path, $cost:literal;)+) => {
+        define_ops! {
+            $($(#[$doc])* $variant $name $args $rule, $kernel, $cost;)+
+            #[doc(hidden)]
+            PowHalf pow(x) Float, arith::pow_half, 8;
+            #[doc(hidden)]
+            PowMinusHalf pow(x) Float, arith::pow_minus_half, 14;
+        }
+
+        impl Op {
+            /// Every op that has a function.
+            pub const ALL: &[Op] = &[$(Op::$variant),+];
+        }
+    };
+}
+for_each_op!(define_ops_and_internal_ones);
 
 impl Op {
     /// The dtypes for operands that promote to `common`.

@@ -1,123 +1,109 @@
 //! Activations, which keep their relative accuracy in the negative tail.
 //!
 //! There each is a multiple of a tiny exponential, so the exponent is carried in two parts, and the
-//! product is formed before the power of two is applied, which is what may make it subnormal.
+//! product is formed some binades higher, so that one that is subnormal rounds once.
 
-use super::exp::{ExpParts, exp32, exp32_parts, exp64, exp64_parts};
-use super::polynomial::{horner64, mad32, mad64};
-use std::f64::consts::FRAC_1_SQRT_2;
+use super::exp::Reduced;
+use super::polynomial::Polynomial;
+use crate::real::{Float, Pair, Real};
 
-#[inline(always)]
-pub(super) fn sigmoid32<const FMA: bool>(x: f32) -> f32 {
-    let e = exp32::<FMA>(-x.abs());
-    (if x < 0.0 { e } else { 1.0 }) / (1.0 + e)
-}
+/// t Φ(−t) = exp(−t²/2) · (v + v² p(v − c)), for v = t / (2 + t). c is 1 in float32 and ½ in float64, about
+/// which the terms of p cancel least.
+const GELU: Polynomial<10, 28> = Polynomial {
+    single: [
+        -0.601_038_93,
+        0.202_685_4,
+        0.104_265_12,
+        -0.148_202_91,
+        0.263_005_6,
+        0.572_380_96,
+        0.167_583_67,
+        -0.308_331_07,
+        -0.286_771_77,
+        -0.075_723_36,
+    ],
+    double: [
+        -0.6551839902146351,
+        -0.015249789125853806,
+        0.26087846101458906,
+        0.06573685347357389,
+        -0.14650080564300896,
+        -0.13739244172867063,
+        0.025040990503134228,
+        0.15090826912591737,
+        0.12170933376207013,
+        -0.03145927053074565,
+        -0.17402016738671355,
+        -0.17850331520107282,
+        -0.020296425372278347,
+        0.19910283194277478,
+        0.3134993744703443,
+        0.19855191579019119,
+        -0.1376212446921849,
+        -0.49011462219405233,
+        -0.5205749957046993,
+        -0.2609005314841885,
+        -0.12177802905141559,
+        0.9375448706825771,
+        3.586958954717157,
+        1.8148986899846715,
+        -6.544745216210561,
+        -6.533303498807827,
+        4.108744306968613,
+        5.35269355870895,
+    ],
+};
 
-#[inline(always)]
-pub(super) fn sigmoid64<const FMA: bool>(x: f64) -> f64 {
-    let e = exp64::<FMA>(-x.abs());
-    (if x < 0.0 { e } else { 1.0 }) / (1.0 + e)
-}
-
-/// `x * sigmoid(u + rest)`, for `u` of the sign of `x` and a tiny `rest`.
-#[inline(always)]
-fn gated32<const FMA: bool>(x: f32, u: f32, rest: f32) -> f32 {
-    let ExpParts { near_one, first, second } = exp32_parts::<FMA>(-u.abs());
-    let near_one = mad32::<FMA>(near_one, if u < 0.0 { rest } else { -rest }, near_one);
-    let quotient = x / (1.0 + near_one * first * second);
-    if u < -112.0 {
-        -0.0
-    } else if u < 0.0 {
-        quotient * near_one * first * second
-    } else {
-        quotient
+impl<T: Float, const FMA: bool> Real<T, FMA> {
+    #[inline(always)]
+    pub(crate) fn sigmoid(self) -> Self {
+        let e = (-self.abs()).exp_of_nonpositive();
+        let numerator = if self < 0.0 { e } else { Self::of(1.0) };
+        numerator / (e + 1.0)
     }
-}
 
-/// As [`gated32`].
-#[inline(always)]
-fn gated64<const FMA: bool>(x: f64, u: f64, rest: f64) -> f64 {
-    let ExpParts { near_one, first, second } = exp64_parts::<FMA>(-u.abs());
-    let near_one = mad64::<FMA>(near_one, if u < 0.0 { rest } else { -rest }, near_one);
-    let quotient = x / (1.0 + near_one * first * second);
-    if u < -760.0 {
-        -0.0
-    } else if u < 0.0 {
-        quotient * near_one * first * second
-    } else {
-        quotient
+    /// `x * sigmoid(u)`, for u of the sign of x, given −|u| reduced. That must be so low that the result
+    /// is 0 if x is below `least`.
+    #[inline(always)]
+    fn gated(self, exponent: Reduced<Self>, least: f64) -> Self {
+        let raised = exponent.raised_exp();
+        let quotient = self.at_least(least) / raised.mad(Self::UNRAISE, 1.0);
+        let tail = quotient * raised * Self::UNRAISE;
+        if self < 0.0 { tail } else { quotient }
     }
-}
 
-#[inline(always)]
-pub(super) fn silu32<const FMA: bool>(x: f32) -> f32 {
-    gated32::<FMA>(x, x, -0.0)
-}
-
-#[inline(always)]
-pub(super) fn silu64<const FMA: bool>(x: f64) -> f64 {
-    gated64::<FMA>(x, x, -0.0)
-}
-
-// (1 + tanh u) / 2 is sigmoid(2u), and 2u is x (A + B x²). The low parts are what float64 cannot hold.
-const A: f64 = 1.5957691216057308;
-const A_LOW: f64 = -9.96930880911092e-17;
-const B: f64 = 0.07135481627260025;
-const B_LOW: f64 = -6.175149918155315e-19;
-
-#[inline(always)]
-pub(super) fn gelu_tanh32<const FMA: bool>(x: f32) -> f32 {
-    let t = f64::from(if x.abs() > 20.0 { 20f32.copysign(x) } else { x });
-    let u = t * (A + B * t * t);
-    gated32::<FMA>(x, u as f32, (u - f64::from(u as f32)) as f32)
-}
-
-#[inline(always)]
-pub(super) fn gelu_tanh64<const FMA: bool>(x: f64) -> f64 {
-    let t = if x.abs() > 40.0 { 40f64.copysign(x) } else { x };
-    let square = t * t;
-    let term = B * square;
-    let sum = A + term;
-    // What the roundings of the square, the term and the sum lost.
-    let lost =
-        B * t.mul_add(t, -square) + B.mul_add(square, -term) + (A.min(term) - (sum - A.max(term)));
-    let rest = t.mul_add(sum, -(t * sum)) + t * (lost + A_LOW + B_LOW * square);
-    gated64::<FMA>(x, t * sum, rest)
-}
-
-/// t Φ(−t) = exp(−t²/2) · v · (3/2 + v p(v)) for v = t / (3 + t), with p minimax.
-#[inline(always)]
-pub(super) fn gelu32<const FMA: bool>(x: f32) -> f32 {
-    const P: [f64; 10] = [
-        -2.090480791388646,
-        1.0690548571877403,
-        0.20678832389616308,
-        -0.2568130473190491,
-        -0.13787806119403695,
-        0.11332006269184092,
-        -0.10933308745322927,
-        0.2586767850255821,
-        -0.20972664779774947,
-        0.055338103252759716,
-    ];
-    // Float32 would lose two bits between the quotient, the polynomial and the square.
-    let t = f64::from(if x.abs() > 15.0 { 15.0 } else { x.abs() });
-    let v = t / (3.0 + t);
-    let exponent = -0.5 * t * t;
-    let ExpParts { near_one, first, second } = exp32_parts::<FMA>(exponent as f32);
-    let lost = 1.0 + (exponent - f64::from(exponent as f32));
-    let factor = (v * mad64::<FMA>(v, horner64::<FMA, _>(v, P), 1.5) * lost) as f32;
-    let tail = factor * near_one * first * second;
-    if x > 0.0 { x - tail } else { tail.copysign(x) }
-}
-
-pub(super) fn gelu64(x: f64) -> f64 {
-    if x < -40.0 {
-        return -0.0;
+    #[inline(always)]
+    pub(crate) fn silu(self) -> Self {
+        self.gated((-self.abs()).at_least(Self::EXP_MIN).reduce_by_ln_2(), Self::EXP_MIN)
     }
-    let z = -x * FRAC_1_SQRT_2;
-    // erfc magnifies the rounding of z by about 2z, which `correction` undoes.
-    let lost = (-x).mul_add(FRAC_1_SQRT_2, -z) + x * 4.833646656726457e-17;
-    let correction = if z > 0.5 { 1.0 - lost * (z + (z * z + 1.6).sqrt()) } else { 1.0 };
-    0.5 * x * libm::erfc(z) * correction
+
+    /// (1 + tanh u) / 2 is sigmoid(2u), and 2u is x (A + B x²).
+    #[inline(always)]
+    pub(crate) fn gelu_tanh(self) -> Self {
+        /// The high part has so few bits that subtracting the sum from it is exact.
+        const A: Pair<f64> = Pair { high: 104580.0 / 65536.0, low: 4.96144948071176e-6 };
+        let b = Self::pair_of(0.07135481627260025, -6.175149918155315e-19);
+        // Here 2u is just within the range that can be reduced.
+        let least = Self::by_width(-11.0, -21.7);
+        let t = (-self.abs()).at_least(least);
+        let square = t.exact_product(t);
+        let sum = square.high.mad(b.high, A.high);
+        let sum_low = square.high.precise_mad(b.high, A.high - sum);
+        let sum_low = square.low.mad(b.high, square.high.mad(b.low, A.low)) + sum_low;
+        let exponent = t.exact_product(sum);
+        self.gated(exponent.high.reduce_sum_by_ln_2(t.mad(sum_low, exponent.low)), least)
+    }
+
+    #[inline(always)]
+    pub(crate) fn gelu(self) -> Self {
+        // From these on, the tail rounds to 0.
+        let t = self.abs().at_most(Self::by_width(14.6, 38.8));
+        let v = t / (t + 2.0);
+        let centred = v - Self::by_width(1.0, 0.5);
+        let factor = (v * v).precise_mad(centred.polynomial(&GELU), v);
+        let exponent = (t * -0.5).exact_product(t);
+        let exponent = exponent.high.reduce_sum_by_ln_2(exponent.low);
+        let raised_tail = factor.mad(exponent.expm1(), factor) * exponent.raised_power_of_two();
+        raised_tail.mad(-Self::UNRAISE, self.at_least(-0.0))
+    }
 }

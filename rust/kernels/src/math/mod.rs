@@ -1,90 +1,114 @@
-//! Transcendental functions, one family to a file. The float32 ones that matter for
-//! speed are branch-free scalar code that the compiler vectorises. The rest call a math library in
-//! float64. `tests/accuracy.rs` measures the errors.
+//! Transcendental functions, one family to a file.
+//!
+//! Each is a branch-free method of [`Real`], which serves both widths and which other kernels may call.
+//! `tests/accuracy.rs` measures the errors.
 
 mod activation;
 mod erf;
-pub(crate) mod exp;
+mod exp;
+mod hyperbolic;
+mod inverse_trig;
 mod log;
 mod polynomial;
-mod tanh;
+mod pow;
 mod trig;
 
+use crate::formula::Formula;
+use crate::real::{Float, Real};
 use crate::{Elem, Isa, Kernel};
-pub use trig::{cos, sin};
 
-/// Each row is a name, and its functions for float32 and for float64.
-macro_rules! vectorised {
-    ($($(#[$doc:meta])* $name:ident: $single:expr, $double:expr;)+) => {$(
+/// Each row names a method of [`Real`] and its operands, and then has any other items of its [`Formula`].
+macro_rules! functions {
+    ($($(#[$doc:meta])* $name:ident($first:ident $(, $second:ident)?) { $($item:tt)* })+) => {$(
         $(#[$doc])*
         pub fn $name(elem: Elem, isa: Isa) -> Option<Kernel> {
-            by_type!(elem, T:
-                f32 => kernel!(isa, [FMA] |a: T| -> T { $single(a) }),
-                f64 => kernel!(isa, [FMA] |a: T| -> T { $double(a) }),
-            )
+            struct Function<T>(T);
+
+            impl<T: Float> Formula for Function<T> {
+                type Number = T;
+                const ARITY: usize = [stringify!($first) $(, stringify!($second))?].len();
+
+                #[inline(always)]
+                fn usual<const FMA: bool>($first: T, _other: T) -> T {
+                    $(let $second = Real(_other);)?
+                    Real::<T, FMA>($first).$name($($second)?).0
+                }
+
+                $($item)*
+            }
+            by_type!(elem, T: float => isa.map::<Function<T>>())
         }
     )+};
 }
 
-vectorised! {
+/// The items of a [`Formula`] that leave large angles to a function of the math library.
+macro_rules! large_angles {
+    ($library:expr) => {
+        #[inline(always)]
+        fn is_usual<const FMA: bool>(a: T, _: T) -> bool {
+            let is_large = Real::<T, FMA>(a).abs() >= Real::<T, FMA>::TRIG_LIMIT;
+            !is_large
+        }
+
+        fn unusual(a: T, _: T) -> T {
+            T::from_f64($library(a.to_f64()))
+        }
+    };
+}
+
+functions! {
     /// `e` to the power `a`.
-    exp: exp::exp32::<FMA>, exp::exp64::<FMA>;
+    exp(a) {}
+    /// `exp(a) - 1`.
+    expm1(a) {}
     /// The natural logarithm.
-    log: log::log32::<FMA>, f64::ln;
+    log(a) {}
+    /// `log(1 + a)`.
+    log1p(a) {}
+    /// The logarithm to base 2.
+    log2(a) {}
+    /// The logarithm to base 10.
+    log10(a) {}
+    /// `log(exp(a) + exp(b))`.
+    logaddexp(a, b) {}
+    /// `a` to the power `b`.
+    pow(a, b) { const OFTEN_CONSTANT: Option<usize> = Some(0); }
+    /// `sqrt(a * a + b * b)`.
+    hypot(a, b) {}
+    /// The sine.
+    sin(a) { large_angles!(f64::sin); }
+    /// The cosine.
+    cos(a) { large_angles!(f64::cos); }
+    /// The tangent.
+    tan(a) { large_angles!(f64::tan); }
+    /// The inverse sine.
+    asin(a) {}
+    /// The inverse cosine.
+    acos(a) {}
+    /// The inverse tangent.
+    atan(a) {}
+    /// The angle of the point with ordinate `a` and abscissa `b`.
+    atan2(a, b) {}
+    /// The hyperbolic sine.
+    sinh(a) {}
+    /// The hyperbolic cosine.
+    cosh(a) {}
     /// The hyperbolic tangent.
-    tanh: tanh::tanh32::<FMA>, f64::tanh;
+    tanh(a) {}
+    /// The inverse hyperbolic sine.
+    asinh(a) {}
+    /// The inverse hyperbolic cosine.
+    acosh(a) {}
+    /// The inverse hyperbolic tangent.
+    atanh(a) {}
     /// The error function.
-    erf: erf::erf32::<FMA>, libm::erf;
+    erf(a) {}
     /// `1 / (1 + exp(-a))`.
-    sigmoid: activation::sigmoid32::<FMA>, activation::sigmoid64::<FMA>;
+    sigmoid(a) {}
     /// `a * sigmoid(a)`.
-    silu: activation::silu32::<FMA>, activation::silu64::<FMA>;
+    silu(a) {}
     /// `a` times the normal distribution function of `a`.
-    gelu: activation::gelu32::<FMA>, activation::gelu64;
+    gelu(a) {}
     /// [`gelu`] by its tanh formula.
-    gelu_tanh: activation::gelu_tanh32::<FMA>, activation::gelu_tanh64::<FMA>;
-}
-
-/// Each row is a name with its arguments, and a scalar function on float64.
-macro_rules! in_float64 {
-    ($($name:ident($($arg:ident),+) $function:expr;)+) => {$(
-        #[doc = concat!("`", stringify!($name), "`, computed in float64.")]
-        #[allow(clippy::useless_conversion, clippy::unnecessary_cast)]
-        pub fn $name(elem: Elem, _: Isa) -> Option<Kernel> {
-            by_type!(elem, T: float => kernel!(Isa::BASELINE, |$($arg: T),+| -> T {
-                $function($($arg.into()),+) as T
-            }))
-        }
-    )+};
-}
-
-in_float64! {
-    expm1(a) f64::exp_m1;
-    log1p(a) f64::ln_1p;
-    log2(a) f64::log2;
-    log10(a) f64::log10;
-    tan(a) f64::tan;
-    asin(a) f64::asin;
-    acos(a) f64::acos;
-    atan(a) f64::atan;
-    sinh(a) f64::sinh;
-    cosh(a) f64::cosh;
-    asinh(a) libm::asinh;
-    acosh(a) acosh64;
-    atanh(a) libm::atanh;
-    atan2(a, b) f64::atan2;
-    hypot(a, b) f64::hypot;
-    logaddexp(a, b) logaddexp64;
-}
-
-fn acosh64(a: f64) -> f64 {
-    if a < 1.0 { f64::NAN } else { libm::acosh(a) }
-}
-
-fn logaddexp64(a: f64, b: f64) -> f64 {
-    // Equal infinities would otherwise give NaN.
-    if a == b {
-        return a + std::f64::consts::LN_2;
-    }
-    a.max(b) + (-(a - b).abs()).exp().ln_1p()
+    gelu_tanh(a) {}
 }

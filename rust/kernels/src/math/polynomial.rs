@@ -1,22 +1,47 @@
-//! Multiply-adds and polynomials, in float32 and float64.
+//! Polynomials. Each is minimax for the error that it causes in its function's result.
 
-macro_rules! polynomials {
-    ($($T:ty: $mad:ident $horner:ident),+) => {$(
-        /// `a * b + c`: fused where that is one instruction. The error bounds hold either way.
-        #[inline(always)]
-        pub(super) fn $mad<const FMA: bool>(a: $T, b: $T, c: $T) -> $T {
-            if FMA { a.mul_add(b, c) } else { a * b + c }
-        }
+use crate::real::{Float, Real};
 
-        /// The polynomial with these coefficients, lowest power first.
-        #[inline(always)]
-        pub(super) fn $horner<const FMA: bool, const N: usize>(x: $T, coefficients: [$T; N]) -> $T {
-            let mut sum = coefficients[N - 1];
-            for i in 1..N {
-                sum = $mad::<FMA>(sum, x, coefficients[N - 1 - i]);
-            }
-            sum
-        }
-    )+};
+/// From this many coefficients on, one chain of multiply-adds would leave the processor waiting.
+const MIN_SPLIT_LEN: usize = 10;
+
+/// The coefficients for each width, lowest power first.
+pub(super) struct Polynomial<const SINGLE: usize, const DOUBLE: usize> {
+    pub single: [f32; SINGLE],
+    pub double: [f64; DOUBLE],
 }
-polynomials!(f32: mad32 horner32, f64: mad64 horner64);
+
+impl<T: Float, const FMA: bool> Real<T, FMA> {
+    /// The value here of the polynomial for this width.
+    #[inline(always)]
+    pub(super) fn polynomial<const SINGLE: usize, const DOUBLE: usize>(
+        self,
+        polynomial: &Polynomial<SINGLE, DOUBLE>,
+    ) -> Self {
+        if T::IS_DOUBLE { self.horner(&polynomial.double) } else { self.horner(&polynomial.single) }
+    }
+
+    /// The value here of the polynomial with these coefficients, lowest power first.
+    #[inline(always)]
+    pub(super) fn horner<C: Float, const N: usize>(self, coefficients: &[C; N]) -> Self {
+        let from_top = |index: usize| Self::of(coefficients[N - 1 - index].to_f64());
+        let mut sum = from_top(0);
+        let mut taken = 1;
+        if N >= MIN_SPLIT_LEN {
+            // The even and the odd powers are summed side by side, but for the lowest, which count most.
+            let pairs = (N - 2) / 2;
+            let square = self * self;
+            let mut other = from_top(1);
+            for pair in 1..pairs {
+                sum = sum.mad(square, from_top(2 * pair));
+                other = other.mad(square, from_top(2 * pair + 1));
+            }
+            sum = sum.mad(self, other);
+            taken = 2 * pairs;
+        }
+        for index in taken..N {
+            sum = sum.mad(self, from_top(index));
+        }
+        sum
+    }
+}

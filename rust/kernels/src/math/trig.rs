@@ -1,80 +1,138 @@
-//! The sine and cosine.
+//! The sine, cosine and tangent, of arguments below [`Real::TRIG_LIMIT`].
 //!
-//! A float32 is sin_or_cos in float64 by the nearest multiple of π, or odd multiple of π/2, to r within
-//! ±π/2. Both functions are then ±sin r = ±(r + r³ p(r²)), with p minimax for relative error. The first
-//! part of π has 33 bits, so the reduction is accurate below 2²⁰; the math library takes the rest.
+//! x = n π/2 + r, with r within about ±π/4 and held in two parts. Each function is then the sine or the
+//! cosine of r, or their quotient. The float32 sine and cosine take a shorter way through float64.
 
-use super::polynomial::{horner64, mad64};
-use crate::isa::Body;
-use crate::{Elem, Isa, Kernel, Run};
+use super::polynomial::Polynomial;
+use crate::real::{Float, Pair, Real, two_to};
+use std::f64::consts::{FRAC_1_PI, FRAC_2_PI, FRAC_PI_2};
 
-/// 2²⁰, from which the math library is used.
-const LARGE: f32 = 1_048_576.0;
+/// sin r = r + r³ p(r²).
+const SIN: Polynomial<3, 6> = Polynomial {
+    single: [-0.166_666_5, 0.008_331_837, -1.947_315_3e-4],
+    double: [
+        -0.1666666666666663,
+        0.008333333333321839,
+        -0.00019841269829355666,
+        2.755731353708104e-6,
+        -2.5050734107641786e-8,
+        1.589541424623323e-10,
+    ],
+};
 
-/// The sine or cosine of a value below [`LARGE`].
-#[inline(always)]
-fn sin_or_cos<const FMA: bool, const COSINE: bool>(x: f32) -> f32 {
-    const ROUNDER: f64 = 6_755_399_441_055_744.0;
-    const PI: [f64; 2] = [3.1415926534682512, 1.2154201013012384e-10];
-    const P: [f64; 4] =
-        [-0.1666665896025504, 0.008333049823456845, -0.00019808323861072045, 2.6028108741179224e-6];
-    let wide = f64::from(x.abs());
-    let half = if COSINE { 0.5 } else { 0.0 };
-    let shifted = mad64::<FMA>(wide, std::f64::consts::FRAC_1_PI, half) + ROUNDER;
-    let n = shifted - ROUNDER - half;
-    let r = mad64::<FMA>(n, -PI[1], mad64::<FMA>(n, -PI[0], wide));
-    let value = r * mad64::<FMA>(r * r, horner64::<FMA, _>(r * r, P), 1.0);
-    // An odd multiple of π flips the sign, and the last bit of `shifted` is that parity.
-    let value = f64::from_bits(value.to_bits() ^ (shifted.to_bits() << 63)) as f32;
-    let sign = x.to_bits() & (1 << 31);
-    if COSINE { value } else { f32::from_bits(value.to_bits() ^ sign) }
+/// cos r = 1 − r²/2 + r⁴ p(r²).
+const COS: Polynomial<3, 6> = Polynomial {
+    single: [0.041_666_638, -0.001_388_695, 2.439_202e-5],
+    double: [
+        0.041666666666666595,
+        -0.001388888888887334,
+        2.480158728899972e-5,
+        -2.755731421602345e-7,
+        2.0875705207022973e-9,
+        -1.1358736699384317e-11,
+    ],
+};
+
+/// sin r = r + r³ p(r²) up to π/2, to the precision of float32.
+const WIDENED_SIN: [f64; 4] =
+    [-0.1666665896025504, 0.008333049823456845, -0.00019808323861072045, 2.6028108741179224e-6];
+
+/// The sine and the cosine of r, for x = n π/2 + r. Each low part is the smaller, but is not tiny.
+struct Quadrant<T: Float, const FMA: bool> {
+    /// Its low bits are those of n.
+    n: T::Bits,
+    sin: Pair<Real<T, FMA>>,
+    cos: Pair<Real<T, FMA>>,
 }
 
-struct SinOrCos<const COSINE: bool>;
-
-impl<const COSINE: bool> Body<Run> for SinOrCos<COSINE> {
+impl<T: Float, const FMA: bool> Quadrant<T, FMA> {
+    /// sin(r + `turns` · π/2).
     #[inline(always)]
-    unsafe fn run<const FMA: bool>(run: Run) {
-        // SAFETY: `Kernel`'s contract covers each element of the input and the output.
-        unsafe {
-            let read = |i: usize| run.args[0].cast::<f32>().add(i).read_unaligned();
-            let write = |i: usize, value: f32| run.out.cast::<f32>().add(i).write_unaligned(value);
-            let mut any_large = false;
-            for i in 0..run.len {
-                any_large |= read(i).abs() >= LARGE;
-            }
-            if !any_large {
-                for i in 0..run.len {
-                    write(i, sin_or_cos::<FMA, COSINE>(read(i)));
-                }
-                return;
-            }
-            let library = if COSINE { f64::cos } else { f64::sin };
-            for i in 0..run.len {
-                let x = read(i);
-                let is_large = x.abs() >= LARGE;
-                let value =
-                    if is_large { library(x.into()) as f32 } else { sin_or_cos::<FMA, COSINE>(x) };
-                write(i, value);
-            }
+    fn sin_after(&self, turns: T::Bits) -> Real<T, FMA> {
+        let sin = self.sin.high + self.sin.low;
+        let cos = self.cos.high + self.cos.low;
+        let value = if turns & T::word(1) == T::word(0) { sin } else { cos };
+        value.negated_if_odd(turns >> 1)
+    }
+}
+
+impl<T: Float, const FMA: bool> Real<T, FMA> {
+    /// From this magnitude on, reducing an argument takes more bits of π than are here.
+    pub(crate) const TRIG_LIMIT: f64 = Self::by_width(two_to(20), two_to(26));
+
+    #[inline(always)]
+    fn quadrant(self) -> Quadrant<T, FMA> {
+        let half_pi = Self::pair_of(FRAC_PI_2, 6.123233995736766e-17);
+        let half_pi_rest = Self::by_width(-1.7151245100058819e-15, -1.4973849048591698e-33);
+        let shifted = self.precise_mad(FRAC_2_PI, Self::ROUNDER);
+        let minus_n = Self::ROUNDER - shifted;
+        let exact = minus_n.precise_mad(half_pi.high, self);
+        let second = minus_n.exact_product(half_pi.low);
+        // `exact` may be the smaller, but it is a multiple of the other's last place, which does as well.
+        let Pair { high: r, low: lost } = exact.exact_sum(second.high);
+        let r_low = minus_n.mad(half_pi_rest, second.low) + lost;
+
+        let square = r * r;
+        let sin_tail = (r * square).mad(square.polynomial(&SIN), r_low);
+        let cos_tail = square.mad(-0.5, (square * square).mad(square.polynomial(&COS), -r * r_low));
+        Quadrant {
+            n: shifted.bits(),
+            sin: Pair { high: r, low: sin_tail },
+            cos: Pair { high: Self::of(1.0), low: cos_tail },
         }
     }
-}
 
-/// The sine.
-pub fn sin(elem: Elem, isa: Isa) -> Option<Kernel> {
-    match elem {
-        Elem::F32 => Some(isa.compile::<Run, SinOrCos<false>>()),
-        Elem::F64 => Some(kernel!(Isa::BASELINE, |a: f64| -> f64 { a.sin() })),
-        _ => None,
+    /// sin(x + `phase` · π) of a float32, for a phase of 0 or ½.
+    ///
+    /// In float64, x is reduced by a multiple of π less the phase, to r within ±π/2. The first part of π
+    /// has 33 bits, so its multiple is exact.
+    #[inline(always)]
+    fn widened_sin(self, phase: f64) -> Self {
+        const PI: Pair<f64> = Pair { high: 3.1415926534682512, low: 1.2154201013012384e-10 };
+        let rounder = Real::<f64, FMA>::ROUNDER;
+        let wide = self.cast::<f64>();
+        let shifted = if phase == 0.0 {
+            wide.mad(FRAC_1_PI, rounder)
+        } else {
+            wide.mad(FRAC_1_PI, phase) + rounder
+        };
+        let n = shifted - rounder - phase;
+        let r = n.mad(-PI.low, n.mad(-PI.high, wide));
+        let square = r * r;
+        let value = r * square.mad(square.horner(&WIDENED_SIN), 1.0);
+        value.negated_if_odd(shifted.bits()).cast()
     }
-}
 
-/// The cosine.
-pub fn cos(elem: Elem, isa: Isa) -> Option<Kernel> {
-    match elem {
-        Elem::F32 => Some(isa.compile::<Run, SinOrCos<true>>()),
-        Elem::F64 => Some(kernel!(Isa::BASELINE, |a: f64| -> f64 { a.cos() })),
-        _ => None,
+    #[inline(always)]
+    pub(crate) fn sin(self) -> Self {
+        if !T::IS_DOUBLE {
+            return self.widened_sin(0.0);
+        }
+        let quadrant = self.abs().quadrant();
+        quadrant.sin_after(quadrant.n).times_sign_of(self)
+    }
+
+    #[inline(always)]
+    pub(crate) fn cos(self) -> Self {
+        if !T::IS_DOUBLE {
+            return self.abs().widened_sin(0.5);
+        }
+        let quadrant = self.quadrant();
+        quadrant.sin_after(quadrant.n + T::word(1))
+    }
+
+    #[inline(always)]
+    pub(crate) fn tan(self) -> Self {
+        let Quadrant { n, sin, cos } = self.abs().quadrant();
+        let sin = sin.high.exact_sum(sin.low);
+        let cos = cos.high.exact_sum(cos.low);
+        let is_even = n & T::word(1) == T::word(0);
+        let above = if is_even { sin } else { cos };
+        let below = if is_even { cos } else { sin };
+        let reciprocal = 1.0 / below.high;
+        let quotient = above.high * reciprocal;
+        let residual = (-quotient).precise_mad(below.high, above.high);
+        let residual = (-quotient).mad(below.low, residual + above.low);
+        residual.mad(reciprocal, quotient).negated_if_odd(n).times_sign_of(self)
     }
 }

@@ -104,6 +104,8 @@ pub(crate) fn op(op: Op, dtype: DType) -> &'static str {
         Op::GeluTanh => "gelu_tanh(a)",
         Op::Round => "rint(a)",
         Op::Sqrt => "sqrt(a)",
+        Op::PowHalf => "a == -T(infinity()) ? -a : fabs(sqrt(a))",
+        Op::PowMinusHalf => "1 / (a == -T(infinity()) ? -a : fabs(sqrt(a)))",
         Op::Exp => "exp(a)",
         Op::Maximum => "b > a || b != b ? b : a",
         Op::Minimum => "b < a || b != b ? b : a",
