@@ -4,9 +4,9 @@ use super::builder::Builder;
 use super::fast_path::{self, KernelOp};
 use super::operand::{Arg, AsArg};
 use super::record;
-use crate::dtype::{DType, Kind, Scalar};
+use crate::dtype::{DType, Kind};
 use crate::error::Result;
-use crate::program::{Cast, Expr, Op, Program, Rule, Signature, Value};
+use crate::program::{Cast, Expr, Op, Program, Rule, ShortPower, Signature, Value};
 use crate::tensor::Tensor;
 use smallvec::SmallVec;
 
@@ -32,7 +32,24 @@ fn run(op: Op, args: &[Arg], out: Option<&Tensor>) -> Result<Tensor> {
         return run_on_records(op, args, common, out);
     }
     let Signature { compute, raw, result } = op.signature(common);
-    if is_plain_kernel(op, args, common) && !(op == Op::NextAfter && result.is_narrow()) {
+    let short_power = match *args {
+        [_, Arg::Scalar(exponent)] if op == Op::Pow => ShortPower::of(exponent, compute),
+        _ => None,
+    };
+    if let Some(power) = short_power {
+        let kernel_op = KernelOp {
+            name,
+            args: &args[..1],
+            from: [compute; 3],
+            to: raw,
+            result,
+            cost: ShortPower::COST,
+        };
+        if let Some(result) = fast_path::try_run(&kernel_op, out, |isa| power.kernel(compute, isa))?
+        {
+            return Ok(result);
+        }
+    } else if is_plain_kernel(op, args, common) && !(op == Op::NextAfter && result.is_narrow()) {
         let first = if op == Op::Where { DType::Bool } else { compute };
         let from = [first, compute, compute];
         let kernel_op = KernelOp { name, args, from, to: raw, result, cost: op.cost() };
@@ -48,6 +65,12 @@ fn run(op: Op, args: &[Arg], out: Option<&Tensor>) -> Result<Tensor> {
     }
 
     let mut builder = Builder::new(name);
+    if let Some(power) = short_power {
+        let base = builder.operand(args[0], compute)?;
+        let value = power.expand(&mut builder.program, base);
+        let value = builder.cast(value, result);
+        return builder.finish(value, out);
+    }
     let value = match *args {
         [a, b] if op.rule() == Rule::Compare => compare(&mut builder, op, [a, b], common)?,
         [condition, a, b] if op.rule() == Rule::Select => {
@@ -61,9 +84,6 @@ fn run(op: Op, args: &[Arg], out: Option<&Tensor>) -> Result<Tensor> {
                 builder.operand(b, compute)?,
             ];
             builder.program.apply(op, &values)
-        }
-        [base, Arg::Scalar(exponent)] if op == Op::Pow => {
-            power(&mut builder, base, exponent, compute)?
         }
         [from, toward] if op == Op::NextAfter && result.is_narrow() => {
             next_after_narrow(&mut builder, from, toward, result)?
@@ -89,7 +109,8 @@ fn is_plain_kernel(op: Op, args: &[Arg], common: DType) -> bool {
             Arg::Tensor(tensor) => tensor.dtype() == common,
             Arg::Scalar(scalar) => !common.is_narrow() && !scalar.overflows(common),
         }),
-        _ => op != Op::Pow,
+        // The general path checks the exponents of integers.
+        _ => op != Op::Pow || common.is_float(),
     }
 }
 
@@ -118,16 +139,6 @@ fn check_integer_exponents(base: Arg, exponents: Arg, dtype: DType) -> Result<()
         bail!(Value, "pow: {dtype} cannot be raised to the negative power {least}");
     }
     Ok(())
-}
-
-/// `base` to the power of a number.
-fn power(builder: &mut Builder, base: Arg, exponent: Scalar, compute: DType) -> Result<Value> {
-    let base = builder.operand(base, compute)?;
-    if exponent.to_f64() == 2.0 && exponent.imag() == 0.0 {
-        return Ok(builder.program.apply(Op::Multiply, &[base, base]));
-    }
-    let exponent = builder.operand(Arg::Scalar(exponent), compute)?;
-    Ok(builder.program.apply(Op::Pow, &[base, exponent]))
 }
 
 /// `nextafter` in a 16-bit float, which is a step in its own bits and not in those of float32.

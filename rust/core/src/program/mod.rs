@@ -8,6 +8,7 @@ mod complex;
 mod instr;
 mod moment;
 mod op;
+mod power;
 mod reduce;
 mod term;
 #[cfg(test)]
@@ -17,5 +18,6 @@ pub(crate) use instr::{Cast, Expr, Instr, Program, Value};
 pub(crate) use moment::{Moment, OutOfRange, Scaling, Statistic};
 pub use op::Op;
 pub(crate) use op::{Rule, Signature};
+pub(crate) use power::ShortPower;
 pub(crate) use reduce::{Fold, Reduce, Retry};
 pub(crate) use term::Term;
