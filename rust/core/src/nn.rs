@@ -1,10 +1,10 @@
 //! Neural-network ops. The activations are [`Tensor`]'s own methods, and fuse as any op does.
 //!
-//! Softmax and the norms have kernels of their own for float32 rows on the CPU. Everywhere else they
-//! are written as ops, which fusion turns into one pass over each row.
+//! Softmax and the norms have kernels of their own for rows on the CPU. Everywhere else they are
+//! written as ops, which fusion turns into one pass over each row.
 
 use crate::device::Device;
-use crate::dtype::{DType, Kind, Scalar};
+use crate::dtype::{DType, Element, Kind, Scalar};
 use crate::error::{Result, Tuple};
 use crate::graph::fuse_built_in;
 use crate::layout::{AxisSet, resolve_axis};
@@ -13,10 +13,13 @@ use crate::program::Op;
 use crate::random::Generator;
 use crate::tensor::Tensor;
 use ndrs_kernels::rows::{self, Norm, NormKind, Softmax};
+use ndrs_kernels::{Float, widened};
 use std::ops::RangeInclusive;
 
 /// Rows shorter than this do not fill a vector, and are quicker as fused ops.
 const MIN_KERNEL_ROW_LEN: usize = 16;
+/// Up to this size, a softmax along another axis is quickest as rows, between two transposes.
+const MAX_TRANSPOSED_BYTES: usize = 64 << 10;
 /// A row kernel's arithmetic on an element costs about as much as moving this many bytes.
 const WORK_PER_ELEMENT: usize = 8;
 
@@ -32,12 +35,39 @@ fn result_dtype(op: &str, x: &Tensor) -> Result<DType> {
     Ok(Op::Exp.signature(x.dtype()).result)
 }
 
-/// Whether the row kernels take `x`, along its last axis.
-fn fits_row_kernels(x: &Tensor) -> bool {
-    x.dtype() == DType::F32
+/// Whether the row kernels take `x`, along an axis.
+fn fits_row_kernels(x: &Tensor, axis: usize) -> bool {
+    matches!(x.dtype(), DType::F16 | DType::BF16 | DType::F32 | DType::F64)
         && x.device() == Device::Cpu
         && x.size() > 0
-        && x.shape().last().is_some_and(|&len| len >= MIN_KERNEL_ROW_LEN)
+        && x.shape()[axis] >= MIN_KERNEL_ROW_LEN
+}
+
+/// Runs the softmax kernel on rows of `T`, which is the dtype of `x`.
+fn softmax_rows<T: Element + Float>(op: &'static str, kind: Softmax, x: &Tensor) -> Result<Tensor> {
+    let len = x.shape()[x.ndim() - 1];
+    KernelCall::new(op)
+        .input::<T>(x)?
+        .output::<T>(x.shape())?
+        .extra_work(WORK_PER_ELEMENT * x.size())
+        .par_rows(x.size() / len, |isa, source, target| {
+            rows::softmax(isa, kind, source, len, target)
+        })
+}
+
+/// As [`softmax_rows`], for 16-bit floats.
+fn softmax_narrow_rows(op: &'static str, kind: Softmax, x: &Tensor) -> Result<Tensor> {
+    let len = x.shape()[x.ndim() - 1];
+    let elem = x.dtype().elem();
+    KernelCall::new(op)
+        .input_bytes(x)?
+        .output_bytes(x.shape(), x.dtype())?
+        .extra_work(WORK_PER_ELEMENT * x.size())
+        .par_rows(x.size() / len, |isa, source, target| {
+            widened(isa, elem, source, len, target, |source, target| {
+                rows::softmax(isa, kind, source, len, target)
+            })
+        })
 }
 
 fn softmax_of_kind(kind: Softmax, x: &Tensor, axis: isize) -> Result<Tensor> {
@@ -46,19 +76,21 @@ fn softmax_of_kind(kind: Softmax, x: &Tensor, axis: isize) -> Result<Tensor> {
         Softmax::Log => "log_softmax",
     };
     let dtype = result_dtype(op, x)?;
-    let is_last_axis = resolve_axis(op, axis, x.ndim())? + 1 == x.ndim();
+    let position = resolve_axis(op, axis, x.ndim())?;
     if x.size() == 0 {
         return x.astype(dtype);
     }
-    if is_last_axis && fits_row_kernels(x) {
-        let len = x.shape()[x.ndim() - 1];
-        return KernelCall::new(op)
-            .input::<f32>(x)?
-            .output::<f32>(x.shape())?
-            .extra_work(WORK_PER_ELEMENT * x.size())
-            .par_rows(x.size() / len, |isa, source, target| {
-                rows::softmax(isa, kind, source, len, target)
-            });
+    let is_last_axis = position + 1 == x.ndim();
+    if !is_last_axis && x.nbytes() <= MAX_TRANSPOSED_BYTES && fits_row_kernels(x, position) {
+        let rows = softmax_of_kind(kind, &x.swap_axes(axis, -1)?, -1)?;
+        return rows.swap_axes(axis, -1)?.contiguous();
+    }
+    if is_last_axis && fits_row_kernels(x, position) {
+        return match dtype {
+            DType::F32 => softmax_rows::<f32>(op, kind, x),
+            DType::F64 => softmax_rows::<f64>(op, kind, x),
+            _ => softmax_narrow_rows(op, kind, x),
+        };
     }
     fuse_built_in(|| {
         let x = x.cast(dtype.widened())?;
@@ -129,6 +161,58 @@ fn normalised_with_any_eps(kind: NormKind, x: &Tensor, eps: f64, dtype: DType) -
     x * (mean_square + scaled_eps)?.sqrt()?.reciprocal()?.cast(dtype)?
 }
 
+/// The arguments of a norm.
+#[derive(Clone, Copy)]
+struct NormCall<'a> {
+    kind: NormKind,
+    x: &'a Tensor,
+    weight: Option<&'a Tensor>,
+    bias: Option<&'a Tensor>,
+    eps: f64,
+}
+
+impl NormCall<'_> {
+    /// Runs the kernel on rows of `T`, which is the dtype of `x`.
+    fn on_rows<T: Element + Float>(self) -> Result<Tensor> {
+        let NormCall { kind, x, weight, bias, eps } = self;
+        let len = x.shape()[x.ndim() - 1];
+        KernelCall::new(norm_name(kind))
+            .input::<T>(x)?
+            .optional_input::<T>(weight)?
+            .optional_input::<T>(bias)?
+            .output::<T>(x.shape())?
+            .extra_work(WORK_PER_ELEMENT * x.size())
+            .run(|cpu, (source, weight, bias), target| {
+                let norm = Norm { kind, eps, weight, bias };
+                cpu.par_rows(source.len() / len, (source, target), |(source, target)| {
+                    rows::norm(cpu.isa, norm, source, len, target)
+                })
+            })
+    }
+
+    /// As [`on_rows`](Self::on_rows), for 16-bit floats.
+    fn on_narrow_rows(self) -> Result<Tensor> {
+        let NormCall { kind, x, weight, bias, eps } = self;
+        let len = x.shape()[x.ndim() - 1];
+        let count = x.size() / len;
+        let elem = x.dtype().elem();
+        KernelCall::new(norm_name(kind))
+            .input_bytes(x)?
+            .optional_input::<f32>(weight)?
+            .optional_input::<f32>(bias)?
+            .output_bytes(x.shape(), x.dtype())?
+            .extra_work(WORK_PER_ELEMENT * x.size())
+            .run(|cpu, (source, weight, bias), target| {
+                let norm = Norm { kind, eps, weight, bias };
+                cpu.par_rows(count, (source, target), |(source, target)| {
+                    widened(cpu.isa, elem, source, len, target, |source, target| {
+                        rows::norm(cpu.isa, norm, source, len, target)
+                    })
+                })
+            })
+    }
+}
+
 fn norm(
     kind: NormKind,
     x: &Tensor,
@@ -153,19 +237,13 @@ fn norm(
     if x.size() == 0 {
         return x.astype(dtype);
     }
-    if dtype == DType::F32 && fits_row_kernels(x) {
-        return KernelCall::new(op)
-            .input::<f32>(x)?
-            .optional_input::<f32>(weight)?
-            .optional_input::<f32>(bias)?
-            .output::<f32>(x.shape())?
-            .extra_work(WORK_PER_ELEMENT * x.size())
-            .run(|cpu, (source, weight, bias), target| {
-                let norm = Norm { kind, eps, weight, bias };
-                cpu.par_rows(source.len() / len, (source, target), |(source, target)| {
-                    rows::norm(cpu.isa, norm, source, len, target)
-                })
-            });
+    if dtype == x.dtype() && fits_row_kernels(x, x.ndim() - 1) {
+        let call = NormCall { kind, x, weight, bias, eps };
+        return match dtype {
+            DType::F32 => call.on_rows::<f32>(),
+            DType::F64 => call.on_rows::<f64>(),
+            _ => call.on_narrow_rows(),
+        };
     }
     fuse_built_in(|| {
         let mut x = if USUAL_EPS.contains(&eps) {
