@@ -25,6 +25,7 @@ pub enum Elem {
 
 impl Elem {
     /// The bytes in one element.
+    #[inline]
     pub const fn width(self) -> usize {
         use Elem::*;
         match self {

@@ -5,8 +5,9 @@
 mod common;
 
 use common::{Arena, PLACES, Rng, canonical};
-use ndrs_kernels::gguf::{self, BlockFormat, Encoder, Weights};
+use ndrs_kernels::gguf::{self, BlockFormat, Encoder};
 use ndrs_kernels::narrow::{from_bf16, from_f16, to_bf16, to_f16};
+use ndrs_kernels::product::{Linear, Weights};
 use ndrs_kernels::scale_search::{GROUP, Levels, ScaleType, Symmetric, symmetric_scales};
 use ndrs_kernels::{Isa, Output, Plain, Tally, Tiles, Tiling};
 
@@ -107,8 +108,8 @@ fn a_product_equals_that_with_the_decoded_weights() {
         let decoded = decode(Isa::BASELINE, format, &bytes);
         for isa in Isa::available() {
             let results = written(tiling.rows * tiling.cols, |out| {
-                let weights = Weights { format, cols, bytes: &bytes };
-                gguf::linear(isa, &inputs, weights, Tiles::new(out, tiling));
+                let weights = Weights::Gguf { format, cols, bytes: &bytes };
+                Linear::new(isa, &inputs, weights).fill(Tiles::new(out, tiling));
             });
             for (index, &result) in results.iter().enumerate() {
                 let input = &inputs[index / tiling.cols * cols..][..cols];

@@ -4,14 +4,15 @@
 mod common;
 
 use common::*;
-use ndrs_kernels::narrow::{from_e4m3, from_e5m2};
-use ndrs_kernels::packed::{self, Code, Packing, Weights};
+use ndrs_kernels::narrow::{from_e4m3, from_e5m2, to_bf16, to_f16};
+use ndrs_kernels::packed::{Code, Packing};
+use ndrs_kernels::product::{Linear, Operand, Product, Weights};
 use ndrs_kernels::rows::{self, Norm, NormKind, Softmax};
 use ndrs_kernels::scan::{self, Scan};
 use ndrs_kernels::search::{self, Extreme};
 use ndrs_kernels::sort::{self, Direction};
 use ndrs_kernels::{Elem, Extents, Isa, Output, Plain, Strided, Tally, Tiles, Tiling};
-use ndrs_kernels::{matmul, nonzero, pick};
+use ndrs_kernels::{nonzero, pick};
 use std::cmp::Ordering;
 use std::fmt::Debug;
 use std::mem::MaybeUninit;
@@ -181,33 +182,60 @@ fn scans_and_searches_along_columns() {
 }
 
 #[test]
-fn integer_products() {
-    each_case(|isa, [left_buffer, right_buffer, output, _], rng, cols| {
-        let rows = 1 + rng.below(3);
-        let depth = 1 + rng.below(4);
-        let left: Vec<u16> = (0..rows * depth).map(|_| rng.next() as u16).collect();
-        let right: Vec<u16> = (0..depth * cols).map(|_| rng.next() as u16).collect();
-        let left_shape = [rows, depth];
-        let left_strides = [2 * depth as isize, 2];
-        let left_view = strided(left_buffer.copy(as_bytes(&left)), &left_shape, &left_strides, 2);
-        let right_shape = [depth, cols];
-        let right_bytes = right_buffer.copy(as_bytes(&right));
-        // The right operand is read as row-major, and then as column-major.
-        for [row_step, col_step] in [[cols, 1], [1, depth]] {
-            let right_strides = [2 * row_step as isize, 2 * col_step as isize];
-            let right_view = strided(right_bytes, &right_shape, &right_strides, 2);
-            let tiling = Tiling { matrices: 1, rows, cols, tile_rows: 2, tile_cols: 48 };
-            let product = output.output::<u16>(rows * cols, |out| {
-                let tiles = Tiles::new(out.cast(), tiling.in_bytes(2));
-                matmul::integers(isa, left_view, right_view, tiles);
-            });
-            for (index, got) in product.into_iter().enumerate() {
-                let term = |k: usize| {
-                    let factor = right[k * row_step + index % cols * col_step];
-                    u64::from(left[index / cols * depth + k]) * u64::from(factor)
-                };
-                assert_eq!(got, (0..depth).map(term).sum::<u64>() as u16, "{cols} on {isa:?}");
-            }
+fn products_in_either_order() {
+    // Products of small integers are exact in each of these types.
+    let encode = |elem: Elem, values: &[i8]| {
+        let bytes_of = |&value: &i8| match elem {
+            Elem::F16 => to_f16(value.into()).to_ne_bytes().to_vec(),
+            Elem::Bf16 => to_bf16(value.into()).to_ne_bytes().to_vec(),
+            Elem::F32 => f32::from(value).to_ne_bytes().to_vec(),
+            Elem::F64 => f64::from(value).to_ne_bytes().to_vec(),
+            Elem::I32 => i32::from(value).to_ne_bytes().to_vec(),
+            _ => i64::from(value).to_ne_bytes().to_vec(),
+        };
+        values.iter().flat_map(bytes_of).collect::<Vec<u8>>()
+    };
+    each_case(|isa, [left_buffer, right_buffer, output, _], rng, len| {
+        let elem =
+            [Elem::F16, Elem::Bf16, Elem::F32, Elem::F64, Elem::I32, Elem::I64][rng.below(6)];
+        let most = (16_000 / len).min(40);
+        let mut extents = [len, 1 + rng.below(most), 1 + rng.below(most)];
+        extents.rotate_left(rng.below(3));
+        let [rows, depth, cols] = extents;
+        let mut matrix = |rows: usize, cols: usize| {
+            let values: Vec<i8> = (0..rows * cols).map(|_| rng.below(7) as i8 - 3).collect();
+            (values, [[cols, 1], [1, rows]][rng.below(2)])
+        };
+        let (left, left_steps) = matrix(rows, depth);
+        let (right, right_steps) = matrix(depth, cols);
+        let width = elem.width();
+        let shapes = [[rows, depth], [depth, cols]];
+        let strides =
+            [left_steps, right_steps].map(|steps| steps.map(|step| (step * width) as isize));
+        let operand = |bytes, side: usize| Operand {
+            elem,
+            array: strided(bytes, &shapes[side], &strides[side], width),
+        };
+        let left_operand = operand(left_buffer.copy(&encode(elem, &left)), 0);
+        let right_operand = operand(right_buffer.copy(&encode(elem, &right)), 1);
+        let product = Product::new(isa, left_operand, right_operand, &[], 1);
+        let tiling = product.tiling(1 + rng.below(3));
+        let sum_width = width.max(4);
+        let results = output.output::<u8>(rows * cols * sum_width, |out| {
+            product.fill(Tiles::new(out, tiling));
+        });
+        for (index, bytes) in results.chunks(sum_width).enumerate() {
+            let got = match elem {
+                Elem::F64 => f64::from_ne_bytes(bytes.try_into().unwrap()),
+                Elem::I32 => i32::from_ne_bytes(bytes.try_into().unwrap()).into(),
+                Elem::I64 => i64::from_ne_bytes(bytes.try_into().unwrap()) as f64,
+                _ => f32::from_ne_bytes(bytes.try_into().unwrap()).into(),
+            };
+            let term = |step: usize| {
+                let factor = left[index / cols * left_steps[0] + step * left_steps[1]];
+                f64::from(factor * right[step * right_steps[0] + index % cols * right_steps[1]])
+            };
+            assert_eq!(got, (0..depth).map(term).sum(), "{elem:?} {extents:?} on {isa:?}");
         }
     });
 }
@@ -216,8 +244,9 @@ fn integer_products() {
 fn products_with_packed_weights() {
     each_case(|isa, [code_buffer, scale_buffer, input_buffer, output], rng, cols| {
         let code = [Code::I8, Code::I4, Code::E4M3, Code::E5M2][rng.below(4)];
-        let input_count = 1 + rng.below(6);
-        let rows = 1 + rng.below(6);
+        let most = (32_000 / cols).min(30);
+        let input_count = 1 + rng.below(most);
+        let rows = 1 + rng.below(most);
         let block_rows = 1 + rng.below(3);
         let block_cols = [16, 48, cols][rng.below(3)].min(cols);
         let blocks_across = cols.div_ceil(block_cols);
@@ -239,7 +268,7 @@ fn products_with_packed_weights() {
             };
             level * scales[row / block_rows * blocks_across + col / block_cols]
         };
-        let weights = Weights {
+        let weights = Weights::Packed {
             packing: Packing { code, rows, cols, block_rows, block_cols },
             codes: code_buffer.copy(&codes),
             scales: scale_buffer.copy(&scales),
@@ -252,7 +281,7 @@ fn products_with_packed_weights() {
             tile_cols: 1 + rng.below(6),
         };
         let results = output.output(input_count * rows, |out| {
-            packed::linear(isa, input_buffer.copy(&inputs), weights, Tiles::new(out, tiling));
+            Linear::new(isa, input_buffer.copy(&inputs), weights).fill(Tiles::new(out, tiling));
         });
         for (index, got) in results.into_iter().enumerate() {
             let input = &inputs[index / rows * cols..];

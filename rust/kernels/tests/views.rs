@@ -1,6 +1,7 @@
 //! Outputs, tiles and strided views refuse what would leave their memory or miscount it.
 
-use ndrs_kernels::{Output, Strided, Tally, Tiles, Tiling};
+use ndrs_kernels::product::{Operand, Product};
+use ndrs_kernels::{Elem, Isa, Output, Strided, Tally, Tiles, Tiling};
 use std::mem::MaybeUninit;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
@@ -82,19 +83,22 @@ fn tiles_refuse_to_overrun_or_to_count_twice() {
 }
 
 #[test]
-fn a_matrix_stays_within_its_view() {
-    let values: Vec<u16> = (0..12).collect();
-    // SAFETY: this is two matrices of the twelve values, each transposed.
-    let batch = unsafe { Strided::new(values.as_ptr().cast(), &[2, 3, 2], &[12, 2, 6], 2) };
-    let second = batch.matrix::<u16>(1);
-    assert_eq!(Vec::from_iter(second.row(2)), [8, 11]);
-    assert_eq!(Vec::from_iter(second.slice_rows(1..3).col(1)), [10, 11]);
-    assert_eq!(second.t().dense_row(1), [9, 10, 11]);
-    assert_eq!(batch.as_bytes(), None);
-
-    assert!(panics(|| _ = batch.matrix::<u16>(2)));
-    assert!(panics(|| _ = batch.matrix::<u32>(0)));
-    assert!(panics(|| _ = second.row(3)));
-    assert!(panics(|| _ = second.slice_cols(1..3)));
-    assert!(panics(|| _ = second.dense_row(0)));
+fn a_product_refuses_operands_that_it_would_misread() {
+    let values = [0f32; 64];
+    let operand = |shape: &'static [usize], strides: &'static [isize]| {
+        // SAFETY: each view below is within the 64 values.
+        let array = unsafe { Strided::new(values.as_ptr().cast(), shape, strides, 4) };
+        Operand { elem: Elem::F32, array }
+    };
+    let left = operand(&[2, 3, 2], &[24, 8, 4]);
+    let is_refused =
+        |right, batch| panics(|| _ = Product::new(Isa::BASELINE, left, right, batch, 1));
+    let right = operand(&[2, 5], &[20, 4]);
+    assert!(!is_refused(right, &[2]));
+    assert!(is_refused(right, &[3]));
+    assert!(is_refused(right, &[]));
+    assert!(is_refused(Operand { elem: Elem::F16, ..right }, &[2]));
+    assert!(is_refused(operand(&[3, 5], &[20, 4]), &[2]));
+    assert!(is_refused(operand(&[2, 5], &[40, 8]), &[2]));
+    assert!(is_refused(operand(&[2, 5], &[22, 4]), &[2]));
 }

@@ -10,6 +10,5 @@ pub(crate) mod cuda {
     pub(crate) mod gpu_launch;
     mod params;
 }
-pub(crate) mod gemm;
 pub(crate) mod parts;
 pub(crate) mod task;

@@ -3,25 +3,21 @@
 use super::blocks::matrix;
 use super::{Format, QuantizedTensor};
 use crate::backend::cuda::gpu_launch::GpuLaunch;
+use crate::device::Device;
 use crate::dtype::{DType, Kind};
 use crate::error::Result;
 use crate::nn::{add_bias, check_linear_shapes};
-use crate::ops::kernel_call::KernelCall;
+use crate::ops::kernel_call::{Cpu, KernelCall};
 use crate::tensor::Tensor;
-use ndrs_kernels::Tiling;
-use ndrs_kernels::gguf::{self, BlockFormat};
-use ndrs_kernels::packed::{self, Code, GROUP, Packing, Weights};
+use ndrs_kernels::Output;
+use ndrs_kernels::gguf::BlockFormat;
+use ndrs_kernels::packed::{Code, GROUP, Packing};
+use ndrs_kernels::product::{Linear, Weights};
 
-/// Up to this many inputs, weights are decoded in registers. Past it a matrix product is quicker.
-const MAX_INPUTS_IN_REGISTERS: usize = 32;
-/// The same limit for GGUF's formats, whose kernel unpacks a weight once for many inputs.
-const MAX_GGUF_INPUTS: usize = 256;
-/// About this many weights are decoded at a time for a matrix product.
+/// Up to this many inputs, a GPU decodes weights in registers. Past it a matrix product is quicker.
+const MAX_GPU_INPUTS: usize = 32;
+/// Where there is no kernel, about this many weights are decoded at a time for a matrix product.
 const PANEL_SIZE: usize = 1 << 21;
-/// Threads share the results in tiles of this many columns, which is a cache line.
-const TILE_COLS: usize = 16;
-/// A tile has the results of at most this many inputs, so that those stay in the cache.
-const TILE_ROWS: usize = 64;
 
 impl QuantizedTensor {
     /// `x @ self.T + bias`, for weights of outputs by inputs.
@@ -39,24 +35,23 @@ impl QuantizedTensor {
         }
         let dtype = if x.dtype().is_float() { x.dtype() } else { DType::F32 };
         let inputs = x.to_row_major(dtype.widened())?.shaped(&matrix(x.shape()))?;
-        let product = if !self.decodes_in_registers(&inputs) {
+        let product = if !self.has_kernel_for(&inputs) {
             self.multiply_by_panels(&inputs)?
         } else if let Some(format) = self.format().block_format() {
             self.multiply_gguf_blocks(format, &inputs)?
         } else {
-            self.multiply_in_registers(&inputs)?
+            self.multiply_packed(&inputs)?
         };
         let mut shape = x.shape().to_vec();
         shape[x.ndim() - 1] = self.shape()[0];
         add_bias(product.shaped(&shape)?, bias, dtype)
     }
 
-    fn decodes_in_registers(&self, inputs: &Tensor) -> bool {
+    /// Whether a kernel multiplies these inputs by the codes as they are.
+    fn has_kernel_for(&self, inputs: &Tensor) -> bool {
         let [input_count, cols] = matrix(inputs.shape());
         let [_, block_cols] = self.block();
-        let max_inputs =
-            if self.blocks().is_some() { MAX_GGUF_INPUTS } else { MAX_INPUTS_IN_REGISTERS };
-        input_count <= max_inputs
+        (self.device() == Device::Cpu || input_count <= MAX_GPU_INPUTS)
             && inputs.dtype() == DType::F32
             && cols > 0
             && (block_cols >= cols || block_cols.is_multiple_of(GROUP))
@@ -80,7 +75,7 @@ impl QuantizedTensor {
         Ok(out)
     }
 
-    fn multiply_in_registers(&self, inputs: &Tensor) -> Result<Tensor> {
+    fn multiply_packed(&self, inputs: &Tensor) -> Result<Tensor> {
         let [rows, cols] = matrix(self.shape());
         let [block_rows, block_cols] = self.block();
         let packing = Packing {
@@ -108,36 +103,26 @@ impl QuantizedTensor {
                 GpuLaunch::packed_linear(packing, inputs, codes, scales, out)
             });
         }
-        let tiling = result_tiling(input_count, rows);
         call.run(|cpu, (inputs, codes, scales), out| {
-            let weights = Weights { packing, codes, scales };
-            cpu.par_tiles(tiling, out, |tiles| packed::linear(cpu.isa, inputs, weights, tiles))
+            multiply_on_cpu(cpu, inputs, Weights::Packed { packing, codes, scales }, out)
         })
     }
 
     fn multiply_gguf_blocks(&self, format: BlockFormat, inputs: &Tensor) -> Result<Tensor> {
         let [rows, cols] = matrix(self.shape());
         let input_count = inputs.shape()[0];
-        let tiling = result_tiling(input_count, rows);
         KernelCall::new("linear")
             .input::<f32>(inputs)?
             .input_bytes(self.codes())?
             .output::<f32>(&[input_count, rows])?
             .extra_work(input_count * rows * cols)
             .run(|cpu, (inputs, bytes), out| {
-                let weights = gguf::Weights { format, cols, bytes };
-                cpu.par_tiles(tiling, out, |tiles| gguf::linear(cpu.isa, inputs, weights, tiles))
+                multiply_on_cpu(cpu, inputs, Weights::Gguf { format, cols, bytes }, out)
             })
     }
 }
 
-/// Tiles that each have many inputs' results for a few rows of weights.
-fn result_tiling(input_count: usize, weight_rows: usize) -> Tiling {
-    Tiling {
-        matrices: 1,
-        rows: input_count,
-        cols: weight_rows,
-        tile_rows: input_count.min(TILE_ROWS),
-        tile_cols: TILE_COLS,
-    }
+fn multiply_on_cpu(cpu: &Cpu, inputs: &[f32], weights: Weights, out: Output<f32>) -> Result<()> {
+    let linear = Linear::new(cpu.isa, inputs, weights);
+    cpu.par_tiles(linear.tiling(cpu.threads_for(usize::MAX)), out, |tiles| linear.fill(tiles))
 }

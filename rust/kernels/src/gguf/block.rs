@@ -5,7 +5,7 @@ use crate::vector::Vector;
 use crate::wide::Simd;
 
 /// Unpacked values have a scale for each run of this many, the fewest that share one in any format.
-pub(super) const RUN: usize = 16;
+pub(crate) const RUN: usize = 16;
 
 /// A little-endian float16.
 pub(super) type Half = [u8; 2];

@@ -13,7 +13,7 @@ const BATCH: usize = 4096;
 pub fn decode(isa: Isa, format: BlockFormat, bytes: &[u8], mut out: Output<f32>) {
     let mut scratch = Scratch::new(BATCH);
     for batch in bytes.chunks(BATCH / format.block.values * format.block.bytes) {
-        let count = scratch.fill(isa, format, batch);
+        let count = scratch.fill(isa, format, batch, 0);
         let out = out.split_off_front(count);
         isa.run(Decode { scratch: &scratch, has_offsets: format.has_offsets, out });
     }

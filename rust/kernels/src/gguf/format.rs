@@ -25,7 +25,7 @@ pub struct BlockFormat {
     /// Its number and its sizes.
     pub block: GgufBlock,
     name: &'static str,
-    pub(super) has_offsets: bool,
+    pub(crate) has_offsets: bool,
     unpack: fn(Isa, &[u8], Unpacked),
 }
 
@@ -84,7 +84,7 @@ impl<B: Block> WideKernel for Unpack<'_, B> {
 }
 
 /// Scratch space that holds some blocks unpacked, in the same form whatever their format.
-pub(super) struct Scratch {
+pub(crate) struct Scratch {
     pub levels: Vec<i8>,
     /// One for each [`RUN`] of levels, as are the offsets.
     pub scales: Vec<f32>,
@@ -98,13 +98,13 @@ impl Scratch {
         Scratch { levels: vec![0; values], scales: vec![0.0; runs], offsets: vec![0.0; runs] }
     }
 
-    /// Unpacks whole blocks to the front, and returns the number of their values.
-    pub fn fill(&mut self, isa: Isa, format: BlockFormat, bytes: &[u8]) -> usize {
+    /// Unpacks whole blocks from value number `first` on, and returns the number of their values.
+    pub fn fill(&mut self, isa: Isa, format: BlockFormat, bytes: &[u8], first: usize) -> usize {
         let values = bytes.len() / format.block.bytes * format.block.values;
         let room = Unpacked {
-            levels: &mut self.levels[..values],
-            scales: &mut self.scales,
-            offsets: &mut self.offsets,
+            levels: &mut self.levels[first..first + values],
+            scales: &mut self.scales[first / RUN..],
+            offsets: &mut self.offsets[first / RUN..],
         };
         (format.unpack)(isa, bytes, room);
         values

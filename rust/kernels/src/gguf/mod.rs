@@ -1,4 +1,4 @@
-//! The block formats of GGUF files: decoding, encoding, and products with them.
+//! The block formats of GGUF files: decoding and encoding.
 //!
 //! A block holds the levels of 32 or 256 neighbouring values, with their scales. Each format is a type
 //! that implements `Block`, whose one duty is to unpack itself. All the arithmetic is shared.
@@ -9,10 +9,10 @@ mod decode;
 mod encode;
 mod format;
 mod k_blocks;
-mod linear;
 mod small_blocks;
 
+pub(crate) use block::RUN;
 pub use decode::decode;
 pub use encode::{Encoder, Unrepresentable};
+pub(crate) use format::Scratch;
 pub use format::{BlockFormat, GgufBlock};
-pub use linear::{Weights, linear};

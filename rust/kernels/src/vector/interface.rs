@@ -52,20 +52,6 @@ pub(crate) trait Vector: Copy {
     unsafe fn abs(self) -> Self;
     unsafe fn sqrt(self) -> Self;
     unsafe fn round(self) -> Self;
-
-    /// The sum of the lanes, taken pairwise.
-    #[inline(always)]
-    unsafe fn sum(self) -> f32 {
-        let mut lanes = [0f32; 16];
-        // SAFETY: no vector has more lanes than that.
-        unsafe { self.store_f32::<false>(lanes.as_mut_ptr().cast()) };
-        for half in [8, 4, 2, 1] {
-            for i in 0..if half < Self::LANES { half } else { 0 } {
-                lanes[i] += lanes[i + half];
-            }
-        }
-        lanes[0]
-    }
 }
 
 /// A [`Vector`] whose instruction set shuffles bytes and fuses `mul_add`, as all but the baseline do.
