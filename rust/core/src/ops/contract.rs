@@ -1,11 +1,47 @@
 //! Sums of products over chosen axes.
 
+use super::kernel_call::KernelCall;
 use super::reduce::Reduction;
+use crate::device::Device;
+use crate::dtype::DType;
 use crate::error::{Result, Tuple};
-use crate::graph::fuse_built_in;
+use crate::graph::{self, fuse_built_in};
 use crate::layout::{AxisSet, Dims, resolve_axis};
 use crate::program::Op;
 use crate::tensor::Tensor;
+use ndrs_kernels::product::row_dots;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+/// Longer rows are left to the reduction, which adds pairwise and can share one row among threads.
+const MAX_DOT_LEN: usize = 4096;
+
+/// `vecdot` along the last axis in one call of a kernel, if there is one for these operands.
+fn try_row_dots(left: &Tensor, right: &Tensor) -> Result<Option<Tensor>> {
+    let dtype = left.dtype();
+    let Some((&len, shape)) = left.shape().split_last() else { return Ok(None) };
+    let is_dense =
+        |x: &Tensor| x.dtype() == dtype && x.device() == Device::Cpu && x.is_contiguous();
+    let has_kernel = matches!(dtype, DType::F32 | DType::F64)
+        && (1..=MAX_DOT_LEN).contains(&len)
+        && left.shape() == right.shape()
+        && is_dense(left)
+        && is_dense(right);
+    if !has_kernel || graph::is_recording() {
+        return Ok(None);
+    }
+    let is_finite = AtomicBool::new(true);
+    let sums = KernelCall::new("vecdot")
+        .input_bytes(left)?
+        .input_bytes(right)?
+        .output_bytes(shape, dtype)?
+        .par_rows(shape.iter().product(), |isa, (left, right), out| {
+            if !row_dots(isa, dtype.elem(), [left, right], len, out) {
+                is_finite.store(false, Relaxed);
+            }
+        })?;
+    // A sum may have overflowed on the way, which the reduction avoids.
+    Ok(is_finite.into_inner().then_some(sums))
+}
 
 /// An operand of `tensordot` as a matrix, whose columns are the axes to sum over.
 struct Flattened {
@@ -35,6 +71,10 @@ impl Flattened {
 impl Tensor {
     /// The sum along an axis of the conjugate of this times `other`. The other axes broadcast.
     pub fn vecdot(&self, other: &Tensor, axis: isize) -> Result<Tensor> {
+        let is_last_axis = axis == -1 || axis == self.ndim() as isize - 1;
+        if is_last_axis && let Some(sums) = try_row_dots(self, other)? {
+            return Ok(sums);
+        }
         let left = self.move_axes(&[axis], &[-1])?;
         let right = other.move_axes(&[axis], &[-1])?;
         if left.shape().last() != right.shape().last() {
