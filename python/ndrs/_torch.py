@@ -18,15 +18,15 @@ def anchor(tensor: Any) -> tuple[Any, bool]:
     """A storage that keeps the tensor's memory valid, and whether PyTorch is known to own that."""
     storage = tensor.untyped_storage()
     is_own = storage.resizable()
-    # Shared memory cannot be moved. On a GPU, the allocator must go on knowing the tensor's storage
-    # as its own, or `record_stream` would do nothing.
-    if not tensor.is_cpu or storage.is_shared() or storage.nbytes() == 0:
-        return storage, is_own
-
     earlier = getattr(storage, "_ndrs_keeper", None)
     keeper = earlier() if earlier is not None else None
     if keeper is not None and keeper.data_ptr() == storage.data_ptr():
         return keeper, is_own
+
+    # Shared memory cannot be moved. On a GPU, the allocator must go on knowing the tensor's storage
+    # as its own, or `record_stream` would do nothing.
+    if not tensor.is_cpu or storage.is_shared() or storage.nbytes() == 0:
+        return storage, is_own
 
     if getattr(storage, "_swap_data_ptr_", None) is None:
         # In older PyTorch all that can be done is what `numpy()` does: it forbids resizing.
