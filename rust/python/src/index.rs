@@ -70,6 +70,14 @@ fn integer_entry(key: &Object) -> Result<Index> {
     }
 }
 
+/// An item that a tuple is known to have. It makes no `Result`, which PyO3's accessors would.
+#[inline(always)]
+fn tuple_item<'a, 'py>(tuple: &'a Bound<'py, PyTuple>, at: usize) -> Borrowed<'a, 'py, PyAny> {
+    // SAFETY: the tuple is live, and keeps its items alive. The call checks the position, and
+    // `from_ptr` panics on the null that a bad one gives.
+    unsafe { Borrowed::from_ptr(tuple.py(), ffi::PyTuple_GetItem(tuple.as_ptr(), at as isize)) }
+}
+
 /// Calls `body` with the entries of `key`, which is a tuple of them or a single one.
 #[inline]
 fn with_entries<T>(
@@ -81,7 +89,7 @@ fn with_entries<T>(
     let tuple = key.cast::<PyTuple>().ok();
     for at in 0..tuple.map_or(1, |tuple| tuple.len()) {
         let key = match tuple {
-            Some(tuple) => tuple.get_borrowed_item(at)?,
+            Some(tuple) => tuple_item(tuple, at),
             None => key.as_borrowed(),
         };
         // The basic entries are handled here so that they stay in registers. Returning one as an
@@ -124,7 +132,7 @@ fn as_element<'a>(
             return None;
         }
         for (axis, entry) in position.iter_mut().enumerate() {
-            *entry = as_position(&*tuple.get_borrowed_item(axis).ok()?)?;
+            *entry = as_position(&tuple_item(tuple, axis))?;
         }
     } else {
         let [entry] = position else { return None };
@@ -134,21 +142,41 @@ fn as_element<'a>(
 }
 
 impl PyTensor {
+    /// `self[position]`, which is a scalar if this is a vector.
+    #[inline(always)]
+    pub fn select_position<'py>(
+        &self,
+        py: Python<'py>,
+        position: isize,
+    ) -> Result<Bound<'py, PyTensor>> {
+        if self.0.ndim() == 1 {
+            if let Some(element) = self.0.try_frozen_element(&[position])? {
+                return Ok(Bound::new(py, PyTensor(element))?);
+            }
+        } else if !self.0.is_frozen()
+            && let Some(row) = self.0.try_row(position)
+        {
+            return Ok(Bound::new(py, PyTensor(row))?);
+        }
+        self.select(py, &[Index::At(position)])
+    }
+
     /// `self[index]`, which is a scalar where NumPy's is.
-    #[inline]
-    pub fn select(&self, index: &[Index]) -> Result<PyTensor> {
+    fn select<'py>(&self, py: Python<'py>, index: &[Index]) -> Result<Bound<'py, PyTensor>> {
         let selected = self.0.index(index)?;
-        if selected.ndim() > 0 {
-            return wrap(Ok(selected));
+        if selected.ndim() > 0 && !selected.is_frozen() {
+            return Ok(Bound::new(py, PyTensor(selected))?);
         }
         // As in NumPy, an ellipsis asks for an array, and a scalar's array is a copy.
-        if !index.iter().any(|entry| matches!(entry, Index::Ellipsis)) {
-            wrap(selected.frozen_copy())
-        } else if self.is_scalar() {
-            wrap(selected.copy())
+        let has_ellipsis = index.iter().any(|entry| matches!(entry, Index::Ellipsis));
+        let result = if selected.ndim() == 0 && !has_ellipsis {
+            selected.frozen_copy()?
+        } else if selected.is_frozen() {
+            selected.copy()?
         } else {
-            Ok(PyTensor(selected))
-        }
+            selected
+        };
+        Ok(Bound::new(py, PyTensor(result))?)
     }
 
     /// Calls `assign` with `value` as an operand to assign to this tensor.
@@ -187,11 +215,15 @@ impl PyTensor {
 
 #[pymethods]
 impl PyTensor {
-    fn __getitem__(&self, key: &Object) -> Result<PyTensor> {
+    fn __getitem__<'py>(&self, key: &Object<'py>) -> Result<Bound<'py, PyTensor>> {
+        let py = key.py();
+        if let Some(position) = as_position(key) {
+            return self.select_position(py, position);
+        }
         if let Some(position) = as_element(key, self.0.ndim(), &mut [0; MAX_ELEMENT_RANK])
             && let Some(element) = self.0.try_frozen_element(position)?
         {
-            return Ok(PyTensor(element));
+            return Ok(Bound::new(py, PyTensor(element))?);
         }
         if self.0.dtype().is_record()
             && let Ok(name) = key.extract()
@@ -199,12 +231,10 @@ impl PyTensor {
             let field = self.0.field(name)?;
             // A writable copy of a scalar's array field would lose writes in silence.
             let is_array_in_scalar = self.is_scalar() && field.ndim() > 0;
-            return wrap(Ok(if is_array_in_scalar { field.into_read_only() } else { field }));
+            let field = if is_array_in_scalar { field.into_read_only() } else { field };
+            return Ok(Bound::new(py, wrap(Ok(field))?)?);
         }
-        if let Some(position) = as_position(key) {
-            return self.select(&[Index::At(position)]);
-        }
-        with_entries(key, self.0.device(), |index| self.select(index))
+        with_entries(key, self.0.device(), |index| self.select(py, index))
     }
 
     fn __setitem__(&self, key: &Object, value: &Object) -> Result<()> {

@@ -2,7 +2,6 @@
 
 use crate::error::Result;
 use crate::tensor::PyTensor;
-use ndrs::Index;
 use pyo3::prelude::*;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
@@ -29,18 +28,13 @@ impl TensorIterator {
         this
     }
 
-    fn __next__(&self) -> Result<Option<PyTensor>> {
+    fn __next__<'py>(&self, py: Python<'py>) -> Result<Option<Bound<'py, PyTensor>>> {
         let position = self.position.load(Relaxed);
         if position == self.len {
             return Ok(None);
         }
         self.position.store(position + 1, Relaxed);
-        let tensor = self.tensor.get();
-        let position = position as isize;
-        match tensor.0.try_frozen_element(&[position])? {
-            Some(element) => Ok(Some(PyTensor(element))),
-            None => tensor.select(&[Index::At(position)]).map(Some),
-        }
+        self.tensor.get().select_position(py, position as isize).map(Some)
     }
 
     fn __length_hint__(&self) -> usize {

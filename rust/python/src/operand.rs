@@ -8,7 +8,7 @@ use crate::numpy;
 use crate::tensor::PyTensor;
 use ndrs::{Arg, DType, Device, Order, Scalar, Tensor};
 use pyo3::prelude::*;
-use pyo3::types::{PyFloat, PyInt};
+use pyo3::types::{PyFloat, PyInt, PyList, PyTuple};
 use pyo3::{ffi, intern};
 use std::ops::Deref;
 
@@ -215,7 +215,26 @@ impl<'py> Other<'py> {
 /// Any iterable of [`Input`]s. If one is on a GPU, the host literals are moved there.
 pub struct Tensors(pub Vec<Tensor>);
 
+/// The items of a list or a tuple, if they are all tensors.
+fn only_tensors<'py>(items: impl ExactSizeIterator<Item = Object<'py>>) -> Option<Vec<Tensor>> {
+    let mut tensors = Vec::with_capacity(items.len());
+    for item in items {
+        tensors.push(item.cast_exact::<PyTensor>().ok()?.get().0.clone());
+    }
+    Some(tensors)
+}
+
 extract!(Tensors, |object| {
+    if let Ok(list) = object.cast_exact::<PyList>()
+        && let Some(tensors) = only_tensors(list.iter())
+    {
+        return Ok(Tensors(tensors));
+    }
+    if let Ok(tuple) = object.cast_exact::<PyTuple>()
+        && let Some(tensors) = only_tensors(tuple.iter())
+    {
+        return Ok(Tensors(tensors));
+    }
     let mut inputs: Vec<Input> = vec![];
     let items = object.try_iter()?;
     while let Some(item) = call::next(&items)? {
@@ -232,7 +251,12 @@ extract!(Tensors, |object| {
 /// The value of a Python number, or of an array with one element.
 pub struct Number(pub Scalar);
 
-extract!(Number, |object| match object.extract()? {
-    Operand::Scalar(scalar) => Ok(Number(scalar)),
-    Operand::Array(tensor) => Ok(Number(tensor.item()?)),
+extract!(Number, |object| {
+    if let Some(scalar) = simple_scalar(&object) {
+        return Ok(Number(scalar));
+    }
+    match object.extract()? {
+        Operand::Scalar(scalar) => Ok(Number(scalar)),
+        Operand::Array(tensor) => Ok(Number(tensor.item()?)),
+    }
 });

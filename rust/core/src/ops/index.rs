@@ -1,7 +1,7 @@
 //! Indices, and the views that basic ones give.
 
 use crate::error::{Result, Tuple};
-use crate::layout::{Layout, MAX_RANK, inline_zeros};
+use crate::layout::{Layout, MAX_RANK, inline_copy, inline_zeros};
 use crate::tensor::Tensor;
 use std::ops::{Range, RangeFrom, RangeFull, RangeInclusive, RangeTo};
 
@@ -131,6 +131,21 @@ impl Tensor {
             layout.offset = layout.offset.wrapping_add_signed(start.wrapping_mul(stride));
         }
         Ok(self.with(layout))
+    }
+
+    /// A short cut to [`index`](Self::index) with one position along the first axis. It gives `None` if
+    /// that is out of bounds, or if the view would be empty.
+    #[doc(hidden)]
+    #[inline(always)]
+    pub fn try_row(&self, at: isize) -> Option<Tensor> {
+        let (&extent, shape) = self.shape().split_first()?;
+        let (&stride, strides) = self.strides().split_first()?;
+        let position = if at < 0 { at + extent as isize } else { at };
+        if position as usize >= extent || self.size() == 0 {
+            return None;
+        }
+        let offset = self.offset().wrapping_add_signed(position * stride);
+        Some(self.with(Layout { offset, shape: inline_copy(shape), strides: inline_copy(strides) }))
     }
 
     /// NumPy's `x[...]`. It is a view unless the index has a tensor.

@@ -43,6 +43,16 @@ impl<T: Default + Sync> PerProcess<T> {
 
     #[inline]
     pub fn get(&'static self) -> &'static T {
+        // SAFETY: a pointer that was stored came from a box that is never freed.
+        match unsafe { self.0.load(Acquire).as_ref() } {
+            // Forks have been counted since before the value was made.
+            Some(stamped) if stamped.generation == FORKS.load(Relaxed) => &stamped.value,
+            _ => self.make(),
+        }
+    }
+
+    #[cold]
+    fn make(&'static self) -> &'static T {
         let generation = generation();
         loop {
             let current = self.0.load(Acquire);

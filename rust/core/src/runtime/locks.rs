@@ -16,7 +16,7 @@ use crate::error::Result;
 use std::marker::PhantomData;
 use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Arc, Condvar, Mutex, PoisonError};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 
 /// Non-blocking work on at most this many bytes runs while holding the table's mutex. It takes under
 /// a microsecond.
@@ -175,6 +175,7 @@ impl Table {
 }
 
 /// Runs `work`, which moves about `bytes`, while holding `claims`. `work` must take no other claim.
+#[inline(never)]
 pub(crate) fn with<T>(
     op: &str,
     claims: &[Claim],
@@ -194,21 +195,29 @@ pub(crate) fn with<T>(
 
 /// As [`with`], for `work` that only computes and never blocks. Small jobs run while holding the
 /// table's mutex, and skip registering a claim.
-#[inline]
+#[inline(always)]
 pub(crate) fn with_nonblocking<T>(
     op: &str,
     claims: &[Claim],
     bytes: usize,
     work: impl FnOnce() -> Result<T>,
 ) -> Result<T> {
-    if bytes <= MAX_BYTES_UNDER_MUTEX {
-        let entries = lock(&TABLE.get().entries);
-        if !entries.conflict_with(claims) {
-            entries.note_writes(claims);
-            return work();
-        }
+    if bytes <= MAX_BYTES_UNDER_MUTEX
+        && let Some(_table) = lock_if_unclaimed(claims)
+    {
+        return work();
     }
     with(op, claims, bytes, work)
+}
+
+/// The table's mutex, locked, unless a claim in it conflicts with `claims`.
+fn lock_if_unclaimed(claims: &[Claim]) -> Option<MutexGuard<'static, Entries>> {
+    let entries = lock(&TABLE.get().entries);
+    if entries.conflict_with(claims) {
+        return None;
+    }
+    entries.note_writes(claims);
+    Some(entries)
 }
 
 struct Watched {

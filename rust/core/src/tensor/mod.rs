@@ -74,7 +74,7 @@ impl Tensor {
     }
 
     /// Whether the elements are dense and in the given order.
-    #[inline]
+    #[inline(always)]
     pub fn is_dense(&self, order: Order) -> bool {
         self.0.layout.is_dense(self.dtype().itemsize(), order)
     }

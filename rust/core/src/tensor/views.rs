@@ -3,7 +3,7 @@
 use super::Tensor;
 use crate::dtype::DType;
 use crate::error::{Result, Tuple};
-use crate::layout::{AxisSet, Dims, Layout, check_rank, checked_bytes, resolve_axis};
+use crate::layout::{AxisSet, Dims, Layout, check_rank, checked_bytes, inline_copy, resolve_axis};
 use crate::storage::Protection;
 
 impl Tensor {
@@ -28,6 +28,12 @@ impl Tensor {
     /// The axes in reverse order.
     #[inline]
     pub fn t(&self) -> Tensor {
+        // Changing a clone in place and then moving it would stall the processor.
+        if let ([rows, columns], [row_stride, column_stride]) = (self.shape(), self.strides()) {
+            let shape = inline_copy(&[*columns, *rows]);
+            let strides = inline_copy(&[*column_stride, *row_stride]);
+            return self.with(Layout { offset: self.offset(), shape, strides });
+        }
         let mut transposed = self.clone();
         transposed.0.layout.shape.reverse();
         transposed.0.layout.strides.reverse();

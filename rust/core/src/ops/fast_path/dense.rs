@@ -4,6 +4,7 @@ use super::eligibility::new_result;
 use super::kernel_op::{KernelOp, MAX_ARGS, NO_CLAIM};
 use super::staged;
 use crate::device::Device;
+use crate::dtype::Item;
 use crate::error::Result;
 use crate::graph;
 use crate::layout::is_same_shape;
@@ -23,11 +24,12 @@ pub(in crate::ops) fn try_run(
     let mut largest: Option<&Tensor> = None;
     let mut len = 0;
     let mut is_dense = op.to == op.result;
+    let mut has_number = false;
     let mut work_per_element = op.to.itemsize() + op.cost;
     for (arg, &dtype) in op.args.iter().zip(&op.from) {
         work_per_element += dtype.itemsize();
         let Arg::Tensor(tensor) = *arg else {
-            is_dense = false;
+            has_number = true;
             continue;
         };
         if tensor.device() != Device::Cpu {
@@ -61,21 +63,32 @@ pub(in crate::ops) fn try_run(
         return Ok(None);
     }
     let Some(kernel) = find_kernel(runtime::isa()?) else { return Ok(None) };
-    if !is_dense {
+    // A number is a dense run only beside tensors of one element.
+    if !is_dense || has_number && len > 1 {
         return staged::try_run(op, kernel, largest.shape(), len, out, work);
     }
 
     let mut args = [std::ptr::null(); MAX_ARGS];
     let mut claims = [NO_CLAIM; MAX_ARGS];
-    for (at, tensor) in op.args.iter().filter_map(Arg::tensor).enumerate() {
-        let address = tensor.address()?;
-        args[at] = pointer(address).cast_const();
-        claims[at].range = address..address + len * op.from[at].itemsize();
+    let mut numbers = [Item([0; 16]); MAX_ARGS];
+    for (at, (arg, number)) in op.args.iter().zip(&mut numbers).enumerate() {
+        match arg {
+            Arg::Tensor(tensor) => {
+                let address = tensor.address()?;
+                args[at] = pointer(address).cast_const();
+                claims[at].range = address..address + len * op.from[at].itemsize();
+            }
+            Arg::Scalar(scalar) => {
+                *number = scalar.encode(op.name, op.from[at])?;
+                args[at] = number.0.as_ptr();
+            }
+        }
     }
     let result = new_result(op.name, largest.shape(), len, op.to)?;
     let run = Run { out: pointer(result.address()?), args, len };
     locks::with_nonblocking(op.name, &claims[..op.args.len()], work, || {
-        // SAFETY: each input is a claimed run of `len` elements, and the result is new.
+        // SAFETY: each input is a run of `len` elements that is claimed or is in `numbers`, and the
+        // result is new.
         unsafe { kernel(run) };
         Ok(())
     })?;

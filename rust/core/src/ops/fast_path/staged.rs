@@ -91,8 +91,11 @@ impl Runs<'_> {
             if input.elements.shape.is_empty() {
                 let value = Rect { ptr: pointer(address), row: 0, col: 0 };
                 let repeated = Rect { ptr: pointer(run), row: 0, col: input.width as isize };
-                // SAFETY: the one element is readable, and the run is unused scratch memory.
-                unsafe { copy(self.isa, repeated, value, 1, self.len, input.width) };
+                // Filling the padding too spares the loop its slow last elements.
+                let len = self.len.next_multiple_of(RUN_STEP);
+                // SAFETY: the one element is readable, and the run is unused scratch memory with room
+                // for that many.
+                unsafe { copy(self.isa, repeated, value, 1, len, input.width) };
             } else {
                 let dense = Layout::dense(self.shape, input.width, self.order);
                 let run = Elements::new(run, &dense);
@@ -147,17 +150,19 @@ impl Runs<'_> {
 /// transposing each.
 #[inline]
 fn best_order(args: &[Arg], shape: &[usize]) -> Order {
-    let mut transposed = 0;
-    for tensor in args.iter().filter_map(Arg::tensor) {
+    let tensors = || args.iter().filter_map(Arg::tensor);
+    if shape.len() < 2 || tensors().count() < 2 {
+        return Order::RowMajor;
+    }
+    for tensor in tensors() {
         if !tensor.is_dense(Order::ColumnMajor)
             || tensor.is_contiguous()
             || !is_same_shape(tensor.shape(), shape)
         {
             return Order::RowMajor;
         }
-        transposed += 1;
     }
-    if transposed > 1 { Order::ColumnMajor } else { Order::RowMajor }
+    Order::ColumnMajor
 }
 
 /// The kernel that casts in one step, if there is one.
