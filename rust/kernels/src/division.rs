@@ -112,16 +112,19 @@ macro_rules! integers {
                 let floor = (to_float(self) / to_float(divisor)).floor();
                 let quotient = (floor + rounder).to_bits().wrapping_sub(rounder.to_bits()) as $T;
                 let remainder = self.wrapping_sub(quotient.wrapping_mul(divisor));
-                if divisor == 0 { Divided { quotient: 0, remainder: 0 } } else { Divided { quotient, remainder } }
+                let mask = $T::from(divisor != 0).wrapping_neg();
+                Divided { quotient: quotient & mask, remainder: remainder & mask }
             }
 
             /// For uint8 alone. The reciprocal is rounded down to 16 bits, which the added 1 makes up for.
             #[inline(always)]
             fn by_constant(self, divisor: $T) -> Divided<$T> {
-                let reciprocal = u16::MAX.checked_div(divisor as u16).unwrap_or(0);
+                // A branch on the divisor would keep this division inside the loop.
+                let reciprocal = u16::MAX / (divisor as u16).max(1);
+                let mask = $T::from(divisor != 0).wrapping_neg();
                 let quotient = ((u32::from(self as u16 + 1) * u32::from(reciprocal)) >> 16) as u16;
                 let rest = (self as u16).wrapping_sub(quotient.wrapping_mul(divisor as u16));
-                Divided { quotient: quotient as $T, remainder: if divisor == 0 { 0 } else { rest as $T } }
+                Divided { quotient: quotient as $T & mask, remainder: rest as $T & mask }
             }
         }
     )+};
