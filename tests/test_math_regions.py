@@ -173,6 +173,16 @@ def test_every_division_of_bytes(dtype, isa):
     check_division(np.tile(every, 8), every[:, None])
 
 
+@pytest.mark.parametrize("dtype", ["int8", "uint8"])
+def test_every_shift_of_bytes(dtype, isa):
+    every = np.arange(256, dtype=np.uint8).view(dtype)
+    varied = (np.tile(every, 9), np.resize(every[:9], 9 * 256))
+    constant = (np.tile(every, 8), every[:, None])
+    for a, b in [varied, constant]:
+        same(put(a) << put(b), a << b)
+        same(put(a) >> put(b), a >> b)
+
+
 @pytest.mark.parametrize("dtype", INTS, ids=str)
 def test_division_of_integers_of_every_size(dtype, isa, rng):
     info = np.iinfo(dtype)

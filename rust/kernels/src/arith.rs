@@ -3,6 +3,7 @@
 //! Each row gives an op's expression for the families of types that `by_type!` names. `bits` is one
 //! kernel for both signed and unsigned integers. A `bool` is a byte, of which any value but 0 is true.
 
+use crate::formula::Formula;
 use crate::real::{Float, Real};
 use crate::{Elem, Isa, Kernel, math};
 
@@ -33,7 +34,8 @@ elementwise! {
     sign(a) {
         signed => a.clamp(-1, 1),
         unsigned => a.min(1),
-        float => if a.is_nan() { a } else { T::from(a > 0.0) - T::from(a < 0.0) },
+        // Adding 0 keeps a NaN, and turns −0 into 0.
+        float => if a.abs() > 0.0 { T::copysign(1.0, a) } else { a + 0.0 },
     }
     /// `|a|` with the sign of `b`.
     copysign(a, b) { float => a.copysign(b) }
@@ -75,12 +77,41 @@ elementwise! {
     bitwise_xor(a, b) { bool => ((a != 0) != (b != 0)) as u8, bits => a ^ b }
     /// `!a`.
     bitwise_invert(a) { bool => (a == 0) as u8, bits => !a }
-    /// `a << b`, or 0 if `b` is negative or as large as the type's width.
-    bitwise_left_shift(a, b) { bits => if b < T::BITS as T { a << b } else { 0 } }
-    /// `a >> b`, or only sign bits if `b` is negative or as large as the type's width.
-    bitwise_right_shift(a, b) {
-        signed => a >> b.cast_unsigned().min((T::BITS - 1) as _),
-        unsigned => if b < T::BITS as T { a >> b } else { 0 },
+}
+
+/// `a << b`, or 0 if `b` is negative or as large as the type's width.
+pub fn bitwise_left_shift(elem: Elem, isa: Isa) -> Option<Kernel> {
+    if matches!(elem, Elem::I8 | Elem::U8) {
+        return Some(isa.map::<ShiftBytes<true>>());
+    }
+    by_type!(elem, T: bits => kernel!(isa, |a: T, b: T| -> T {
+        if b < T::BITS as T { a << b } else { 0 }
+    }))
+}
+
+/// `a >> b`, or only sign bits if `b` is negative or as large as the type's width.
+pub fn bitwise_right_shift(elem: Elem, isa: Isa) -> Option<Kernel> {
+    if elem == Elem::U8 {
+        return Some(isa.map::<ShiftBytes<false>>());
+    }
+    by_type!(elem, T:
+        signed => kernel!(isa, |a: T, b: T| -> T { a >> b.cast_unsigned().min((T::BITS - 1) as _) }),
+        unsigned => kernel!(isa, |a: T, b: T| -> T { if b < T::BITS as T { a >> b } else { 0 } }),
+    )
+}
+
+/// A shift of bytes. x86 takes a dozen instructions to shift each by its own count, and two for one count.
+struct ShiftBytes<const LEFT: bool>;
+
+impl<const LEFT: bool> Formula for ShiftBytes<LEFT> {
+    type Number = u8;
+    const ARITY: usize = 2;
+    const OFTEN_CONSTANT: Option<usize> = Some(1);
+
+    #[inline(always)]
+    fn usual<const FMA: bool>(a: u8, count: u8) -> u8 {
+        let shifted = if LEFT { a << (count % 8) } else { a >> (count % 8) };
+        if count < 8 { shifted } else { 0 }
     }
 }
 
