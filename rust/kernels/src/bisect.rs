@@ -61,25 +61,28 @@ impl<T: Copy + PartialOrd> SafeKernel for Search<'_, '_, T> {
         }
         let nan_position = if side == Side::Before { numbers.len() } else { sorted.len() } as i64;
         for group in values.chunks(GROUP) {
-            let found = search_together(numbers, side, group, out);
-            for (position, value) in found.iter_mut().zip(group) {
-                *position = if is_nan(value) { nan_position } else { *position };
-            }
+            let found = match side {
+                Side::Before => search_together(numbers, group, |element, value| element < value),
+                Side::After => search_together(numbers, group, |element, value| element <= value),
+            };
+            out.write_with(
+                group.len(),
+                |at| if is_nan(&group[at]) { nan_position } else { found[at] },
+            );
         }
     }
 }
 
-/// Writes the position of each value among numbers, and returns those. No branch depends on the data.
+/// For each value, the number of elements that come before it. No branch depends on the data.
 #[inline(always)]
-fn search_together<'a, T: Copy + PartialOrd>(
+fn search_together<T: Copy>(
     sorted: &[T],
-    side: Side,
     values: &[T],
-    out: &'a mut Output<i64>,
-) -> &'a mut [i64] {
-    let starts = out.write_with(values.len(), |_| 0);
-    let passes_equals = side == Side::After;
-    // Each answer is from its start to `len` past that.
+    comes_first: impl Fn(T, T) -> bool,
+) -> [i64; GROUP] {
+    // Each answer is from its start to `len` past that. The loop vectorises only if the compiler sees
+    // that the starts are apart from the elements, as a local array is.
+    let mut starts = [0; GROUP];
     let mut len = sorted.len();
     while len > 0 {
         let half = len / 2;
@@ -89,8 +92,7 @@ fn search_together<'a, T: Copy + PartialOrd>(
             // SAFETY: `half` is less than `len`, and `start + len` is at most the length of `sorted`,
             // whatever its order: a start grows from 0 by no more than `len` shrinks.
             let probe = unsafe { *probes.add(*start as usize) };
-            let passes = (probe < value) | (passes_equals & (probe == value));
-            *start = select_unpredictable(passes, *start + step, *start);
+            *start = select_unpredictable(comes_first(probe, value), *start + step, *start);
         }
         len = half;
     }
