@@ -4,10 +4,10 @@ use crate::Isa;
 use crate::isa::Body;
 use crate::pixels;
 pub use crate::rect::Rect;
+use crate::runs::{copy_run, fill_run};
 use crate::transpose::transpose;
 use crate::vector::prefetch;
 use std::mem::MaybeUninit;
-use std::sync::atomic::{Ordering, compiler_fence};
 
 #[derive(Clone, Copy)]
 struct Job {
@@ -102,40 +102,18 @@ impl<T: Copy> Body<Job> for Typed<T> {
                         copy_run(dst.at(row, 0), src.at(row, 0), cols * size_of::<T>());
                     }
                 }
-                _ if src.col == 0 => stepped::<T, 0>(job),
+                _ if src.col == 0 && cols > 0 => {
+                    for row in 0..rows {
+                        let value = src.at(row, 0).cast::<T>().read_unaligned();
+                        fill_run(dst.at(row, 0), value, cols);
+                    }
+                }
                 _ if src.col == -width => stepped::<T, -1>(job),
                 _ if src.col == 2 * width => stepped::<T, 2>(job),
                 _ if src.col == 3 * width => stepped::<T, 3>(job),
                 _ => strided::<T>(job),
             }
         }
-    }
-}
-
-/// Copies bytes in the vectors of the caller's instruction set, with aligned stores. For long runs the C
-/// library takes `rep movsb`, which on some AMD processors is many times slower at some offsets.
-///
-/// # Safety
-///
-/// As [`std::ptr::copy_nonoverlapping`].
-#[inline(always)]
-pub(crate) unsafe fn copy_run(dst: *mut u8, src: *const u8, bytes: usize) {
-    const LINE: usize = 64;
-    // SAFETY: both runs have `bytes` bytes and are apart, and each line that is copied is within them.
-    unsafe {
-        if bytes < 4 * LINE {
-            return dst.copy_from_nonoverlapping(src, bytes);
-        }
-        // The first and last lines overlap their aligned neighbours.
-        dst.copy_from_nonoverlapping(src, LINE);
-        let mut at = LINE - dst.addr() % LINE;
-        while at + LINE < bytes {
-            dst.add(at).copy_from_nonoverlapping(src.add(at), LINE);
-            // This emits nothing, and stops the compiler from making the loop a call of `memcpy`.
-            compiler_fence(Ordering::SeqCst);
-            at += LINE;
-        }
-        dst.add(bytes - LINE).copy_from_nonoverlapping(src.add(bytes - LINE), LINE);
     }
 }
 

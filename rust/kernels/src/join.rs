@@ -1,9 +1,10 @@
 //! Joining dense arrays side by side, with the result written from front to back.
 
-use crate::copy::{copy, copy_run};
+use crate::copy::copy;
 use crate::isa::Isa;
 use crate::output::Output;
 use crate::rect::Rect;
+use crate::runs::copy_run;
 use crate::safe_kernel::SafeKernel;
 use std::mem::MaybeUninit;
 use std::ops::Range;

@@ -41,6 +41,7 @@ mod rect;
 pub mod repeat;
 pub mod resize;
 pub mod rows;
+pub mod runs;
 mod safe_kernel;
 pub mod scale_search;
 pub mod scan;

@@ -1,7 +1,8 @@
 //! Padding a row-major array in one pass.
 
+use crate::isa::Isa;
 use crate::output::Output;
-use crate::repeat::fill;
+use crate::runs;
 use std::ops::Range;
 
 /// An axis of the array, which is not empty, and the widths to add at its ends.
@@ -25,6 +26,7 @@ impl Axis {
 /// Writes the result for some positions of the first of `axes`, with the bytes of `constant` as each
 /// added element if it is given. `source` may have more axes after those, which are not padded.
 pub fn pad(
+    isa: Isa,
     axes: &[Axis],
     constant: Option<&[u8]>,
     source: &[u8],
@@ -35,9 +37,9 @@ pub fn pad(
     let stride = source.len() / axis.extent;
     let write_own = |own: Range<usize>, out: &mut Output<u8>| {
         let bytes = &source[own.start * stride..own.end * stride];
-        let Some(next) = inner_axes.first() else { return out.write_slice(bytes) };
+        let Some(next) = inner_axes.first() else { return runs::write(isa, bytes, out) };
         for part in bytes.chunks_exact(stride) {
-            pad(inner_axes, constant, part, 0..next.padded_extent(), out);
+            pad(isa, inner_axes, constant, part, 0..next.padded_extent(), out);
         }
     };
     let write_added = |added: Range<usize>, out: &mut Output<u8>| {
@@ -46,7 +48,7 @@ pub fn pad(
             for inner in inner_axes {
                 per_position = per_position / inner.extent * inner.padded_extent();
             }
-            return fill(item, added.len() * per_position, out);
+            return runs::fill(isa, item, added.len() * per_position, out);
         }
         for &position in &axis.sources[added] {
             write_own(position..position + 1, out);

@@ -82,14 +82,16 @@ pub(crate) unsafe fn copy_front(
     // A line is loaded this far from its first pixel, so that it reaches only into later pixels.
     let pixel_start = (src.col * (cols as isize - 1)).min(0);
     let line_start = pixel_start - if is_mirrored { (LINE - pixel) as isize } else { 0 };
-    let mut row = 0;
-    while (rows - row) * pixel >= LINE {
+    let pixels = usize::from(pixels);
+    // Each line starts `pixels` rows after the last, and has a line's bytes before the end.
+    let lines = (rows * pixel - LINE) / (pixels * pixel) + 1;
+    for line in 0..lines {
+        let row = line * pixels;
         // SAFETY: the pixels from `row` on cover a line on each side, with no gaps. `isa` is not the
         // baseline, so the processor has the shuffle.
         unsafe { shuffle(dst.at(row, 0), src.at(row, 0).offset(line_start), sources) };
-        row += usize::from(pixels);
     }
-    row
+    lines * pixels
 }
 
 /// Byte `i` of the line at `to` becomes byte `sources[i]` of that at `from`.

@@ -4,6 +4,7 @@ use crate::isa::Isa;
 use crate::kernel::Elem;
 use crate::output::Output;
 use crate::plain::Plain;
+use crate::runs;
 use crate::safe_kernel::SafeKernel;
 use std::ops::Range;
 
@@ -96,15 +97,8 @@ pub struct Band {
 }
 
 impl Band {
-    /// Writes some rows of the batch, with zeros outside the band. `inside` writes the rest, and is
-    /// given where that lies among the bytes of those rows.
-    #[inline]
-    pub fn write(
-        self,
-        rows: Range<usize>,
-        mut out: Output<u8>,
-        inside: impl Fn(Range<usize>, &mut Output<u8>),
-    ) {
+    /// Copies some rows of the batch, whose bytes are `source`, with zeros outside the band.
+    pub fn keep(self, isa: Isa, rows: Range<usize>, source: &[u8], mut out: Output<u8>) {
         let row_bytes = self.cols * self.itemsize;
         let clamp = |col: isize| col.clamp(0, self.cols as isize) as usize * self.itemsize;
         let mut row = (rows.start % self.rows) as isize;
@@ -113,12 +107,12 @@ impl Band {
             let start = number * row_bytes + clamp(self.first_diagonal.saturating_add(row));
             let end = number * row_bytes + clamp(self.last_diagonal.saturating_add(row + 1));
             if start < end {
-                out.write_with(start - written, |_| 0);
-                inside(start..end, &mut out);
+                runs::fill(isa, &[0], start - written, &mut out);
+                runs::write(isa, &source[start..end], &mut out);
                 written = end;
             }
             row = if row + 1 == self.rows as isize { 0 } else { row + 1 };
         }
-        out.fill_remaining(0);
+        runs::fill(isa, &[0], out.remaining(), &mut out);
     }
 }

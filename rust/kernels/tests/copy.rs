@@ -104,3 +104,37 @@ fn streams() {
         }
     }
 }
+
+#[test]
+fn runs_and_gapless_pixels() {
+    let mut from = Arena::new();
+    let mut to = Arena::new();
+    let mut rng = Rng(3);
+    for isa in Isa::available() {
+        for _ in 0..6000 {
+            let width = 1 << rng.below(5);
+            let is_one_run = rng.below(3) == 0;
+            let rows = if is_one_run { 1 } else { 1 + rng.below(70) };
+            let cols = 1 + rng.below(if is_one_run { 600 } else { 17 });
+            let col = [1, -1, 0][rng.below(3)];
+            let row = [1, -1][rng.below(2)] * cols as isize;
+            let origin =
+                (row.min(0) * (rows as isize - 1) + col.min(0) * (cols as isize - 1)).abs();
+            let src = Layout { row, col, origin: origin as usize, span: rows * cols };
+            let dst = Layout { row: cols as isize, col: 1, origin: 0, span: rows * cols };
+            let source: Vec<u8> = (0..src.span * width).map(|_| rng.next() as u8).collect();
+            let mut want = vec![];
+            for element in 0..rows * cols {
+                let position = src.position(element / cols, element % cols);
+                want.extend_from_slice(&source[position * width..][..width]);
+            }
+            let place = PLACES[rng.below(PLACES.len())];
+            let dst_rect = dst.rect(to.put(&vec![0; want.len()], place), width);
+            let src_rect = src.rect(from.put(&source, place), width);
+            // SAFETY: each buffer spans its rectangle, and they are in different arenas.
+            unsafe { copy(isa, dst_rect, src_rect, rows, cols, width) };
+            let got = to.get(want.len(), place);
+            assert_eq!(got, want, "{rows} by {cols} of {width}: {src:?} on {isa:?}");
+        }
+    }
+}

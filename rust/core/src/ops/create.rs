@@ -12,7 +12,7 @@ use crate::runtime::buffer::Buffer;
 use crate::runtime::{cache_size, host};
 use crate::storage::{Access, DataPtr, Storage, View};
 use crate::tensor::Tensor;
-use ndrs_kernels::repeat::fill_all;
+use ndrs_kernels::runs;
 
 /// The bytes of a tensor of `shape`, which must have `count` elements.
 fn check_count(op: &str, count: usize, shape: &[usize], dtype: DType) -> Result<usize> {
@@ -115,7 +115,9 @@ impl Tensor {
                 let item = &item.0[..dtype.itemsize()];
                 let call = KernelCall::on("full", device).output_bytes(shape, dtype)?;
                 return call.run(|cpu, (), out| {
-                    cpu.par_rows(bytes / item.len(), out, |out| fill_all(cpu.isa, item, out))
+                    cpu.par_rows(bytes / item.len(), out, |mut out| {
+                        runs::fill(cpu.isa, item, out.remaining() / item.len(), &mut out)
+                    })
                 });
             }
         }

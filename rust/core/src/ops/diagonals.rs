@@ -50,7 +50,7 @@ fn triangle(op: &'static str, x: &Tensor, kept: Triangle, k: isize) -> Result<Te
     let all_rows = x.size() / cols;
     KernelCall::new(op).input_bytes(x)?.output_bytes(x.shape(), x.dtype())?.run(|cpu, x, out| {
         cpu.par_rows(all_rows, (0..all_rows, x, out), |(rows, x, out)| {
-            band.write(rows, out, |inside, out| out.write_slice(&x[inside]))
+            band.keep(cpu.isa, rows, x, out)
         })
     })
 }
@@ -64,10 +64,14 @@ impl Tensor {
             return fuse_built_in(|| diagonal_numbers(rows, cols, device)?.equal(k)?.cast(dtype));
         }
         let one = Scalar::Int(1).encode("eye", dtype)?;
-        let band = Band { rows, cols, itemsize, first_diagonal: k, last_diagonal: k };
         KernelCall::on("eye", device).output_bytes(&[rows, cols], dtype)?.run(|cpu, (), out| {
-            cpu.par_rows(rows, (0..rows, out), |(rows, out)| {
-                band.write(rows, out, |_, out| out.write_slice(&one.0[..itemsize]))
+            cpu.par_rows(rows, (0..rows, out), |(rows, mut out)| {
+                out.fill_remaining(0);
+                for (row, bytes) in rows.zip(out.written().chunks_exact_mut(cols * itemsize)) {
+                    if let Some(col) = row.checked_add_signed(k).filter(|&col| col < cols) {
+                        bytes[col * itemsize..][..itemsize].copy_from_slice(&one.0[..itemsize]);
+                    }
+                }
             })
         })
     }

@@ -113,7 +113,7 @@ impl Tensor {
         let call = KernelCall::new("pad").input_bytes(self)?.output_bytes(shape, dtype)?;
         let padded = call.run(|cpu, source, out| {
             cpu.par_rows(rows, (0..rows, out), |(rows, mut out)| {
-                pad::pad(&axes, constant, source, rows, &mut out)
+                pad::pad(cpu.isa, &axes, constant, source, rows, &mut out)
             })
         })?;
         Ok(Some(padded))

@@ -11,7 +11,7 @@ use crate::graph;
 use crate::layout::{MAX_RANK, is_same_shape};
 use crate::runtime::cache_size;
 use crate::tensor::Tensor;
-use ndrs_kernels::{put, repeat};
+use ndrs_kernels::{put, runs};
 
 /// Each thread reads all the positions, and writes only its own rows. For rows of up to this many
 /// bytes, that reading is much of the work, so no more than [`MAX_THREADS_FOR_SHORT_ROWS`] do it.
@@ -50,7 +50,7 @@ pub(super) fn try_fill(x: &Tensor, value: Scalar) -> Result<Option<()>> {
     let item = value.encode("assign", dtype)?;
     let item = &item.0[..dtype.itemsize()];
     KernelCall::new("assign").in_place_bytes(x)?.run(|cpu, (), target| {
-        cpu.par_rows(x.size(), target, |target| repeat::overwrite(cpu.isa, item, target))
+        cpu.par_rows(x.size(), target, |target| runs::overwrite(cpu.isa, item, target))
     })?;
     Ok(Some(()))
 }

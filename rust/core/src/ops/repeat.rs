@@ -44,13 +44,13 @@ fn repeat_on_cpu(x: &Tensor, given_counts: &Tensor, axis: usize) -> Result<Tenso
     call.output_bytes(&shape, x.dtype())?.run(|cpu, (items, counts), mut out| {
         if blocks > 1 {
             return cpu.par_rows(blocks, (items, out), |(items, out)| {
-                repeat::by_counts(items, item_bytes, counts, out)
+                repeat::by_counts(cpu.isa, items, item_bytes, counts, out)
             });
         }
         let outs = totals.iter().map(|total| out.split_off_front(total * item_bytes));
         let parts = items.chunks(part_len * item_bytes).zip(counts.chunks(part_len));
         cpu.par_each(parts.zip(outs), |((items, counts), out)| {
-            repeat::by_counts(items, item_bytes, counts, out)
+            repeat::by_counts(cpu.isa, items, item_bytes, counts, out)
         })
     })
 }
