@@ -8,7 +8,20 @@ import ndrs
 import numpy as np
 import pytest
 
-from .support import BF16, DTYPES, F16, F32, F64, INTS, NARROW, REALS, pick, scatter, values
+from .support import (
+    BF16,
+    DTYPES,
+    F16,
+    F32,
+    F64,
+    INTS,
+    NARROW,
+    REALS,
+    pick,
+    run_python,
+    scatter,
+    values,
+)
 
 SHAPES = [(), (1,), (7,), (65,), (5, 1), (9, 11), (3, 4, 5), (2, 3, 1, 4, 5), (40, 130)]
 
@@ -172,3 +185,18 @@ def test_pytorch_still_refuses_what_dlpack_cannot_describe():
     for tensor in [torch.ones(3, requires_grad=True), torch.ones(3).to_sparse()]:
         with pytest.raises(BufferError):
             ndrs.from_dlpack(tensor)
+
+
+def test_the_image_module_is_imported_on_first_use():
+    printed = run_python(
+        """
+        import sys
+        import ndrs
+        from ndrs import image
+
+        print("ndrs.image" in sys.modules)
+        print(image.resize is sys.modules["ndrs.image"].resize)
+        print(ndrs.image is sys.modules["ndrs.image"], "resize" in dir(image))
+        """
+    )
+    assert printed.split() == ["False", "True", "True", "True"]

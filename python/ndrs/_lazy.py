@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 
 def module_on_first_use(name: str) -> "ModuleType":
-    """A stand-in that forwards to the module. Importing that replaces the stand-in in its package."""
+    """A stand-in that forwards to the module, and that its import replaces in the package."""
 
     def load() -> "ModuleType":
         __import__(name)
