@@ -100,9 +100,10 @@ def test_narrow_weights_are_not_copied(dtype, rng):
 
 
 @pytest.mark.parametrize("powers", [(-130, 100), (100, -130), (-65, -65), (-56, -56)], ids=str)
-def test_bfloat16_keeps_subnormal_values_and_sums(powers, rng):
-    a = integers(rng, (40, 33), BF16) * 2.0 ** powers[0]
-    b = integers(rng, (33, 50), BF16) * 2.0 ** powers[1]
+@pytest.mark.parametrize("rows", [5, 40])
+def test_bfloat16_keeps_subnormal_values_and_sums(powers, rows, rng):
+    a = integers(rng, (rows, 70), BF16) * 2.0 ** powers[0]
+    b = integers(rng, (70, 50), BF16) * 2.0 ** powers[1]
     for order in "CF":
         got = stored(a, BF16, order) @ stored(b, BF16, order)
         assert np.array_equal(get(got), (a @ b).astype(BF16))

@@ -3,10 +3,8 @@
 use super::codec::{Blocks, Codes, Uncoded};
 use super::coded::Coded;
 use super::dot_kernel::Inputs;
-use super::element::{Element, MAX_LANES};
-use super::panel_kernel::{
-    Arithmetic, Block, PanelKernel, Panels, STRIP_ROWS, panel_cols, vector_cols,
-};
+use super::element::{Arithmetic, Element, MAX_LANES};
+use super::panel_kernel::{Block, PanelKernel, Panels, STRIP_ROWS, panel_cols, vector_cols};
 use super::plan::Method;
 use super::scratch::{PANEL_BYTES, ROW_BYTES, Scratch};
 use super::source::{Order, Part, Room, Source, Window, fetch, padded_pitch};

@@ -34,7 +34,7 @@ impl<C: Codec> Coded<C> {
         let dots = Dots { weights: self.codes, rows, cols, inputs, out, upcoming };
         // SAFETY: the matrix has the window, the inputs and sums match it, and `isa` proves that the
         // processor has the vectors.
-        unsafe { self.isa.vectorise::<&Dots<C::Value>, DotKernel<C>>()(&dots) }
+        unsafe { self.isa.vectorise::<&Dots<C::Value>, DotKernel<C, C::Value>>()(&dots) }
     }
 }
 

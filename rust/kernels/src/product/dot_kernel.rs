@@ -2,7 +2,7 @@
 //! are decoded in registers.
 
 use super::codec::{Codec, Codes};
-use super::element::{Element, lanes, load, load_first, total};
+use super::element::{Arithmetic, Element, lanes, load, load_first, total};
 use super::sums::{Sums, Write};
 use crate::vector::{Vector, VectorBody, prefetch};
 use std::marker::PhantomData;
@@ -40,7 +40,7 @@ pub(crate) struct Dots<T> {
     pub upcoming: Upcoming,
 }
 
-pub(super) struct DotKernel<C>(PhantomData<C>);
+pub(super) struct DotKernel<C, A>(PhantomData<(C, A)>);
 
 /// A cursor that spreads a strip's prefetches evenly over its steps.
 struct Prefetcher {
@@ -48,9 +48,10 @@ struct Prefetcher {
     step: usize,
 }
 
-impl<C: Codec> VectorBody<&Dots<C::Value>> for DotKernel<C> {
+impl<C: Codec, A: Arithmetic<Value = C::Value>> VectorBody<&Dots<C::Value>> for DotKernel<C, A> {
     #[inline(always)]
     unsafe fn run<V: Vector, const HALF: usize>(dots: &Dots<C::Value>) {
+        assert!(A::runs_on::<V>(), "the instruction set lacks this arithmetic");
         let count = dots.inputs.count;
         if C::BITS == 8 * size_of::<C::Value>() && count == 1 && dots.rows.len() == 1 {
             let weights = dots.weights.row(dots.rows.start).cast::<C::Value>();
@@ -58,7 +59,7 @@ impl<C: Codec> VectorBody<&Dots<C::Value>> for DotKernel<C> {
             // the input both have these columns.
             unsafe {
                 let weights = weights.add(dots.cols.start);
-                let sum = dot::<C::Value, V>(weights, dots.inputs.start, dots.cols.len());
+                let sum = dot::<A, V>(weights, dots.inputs.start, dots.cols.len());
                 return write(&dots.out, 0, 0, sum);
             }
         }
@@ -96,7 +97,7 @@ impl<C: Codec> VectorBody<&Dots<C::Value>> for DotKernel<C> {
     }
 }
 
-impl<C: Codec> DotKernel<C> {
+impl<C: Codec, A: Arithmetic<Value = C::Value>> DotKernel<C, A> {
     /// Multiplies up to `ROWS` rows of weights by `INPUTS` inputs.
     ///
     /// # Safety
@@ -141,7 +142,7 @@ impl<C: Codec> DotKernel<C> {
                             if count == lanes { load(from) } else { load_first(from, count) };
                         let x = if C::IS_SHUFFLED { x.in_i4_order() } else { x };
                         for row in 0..ROWS {
-                            sums[input][row] = C::Value::mul_add(weights[row], x, sums[input][row]);
+                            sums[input][row] = A::accumulate(weights[row], x, sums[input][row]);
                         }
                     }
                 },
@@ -153,7 +154,7 @@ impl<C: Codec> DotKernel<C> {
             for row in 0..ROWS {
                 if first_row + row < dots.rows.end {
                     for input in 0..INPUTS {
-                        write(&out, input, row, total(sums[input][row]));
+                        write(&out, input, row, total(A::finish(sums[input][row])));
                     }
                 }
             }
@@ -177,27 +178,32 @@ unsafe fn write<T: Element>(out: &Sums<T>, row: usize, col: usize, sum: T) {
 ///
 /// The processor has `V`, and `len` values are readable at `left` and at `right`.
 #[inline(always)]
-pub(super) unsafe fn dot<T: Element, V: Vector>(left: *const T, right: *const T, len: usize) -> T {
-    let lanes = lanes::<T, V>();
+pub(super) unsafe fn dot<A: Arithmetic, V: Vector>(
+    left: *const A::Value,
+    right: *const A::Value,
+    len: usize,
+) -> A::Value {
+    let lanes = lanes::<A::Value, V>();
     let mut index = 0;
     // SAFETY: whole vectors are read only where they end within `len`.
     unsafe {
         let mut sums = [V::splat(0.0); 4];
         while index + 4 * lanes <= len {
             for sum in &mut sums {
-                *sum = T::mul_add(load(left.add(index)), load(right.add(index)), *sum);
+                *sum = A::accumulate(load(left.add(index)), load(right.add(index)), *sum);
                 index += lanes;
             }
         }
-        let mut sum = T::add(T::add(sums[0], sums[1]), T::add(sums[2], sums[3]));
+        let first_two = A::Value::add(sums[0], sums[1]);
+        let mut sum = A::Value::add(first_two, A::Value::add(sums[2], sums[3]));
         while index + lanes <= len {
-            sum = T::mul_add(load(left.add(index)), load(right.add(index)), sum);
+            sum = A::accumulate(load(left.add(index)), load(right.add(index)), sum);
             index += lanes;
         }
         if index < len {
             let last_left = load_first(left.add(index), len - index);
-            sum = T::mul_add(last_left, load_first(right.add(index), len - index), sum);
+            sum = A::accumulate(last_left, load_first(right.add(index), len - index), sum);
         }
-        total(sum)
+        total(A::finish(sum))
     }
 }

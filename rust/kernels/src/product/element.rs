@@ -25,6 +25,36 @@ pub(crate) trait Element: Plain + Default {
     unsafe fn mul_add<V: Vector>(a: V, b: V, sums: V) -> V;
 }
 
+/// What a kernel does with the lanes of its vectors.
+pub(crate) trait Arithmetic {
+    type Value: Element;
+
+    /// Whether it can run on `V`. Other forms of the kernel are not compiled.
+    #[inline(always)]
+    fn runs_on<V: Vector>() -> bool {
+        true
+    }
+
+    /// Adds the products of `a` and `b` to `sums`. The processor must have `V`.
+    unsafe fn accumulate<V: Vector>(a: V, b: V, sums: V) -> V;
+
+    /// The results that some accumulated sums stand for. The processor must have `V`.
+    #[inline(always)]
+    unsafe fn finish<V: Vector>(sums: V) -> V {
+        sums
+    }
+}
+
+impl<T: Element> Arithmetic for T {
+    type Value = T;
+
+    #[inline(always)]
+    unsafe fn accumulate<V: Vector>(a: V, b: V, sums: V) -> V {
+        // SAFETY: the processor has `V`.
+        unsafe { T::mul_add(a, b, sums) }
+    }
+}
+
 /// Calls an intrinsic on the bits of some vectors, which have the size of its arguments.
 macro_rules! on_bits {
     ($intrinsic:ident($($vector:ident),+)) => {

@@ -3,7 +3,7 @@
 //! A wrapped product is that of the low halves, plus the two products of a low and a high half, shifted up.
 //! Summing each kind in a pass of its own leaves the shifts to the end, and halves the instructions.
 
-use super::panel_kernel::Arithmetic;
+use super::element::Arithmetic;
 use crate::vector::Vector;
 use std::arch::x86_64::*;
 use std::mem::transmute_copy;

@@ -1,7 +1,7 @@
 //! The kernel for many rows. Its vectors run along the rows of the result, and each value on the left is
 //! broadcast to multiply a row of a *panel*, which is a few vectors' columns of the right operand.
 
-use super::element::{Element, broadcast, lanes, load, load_first, store, store_first};
+use super::element::{Arithmetic, Element, broadcast, lanes, load, load_first, store, store_first};
 use super::sums::{Sums, Write};
 use crate::isa::{Isa, Level};
 use crate::vector::{Vector, VectorBody};
@@ -25,36 +25,6 @@ pub(super) fn panel_cols<T>(isa: Isa) -> usize {
 /// The columns in one vector.
 pub(super) fn vector_cols<T>(isa: Isa) -> usize {
     isa.lanes() * size_of::<f32>() / size_of::<T>()
-}
-
-/// What the kernel does with the lanes of its vectors.
-pub(super) trait Arithmetic {
-    type Value: Element;
-
-    /// Whether it can run on `V`. Other forms of the kernel are not compiled.
-    #[inline(always)]
-    fn runs_on<V: Vector>() -> bool {
-        true
-    }
-
-    /// Adds the products of `a` and `b` to `sums`. The processor must have `V`.
-    unsafe fn accumulate<V: Vector>(a: V, b: V, sums: V) -> V;
-
-    /// The results that some accumulated sums stand for. The processor must have `V`.
-    #[inline(always)]
-    unsafe fn finish<V: Vector>(sums: V) -> V {
-        sums
-    }
-}
-
-impl<T: Element> Arithmetic for T {
-    type Value = T;
-
-    #[inline(always)]
-    unsafe fn accumulate<V: Vector>(a: V, b: V, sums: V) -> V {
-        // SAFETY: the processor has `V`.
-        unsafe { T::mul_add(a, b, sums) }
-    }
 }
 
 /// A product of `rows` by `depth` and `depth` by `cols` values. Strides are in elements.

@@ -251,10 +251,11 @@ impl<'a> Product<'a> {
     unsafe fn try_in_pairs(&self, work: &TileWork<f32>, scratch: &mut Scratch<f32>) -> bool {
         use super::pairs::{InPairs, Pairs, is_quicker};
         let is_bfloat16 = self.left.elem == Elem::Bf16 && self.right.elem == Elem::Bf16;
-        if !(is_bfloat16 && self.method == Method::Panels && is_quicker(self.isa)) {
+        if !(is_bfloat16 && is_quicker(self.isa)) {
             return false;
         }
         let pairs = |codes, order| Pairs {
+            isa: self.isa,
             codes,
             order,
             depth: self.shape.depth,
@@ -263,9 +264,19 @@ impl<'a> Product<'a> {
         let left = pairs(work.left, self.left.order());
         let right = pairs(work.right, self.right.order());
         let steps = work.steps.start / 2..work.steps.end.div_ceil(2);
+        let job = Job { steps, ..work.job(&left, &right) };
+        // Fewer rows than this wait on memory, and do not repay the search.
+        const MIN_DOT_ROWS: usize = 3;
+        let repays_dots = right.has_dots() && self.shape.rows >= MIN_DOT_ROWS;
         // SAFETY: the sources have these pairs of steps, each of which they can start at, and the processor
-        // has the instruction.
-        unsafe { Job { steps, ..work.job(&left, &right) }.run_panels::<InPairs>(scratch) };
+        // has the instruction. Weights that have their own `dots` multiply in pairs.
+        unsafe {
+            match self.method {
+                Method::Panels => job.run_panels::<InPairs>(scratch),
+                Method::FewRows if repays_dots => job.run(Method::FewRows, scratch),
+                _ => return false,
+            }
+        }
         !left.has_tiny_value.get() && !right.has_tiny_value.get()
     }
 
