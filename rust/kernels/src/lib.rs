@@ -1,7 +1,7 @@
 //! SIMD kernels over contiguous runs of elements. This crate knows nothing of tensors.
 //!
 //! Most kernels are branch-free scalar loops, compiled once per instruction set and vectorised by
-//! LLVM. The float32 register machine in [`chain`] and the transposes use intrinsics. No kernel
+//! LLVM. The register machine in [`chain`] and the transposes use intrinsics. No kernel
 //! needs aligned memory unless it says so, and none touches a byte outside its run.
 
 #[macro_use]
@@ -11,6 +11,7 @@ pub mod arith;
 pub mod bisect;
 pub mod cast;
 pub mod chain;
+pub mod compact;
 pub mod compare;
 pub mod copy;
 mod division;

@@ -4,11 +4,11 @@
 mod common;
 
 use common::*;
-use ndrs_kernels::chain::{self, Code, Instr};
+use ndrs_kernels::chain::{self, Code, Instr, LaneType};
 use ndrs_kernels::narrow::*;
-use ndrs_kernels::{Isa, copy};
+use ndrs_kernels::{Elem, Isa, Kernel, Run, arith, compare, copy};
 
-/// Runs `codes` on slots 0, 1 and 2, in every placement, and returns the last slot.
+/// As [`run_in`], in float32.
 fn run(
     isa: Isa,
     arenas: &mut [Arena; 3],
@@ -16,11 +16,24 @@ fn run(
     slots: [&[u8]; 3],
     len: usize,
 ) -> Vec<u8> {
-    let chain: Vec<Instr> = codes.iter().map(|&(code, slot)| Instr { code, slot }).collect();
+    let chain: Vec<Instr> = codes.iter().map(|&(code, slot)| Instr::new(code, slot)).collect();
+    run_in(isa, Elem::F32, arenas, &chain, slots, len)
+}
+
+/// Runs `chain` on slots 0, 1 and 2, in every placement, and returns the last slot.
+fn run_in(
+    isa: Isa,
+    elem: Elem,
+    arenas: &mut [Arena; 3],
+    chain: &[Instr],
+    slots: [&[u8]; 3],
+    len: usize,
+) -> Vec<u8> {
+    let lane = LaneType::of(elem).unwrap();
     let results = PLACES.map(|place| {
         let pointers = [0, 1, 2].map(|slot| arenas[slot].put(slots[slot], place));
         // SAFETY: each slot holds what its instructions need.
-        unsafe { chain::run(isa, &chain, &pointers, len) };
+        unsafe { chain::run(isa, lane, chain, &pointers, len) };
         copy::fence();
         arenas[2].get(slots[2].len(), place)
     });
@@ -69,7 +82,7 @@ fn arithmetic() {
                 }
                 let Some(code) = code else { continue };
                 let y = if uniform { &y[..1] } else { &y };
-                let codes = [(Code::LoadF32, 0), (code, 1), (Code::StoreF32, 2)];
+                let codes = [(Code::Load, 0), (code, 1), (Code::Store, 2)];
                 let got =
                     run(isa, arenas, &codes, [&bytes_of(&x), &bytes_of(y), &vec![0; 4 * len]], len);
                 let want = x
@@ -98,12 +111,12 @@ fn loads() {
     each_case(|isa, arenas, rng, len| {
         for (code, width, load) in loads {
             let bytes: Vec<u8> = (0..len * width).map(|_| rng.next() as u8).collect();
-            let codes = [(code, 0), (Code::StoreF32, 2)];
+            let codes = [(code, 0), (Code::Store, 2)];
             let got = run(isa, arenas, &codes, [&bytes, &[], &vec![0; 4 * len]], len);
             let want: Vec<f32> = bytes.chunks(width).map(load).collect();
             assert_eq!(got, bytes_of(&want), "{code:?} on {isa:?}");
         }
-        let codes = [(Code::LoadK, 0), (Code::StoreF32, 2)];
+        let codes = [(Code::LoadK, 0), (Code::Store, 2)];
         let got = run(isa, arenas, &codes, [&bytes_of(&[1.5]), &[], &vec![0; 4 * len]], len);
         assert_eq!(got, bytes_of(&vec![1.5; len]));
     });
@@ -113,7 +126,7 @@ fn loads() {
 fn stores() {
     type Store = fn(f32) -> Vec<u8>;
     let stores: [(Code, Store); _] = [
-        (Code::StoreF32, |x| x.to_ne_bytes().into()),
+        (Code::Store, |x| x.to_ne_bytes().into()),
         (Code::StoreF16, |x| to_f16(x).to_ne_bytes().into()),
         (Code::StoreBf16, |x| to_bf16(x).to_ne_bytes().into()),
         (Code::StoreE4M3, |x| vec![to_e4m3::<true>(x)]),
@@ -125,7 +138,7 @@ fn stores() {
         for (plain, store) in stores {
             let want: Vec<u8> = x.iter().copied().flat_map(store).collect();
             for code in [Some(plain), plain.streamed()].into_iter().flatten() {
-                let codes = [(Code::LoadF32, 0), (code, 2)];
+                let codes = [(Code::Load, 0), (code, 2)];
                 let got = run(isa, arenas, &codes, [&bytes_of(&x), &[], &vec![0; want.len()]], len);
                 assert_eq!(got, want, "{code:?} on {isa:?}");
             }
@@ -138,13 +151,134 @@ fn fp8_at_every_tie_and_beside_it() {
     let ties = (0..=u16::MAX).map(|top| u32::from(top) << 16);
     let x: Vec<f32> =
         ties.flat_map(|tie| [tie.wrapping_sub(1), tie, tie + 1]).map(f32::from_bits).collect();
-    let chain = [(Code::LoadF32, 0), (Code::StoreE4M3, 1)].map(|(code, slot)| Instr { code, slot });
+    let chain = [(Code::Load, 0), (Code::StoreE4M3, 1)].map(|(code, slot)| Instr::new(code, slot));
     for isa in Isa::available() {
         let mut got = vec![0u8; x.len()];
         // SAFETY: both slots hold that many elements, and the first is only read.
         unsafe {
-            chain::run(isa, &chain, &[x.as_ptr().cast_mut().cast(), got.as_mut_ptr()], x.len())
+            chain::run(
+                isa,
+                LaneType::F32,
+                &chain,
+                &[x.as_ptr().cast_mut().cast(), got.as_mut_ptr()],
+                x.len(),
+            )
         };
         assert!(got.into_iter().eq(x.iter().copied().map(to_e4m3::<true>)), "{isa:?}");
     }
+}
+
+/// Elements of any type, many of which are equal, special, or small enough to be shifts.
+fn elements(rng: &mut Rng, elem: Elem, len: usize) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    for _ in 0..len {
+        let bits = match elem {
+            Elem::F32 => rng.float().to_bits().into(),
+            Elem::F64 => f64::from(rng.float()).to_bits(),
+            _ if rng.below(2) == 0 => rng.next(),
+            _ if rng.below(8) == 0 => 1 << (8 * elem.width() - 1),
+            _ => (rng.below(72) as u64).wrapping_sub(4),
+        };
+        bytes.extend(&bits.to_le_bytes()[..elem.width()]);
+    }
+    bytes
+}
+
+/// The result of a slice kernel whose results are `width` bytes wide.
+fn call(kernel: Option<Kernel>, args: [&[u8]; 3], width: usize, len: usize) -> Vec<u8> {
+    let mut out = vec![0; width * len];
+    // SAFETY: the tests give each kernel `len` elements of its types.
+    unsafe { kernel.unwrap()(Run { out: out.as_mut_ptr(), args: args.map(<[u8]>::as_ptr), len }) };
+    out
+}
+
+/// The bits of each element, with one pattern for every NaN.
+fn comparable(elem: Elem, bytes: &[u8]) -> Vec<Option<&[u8]>> {
+    let is_nan = |item: &[u8]| match elem {
+        Elem::F32 => f32::from_le_bytes(item.try_into().unwrap()).is_nan(),
+        Elem::F64 => f64::from_le_bytes(item.try_into().unwrap()).is_nan(),
+        _ => false,
+    };
+    bytes.chunks(elem.width()).map(|item| (!is_nan(item)).then_some(item)).collect()
+}
+
+type FindKernel = fn(Elem, Isa) -> Option<Kernel>;
+
+#[test]
+fn other_lanes_give_the_bits_of_the_slice_kernels() {
+    const SIGNED: &[Elem] = &[Elem::F64, Elem::I32, Elem::I64];
+    const INTEGERS: &[Elem] = &[Elem::I32, Elem::I64];
+    let ops: [(Code, FindKernel, &[Elem]); _] = [
+        (Code::Add, arith::add, SIGNED),
+        (Code::Sub, arith::subtract, SIGNED),
+        (Code::Mul, arith::multiply, SIGNED),
+        (Code::Min, arith::minimum, SIGNED),
+        (Code::Max, arith::maximum, SIGNED),
+        (Code::Square, arith::square, SIGNED),
+        (Code::Neg, arith::negative, SIGNED),
+        (Code::Abs, arith::abs, SIGNED),
+        (Code::Div, arith::divide, &[Elem::F64]),
+        (Code::Sqrt, arith::sqrt, &[Elem::F64]),
+        (Code::Round, arith::round, &[Elem::F64]),
+        (Code::And, arith::bitwise_and, INTEGERS),
+        (Code::Or, arith::bitwise_or, INTEGERS),
+        (Code::Xor, arith::bitwise_xor, INTEGERS),
+        (Code::Shl, arith::bitwise_left_shift, INTEGERS),
+        (Code::Shr, arith::bitwise_right_shift, INTEGERS),
+        (Code::ShrUnsigned, arith::bitwise_right_shift, &[Elem::U32, Elem::U64]),
+    ];
+    each_case(|isa, arenas, rng, len| {
+        for (plain, find, elems) in ops {
+            let elem = elems[rng.below(elems.len())];
+            let x = elements(rng, elem, len);
+            let mut y = elements(rng, elem, len);
+            let mut code = plain;
+            let mut operand = y.clone();
+            if let Some(uniform) = code.uniform().filter(|_| rng.below(2) == 0) {
+                code = uniform;
+                operand.truncate(elem.width());
+                y = operand.repeat(len);
+            }
+            let mut args = [&x[..], &y, &[]];
+            if let Some(swapped) = code.swapped().filter(|_| rng.below(2) == 0) {
+                code = swapped;
+                args.swap(0, 1);
+            }
+            let want = call(find(elem, Isa::BASELINE), args, elem.width(), len);
+
+            let chain =
+                [Instr::new(Code::Load, 0), Instr::new(code, 1), Instr::new(Code::Store, 2)];
+            let got = run_in(isa, elem, arenas, &chain, [&x, &operand, &vec![0; x.len()]], len);
+            assert_eq!(
+                comparable(elem, &got),
+                comparable(elem, &want),
+                "{code:?} {elem:?} {isa:?}"
+            );
+        }
+    });
+}
+
+#[test]
+fn choices() {
+    let comparisons: [(Code, FindKernel); _] = [
+        (Code::TakeIfLess, compare::less),
+        (Code::TakeIfLessEqual, compare::less_equal),
+        (Code::TakeIfEqual, compare::equal),
+    ];
+    each_case(|isa, arenas, rng, len| {
+        for elem in [Elem::F32, Elem::F64, Elem::I32, Elem::I64] {
+            let [x, y, z] = [(); 3].map(|()| elements(rng, elem, len));
+            for (take, find) in comparisons {
+                let holds = call(find(elem, Isa::BASELINE), [&z, &x, &[]], 1, len);
+                for (code, then, otherwise) in [(take, &y, &x), (take.swapped().unwrap(), &x, &y)] {
+                    let select = arith::select(elem, Isa::BASELINE);
+                    let want = call(select, [&holds, then, otherwise], elem.width(), len);
+                    let choose = Instr { compared: [2, 0], ..Instr::new(code, 1) };
+                    let chain = [Instr::new(Code::Load, 0), choose, Instr::new(Code::Store, 2)];
+                    let got = run_in(isa, elem, arenas, &chain, [&x, &y, &z], len);
+                    assert_eq!(got, want, "{code:?} of {elem:?} on {isa:?}");
+                }
+            }
+        }
+    });
 }

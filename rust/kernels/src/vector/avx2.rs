@@ -22,6 +22,15 @@ macro_rules! put {
     };
 }
 
+macro_rules! first_lanes {
+    ($count:expr) => {
+        _mm256_cmpgt_epi32(
+            _mm256_set1_epi32($count as i32),
+            _mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7),
+        )
+    };
+}
+
 /// Keeps the compiler from merging a conversion with its store, a form that is slower on AMD.
 #[inline(always)]
 fn in_register(mut bits: __m128i) -> __m128i {
@@ -121,6 +130,14 @@ vector! {
         abs = _mm256_andnot_ps(_mm256_set1_ps(-0.0), x);
         sqrt = _mm256_sqrt_ps(x);
         round = _mm256_round_ps::<{ NEAREST | _MM_FROUND_NO_EXC }>(x);
+    }
+    overrides {
+        unsafe fn load_words(from: *const u8, count: usize) -> Self {
+            Self(_mm256_maskload_ps(from.cast(), first_lanes!(count)))
+        }
+        unsafe fn store_words(self, to: *mut u8, count: usize) {
+            _mm256_maskstore_ps(to.cast(), first_lanes!(count), self.0)
+        }
     }
 }
 

@@ -27,6 +27,11 @@ macro_rules! put_bytes {
     }};
 }
 
+#[inline(always)]
+fn first_lanes(count: usize) -> __mmask16 {
+    ((1u32 << count) - 1) as __mmask16
+}
+
 vector! {
     F32x16: 16;
     splat(value) = _mm512_set1_ps(value);
@@ -97,6 +102,14 @@ vector! {
         abs = _mm512_abs_ps(x);
         sqrt = _mm512_sqrt_ps(x);
         round = _mm512_roundscale_ps::<NEAREST>(x);
+    }
+    overrides {
+        unsafe fn load_words(from: *const u8, count: usize) -> Self {
+            Self(_mm512_maskz_loadu_ps(first_lanes(count), from.cast()))
+        }
+        unsafe fn store_words(self, to: *mut u8, count: usize) {
+            _mm512_mask_storeu_ps(to.cast(), first_lanes(count), self.0)
+        }
     }
 }
 

@@ -1,11 +1,13 @@
 //! What the vectors of each instruction set provide.
 
+use super::lanes::Lanes;
+
 /// A vector of float32.
 ///
 /// Every method needs its instruction set. Loads and stores need room for `LANES` elements, and a
 /// `STREAM` store needs alignment to their total size. The integer stores truncate and saturate,
 /// with 0 for NaN.
-pub(crate) trait Vector: Copy {
+pub(crate) trait Vector: Lanes {
     const LANES: usize;
 
     unsafe fn splat(value: f32) -> Self;
@@ -52,6 +54,28 @@ pub(crate) trait Vector: Copy {
     unsafe fn abs(self) -> Self;
     unsafe fn sqrt(self) -> Self;
     unsafe fn round(self) -> Self;
+
+    /// The first `count` lanes from memory, and zeros after them. It needs room for those alone.
+    #[inline(always)]
+    unsafe fn load_words(from: *const u8, count: usize) -> Self {
+        let mut padded = [0u8; 64];
+        // SAFETY: `count` lanes are readable, and no vector is longer than `padded`.
+        unsafe {
+            from.copy_to_nonoverlapping(padded.as_mut_ptr(), 4 * count);
+            Self::load_f32(padded.as_ptr())
+        }
+    }
+
+    /// Stores the first `count` lanes. It needs room for those alone.
+    #[inline(always)]
+    unsafe fn store_words(self, to: *mut u8, count: usize) {
+        let mut padded = [0u8; 64];
+        // SAFETY: no vector is longer than `padded`, and `count` lanes are writable.
+        unsafe {
+            self.store_f32::<false>(padded.as_mut_ptr());
+            to.copy_from_nonoverlapping(padded.as_ptr(), 4 * count);
+        }
+    }
 }
 
 /// A [`Vector`] whose instruction set shuffles bytes and fuses `mul_add`, as all but the baseline do.
@@ -81,6 +105,7 @@ macro_rules! vector {
      stores($v:ident, $to:ident, $stream:ident) { $($store:ident = $stored:expr;)+ }
      binary($a:ident, $b:ident) { $($binary:ident = $combined:expr;)+ }
      unary($x:ident) { $($unary:ident = $mapped:expr;)+ }
+     $(overrides { $($method:item)+ })?
     ) => {
         // The trait's contract is the safety argument of every body.
         #[allow(unsafe_op_in_unsafe_fn)]
@@ -108,6 +133,7 @@ macro_rules! vector {
             unsafe fn $binary(self, Self($b): Self) -> Self { let $a = self.0; Self($combined) })+
             $(#[inline(always)]
             unsafe fn $unary(self) -> Self { let $x = self.0; Self($mapped) })+
+            $($(#[inline(always)] $method)+)?
         }
     };
 }

@@ -5,11 +5,16 @@ mod avx2;
 #[cfg(target_arch = "x86_64")]
 mod avx512;
 mod interface;
+mod lanes;
 #[cfg(target_arch = "aarch64")]
 mod neon;
 mod portable;
+#[cfg(target_arch = "x86_64")]
+mod x86_lanes;
 
 pub(crate) use interface::{Shuffle, Vector};
+pub use lanes::LaneType;
+pub(crate) use lanes::{Comparison, LaneOp};
 
 use crate::isa::{Body, Isa, Level};
 

@@ -24,6 +24,8 @@ fn widen(half: uint16x4_t) -> float32x4_t {
     wide
 }
 
+impl super::lanes::Lanes for F32x4 {}
+
 vector! {
     F32x4: 4;
     splat(value) = vdupq_n_f32(value);

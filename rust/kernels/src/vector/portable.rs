@@ -16,6 +16,8 @@ fn zip(a: [f32; 4], b: [f32; 4], f: impl Fn(f32, f32) -> f32) -> [f32; 4] {
     [f(a[0], b[0]), f(a[1], b[1]), f(a[2], b[2]), f(a[3], b[3])]
 }
 
+impl super::lanes::Lanes for F32x4 {}
+
 vector! {
     F32x4: 4;
     splat(value) = [value; 4];

@@ -1,13 +1,14 @@
 //! Turns a program into steps over runs of elements.
 //!
-//! Consecutive float32 instructions become one chain for the register machine, which has a single
+//! Consecutive instructions of one type become one chain for the register machine, which has a single
 //! accumulator. Everything else is a slice kernel between buffers that stay in the L1 cache. A value
 //! that is *uniform*, or the same all along a run, is computed once per run.
 
+use super::chain_form::{Choice, chain_code};
 use super::steps::{Sink, Slot, Step, Steps, Temp};
 use crate::dtype::{DType, Item};
-use crate::program::{Cast, Expr, Instr, Op, Program, Value};
-use ndrs_kernels::chain::{self, Code};
+use crate::program::{Cast, Expr, Instr, Program, Value};
+use ndrs_kernels::chain::{self, Code, LaneType};
 use ndrs_kernels::{Isa, Kernel};
 use smallvec::{SmallVec, smallvec};
 
@@ -16,8 +17,8 @@ use smallvec::{SmallVec, smallvec};
 pub(super) struct Input {
     /// Whether the input has one value for a whole run.
     pub uniform: bool,
-    /// Whether to prefetch the elements that later runs will read.
-    pub prefetch: bool,
+    /// The bytes in an element, if those that later runs will read should be prefetched.
+    pub prefetched_width: Option<usize>,
 }
 
 /// A value that a loop writes to an output.
@@ -71,6 +72,10 @@ struct Lowering<'a> {
     accumulator: Option<Value>,
     /// Where the open chain starts in [`Steps::chain`].
     chain_start: usize,
+    /// The type that the open chain computes in.
+    lane: LaneType,
+    /// How many of the first [`Temp`]s the steps before the open chain may use.
+    shared_temps: usize,
     /// How many steps at the front of [`Steps::each_run`] compute uniform values.
     uniform_steps: usize,
     steps: Steps,
@@ -99,6 +104,8 @@ pub(super) fn lower(
         free: SmallVec::new(),
         accumulator: None,
         chain_start: 0,
+        lane: LaneType::F32,
+        shared_temps: 0,
         uniform_steps: 0,
         steps: Steps::default(),
     };
@@ -128,36 +135,23 @@ fn count_uses(
         values[result].uses_left += 1;
     }
     for (value, instr) in program.instrs.iter().enumerate().rev() {
-        if values[value].uses_left > 0 {
-            for &arg in instr.args() {
-                values[arg].uses_left += 1;
-            }
+        if values[value].uses_left == 0 {
+            continue;
+        }
+        let choice = Choice::of(program, instr).map(|choice| choice.operands());
+        for &arg in choice.as_ref().map_or(instr.args(), |operands| operands) {
+            values[arg].uses_left += 1;
         }
     }
     values
 }
 
-/// The register machine's instruction for a float32 op, if it has one.
-fn chain_code(op: Op) -> Option<Code> {
-    Some(match op {
-        Op::Add => Code::Add,
-        Op::Subtract => Code::Sub,
-        Op::Multiply => Code::Mul,
-        Op::Divide => Code::Div,
-        Op::Minimum => Code::Min,
-        Op::Maximum => Code::Max,
-        Op::Negative => Code::Neg,
-        Op::Abs => Code::Abs,
-        Op::Sqrt => Code::Sqrt,
-        Op::Round => Code::Round,
-        Op::Square => Code::Square,
-        _ => return None,
-    })
-}
-
 // Choosing how to compute each instruction.
 impl Lowering<'_> {
     fn lower_instr(&mut self, value: Value, instr: &Instr) {
+        if let Some(choice) = Choice::of(self.program, instr) {
+            return self.chain_choice(value, choice);
+        }
         match instr.expr {
             Expr::Input(input) => {
                 self.values[value].slot = Some(input);
@@ -173,11 +167,15 @@ impl Lowering<'_> {
                 self.lower_uniform(value, instr)
             }
             Expr::Cast(Cast::Plain, from) => self.lower_cast(value, instr, from),
-            Expr::Apply(op, [left, right, last]) if self.program.dtype(last) == DType::F32 => {
-                match chain_code(op) {
-                    Some(code) if op.arity() == 1 => self.chain_unary(value, code, left),
-                    Some(code) => self.chain_binary(value, code, left, right),
-                    None => self.lower_kernel(value, instr),
+            Expr::Apply(op, [left, right, last]) => {
+                let Some((lane, code)) = chain_code(op, self.program.dtype(last)) else {
+                    return self.lower_kernel(value, instr);
+                };
+                self.switch_lanes(lane);
+                if op.arity() == 1 {
+                    self.chain_unary(value, code, left)
+                } else {
+                    self.chain_binary(value, code, left, right)
                 }
             }
             _ => self.lower_kernel(value, instr),
@@ -190,6 +188,7 @@ impl Lowering<'_> {
         if instr.dtype == DType::F32
             && let Some(load) = Code::load(from_dtype.elem())
         {
+            self.switch_lanes(LaneType::F32);
             self.spill();
             let slot = self.run_of(from);
             self.emit(load, slot);
@@ -198,6 +197,7 @@ impl Lowering<'_> {
         } else if from_dtype == DType::F32
             && let Some(store) = Code::store(instr.dtype.elem())
         {
+            self.switch_lanes(LaneType::F32);
             self.load(from);
             self.release(from);
             self.write_outputs(value, store);
@@ -243,6 +243,7 @@ impl Lowering<'_> {
         };
         let kernel = self.slice_kernel(instr);
         self.steps.each_run.push(Step::Kernel { kernel, out, args, once: false });
+        self.shared_temps = self.steps.temps.len();
         for &arg in instr.args() {
             self.release(arg);
         }
@@ -306,7 +307,7 @@ impl Lowering<'_> {
 
     /// Where `value` is in memory. If it is only in the accumulator, this saves it first.
     fn slot_of(&mut self, value: Value) -> Slot {
-        self.save(value, Code::StoreF32);
+        self.save(value, Code::Store);
         self.values[value].slot.expect("a value that is still used has been saved")
     }
 
@@ -330,7 +331,7 @@ impl Lowering<'_> {
 // Writing chains for the register machine.
 impl Lowering<'_> {
     fn emit(&mut self, code: Code, slot: Slot) {
-        self.steps.chain.push(chain::Instr { code, slot: slot as u32 });
+        self.steps.chain.push(chain::Instr::new(code, slot as u32));
     }
 
     /// Stores the accumulator to a buffer as `value`, if `value` will be used and has no slot yet.
@@ -344,39 +345,69 @@ impl Lowering<'_> {
     /// Empties the accumulator, saving its value if that is still needed.
     fn spill(&mut self) {
         if let Some(value) = self.accumulator.take() {
-            self.save(value, Code::StoreF32);
+            self.save(value, Code::Store);
         }
     }
 
     /// Closes the open chain, if it has any instructions, and makes it a step.
     fn end_chain(&mut self) {
         self.spill();
+        self.localise_spills();
         let instrs = self.chain_start..self.steps.chain.len();
         self.chain_start = instrs.end;
         if !instrs.is_empty() {
-            self.steps.each_run.push(Step::Chain(instrs));
+            self.steps.each_run.push(Step::Chain { lane: self.lane, instrs });
+        }
+    }
+
+    /// Shrinks the buffers that only the open chain uses to one block, so that they take less cache.
+    fn localise_spills(&mut self) {
+        let instrs = &mut self.steps.chain[self.chain_start..];
+        self.free.retain(|free| {
+            let temp = free.slot - self.first_temp;
+            let slot = free.slot as u32;
+            if temp < self.shared_temps
+                || free.width != self.lane.width()
+                || instrs.iter().any(|instr| instr.compared.contains(&slot))
+            {
+                return true;
+            }
+            self.steps.temps[temp] = Temp::Block;
+            for instr in instrs.iter_mut().filter(|instr| instr.slot == slot) {
+                instr.is_local = true;
+            }
+            false
+        });
+        self.shared_temps = self.steps.temps.len();
+    }
+
+    /// Makes the open chain one that computes in `lane`.
+    fn switch_lanes(&mut self, lane: LaneType) {
+        if self.lane != lane {
+            self.end_chain();
+            self.lane = lane;
         }
     }
 
     /// Appends the prefetches to the last chain, if there is one.
     fn add_prefetches(&mut self) {
         let Steps { each_run, chain, .. } = &mut self.steps;
-        let last_chain = each_run.iter_mut().rfind(|step| matches!(step, Step::Chain(_)));
-        let Some(Step::Chain(instrs)) = last_chain else { return };
+        let last_chain = each_run.iter_mut().rfind(|step| matches!(step, Step::Chain { .. }));
+        let Some(Step::Chain { lane, instrs }) = last_chain else { return };
         for (slot, input) in self.inputs.iter().enumerate() {
-            if input.prefetch {
-                chain.push(chain::Instr { code: Code::Fetch, slot: slot as u32 });
+            if input.prefetched_width == Some(lane.width()) {
+                chain.push(chain::Instr::new(Code::Fetch, slot as u32));
             }
         }
         instrs.end = chain.len();
     }
 
-    /// Brings the float32 `value` into the accumulator.
+    /// Brings `value`, which the open chain's lanes hold, into the accumulator.
     fn load(&mut self, value: Value) {
         if self.accumulator != Some(value) {
             self.spill();
             let slot = self.slot_of(value);
-            let code = if self.is_uniform(value) { Code::LoadK } else { Code::LoadF32 };
+            let code = if self.is_uniform(value) { Code::LoadK } else { Code::Load };
             self.emit(code, slot);
             self.accumulator = Some(value);
         }
@@ -405,14 +436,14 @@ impl Lowering<'_> {
     /// Notes that the last instruction left `value` in the accumulator.
     fn set_accumulator(&mut self, value: Value) {
         self.accumulator = Some(value);
-        self.write_outputs(value, Code::StoreF32);
+        self.write_outputs(value, Code::Store);
     }
 
     /// Saves `operand`, which the next instruction overwrites in the accumulator, if it has more uses
     /// than that instruction's `own_uses`.
     fn save_if_used_later(&mut self, operand: Value, own_uses: usize) {
         if self.values[operand].uses_left > own_uses {
-            self.save(operand, Code::StoreF32);
+            self.save(operand, Code::Store);
         }
     }
 
@@ -452,6 +483,25 @@ impl Lowering<'_> {
         self.emit(code, slot);
         self.release(left);
         self.release(right);
+        self.set_accumulator(value);
+    }
+
+    fn chain_choice(&mut self, value: Value, choice: Choice) {
+        let Choice { lane, code, compared, then, otherwise } = choice;
+        self.switch_lanes(lane);
+        let prefers_swap = self.accumulator == Some(then) || self.is_uniform(then);
+        let (code, in_accumulator, in_memory) = match code.swapped() {
+            Some(swapped) if prefers_swap => (swapped, then, otherwise),
+            _ => (code, otherwise, then),
+        };
+        self.load(in_accumulator);
+        let slot = self.run_of(in_memory) as u32;
+        let compared = compared.map(|side| self.run_of(side) as u32);
+        self.save_if_used_later(in_accumulator, 1);
+        self.steps.chain.push(chain::Instr { compared, ..chain::Instr::new(code, slot) });
+        for operand in choice.operands() {
+            self.release(operand);
+        }
         self.set_accumulator(value);
     }
 }

@@ -1,6 +1,8 @@
 //! The CPU executor: chooses how to run a planned loop.
 
+mod buffers;
 mod by_rows;
+mod chain_form;
 mod lower;
 mod map;
 mod normalise;

@@ -14,6 +14,8 @@ pub(super) enum Temp {
     Scalar(Item),
     /// A run of elements that are this many bytes wide.
     Run(usize),
+    /// One block of the register machine.
+    Block,
 }
 
 /// One call that a worker makes.
@@ -23,7 +25,7 @@ pub(super) enum Step {
     /// Repeats the one element at `from`, which is `width` bytes wide, along the run at `out`.
     Fill { out: Slot, from: Slot, width: usize },
     /// Runs these instructions of [`Steps::chain`] on the register machine.
-    Chain(Range<usize>),
+    Chain { lane: chain::LaneType, instrs: Range<usize> },
 }
 
 /// How an output lies in memory, which decides how it may be written.

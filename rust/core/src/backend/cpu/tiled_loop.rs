@@ -3,7 +3,6 @@
 use super::lower::{Input, Store, lower};
 use super::steps::{Sink, Steps, Temp};
 use super::tile::{RUN, Tile};
-use crate::dtype::DType;
 use crate::layout::Dims;
 use crate::plan::{Loop, Operand, Plan};
 use crate::program::Value;
@@ -42,6 +41,8 @@ fn choose_sink(plan: &Plan, tile: Tile, inputs: &[Operand], output: &Operand) ->
         Sink::Aliased
     } else if plan.size() * output.dtype.itemsize() >= cache_size()
         && tile.run() >= MIN_STREAMED_RUN
+        // What a reduction of rows stores is usually read at once, by the next loop over those rows.
+        && plan.tile_reduced() != (false, true)
     {
         Sink::Stream
     } else {
@@ -65,12 +66,15 @@ impl<'a> TiledLoop<'a> {
     pub fn reducing(task: &'a Loop, reduced: Option<Value>, isa: Isa) -> TiledLoop<'a> {
         let plan = &task.plan;
         let mut tiled = TiledLoop::unlowered(plan, task.inputs, task.stores.len(), isa);
-        let describe_input = |operand: &Operand| Input {
-            uniform: tiled.tile.is_uniform(operand),
-            prefetch: operand.dtype == DType::F32
+        let describe_input = |operand: &Operand| {
+            let width = operand.dtype.itemsize();
+            let is_prefetched = operand.distinct(&plan.shape) * width >= cache_size() / 4
                 && tiled.tile.is_dense(operand)
-                && operand.distinct(&plan.shape) * size_of::<f32>() >= cache_size() / 4
-                && task.program.cost() >= MIN_COST_TO_PREFETCH,
+                && task.program.cost() >= MIN_COST_TO_PREFETCH * width.div_ceil(4);
+            Input {
+                uniform: tiled.tile.is_uniform(operand),
+                prefetched_width: is_prefetched.then_some(width),
+            }
         };
         let inputs: SmallVec<[Input; 8]> =
             plan.operands[..task.inputs].iter().map(describe_input).collect();
@@ -105,11 +109,15 @@ impl<'a> TiledLoop<'a> {
     /// buffers, so a loop whose buffers are narrower, or that has none, can take up to four times it.
     pub fn widen_tile(&mut self) {
         let TiledLoop { plan, tile, steps, .. } = self;
-        let needs_no_buffer = |operand| tile.is_dense(operand) || tile.is_uniform(operand);
-        if tile.flat || tile.rows != 1 || !plan.operands.iter().all(needs_no_buffer) {
-            return;
-        }
         let mut widest_buffer = 0;
+        for operand in &plan.operands {
+            if plan.is_transposed(operand) {
+                return;
+            }
+            if !tile.is_dense(operand) && !tile.is_uniform(operand) {
+                widest_buffer = widest_buffer.max(operand.dtype.itemsize());
+            }
+        }
         for temp in &steps.temps {
             if let Temp::Run(width) = *temp {
                 widest_buffer = widest_buffer.max(width);
@@ -120,7 +128,11 @@ impl<'a> TiledLoop<'a> {
             2 => 2,
             _ => 1,
         };
-        tile.cols = plan.cols().min(factor * RUN);
+        if tile.flat {
+            tile.rows = plan.rows().min(factor * tile.rows);
+        } else if tile.rows == 1 {
+            tile.cols = plan.cols().min(factor * RUN);
+        }
     }
 
     /// Enlarges the tile of a loop that only copies, since it has no buffer to keep in the cache.

@@ -3,61 +3,22 @@
 //! Steps see only contiguous runs. An input that is not dense is first gathered into a buffer that
 //! stays in the cache, and an output that is not dense is scattered from one afterwards.
 
+use super::buffers::{GatheredInputs, TileBuffer};
 use super::scratch::Scratch;
 use super::steps::{Sink, Step, Temp};
-use super::tile::{Tile, tile_of};
+use super::tile::tile_of;
 use super::tiled_loop::TiledLoop;
-use crate::plan::Operand;
 use ndrs_kernels::copy::{self, Rect};
 use ndrs_kernels::{Run, chain};
 use smallvec::{SmallVec, smallvec};
 use std::ptr::null_mut;
 
-const CACHE_LINE: usize = 64;
 /// The processor does not prefetch across pages, so rows further apart than this are prefetched here.
 const PAGE: usize = 4096;
 /// A tile with no more rows than this is not prefetched.
 const FEW_ROWS: usize = 8;
 /// How many rows ahead to prefetch.
 const PREFETCH_DISTANCE: usize = 4;
-
-/// A dense copy of one operand's tile.
-struct TileBuffer {
-    /// The operand's position in the plan.
-    operand: usize,
-    rect: Rect,
-    /// The rows that it has room for.
-    rows: usize,
-}
-
-impl TileBuffer {
-    /// A buffer whose memory has yet to be assigned.
-    fn new(position: usize, operand: &Operand, tile: Tile, rows: usize) -> TileBuffer {
-        let width = operand.dtype.itemsize();
-        let row_bytes = tile.cols * width;
-        // An odd number of lines per row spreads a column over all the cache's sets.
-        let pitch =
-            if tile.flat { row_bytes } else { (row_bytes.div_ceil(CACHE_LINE) | 1) * CACHE_LINE };
-        let rect = Rect { ptr: null_mut(), row: pitch as isize, col: width as isize };
-        TileBuffer { operand: position, rect, rows }
-    }
-
-    fn bytes(&self) -> usize {
-        self.rows * self.rect.row as usize
-    }
-
-    fn width(&self) -> usize {
-        self.rect.col as usize
-    }
-}
-
-/// The buffer of an input that is not dense, and the part of the input that it holds.
-struct GatheredInput {
-    buffer: TileBuffer,
-    source: *mut u8,
-    rows: usize,
-    cols: usize,
-}
 
 /// The buffer of an output that is not dense, and where its current tile goes.
 struct ScatteredOutput {
@@ -72,7 +33,7 @@ pub(super) struct Worker<'a> {
     slots: SmallVec<[*mut u8; 12]>,
     /// Where each operand's rows are for the current tile.
     rects: SmallVec<[Rect; 4]>,
-    gathered: SmallVec<[GatheredInput; 2]>,
+    gathered: GatheredInputs,
     scattered: SmallVec<[ScatteredOutput; 2]>,
     /// The result of [`TiledLoop::copied_input`].
     copied_input: Option<usize>,
@@ -85,17 +46,10 @@ impl<'a> Worker<'a> {
         let operands = &tiled.plan.operands;
         let copied_input = tiled.copied_input();
 
-        let mut gathered: SmallVec<[GatheredInput; 2]> = SmallVec::new();
+        let mut gathered = GatheredInputs::default();
         let mut scattered: SmallVec<[ScatteredOutput; 2]> = SmallVec::new();
         if copied_input.is_none() {
-            for (position, operand) in operands[..tiled.inputs].iter().enumerate() {
-                if !tile.is_dense(operand) && !tile.is_uniform(operand) {
-                    let (row_stride, _) = operand.tile_strides();
-                    let rows = if !tile.flat && row_stride == 0 { 1 } else { tile.rows };
-                    let buffer = TileBuffer::new(position, operand, tile, rows);
-                    gathered.push(GatheredInput { buffer, source: null_mut(), rows: 0, cols: 0 });
-                }
-            }
+            gathered.plan(tiled);
             for (position, &sink) in (tiled.inputs..).zip(&tiled.sinks) {
                 if sink == Sink::Strided {
                     let buffer = TileBuffer::new(position, &operands[position], tile, tile.rows);
@@ -107,11 +61,11 @@ impl<'a> Worker<'a> {
         let temp_bytes = |temp: &Temp| match temp {
             Temp::Scalar(item) => item.0.len(),
             Temp::Run(width) => width * tile.run(),
+            Temp::Block => chain::BLOCK_BYTES,
         };
         let temp_sizes = tiled.steps.temps.iter().map(temp_bytes);
-        let input_sizes = gathered.iter().map(|input| input.buffer.bytes());
         let output_sizes = scattered.iter().map(|output| output.buffer.bytes());
-        let mut scratch = Scratch::new(temp_sizes.chain(input_sizes).chain(output_sizes));
+        let mut scratch = Scratch::new(temp_sizes.chain(gathered.sizes()).chain(output_sizes));
         let mut slots: SmallVec<[*mut u8; 12]> = smallvec![null_mut(); operands.len()];
         for temp in &tiled.steps.temps {
             let slot = scratch.take(temp_bytes(temp));
@@ -121,9 +75,7 @@ impl<'a> Worker<'a> {
             }
             slots.push(slot);
         }
-        for input in &mut gathered {
-            input.buffer.rect.ptr = scratch.take(input.buffer.bytes());
-        }
+        gathered.assign_memory(&mut scratch);
         for output in &mut scattered {
             output.buffer.rect.ptr = scratch.take(output.buffer.bytes());
         }
@@ -205,8 +157,9 @@ impl<'a> Worker<'a> {
             output.target = self.rects[output.buffer.operand];
             self.rects[output.buffer.operand] = output.buffer.rect;
         }
-        // SAFETY: the inputs' rects are valid for the tile, which is within the tile size.
-        unsafe { self.gather_inputs(rows, cols) };
+        // SAFETY: the rects are the claimed inputs' tiles, which are within the tile size. A loop that
+        // was planned by `Plan::run` has no input to gather.
+        unsafe { self.gathered.gather(*isa, &mut self.rects, rows, cols) };
 
         let runs = if tile.flat { 1 } else { rows };
         let run_len = if tile.flat { rows * cols } else { cols };
@@ -240,32 +193,6 @@ impl<'a> Worker<'a> {
         for ScatteredOutput { buffer, target } in &self.scattered {
             // SAFETY: the steps have filled the buffer with the tile, for which `target` is valid.
             unsafe { copy::copy(*isa, *target, buffer.rect, rows, cols, buffer.width()) };
-        }
-    }
-
-    /// Copies each input that is not dense to its buffer, and points its rect there.
-    ///
-    /// # Safety
-    ///
-    /// The inputs' rects are readable for `rows` by `cols` elements, which is within the tile size.
-    #[inline(always)]
-    unsafe fn gather_inputs(&mut self, rows: usize, cols: usize) {
-        for input in &mut self.gathered {
-            let buffer = &input.buffer;
-            let source = self.rects[buffer.operand];
-            let rows = rows.min(buffer.rows);
-            // A broadcast input is often the same from one tile to the next.
-            if input.source != source.ptr || input.rows < rows || input.cols != cols {
-                // SAFETY: the source is readable for these rows and columns, and the buffer has room.
-                unsafe {
-                    copy::copy(self.tiled.isa, buffer.rect, source, rows, cols, buffer.width())
-                };
-                input.source = source.ptr;
-                input.rows = rows;
-                input.cols = cols;
-            }
-            let row = if buffer.rows == 1 { 0 } else { buffer.rect.row };
-            self.rects[buffer.operand] = Rect { row, ..buffer.rect };
         }
     }
 
@@ -316,8 +243,8 @@ impl<'a> Worker<'a> {
                         let repeated = Rect { ptr: slots[from], row: 0, col: 0 };
                         copy::copy(isa, run, repeated, 1, len, width);
                     }
-                    Step::Chain(ref instrs) => {
-                        chain::run(isa, &self.tiled.steps.chain[instrs.clone()], slots, len)
+                    Step::Chain { lane, ref instrs } => {
+                        chain::run(isa, lane, &self.tiled.steps.chain[instrs.clone()], slots, len)
                     }
                 }
             }

@@ -7,6 +7,7 @@ use crate::backend::cpu::worker::Worker;
 use crate::dtype::Scalar;
 use crate::layout::AxisSet;
 use crate::plan::{Operand, Plan};
+use crate::program::Op;
 use crate::testing::{Rng, interpret};
 
 const ROWS: usize = 2;
@@ -20,8 +21,15 @@ const DTYPES: &[DType] = &[
     DType::U8,
     DType::I16,
     DType::F64,
+    DType::I32,
+    DType::U64,
 ];
-/// Every op of the register machine, and two that need a kernel.
+/// The dtypes that the register machine computes in.
+const COMPUTE_DTYPES: &[DType] =
+    &[DType::F32, DType::F32, DType::F64, DType::I32, DType::I64, DType::U32, DType::U64];
+const COMPARISONS: &[Op] =
+    &[Op::Less, Op::LessEqual, Op::Greater, Op::GreaterEqual, Op::Equal, Op::NotEqual];
+/// Every op of the register machine, and one that needs a kernel.
 const OPS: &[Op] = &[
     Op::Add,
     Op::Subtract,
@@ -34,7 +42,13 @@ const OPS: &[Op] = &[
     Op::Sqrt,
     Op::Round,
     Op::Square,
+    Op::BitwiseAnd,
+    Op::BitwiseOr,
+    Op::BitwiseXor,
+    Op::BitwiseLeftShift,
+    Op::BitwiseRightShift,
     Op::Floor,
+    Op::Where,
     Op::Where,
 ];
 
@@ -75,15 +89,15 @@ impl Matrix {
     }
 }
 
-/// A value of the program as float32. Recent values are the likeliest, so that chains form.
-fn random_operand(rng: &mut Rng, program: &mut Program) -> Value {
+/// A value of the program as `dtype`. Recent values are the likeliest, so that chains form.
+fn random_operand(rng: &mut Rng, program: &mut Program, dtype: DType) -> Value {
     let len = program.instrs.len();
     let value = match rng.below(6) {
-        0 => return program.constant(rng.below(9) as f64 - 2.5, DType::F32),
+        0 => program.constant(rng.below(9) as f64 - 2.5, DType::F32),
         1 | 2 => len - 1,
         _ => rng.below(len),
     };
-    program.cast(value, DType::F32)
+    program.cast(value, dtype)
 }
 
 fn random_program(rng: &mut Rng, inputs: &[Matrix]) -> Program {
@@ -91,12 +105,20 @@ fn random_program(rng: &mut Rng, inputs: &[Matrix]) -> Program {
     for (position, input) in inputs.iter().enumerate() {
         program.push(input.dtype, Expr::Input(position));
     }
+    let mut dtype = rng.pick(COMPUTE_DTYPES);
     for _ in 0..rng.below(14) {
+        if rng.one_in(6) {
+            dtype = rng.pick(COMPUTE_DTYPES);
+        }
         let op = rng.pick(OPS);
+        if !op.supports(dtype) {
+            continue;
+        }
         let mut args: Vec<Value> =
-            (0..op.arity()).map(|_| random_operand(rng, &mut program)).collect();
+            (0..op.arity()).map(|_| random_operand(rng, &mut program, dtype)).collect();
         if op == Op::Where {
-            args[0] = program.apply(Op::Less, &args[..2]);
+            let other = random_operand(rng, &mut program, dtype);
+            args[0] = program.apply(rng.pick(COMPARISONS), &[args[0], other]);
         }
         let result = program.apply(op, &args);
         if rng.one_in(4) {
@@ -111,9 +133,9 @@ fn run(program: &Program, plan: &Plan, stores: &[Store], isa: Isa) {
     let input_count = plan.operands.len() - stores.len();
     let mut tiled = TiledLoop::unlowered(plan, input_count, stores.len(), isa);
     tiled.sinks = stores.iter().map(|store| store.sink).collect();
-    let describe = |operand| Input {
+    let describe = |operand: &Operand| Input {
         uniform: tiled.tile.is_uniform(operand),
-        prefetch: tiled.tile.is_dense(operand),
+        prefetched_width: tiled.tile.is_dense(operand).then_some(operand.dtype.itemsize()),
     };
     let inputs: Vec<Input> = plan.operands[..input_count].iter().map(describe).collect();
     tiled.steps = lower(program, isa, &inputs, stores, None, plan.operands.len());
@@ -139,7 +161,7 @@ fn are_same(dtype: DType, a: Item, b: Item) -> bool {
 fn check_random_program(seed: u64) {
     let mut rng = Rng::new(seed);
     // Short rows make the whole tile one run, and long ones make each row a run.
-    let cols = rng.pick(&[3, 19, 131]);
+    let cols = rng.pick(&[3, 19, 131, 300]);
     let mut inputs = Vec::new();
     for _ in 0..1 + rng.below(3) {
         let dtype = rng.pick(DTYPES);
@@ -196,11 +218,11 @@ fn check_random_program(seed: u64) {
 
 #[test]
 fn random_programs_give_the_bits_of_one_kernel_per_instruction() {
-    (0..1000).for_each(check_random_program);
+    (0..2000).for_each(check_random_program);
 }
 
-const VARYING: Input = Input { uniform: false, prefetch: false };
-const UNIFORM: Input = Input { uniform: true, prefetch: false };
+const VARYING: Input = Input { uniform: false, prefetched_width: None };
+const UNIFORM: Input = Input { uniform: true, prefetched_width: None };
 
 fn lower_to_dense(program: &Program, inputs: &[Input], value: Value) -> Steps {
     let stores = [Store { value, sink: Sink::Dense }];
@@ -226,7 +248,7 @@ fn normalising_an_image_is_one_chain_with_no_buffer() {
     let steps = lower_to_dense(&program, &[VARYING, UNIFORM], narrow);
     let codes: Vec<Code> = steps.chain.iter().map(|instr| instr.code).collect();
     assert_eq!(codes, [Code::LoadU8, Code::DivK, Code::SubRK, Code::StoreF16]);
-    assert!(matches!(steps.each_run[..], [Step::Chain(_)]));
+    assert!(matches!(steps.each_run[..], [Step::Chain { .. }]));
     assert_eq!(run_buffers(&steps), 0);
     assert_eq!(steps.copies[..], [None]);
 }
@@ -244,7 +266,7 @@ fn uniform_values_are_computed_once_per_run_and_constants_once() {
 
     let steps = lower_to_dense(&program, &[VARYING, UNIFORM], product);
     assert!(matches!(steps.setup[..], [Step::Kernel { once: true, .. }]));
-    assert!(matches!(steps.each_run[..], [Step::Kernel { once: true, .. }, Step::Chain(_)]));
+    assert!(matches!(steps.each_run[..], [Step::Kernel { once: true, .. }, Step::Chain { .. }]));
 }
 
 #[test]
@@ -257,4 +279,32 @@ fn a_long_line_of_kernels_takes_turns_in_two_buffers() {
     let steps = lower_to_dense(&program, &[VARYING], value);
     assert_eq!(steps.each_run.len(), 20);
     assert_eq!(run_buffers(&steps), 2);
+}
+
+#[test]
+fn a_value_that_waits_within_a_chain_needs_no_run() {
+    let mut program = Program::default();
+    let x = program.push(DType::I64, Expr::Input(0));
+    let square = program.apply(Op::Square, &[x]);
+    let negated = program.apply(Op::Negative, &[x]);
+    let difference = program.apply(Op::Subtract, &[square, negated]);
+
+    let steps = lower_to_dense(&program, &[VARYING], difference);
+    assert!(matches!(steps.temps[..], [Temp::Block]));
+}
+
+#[test]
+fn a_where_takes_its_comparison_into_the_chain() {
+    let mut program = Program::default();
+    let x = program.push(DType::F64, Expr::Input(0));
+    let zero = program.constant(0, DType::F64);
+    let is_positive = program.apply(Op::Greater, &[x, zero]);
+    let slope = program.constant(0.01, DType::F64);
+    let leak = program.apply(Op::Multiply, &[slope, x]);
+    let chosen = program.apply(Op::Where, &[is_positive, x, leak]);
+
+    let steps = lower_to_dense(&program, &[VARYING], chosen);
+    let codes: Vec<Code> = steps.chain.iter().map(|instr| instr.code).collect();
+    assert_eq!(codes, [Code::Load, Code::MulK, Code::TakeIfLess, Code::Store]);
+    assert!(matches!(steps.each_run[..], [Step::Chain { lane: LaneType::F64, .. }]));
 }
