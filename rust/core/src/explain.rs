@@ -102,7 +102,9 @@ pub(crate) fn log(role: Role, loops: &[Loop], Execution { isa, threads, method }
     };
 
     // An operand that an earlier loop has touched is in the cache, and is not read from memory again.
+    // Likewise one that an earlier loop has written reaches memory only once.
     let mut cached = vec![];
+    let mut written = vec![];
     for task in loops {
         pass.ops.extend(task.program.describe());
         if let Some(reduce) = task.reduce {
@@ -113,7 +115,10 @@ pub(crate) fn log(role: Role, loops: &[Loop], Execution { isa, threads, method }
         for (index, operand) in task.plan.operands.iter().enumerate() {
             let bytes = task.plan.bytes(index..index + 1);
             if index >= task.inputs {
-                pass.bytes_written += bytes;
+                if !written.contains(&(operand.address, bytes)) {
+                    written.push((operand.address, bytes));
+                    pass.bytes_written += bytes;
+                }
             } else if !cached.contains(&(operand.address, bytes)) {
                 pass.bytes_read += bytes;
             }

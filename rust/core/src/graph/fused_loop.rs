@@ -91,6 +91,17 @@ impl FusedLoop {
         self.stores.iter().copied().chain(reduced).map(|view| &self.views[view])
     }
 
+    /// Whether it has one result, each element of which has the place that `input`'s has in its own
+    /// storage.
+    pub fn can_overwrite(&self, input: &Arg) -> bool {
+        let ([store], None) = (&self.stores[..], self.reduction) else { return false };
+        let output = &self.views[*store];
+        let mut axes = output.layout.axes().zip(&input.layout.strides);
+        output.dtype.itemsize() == input.dtype.itemsize()
+            && output.layout.offset == input.layout.offset
+            && axes.all(|((extent, own), &other)| extent == 1 || own == other)
+    }
+
     /// Splices the steps' programs into one task. `bind` gives the memory of an input or an output.
     pub fn to_task(&self, nodes: &[Node], bind: impl Fn(&Arg) -> View) -> Task {
         let mut program = Program::default();

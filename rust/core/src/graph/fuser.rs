@@ -5,7 +5,9 @@
 
 use super::compose::{Obstacle, clear_unit_strides, compose};
 use super::fused_loop::{FusedLoop, Reduction, Step};
+use super::groups::reduces_rows;
 use super::node::{Arg, Node, Output, Source};
+use crate::device::Device;
 use crate::layout::{MAX_RANK, Order};
 use smallvec::SmallVec;
 
@@ -16,6 +18,8 @@ const MAX_STEPS: usize = 256;
 /// An op with several uses is computed again for each, up to this many uses and this cost.
 const MAX_REPEATS: usize = 4;
 const MAX_REPEATED_COST: usize = 48;
+/// An op that costs this much is stored, and not computed twice, if it can stay in the cache.
+const MIN_CACHED_COST: usize = 12;
 /// An op is stored if a loop reads each of its elements this many times.
 const BROADCAST_FACTOR: usize = 8;
 
@@ -48,7 +52,9 @@ pub(super) fn fuse_loops(nodes: &[Node], outputs: &[Output]) -> Vec<FusedLoop> {
         // Uses of different slices, as when a batch is shuffled, repeat nothing.
         let is_repeated = loop_sizes().fold(0, usize::saturating_add) > size
             && (uses.len() > MAX_REPEATS || uses.len() > 1 && costs[index] > MAX_REPEATED_COST);
-        let must_store = node.reduce.is_some() || is_kept || is_broadcast || is_repeated;
+        let is_cached = costs[index] >= MIN_CACHED_COST && fuser.can_wait_in_result(node, &uses);
+        let must_store =
+            node.reduce.is_some() || is_kept || is_broadcast || is_repeated || is_cached;
         if !must_store && fuser.try_inline(index, &uses) {
             continue;
         }
@@ -91,6 +97,18 @@ struct Fuser<'a> {
 }
 
 impl Fuser<'_> {
+    /// Whether an op is used only by a reduction of its rows and then by a loop whose result could
+    /// overwrite it, as the exponentials of a softmax are. Storing it then takes no memory.
+    fn can_wait_in_result(&self, node: &Node, uses: &[Use]) -> bool {
+        let [last, first] = *uses else { return false };
+        let finisher = &self.loops[last.in_loop];
+        node.device == Device::Cpu
+            && finisher.part.is_none()
+            && finisher.size() == node.size()
+            && finisher.can_overwrite(&finisher.views[last.view])
+            && reduces_rows(&self.loops[first.in_loop])
+    }
+
     /// Computes an op inside each loop that uses it, if every one of them can. `uses` is sorted by
     /// loop.
     fn try_inline(&mut self, index: usize, uses: &[Use]) -> bool {

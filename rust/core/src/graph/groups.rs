@@ -46,6 +46,11 @@ pub(super) fn group(loops: Vec<FusedLoop>, nodes: &[Node]) -> Vec<Group> {
     groups
 }
 
+/// Whether other loops can join a group that starts with `fused`.
+pub(super) fn reduces_rows(fused: &FusedLoop) -> bool {
+    rows_before_reduced_axes(fused).is_some_and(|rows| first_column_axis(fused, rows).is_some())
+}
+
 impl Group {
     fn new(fused: FusedLoop) -> Group {
         if let Some(rows) = rows_before_reduced_axes(&fused)

@@ -6,6 +6,7 @@ use super::groups::{Group, group};
 use super::node::{Arg, Node, Output, Source};
 use crate::backend::parts;
 use crate::backend::task::{Pass, RowTask};
+use crate::device::Device;
 use crate::error::Result;
 use crate::explain::Role;
 use crate::runtime::host;
@@ -21,7 +22,8 @@ pub(super) type Leaves<'a> = &'a dyn Fn(usize) -> Arc<Storage>;
 
 /// Computes what `outputs` ask for, and returns the storages that they ask to keep.
 pub(super) fn run(op: &str, nodes: &[Node], outputs: &[Output], leaves: Leaves) -> Result<Stored> {
-    let mut memory = Memory { nodes, outputs, leaves, stored: vec![None; nodes.len()] };
+    let stored = vec![None; nodes.len()];
+    let mut memory = Memory { nodes, outputs, leaves, stored, reads_left: vec![0; nodes.len()] };
     let work_of = |node: &Node| {
         let elements: usize = node.shape.iter().product();
         elements.saturating_mul(BYTES_PER_ELEMENT + node.program.cost())
@@ -44,15 +46,15 @@ struct Memory<'a> {
     outputs: &'a [Output],
     leaves: Leaves<'a>,
     stored: Stored,
+    /// For each op, the number of reads of its storage that are still to come.
+    reads_left: Vec<usize>,
 }
 
 impl Memory<'_> {
     /// Runs the loops that parts share, or that are in no part, and then the parts side by side.
     fn run(&mut self, op: &str, loops: Vec<FusedLoop>) -> Result<()> {
-        // For each op, the number of reads of its storage that are still to come.
-        let mut reads_left = vec![0; self.nodes.len()];
         for node in loops.iter().flat_map(FusedLoop::inputs).filter_map(Arg::node) {
-            reads_left[node] += 1;
+            self.reads_left[node] += 1;
         }
         let has_parts = loops.iter().any(|fused| fused.part != loops[0].part);
         let mut in_turn = vec![];
@@ -68,8 +70,8 @@ impl Memory<'_> {
         for at in 0..groups.len() {
             self.bind(&groups, at)?.run(op)?;
             for node in groups[at].loops().flat_map(FusedLoop::inputs).filter_map(Arg::node) {
-                reads_left[node] -= 1;
-                if reads_left[node] == 0 && matches!(self.outputs[node], Output::Temporary) {
+                self.reads_left[node] -= 1;
+                if self.reads_left[node] == 0 && matches!(self.outputs[node], Output::Temporary) {
                     self.stored[node] = None;
                 }
             }
@@ -87,15 +89,19 @@ impl Memory<'_> {
     /// Allocates the outputs of group `at`, and makes it a pass that is ready to run.
     fn bind(&mut self, groups: &[Group], at: usize) -> Result<Pass> {
         let group = &groups[at];
-        for index in group.loops().flat_map(FusedLoop::outputs).filter_map(Arg::node) {
-            let node = &self.nodes[index];
-            let storage = match &self.outputs[index] {
-                Output::Destination { view, .. } => view.storage.clone(),
-                _ => {
-                    View::uninit(node.op, &node.result_shape(), node.dtype(), node.device)?.storage
-                }
-            };
-            self.stored[index] = Some(storage);
+        for (member, fused) in group.loops().enumerate() {
+            for index in fused.outputs().filter_map(Arg::node) {
+                let node = &self.nodes[index];
+                self.stored[index] = if let Output::Destination { view, .. } = &self.outputs[index]
+                {
+                    Some(view.storage.clone())
+                } else if let Some(spent) = self.spent_input(group, member, node) {
+                    self.stored[spent].clone()
+                } else {
+                    let shape = node.result_shape();
+                    Some(View::uninit(node.op, &shape, node.dtype(), node.device)?.storage)
+                };
+            }
         }
         let to_task = |fused: &FusedLoop| fused.to_task(self.nodes, |arg| self.view(arg));
         if let [only] = &group.members[..] {
@@ -107,6 +113,30 @@ impl Memory<'_> {
             first_column_axis: member.first_column_axis,
         });
         Ok(Pass::ByRows(tasks.collect()))
+    }
+
+    /// A temporary of the group that its loop `member` reads for the last time, and can overwrite with
+    /// `result`. Its rows are then still in the cache, and it takes no memory of its own.
+    fn spent_input(&self, group: &Group, member: usize, result: &Node) -> Option<usize> {
+        if member == 0 || result.device != Device::Cpu {
+            return None;
+        }
+        let fused = &group.members[member].fused;
+        for input in fused.inputs().filter(|input| fused.can_overwrite(input)) {
+            let Some(node) = input.node() else { continue };
+            let reads_in = |reader: &FusedLoop| {
+                reader.inputs().filter(|other| other.source == input.source).count()
+            };
+            let earlier_reads: usize = group.loops().take(member).map(reads_in).sum();
+            if matches!(self.outputs[node], Output::Temporary)
+                && self.nodes[node].bytes() == result.bytes()
+                && self.reads_left[node] == earlier_reads + 1
+                && group.writes(input)
+            {
+                return Some(node);
+            }
+        }
+        None
     }
 
     fn view(&self, arg: &Arg) -> View {
