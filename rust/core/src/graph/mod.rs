@@ -18,6 +18,7 @@ mod groups;
 mod node;
 mod pending;
 mod recording;
+mod repeats;
 mod run;
 mod sample;
 mod scope;

@@ -1,6 +1,7 @@
 //! The ops that a scope has recorded, and the rules for when they are computed.
 
 use super::node::{Arg, Node, Output, Source};
+use super::repeats::share_reductions;
 use super::run::{Stored, run};
 use super::sample::Sample;
 use super::writes::{self, History};
@@ -245,7 +246,8 @@ impl Pending {
         }
         let needed = self.needed_ops(targets.iter().copied());
         self.check_samples(&needed)?;
-        let nodes = self.extract(&needed);
+        let mut nodes = self.extract(&needed);
+        share_reductions(&mut nodes);
         let mut outputs = Vec::with_capacity(needed.len());
         for &at in &needed {
             outputs.push(if targets.binary_search(&at).is_ok() {

@@ -70,7 +70,7 @@ impl OutOfRange {
 }
 
 /// A statistic of lanes of `count` elements.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct Moment {
     pub statistic: Statistic,
     pub count: usize,

@@ -41,7 +41,7 @@ impl Fold {
 }
 
 /// How to take a plain sum again with scaled terms, for the lanes where it leaves its range.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Retry {
     pub moment: Moment,
     /// The program's values for the operands of the op: the element, and then the centres.
@@ -49,7 +49,7 @@ pub(crate) struct Retry {
 }
 
 /// A reduction of one of a program's values.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Reduce {
     pub fold: Fold,
     pub value: Value,
