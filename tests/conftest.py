@@ -88,8 +88,12 @@ def rng(request):
 
 @pytest.fixture(autouse=True)
 def settings():
-    """Silences NumPy's floating-point warnings, and restores the number of threads afterwards."""
+    """Silences NumPy's floating-point warnings, and restores the number of threads afterwards.
+
+    It also has `fuse` record small ops, without which few tests would record any.
+    """
     threads = ndrs.get_num_threads()
+    ndrs._native._set_records_small_ops(True)
     with np.errstate(all="ignore"):
         yield
     ndrs.set_num_threads(threads)

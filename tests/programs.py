@@ -339,6 +339,8 @@ def check(seed, device="cpu"):
     if device == "cpu":
         ndrs.set_isa(pick(rng, ndrs.available_isas()))
         ndrs.set_num_threads(pick(rng, [1, 2, 3]))
+    # Most programs are small, and would record nothing if left to `fuse`.
+    ndrs._native._set_records_small_ops(seed % 4 != 0)
     for name, run in [("eager", program), ("fused", ndrs.fuse(program))]:
         outside = {n: inputs[name][n].numpy() for n in shared}
         arguments = [

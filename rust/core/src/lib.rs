@@ -110,6 +110,7 @@ pub use device::Device;
 pub use dtype::{DType, Element, Field, FloatInfo, Kind, Record, Scalar};
 pub use error::{Error, Result};
 pub use explain::Pass;
+pub use graph::set_records_small_ops;
 pub use layout::{MAX_RANK, Order};
 #[doc(hidden)]
 pub use ops::ScalarWriter;

@@ -16,8 +16,10 @@ const MAX_MISSES: usize = 32;
 /// The tensors that a function is given. One that is missed is only read sooner than it need be.
 fn tensors_among(args: &Bound<PyTuple>, kwargs: &Bound<PyDict>) -> Vec<Tensor> {
     let mut tensors = vec![];
-    find_tensors(args, MAX_DEPTH, &mut tensors);
-    find_tensors(kwargs, MAX_DEPTH, &mut tensors);
+    find_in_items(args.iter(), MAX_DEPTH, &mut tensors);
+    if !kwargs.is_empty() {
+        find_tensors(kwargs, MAX_DEPTH, &mut tensors);
+    }
     tensors
 }
 
@@ -58,6 +60,11 @@ fn _call_fused<'py>(
     ndrs::fuse_over(&tensors_among(&args, &kwargs), || {
         call(&function, args, Some(&kwargs)).map_err(Raised)
     })
+}
+
+#[pyfunction]
+fn _set_records_small_ops(records: bool) {
+    ndrs::set_records_small_ops(records);
 }
 
 #[pyfunction]
@@ -142,6 +149,6 @@ impl PyPass {
 }
 
 pub fn register(module: &Bound<PyModule>) -> PyResult<()> {
-    add_functions!(module, _call_fused, _call_explained);
+    add_functions!(module, _call_fused, _call_explained, _set_records_small_ops);
     module.add_class::<PyPass>()
 }

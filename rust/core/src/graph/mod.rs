@@ -8,6 +8,9 @@
 //! `scope` knows which threads are recording, and `pending` holds their ops. To run some, `fuser`
 //! gathers them into loops, `groups` gathers those into passes, and `run` gives them memory.
 //!
+//! Recording a small op takes longer than running it, so one whose operands are ready runs at once
+//! (`small`).
+//!
 //! Putting an op off must not change its result. So every write through ndrs, from any thread, calls
 //! [`prepare_write`], and memory that another library can write is not read late ([`must_read_now`]).
 
@@ -22,12 +25,15 @@ mod repeats;
 mod run;
 mod sample;
 mod scope;
+mod small;
 mod writes;
 
 pub(crate) use node::Node;
 #[cfg(feature = "files")]
 pub(crate) use scope::eagerly;
 pub(crate) use scope::is_recording;
+pub use small::set_records_small_ops;
+pub(crate) use small::{records, records_op_on};
 
 use crate::backend::parts;
 use crate::backend::task::Task;
@@ -96,12 +102,12 @@ pub(crate) fn expose(view: &View) -> Result<()> {
 /// Whether reading `view` must not be put off, because another library may write to it meanwhile.
 ///
 /// A large argument is the exception, or the main job would take two passes. It is sampled instead,
-/// unless the function has itself imported or exported that memory.
+/// unless the function has itself imported or exported that memory. This thread must be recording.
 pub(crate) fn must_read_now(view: &View) -> bool {
     if !view.storage.is_shared() {
         return false;
     }
-    let Some(scope) = current() else { return false };
+    let scope = scope::current_or_new();
     let Body::User(arguments) = &scope.body else { return false };
     let is_exposed = |addresses| EXPOSED.with_borrow(|exposed| exposed.overlaps(&addresses));
     !arguments.contains(&view.storage) || view.addresses().is_ok_and(is_exposed)
@@ -110,7 +116,7 @@ pub(crate) fn must_read_now(view: &View) -> bool {
 /// Records an op that is not empty, and returns its pending result. This thread must be recording,
 /// and no operand may be one that it [`must_read_now`].
 pub(crate) fn record(node: &Node<View>) -> Result<View> {
-    let scope = current().expect("the thread is recording");
+    let scope = scope::current_or_new();
     let shape = node.result_shape();
     let dtype = node.dtype();
     let bytes = checked_bytes(node.op, &shape, dtype.itemsize())?;

@@ -1,4 +1,7 @@
 //! The scopes that are open: this thread's, and those of the other threads.
+//!
+//! A thread opens its scope only once it has something to record, so a function whose ops all run at
+//! once pays for none.
 
 use super::recording::Recording;
 use crate::error::{Error, Result};
@@ -28,6 +31,7 @@ pub(super) enum Body {
 }
 
 /// The storages of a function's large arguments, in the order of their own addresses.
+#[derive(Default)]
 pub(super) struct Arguments(Vec<Arc<Storage>>);
 
 impl Arguments {
@@ -67,10 +71,17 @@ impl Arguments {
     }
 }
 
+/// Whose code a thread is fusing.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Author {
+    BuiltIn,
+    User,
+}
+
 thread_local! {
-    static SCOPE: RefCell<Option<Arc<Scope>>> = const { RefCell::new(None) };
-    /// Whether `SCOPE` is set. Every op asks, and this is quicker to read.
-    static RECORDING: Cell<bool> = const { Cell::new(false) };
+    /// Set while the thread is recording. Every op asks.
+    static AUTHOR: Cell<Option<Author>> = const { Cell::new(None) };
+    static SCOPE: RefCell<Option<OpenScope>> = const { RefCell::new(None) };
     /// The memory that has been imported or exported since the scope began.
     pub(super) static EXPOSED: RefCell<RangeSet> = RefCell::default();
 }
@@ -80,74 +91,116 @@ static USER_SCOPES: PerProcess<Mutex<Vec<Arc<Scope>>>> = PerProcess::new();
 /// At least the length of `USER_SCOPES`, for a writer to read without the lock.
 static USER_SCOPE_COUNT: AtomicUsize = AtomicUsize::new(0);
 
-pub(crate) fn is_recording() -> bool {
-    RECORDING.get()
+#[inline]
+pub(super) fn author() -> Option<Author> {
+    AUTHOR.get()
 }
 
 #[inline]
+pub(crate) fn is_recording() -> bool {
+    author().is_some()
+}
+
+/// This thread's scope, if it is recording and has opened one.
+#[inline]
 pub(super) fn current() -> Option<Arc<Scope>> {
-    if is_recording() { SCOPE.with_borrow(Clone::clone) } else { None }
+    author()?;
+    SCOPE.with_borrow(|open| open.as_ref().map(|open| open.0.clone()))
+}
+
+/// The scope of this thread, which is recording.
+pub(super) fn current_or_new() -> Arc<Scope> {
+    current().unwrap_or_else(|| match author().expect("the thread is recording") {
+        Author::BuiltIn => open(Body::BuiltIn),
+        Author::User => open(Body::User(Arguments::default())),
+    })
 }
 
 /// Runs `code` with each op executed at once, even in a scope. It may write only to new tensors, and
 /// must not open a scope.
 #[cfg(feature = "files")]
 pub(crate) fn eagerly<T>(code: impl FnOnce() -> T) -> T {
-    struct Resume(bool);
+    struct Resume(Option<Author>);
     impl Drop for Resume {
         fn drop(&mut self) {
-            RECORDING.set(self.0);
+            AUTHOR.set(self.0);
         }
     }
-    let _resume = Resume(RECORDING.replace(false));
+    let _resume = Resume(AUTHOR.take());
     code()
 }
 
-/// Runs `code` in a new scope, on a thread that has none, and then computes what is pending.
+/// Runs `code` on a thread that is not recording, and then computes what is pending.
 pub(super) fn run_in<T, E: From<Error>>(
     body: Body,
     code: impl FnOnce() -> Result<T, E>,
 ) -> Result<T, E> {
-    let open = OpenScope::new(body);
+    let recorder = Recorder::start(body);
     let result = code();
     // Even after an error, results may have escaped, and must not see later writes to their inputs.
-    let finished = open.finish();
+    let finished = recorder.finish();
     let value = result?;
     finished?;
     Ok(value)
 }
 
-/// Closes its scope when it is dropped, even by a panic.
-struct OpenScope(Arc<Scope>);
+/// Stops its thread's recording when it is dropped, even by a panic.
+struct Recorder;
 
-impl OpenScope {
-    fn new(body: Body) -> OpenScope {
-        let watch = match &body {
-            Body::BuiltIn => None,
-            Body::User(arguments) => arguments.watch(),
-        };
-        let scope = Arc::new(Scope { recording: Arc::new(Recording::new(watch)), body });
-        if matches!(scope.body, Body::User(_)) {
-            USER_SCOPE_COUNT.fetch_add(1, SeqCst);
-            lock(USER_SCOPES.get()).push(scope.clone());
+impl Recorder {
+    fn start(body: Body) -> Recorder {
+        match &body {
+            Body::BuiltIn => AUTHOR.set(Some(Author::BuiltIn)),
+            Body::User(arguments) => {
+                AUTHOR.set(Some(Author::User));
+                // Large arguments are watched from the start.
+                if !arguments.0.is_empty() {
+                    open(body);
+                }
+            }
         }
-        SCOPE.set(Some(scope.clone()));
-        RECORDING.set(true);
-        OpenScope(scope)
+        Recorder
+    }
+
+    fn stop() -> Option<OpenScope> {
+        AUTHOR.set(None);
+        SCOPE.take()
     }
 
     /// Other threads can find the scope until its last op has run.
     fn finish(self) -> Result<()> {
+        std::mem::forget(self);
         // A foreign deleter that runs meanwhile may call ops, which must not be recorded.
-        RECORDING.set(false);
-        self.0.recording.finish()
+        Recorder::stop().map_or(Ok(()), |open| open.0.recording.finish())
     }
 }
 
+impl Drop for Recorder {
+    fn drop(&mut self) {
+        Recorder::stop();
+    }
+}
+
+/// Gives this thread a scope.
+fn open(body: Body) -> Arc<Scope> {
+    let watch = match &body {
+        Body::BuiltIn => None,
+        Body::User(arguments) => arguments.watch(),
+    };
+    let scope = Arc::new(Scope { recording: Arc::new(Recording::new(watch)), body });
+    if matches!(scope.body, Body::User(_)) {
+        USER_SCOPE_COUNT.fetch_add(1, SeqCst);
+        lock(USER_SCOPES.get()).push(scope.clone());
+    }
+    SCOPE.set(Some(OpenScope(scope.clone())));
+    scope
+}
+
+/// Closes its scope when it is dropped.
+struct OpenScope(Arc<Scope>);
+
 impl Drop for OpenScope {
     fn drop(&mut self) {
-        RECORDING.set(false);
-        SCOPE.set(None);
         if matches!(self.0.body, Body::User(_)) {
             EXPOSED.take();
             // This is never the last reference, so no storage is dropped under the mutex (S5).

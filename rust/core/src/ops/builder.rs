@@ -123,9 +123,10 @@ impl Builder {
         let op = self.op;
         let widest = self.inputs.iter().map(|input| input.dtype.itemsize()).max().unwrap_or(1);
         let is_empty = checked_bytes(op, &self.shape, widest)? == 0;
-        let is_deferred = graph::is_recording()
-            && !is_empty
-            && self.copy_shared_inputs(value, reduce.is_some())?;
+        let is_deferred =
+            graph::records(&self.shape, self.device.unwrap_or_default(), &self.inputs)
+                && !is_empty
+                && self.copy_shared_inputs(value, reduce.is_some())?;
         for input in &mut self.inputs {
             if !is_same_shape(&input.layout.shape, &self.shape) {
                 input.layout = input.layout.broadcast_to(op, &self.shape)?;

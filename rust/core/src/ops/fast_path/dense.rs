@@ -32,7 +32,7 @@ pub(in crate::ops) fn try_run(
             has_number = true;
             continue;
         };
-        if tensor.device() != Device::Cpu {
+        if tensor.device() != Device::Cpu || graph::records_op_on(&tensor.0) {
             return Ok(None);
         }
         is_dense = is_dense && tensor.dtype() == dtype && tensor.is_contiguous();
@@ -52,6 +52,9 @@ pub(in crate::ops) fn try_run(
         if out.dtype() != op.result || out.device() != Device::Cpu || !out.is_writable() {
             return Ok(None);
         }
+        if graph::records_op_on(&out.0) {
+            return Ok(None);
+        }
         largest = Some(out);
         len = out.size();
         is_dense = false;
@@ -59,7 +62,7 @@ pub(in crate::ops) fn try_run(
 
     let Some(largest) = largest else { return Ok(None) };
     let work = len.saturating_mul(work_per_element);
-    if len == 0 || !pool::is_small(work) || graph::is_recording() {
+    if len == 0 || !pool::is_small(work) {
         return Ok(None);
     }
     let Some(kernel) = find_kernel(runtime::isa()?) else { return Ok(None) };

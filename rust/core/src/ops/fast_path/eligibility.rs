@@ -18,7 +18,7 @@ pub(super) const MAX_COPIED_BYTES: usize = 32 << 10;
 pub(in crate::ops) fn is_eligible(tensor: &Tensor, cost: usize) -> bool {
     tensor.device() == Device::Cpu
         && pool::is_small(tensor.nbytes().saturating_mul(cost))
-        && !graph::is_recording()
+        && !graph::records_op_on(&tensor.0)
 }
 
 /// A row-major tensor in main memory, whose elements must all be written before it is shown (S1).
