@@ -3,14 +3,14 @@
 
 use crate::backend::cuda::gpu_launch::GpuLaunch;
 use crate::device::Device;
-use crate::dtype::DType;
+use crate::dtype::{DType, Element, Scalar};
 use crate::error::Result;
 use crate::graph::fuse_built_in;
 use crate::layout::checked_bytes;
-use crate::ops::AsArg;
+use crate::ops::{Arg, AsArg};
 use crate::ops::kernel_call::KernelCall;
 use crate::tensor::Tensor;
-use ndrs_kernels::random::{self, Draw};
+use ndrs_kernels::random::{self, Draw, Normal, Sample, Stream};
 use std::f64::consts::TAU;
 use std::ops::RangeInclusive;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -18,6 +18,8 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 const BLOCK_BYTES: usize = 16;
 /// Making a block costs about as much as moving this many bytes.
 const WORK_PER_BLOCK: usize = 64;
+/// The same for 16 bytes of normal numbers, which take two blocks, logarithms and cosines.
+const WORK_PER_NORMAL_BLOCK: usize = 256;
 
 /// A stream of Philox 4×32-10 blocks. Threads may share one.
 #[derive(Debug)]
@@ -42,21 +44,17 @@ impl Generator {
         (self.seed, self.position.load(Relaxed))
     }
 
-    /// The next `blocks` blocks, as a vector of uint64.
-    fn draw(&self, blocks: usize, draw: Draw, device: Device) -> Result<Tensor> {
-        let call = KernelCall::on("random", device)
-            .output::<u64>(&[blocks * draw.words_per_block()])?
-            .extra_work(blocks.saturating_mul(WORK_PER_BLOCK));
-        let first_block = self.position.fetch_add(blocks as u64, Relaxed);
-        if call.is_on_gpu() {
-            return call.launch(|(), out| GpuLaunch::philox(self.seed, first_block, draw, out));
-        }
-        call.run(|cpu, (), out| {
-            cpu.par_rows(blocks, (0..blocks, out), |(numbers, out)| {
-                let first_block = first_block.wrapping_add(numbers.start as u64);
-                random::fill(cpu.isa, self.seed, first_block, draw, out)
-            })
-        })
+    /// Takes the next `blocks` blocks.
+    fn take(&self, blocks: usize) -> Stream {
+        Stream { key: self.seed, first_block: self.position.fetch_add(blocks as u64, Relaxed) }
+    }
+
+    /// The next `blocks` blocks, as a vector of uint64 on a GPU.
+    fn draw_on_gpu(&self, blocks: usize, draw: Draw, device: Device) -> Result<Tensor> {
+        let call =
+            KernelCall::on("random", device).output::<u64>(&[blocks * draw.words_per_block()])?;
+        let Stream { key, first_block } = self.take(blocks);
+        call.launch(|(), out| GpuLaunch::philox(key, first_block, draw, out))
     }
 
     /// Uniform in [0, 1), on a grid as fine as `dtype` has just below 1.
@@ -64,19 +62,38 @@ impl Generator {
         let Some(info) = dtype.float_info() else {
             bail!(Type, "random: {dtype} is not a floating-point dtype")
         };
-        let word = if dtype == DType::F64 { DType::U64 } else { DType::U32 };
-        let bytes = checked_bytes("random", shape, word.itemsize())?;
-        let blocks = self.draw(bytes.div_ceil(BLOCK_BYTES), Draw::Bits, device)?;
-        let words = blocks.view(word)?.narrow(0, 0, bytes / word.itemsize())?;
         // The top bits of a word number a point of the grid.
         let spacing = info.eps / 2.0;
         let kept_bits = (spacing.recip() as u64).ilog2();
+        if device == Device::Cpu {
+            return match dtype {
+                DType::F64 => self.fractions_on_cpu::<f64>(shape, kept_bits),
+                DType::F32 => self.fractions_on_cpu::<f32>(shape, kept_bits),
+                _ => self.fractions_on_cpu::<f32>(shape, kept_bits)?.astype(dtype),
+            };
+        }
+        let word = if dtype == DType::F64 { DType::U64 } else { DType::U32 };
+        let bytes = checked_bytes("random", shape, word.itemsize())?;
+        let blocks = self.draw_on_gpu(bytes.div_ceil(BLOCK_BYTES), Draw::Bits, device)?;
+        let words = blocks.view(word)?.narrow(0, 0, bytes / word.itemsize())?;
         let dropped_bits = 8 * word.itemsize() as u32 - kept_bits;
         let values = fuse_built_in(|| {
             let points = (words >> dropped_bits)?.astype(dtype.widened())?;
             (points * spacing)?.cast(dtype)
         })?;
         values.shaped(shape)
+    }
+
+    fn fractions_on_cpu<F: Sample + Element>(&self, shape: &[usize], bits: u32) -> Result<Tensor> {
+        let call = KernelCall::new("random").output::<F>(shape)?;
+        let count: usize = shape.iter().product();
+        let blocks = (count * size_of::<F>()).div_ceil(BLOCK_BYTES);
+        let stream = self.take(blocks);
+        call.extra_work(blocks.saturating_mul(WORK_PER_BLOCK)).run(|cpu, (), out| {
+            cpu.par_rows(count, (0..count, out), |(numbers, out)| {
+                random::fractions(cpu.isa, stream, numbers.start, bits, out)
+            })
+        })
     }
 
     /// Uniform from `low` up to `high`, which it never gives unless the two are equal.
@@ -88,10 +105,12 @@ impl Generator {
         dtype: DType,
         device: Device,
     ) -> Result<Tensor> {
-        fuse_built_in(|| {
+        let points = || {
             let fractions = self.random(shape, dtype.widened(), device)?;
             fractions.points_between("uniform", low.as_arg(), high.as_arg(), dtype)
-        })
+        };
+        // The CPU makes the fractions with a kernel, which leaves nothing to fuse.
+        if device == Device::Cpu { points() } else { fuse_built_in(points) }
     }
 
     /// Normal, by the Box–Muller transform.
@@ -103,12 +122,42 @@ impl Generator {
         dtype: DType,
         device: Device,
     ) -> Result<Tensor> {
+        let mean = mean.as_arg();
+        let std = std.as_arg();
+        let compute = dtype.widened();
+        let has_kernel = device == Device::Cpu && compute.is_float();
+        if has_kernel
+            && let (Some(mean), Some(std)) = (real_number(mean), real_number(std))
+        {
+            let values = self.normals_on_cpu(mean, std, shape, compute)?;
+            return if dtype == compute { Ok(values) } else { values.astype(dtype) };
+        }
         fuse_built_in(|| {
-            let first = self.random(shape, dtype.widened(), device)?;
-            let second = self.random(shape, dtype.widened(), device)?;
-            let radius = ((1.0 - first)?.log()? * -2)?.sqrt()?;
-            let standard = (radius * (second * TAU)?.cos()?)?;
-            ((standard * std.as_arg())? + mean.as_arg())?.broadcast_to(shape)?.astype(dtype)
+            let standard = if has_kernel {
+                // Adding −0 changes no number.
+                self.normals_on_cpu(-0.0, 1.0, shape, compute)?
+            } else {
+                let first = self.random(shape, compute, device)?;
+                let second = self.random(shape, compute, device)?;
+                let radius = ((1.0 - first)?.log()? * -2)?.sqrt()?;
+                (radius * (second * TAU)?.cos()?)?
+            };
+            ((standard * std)? + mean)?.broadcast_to(shape)?.astype(dtype)
+        })
+    }
+
+    /// `dtype` is float32 or float64.
+    fn normals_on_cpu(&self, mean: f64, std: f64, shape: &[usize], dtype: DType) -> Result<Tensor> {
+        let call = KernelCall::new("random").output_bytes(shape, dtype)?;
+        let count: usize = shape.iter().product();
+        let blocks = (count * dtype.itemsize()).div_ceil(BLOCK_BYTES);
+        let radii = self.take(2 * blocks);
+        let normal = Normal { radii, angles: radii.skip(blocks), mean, std };
+        call.extra_work(blocks.saturating_mul(WORK_PER_NORMAL_BLOCK)).run(|cpu, (), out| {
+            cpu.par_rows(count, (0..count, out), |(numbers, out)| match dtype {
+                DType::F64 => random::normals::<f64>(cpu.isa, normal, numbers.start, out.cast()),
+                _ => random::normals::<f32>(cpu.isa, normal, numbers.start, out.cast()),
+            })
         })
     }
 
@@ -132,13 +181,30 @@ impl Generator {
             );
         }
         let count = checked_bytes("integers", shape, size_of::<u64>())? / size_of::<u64>();
-        let above_low = self.draw(count, Draw::UpTo((high - low) as u64), device)?;
-        // The sum wraps to the right bits if `low` is negative.
-        fuse_built_in(|| (above_low + low as u64)?.cast(dtype))?.shaped(shape)
+        let span = (high - low) as u64;
+        // A sum with this wraps to the right bits if `low` is negative.
+        let least = low as u64;
+        if device != Device::Cpu {
+            let above_least = self.draw_on_gpu(count, Draw::UpTo(span), device)?;
+            return fuse_built_in(|| (above_least + least)?.cast(dtype))?.shaped(shape);
+        }
+        let call = KernelCall::new("random").output_bytes(shape, dtype)?;
+        let stream = self.take(count);
+        call.extra_work(count.saturating_mul(WORK_PER_BLOCK)).run(|cpu, (), out| {
+            cpu.par_rows(count, (0..count, out), |(numbers, out)| {
+                let stream = stream.skip(numbers.start);
+                random::integers(cpu.isa, stream, least, span, dtype.itemsize(), out)
+            })
+        })
     }
 
     /// The numbers below `len` in a random order.
     pub fn permutation(&self, len: usize, device: Device) -> Result<Tensor> {
-        self.draw(len, Draw::UpTo(u64::MAX), device)?.argsort(0, false)
+        self.integers(0..=u64::MAX.into(), &[len], DType::U64, device)?.argsort(0, false)
     }
+}
+
+/// The value of an operand that is a real number, and not a tensor.
+fn real_number(arg: Arg) -> Option<f64> {
+    arg.scalar().filter(|scalar| !matches!(scalar, Scalar::Complex(..))).map(Scalar::to_f64)
 }

@@ -2,12 +2,20 @@
 //! function of the key and its own number alone, so any thread or device can make any block.
 
 use crate::isa::Isa;
-use crate::output::Output;
+use crate::kernel::{Elem, Kernel, Run};
+use crate::math;
+use crate::output::{Output, initialise};
+use crate::plain::{Plain, cast};
 use crate::safe_kernel::SafeKernel;
+use std::mem::MaybeUninit;
+use std::ops::{Add, Mul, Sub};
 
 const ROUNDS: usize = 10;
 const MULTIPLIERS: [u64; 2] = [0xd251_1f53, 0xcd9e_8d57];
 const KEY_INCREMENTS: [u32; 2] = [0x9e37_79b9, 0xbb67_ae85];
+const LOW_HALF: u64 = 0xffff_ffff;
+/// Numbers are made this many at a time, in buffers that stay in the first cache.
+const BATCH: usize = 256;
 
 /// What is made of each block.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -28,54 +36,296 @@ impl Draw {
     }
 }
 
+/// The blocks for a key, from some block on.
+#[derive(Clone, Copy, Debug)]
+#[allow(missing_docs)]
+pub struct Stream {
+    pub key: u64,
+    pub first_block: u64,
+}
+
+impl Stream {
+    /// The stream that starts `blocks` later.
+    #[inline(always)]
+    pub fn skip(self, blocks: usize) -> Stream {
+        Stream { first_block: self.first_block.wrapping_add(blocks as u64), ..self }
+    }
+}
+
 /// Block number `counter` of the stream for `key`.
 #[inline(always)]
 pub fn block(key: u64, counter: u64) -> [u32; 4] {
-    let mut state = [counter as u32, (counter >> 32) as u32, 0, 0];
+    padded_block(Stream { key, first_block: counter }).map(|word| word as u32)
+}
+
+/// The first block of a stream, with each word in the low half of a `u64` whose high half is junk.
+/// Vectors multiply such halves, so nothing is packed or unpacked between rounds.
+#[inline(always)]
+fn padded_block(Stream { key, first_block }: Stream) -> [u64; 4] {
+    let mut state = [first_block, first_block >> 32, 0, 0];
     let mut key = [key as u32, (key >> 32) as u32];
     for _ in 0..ROUNDS {
-        let first = u64::from(state[0]) * MULTIPLIERS[0];
-        let second = u64::from(state[2]) * MULTIPLIERS[1];
+        let first = (state[0] & LOW_HALF) * MULTIPLIERS[0];
+        let second = (state[2] & LOW_HALF) * MULTIPLIERS[1];
         state = [
-            (second >> 32) as u32 ^ state[1] ^ key[0],
-            second as u32,
-            (first >> 32) as u32 ^ state[3] ^ key[1],
-            first as u32,
+            (second >> 32) ^ state[1] ^ u64::from(key[0]),
+            second,
+            (first >> 32) ^ state[3] ^ u64::from(key[1]),
+            first,
         ];
         key = [key[0].wrapping_add(KEY_INCREMENTS[0]), key[1].wrapping_add(KEY_INCREMENTS[1])];
     }
     state
 }
 
-/// Fills `out` from consecutive blocks of the stream for `key`.
-pub fn fill(isa: Isa, key: u64, first_block: u64, draw: Draw, mut out: Output<u64>) {
-    let Draw::UpTo(most) = draw else {
-        return isa.run(Blocks { key, first_block, out: out.cast() });
+/// The first block of a stream, as its low and its high 64 bits.
+#[inline(always)]
+fn packed_block(stream: Stream) -> [u64; 2] {
+    let words = padded_block(stream);
+    [words[0] & LOW_HALF | words[1] << 32, words[2] & LOW_HALF | words[3] << 32]
+}
+
+/// Fills `out` with integers of `width` bytes, one for each block: `least` plus a [`Draw::UpTo`] of
+/// `span`. The sum wraps.
+pub fn integers(isa: Isa, stream: Stream, least: u64, span: u64, width: usize, out: Output<u8>) {
+    by_width!(@each [1 u8, 2 u16, 4 u32, 8 u64] width, T, {
+        let mut out = out.cast::<T>();
+        let mut buffer = [MaybeUninit::uninit(); BATCH];
+        for done in (0..out.remaining()).step_by(BATCH) {
+            let slots = &mut buffer[..BATCH.min(out.remaining())];
+            let draws = draw_up_to(isa, stream.skip(done), span, slots);
+            out.write_with(draws.len(), |i| least.wrapping_add(draws[i]) as T);
+        }
+    })
+    .expect("an integer has at most 8 bytes")
+}
+
+/// Fills `slots` with a [`Draw::UpTo`] of `span` from each block.
+fn draw_up_to(isa: Isa, stream: Stream, span: u64, slots: &mut [MaybeUninit<u64>]) -> &[u64] {
+    let Ok(range) = u32::try_from(span.saturating_add(1)) else {
+        let range = u128::from(span) + 1;
+        let mut buffer = [MaybeUninit::uninit(); BATCH];
+        let blocks = draw_blocks(isa, stream, &mut buffer[..slots.len()]);
+        return initialise(slots, |i| {
+            let [low, high] = blocks[i].map(u128::from);
+            // The top 64 bits of the 192-bit product of the block and the range.
+            ((high * range + ((low * range) >> 64)) >> 64) as u64
+        });
     };
-    let range = u128::from(most) + 1;
-    out.write_with(out.remaining(), |index| {
-        let words = block(key, first_block.wrapping_add(index as u64)).map(u128::from);
-        let low = words[0] | words[1] << 32;
-        let high = words[2] | words[3] << 32;
-        // The top 64 bits of the 192-bit product of the block and the range.
-        ((high * range + ((low * range) >> 64)) >> 64) as u64
-    });
+    let mut draws: &[u64] = &[];
+    isa.run(BelowRange { stream, range, slots, draws: &mut draws });
+    draws
 }
 
-struct Blocks<'a> {
-    key: u64,
-    first_block: u64,
-    out: Output<'a, [u32; 4]>,
+/// Draws for a range of 32 bits, whose product with a block is taken a word at a time, in vectors.
+struct BelowRange<'a, 's> {
+    stream: Stream,
+    range: u32,
+    slots: &'s mut [MaybeUninit<u64>],
+    draws: &'a mut &'s [u64],
 }
 
-impl SafeKernel for Blocks<'_> {
+impl SafeKernel for BelowRange<'_, '_> {
     #[inline(always)]
     fn run<const FMA: bool>(self) {
-        let Blocks { key, first_block, mut out } = self;
-        out.write_with(
-            out.remaining(),
+        let BelowRange { stream, range, slots, draws } = self;
+        *draws = initialise(
+            slots,
             #[inline(always)]
-            |index| block(key, first_block.wrapping_add(index as u64)),
+            |i| {
+                let mut carry = 0;
+                for word in padded_block(stream.skip(i)) {
+                    carry = ((word & LOW_HALF) * u64::from(range) + carry) >> 32;
+                }
+                carry
+            },
         );
+    }
+}
+
+/// Fills `slots` with consecutive blocks.
+fn draw_blocks(isa: Isa, stream: Stream, slots: &mut [MaybeUninit<[u64; 2]>]) -> &[[u64; 2]] {
+    let mut blocks: &[[u64; 2]] = &[];
+    isa.run(Blocks { stream, slots, blocks: &mut blocks });
+    blocks
+}
+
+struct Blocks<'a, 's> {
+    stream: Stream,
+    slots: &'s mut [MaybeUninit<[u64; 2]>],
+    blocks: &'a mut &'s [[u64; 2]],
+}
+
+impl SafeKernel for Blocks<'_, '_> {
+    #[inline(always)]
+    fn run<const FMA: bool>(self) {
+        let Blocks { stream, slots, blocks } = self;
+        *blocks = initialise(
+            slots,
+            #[inline(always)]
+            |i| packed_block(stream.skip(i)),
+        );
+    }
+}
+
+/// A float, which is made from one word of a stream that is as wide as it is.
+#[allow(missing_docs)]
+pub trait Sample: Plain + Add<Output = Self> + Sub<Output = Self> + Mul<Output = Self> {
+    type Word: Plain;
+    const ELEM: Elem;
+    /// The bits of its significand.
+    const DIGITS: u32;
+    /// The integer in the top `bits` of a word, which are at most [`DIGITS`](Self::DIGITS).
+    fn from_top_bits(word: Self::Word, bits: u32) -> Self;
+    fn from_f64(value: f64) -> Self;
+    fn sqrt(self) -> Self;
+}
+
+macro_rules! samples {
+    ($($F:ty: $elem:ident $Word:ty),+) => {$(
+        impl Sample for $F {
+            type Word = $Word;
+            const ELEM: Elem = Elem::$elem;
+            const DIGITS: u32 = <$F>::MANTISSA_DIGITS;
+
+            #[inline(always)]
+            fn from_top_bits(word: $Word, bits: u32) -> $F {
+                // The mask changes nothing, but tells the compiler that the conversion is exact.
+                (word >> (<$Word>::BITS - bits) & ((1 << <Self as Sample>::DIGITS) - 1)) as $F
+            }
+
+            #[inline(always)]
+            fn from_f64(value: f64) -> $F {
+                value as $F
+            }
+
+            #[inline(always)]
+            fn sqrt(self) -> $F {
+                <$F>::sqrt(self)
+            }
+        }
+    )+};
+}
+samples!(f32: F32 u32, f64: F64 u64);
+
+/// Room for the blocks that hold a batch of words, wherever in a block that starts.
+type BlockBuffer = [MaybeUninit<[u64; 2]>; BATCH / 2 + 1];
+
+/// The `len` words of a stream from number `first` on. They are at most a batch.
+#[inline(always)]
+fn draw_words<W: Plain>(
+    isa: Isa,
+    stream: Stream,
+    first: usize,
+    len: usize,
+    buffer: &mut BlockBuffer,
+) -> &[W] {
+    let per_block = size_of::<[u64; 2]>() / size_of::<W>();
+    let skipped = first % per_block;
+    let slots = &mut buffer[..(skipped + len).div_ceil(per_block)];
+    &cast(draw_blocks(isa, stream.skip(first / per_block), slots))[skipped..][..len]
+}
+
+/// The fraction in [0, 1) that the top `bits` of a word make.
+#[inline(always)]
+fn fraction<F: Sample>(word: F::Word, bits: u32) -> F {
+    F::from_top_bits(word, bits) * F::from_f64(1.0 / (1u64 << bits) as f64)
+}
+
+/// Fills `out` with fractions of `bits` bits, from the words of a stream from number `first` on.
+pub fn fractions<F: Sample>(isa: Isa, stream: Stream, first: usize, bits: u32, out: Output<F>) {
+    isa.run(Fractions { isa, stream, first, bits, out })
+}
+
+struct Fractions<'a, F> {
+    isa: Isa,
+    stream: Stream,
+    first: usize,
+    bits: u32,
+    out: Output<'a, F>,
+}
+
+impl<F: Sample> SafeKernel for Fractions<'_, F> {
+    #[inline(always)]
+    fn run<const FMA: bool>(self) {
+        let Fractions { isa, stream, mut first, bits, mut out } = self;
+        let mut buffer = [MaybeUninit::uninit(); _];
+        while out.remaining() > 0 {
+            let words = draw_words(isa, stream, first, BATCH.min(out.remaining()), &mut buffer);
+            out.write_with(words.len(), |i| fraction(words[i], bits));
+            first += words.len();
+        }
+    }
+}
+
+/// Normal numbers by the Box–Muller transform, each from one word of each of two streams.
+#[derive(Clone, Copy, Debug)]
+#[allow(missing_docs)]
+pub struct Normal {
+    pub radii: Stream,
+    pub angles: Stream,
+    pub mean: f64,
+    pub std: f64,
+}
+
+/// Fills `out` with normal numbers, from the words of the streams from number `first` on.
+pub fn normals<F: Sample>(isa: Isa, normal: Normal, first: usize, out: Output<F>) {
+    isa.run(Normals { isa, normal, first, out })
+}
+
+struct Normals<'a, F> {
+    isa: Isa,
+    normal: Normal,
+    first: usize,
+    out: Output<'a, F>,
+}
+
+impl<F: Sample> SafeKernel for Normals<'_, F> {
+    #[inline(always)]
+    fn run<const FMA: bool>(self) {
+        let Normals { isa, normal, mut first, mut out } = self;
+        let log = math::log(F::ELEM, isa).expect("floats have a logarithm");
+        let cos = math::cos(F::ELEM, isa).expect("floats have a cosine");
+        let mean = F::from_f64(normal.mean);
+        let std = F::from_f64(normal.std);
+        let mut blocks = [MaybeUninit::uninit(); _];
+        let mut arguments = [MaybeUninit::uninit(); BATCH];
+        let mut logs = [MaybeUninit::uninit(); BATCH];
+        let mut cosines = [MaybeUninit::uninit(); BATCH];
+        while out.remaining() > 0 {
+            let len = BATCH.min(out.remaining());
+            let words = draw_words(isa, normal.radii, first, len, &mut blocks);
+            let complements = initialise(&mut arguments[..len], |i| {
+                F::from_f64(1.0) - fraction(words[i], F::DIGITS)
+            });
+            // SAFETY: `log` is a kernel from `F` to `F`.
+            let logs = unsafe { apply(log, complements, &mut logs) };
+
+            let words = draw_words(isa, normal.angles, first, len, &mut blocks);
+            let angles = initialise(&mut arguments[..len], |i| {
+                fraction::<F>(words[i], F::DIGITS) * F::from_f64(std::f64::consts::TAU)
+            });
+            // SAFETY: `cos` is a kernel from `F` to `F`.
+            let cosines = unsafe { apply(cos, angles, &mut cosines) };
+
+            out.write_with(len, |i| (logs[i] * F::from_f64(-2.0)).sqrt() * cosines[i] * std + mean);
+            first += len;
+        }
+    }
+}
+
+/// Writes `kernel` of each of `values` to `buffer`, and returns those results.
+///
+/// # Safety
+///
+/// The kernel takes one operand of `F`, and gives `F`.
+#[inline(always)]
+unsafe fn apply<'b, F>(kernel: Kernel, values: &[F], buffer: &'b mut [MaybeUninit<F>]) -> &'b [F] {
+    let len = values.len();
+    let out = buffer[..len].as_mut_ptr();
+    // SAFETY: both runs have `len` elements of the kernel's type and are apart, and it fills the output.
+    unsafe {
+        kernel(Run { out: out.cast(), args: [values.as_ptr().cast(); 3], len });
+        std::slice::from_raw_parts(out.cast(), len)
     }
 }
