@@ -7,8 +7,8 @@ use crate::dtype::{DType, Element, Scalar};
 use crate::error::Result;
 use crate::graph::fuse_built_in;
 use crate::layout::checked_bytes;
-use crate::ops::{Arg, AsArg};
 use crate::ops::kernel_call::KernelCall;
+use crate::ops::{Arg, AsArg};
 use crate::tensor::Tensor;
 use ndrs_kernels::random::{self, Draw, Normal, Sample, Stream};
 use std::f64::consts::TAU;
@@ -126,9 +126,7 @@ impl Generator {
         let std = std.as_arg();
         let compute = dtype.widened();
         let has_kernel = device == Device::Cpu && compute.is_float();
-        if has_kernel
-            && let (Some(mean), Some(std)) = (real_number(mean), real_number(std))
-        {
+        if has_kernel && let (Some(mean), Some(std)) = (real_number(mean), real_number(std)) {
             let values = self.normals_on_cpu(mean, std, shape, compute)?;
             return if dtype == compute { Ok(values) } else { values.astype(dtype) };
         }

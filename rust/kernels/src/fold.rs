@@ -1,250 +1,255 @@
 //! Reductions over contiguous runs.
-//!
-//! Long runs are read as eight parts side by side, since memory serves several streams faster than one.
 
-use crate::extreme::{Float, Real, Unaligned};
+mod dense;
+pub(crate) mod floats;
+mod integers;
+mod rows;
+pub(crate) mod rule;
+
+pub use dense::Fold;
+pub use rows::{Rows, Start};
+
 use crate::isa::Body;
-use crate::rect::Rect;
-use crate::{Elem, Isa, Kernel, Run};
+use crate::narrow::from_bf16;
+use crate::{Elem, Isa, Run};
+use floats::FloatFolds;
+use rule::{Rule, Unaligned, in_order};
+use std::marker::PhantomData;
 
-/// The kernels of one reduction over one type.
-#[derive(Clone, Copy)]
-pub struct Fold {
-    /// Reduces the run at `args[0]`, which is not empty, to the one element at `out`.
-    pub across: Kernel,
-    /// Merges the run at `args[0]` into the run at `out`, element by element.
-    pub merge: Kernel,
-    /// Merges each of several rows into the totals, element by element.
-    pub merge_rows: unsafe fn(Rows),
-    /// Fills the run at `out` with the value that merges to no effect.
-    pub clear: Kernel,
+/// The rules, for values of type `T`.
+pub(crate) struct Sum<T>(PhantomData<T>);
+struct Least<T>(PhantomData<T>);
+struct Greatest<T>(PhantomData<T>);
+struct Product<T>(PhantomData<T>);
+struct SumOfSquares<T>(PhantomData<T>);
+/// A sum of integers in 64 bits.
+struct WideSum<T>(PhantomData<T>);
+/// With its sign cleared, a float's bits compare as an unsigned integer does, with NaN greatest.
+struct GreatestMagnitude<Bits>(PhantomData<Bits>);
+struct SumOfBf16;
+struct Count;
+struct Any;
+struct All;
+
+/// Each row has the types that implement a rule, its term, its identity and its merge.
+macro_rules! rules {
+    ($(
+        $Name:ident $types:tt: |$value:ident| -> $Total:ty $term:block,
+        $identity:expr, |$a:ident, $b:ident| $merge:expr $(, is_ordered: $is_ordered:literal)?;
+    )+) => {$(
+        rules!(@each $Name $types {
+            type Value = T;
+            type Total = $Total;
+            const IDENTITY: $Total = $identity;
+            $(const IS_ORDERED: bool = $is_ordered;)?
+
+            #[inline(always)]
+            fn term($value: T) -> $Total $term
+
+            #[inline(always)]
+            fn merge($a: $Total, $b: $Total) -> $Total {
+                $merge
+            }
+        });
+    )+};
+    (@each $Name:ident [$($Type:ty),+] $body:tt) => {$(
+        const _: () = {
+            type T = $Type;
+            impl Rule for $Name<T> $body
+        };
+    )+};
+    (@each $Name:ident ($Type:ty) $body:tt) => {
+        const _: () = {
+            type T = $Type;
+            impl Rule for $Name $body
+        };
+    };
 }
 
-/// The operands of [`Fold::merge_rows`].
-#[derive(Clone, Copy)]
-pub struct Rows {
-    /// A run of `cols` elements, which is read and written.
-    pub totals: *mut u8,
-    /// What to merge. Each row is dense, and none overlaps the totals.
-    pub values: Rect,
-    /// The number of rows.
-    pub rows: usize,
-    /// The elements in each row.
-    pub cols: usize,
+rules! {
+    Sum [u8, u16, u32, u64]: |x| -> T { x }, 0, |a, b| a.wrapping_add(b);
+    Sum [f32, f64]: |x| -> T { x }, 0.0, |a, b| a + b;
+    Sum [[f32; 2], [f64; 2]]: |x| -> T { x }, [0.0; 2], |a, b| [a[0] + b[0], a[1] + b[1]];
+    SumOfSquares [f32, f64]: |x| -> T { x * x }, 0.0, |a, b| a + b;
+    SumOfBf16 (u16): |x| -> f32 { from_bf16(x) }, 0.0, |a, b| a + b;
+    WideSum [i8, i16, i32, u8, u16, u32]: |x| -> u64 { x as u64 }, 0, |a, b| a.wrapping_add(b);
+    Count (u8): |x| -> u64 { x.min(1).into() }, 0, |a, b| a.wrapping_add(b);
+
+    Product [u8, u16, u32, u64]: |x| -> T { x }, 1, |a, b| a.wrapping_mul(b);
+    Product [f32, f64]: |x| -> T { x }, 1.0, |a, b| a * b, is_ordered: true;
+    Product [[f32; 2], [f64; 2]]: |x| -> T { x }, [1.0, 0.0], |a, b| complex_product!(T)(a, b),
+        is_ordered: true;
+
+    Least [i8, i16, i32, i64, u8, u16, u32, u64]: |x| -> T { x }, T::MAX, |a, b| a.min(b);
+    Greatest [i8, i16, i32, i64, u8, u16, u32, u64]: |x| -> T { x }, T::MIN, |a, b| a.max(b);
+    // NaN wins, and −0 is below 0, so the order of a fold cannot matter. The two picks differ only for
+    // NaN or zeros, where the union of their bits is right.
+    Least [f32, f64]: |x| -> T { x }, T::INFINITY, |a, b| {
+        let favouring_b = if a < b { a } else { b };
+        let favouring_a = if b < a { b } else { a };
+        T::from_bits(favouring_a.to_bits() | favouring_b.to_bits())
+    };
+    Greatest [f32, f64]: |x| -> T { x }, T::NEG_INFINITY, |a, b| {
+        let favouring_b = (if a > b { a } else { b }).to_bits();
+        let favouring_a = (if b > a { b } else { a }).to_bits();
+        // Here the union is right but for its sign, which is set only if both have it.
+        T::from_bits((favouring_a | favouring_b) ^ ((favouring_a ^ favouring_b) & T::to_bits(-0.0)))
+    };
+    GreatestMagnitude [u32, u64]: |x| -> T { x & (T::MAX >> 1) }, 0, |a, b| a.max(b);
+    Any (u8): |x| -> u8 { x.min(1) }, 0, |a, b| a | b;
+    All (u8): |x| -> u8 { x.min(1) }, 1, |a, b| a.min(b);
 }
 
-/// Independent accumulators in a floating-point fold. The same on every instruction set.
-const LANES: usize = 32;
-
-/// Makes a [`Fold`] from its identity, its binary op, and how to apply those across a run.
+/// Makes the [`Fold`] of a rule, from how to fold a run, and perhaps how to merge rows. `R` names the rule
+/// in those, and `N` the number of its totals in 64 bytes.
 macro_rules! fold {
-    ($isa:expr, $T:ty, $identity:expr, $merge:expr, $across:expr) => {{
+    ($isa:expr, $Rule:ty, $across:expr) => {
+        fold!($isa, $Rule, $across, rows::merge::<R>)
+    };
+    ($isa:expr, $Rule:ty, $across:expr, $merge_rows:expr) => {{
+        type R = $Rule;
+        #[allow(dead_code)]
+        const N: usize = 64 / size_of::<<R as Rule>::Total>();
         struct Across;
         impl Body<Run> for Across {
             #[inline(always)]
             unsafe fn run<const FMA: bool>(run: Run) {
-                let input = run.args[0].cast::<Unaligned<$T>>();
-                // SAFETY: the input holds `len` elements, and `Unaligned` asks no alignment.
-                let values = unsafe { std::slice::from_raw_parts(input, run.len) };
-                let result: $T = $across(values, $identity, $merge);
-                // SAFETY: the output has room for one element.
-                unsafe { run.out.cast::<$T>().write_unaligned(result) };
-            }
-        }
-        struct Merge;
-        impl Body<Run> for Merge {
-            #[inline(always)]
-            unsafe fn run<const FMA: bool>(run: Run) {
-                let totals = run.out.cast::<$T>();
-                let values = run.args[0].cast::<$T>();
-                for i in 0..run.len {
-                    // SAFETY: both runs hold `len` elements.
-                    unsafe {
-                        let total = totals.add(i).read_unaligned();
-                        let value = values.add(i).read_unaligned();
-                        totals.add(i).write_unaligned($merge(total, value));
-                    }
-                }
+                let input = run.args[0].cast::<Unaligned<<R as Rule>::Value>>();
+                // SAFETY: the input holds `len` values, and `Unaligned` asks no alignment.
+                let total = $across(unsafe { std::slice::from_raw_parts(input, run.len) });
+                // SAFETY: the output has room for one total.
+                unsafe { run.out.cast::<<R as Rule>::Total>().write_unaligned(total) };
             }
         }
         struct MergeRows;
         impl Body<Rows> for MergeRows {
             #[inline(always)]
-            unsafe fn run<const FMA: bool>(Rows { totals, values, rows, cols }: Rows) {
-                // SAFETY: the totals and each row hold `cols` elements.
-                unsafe {
-                    // Eight rows at a time, merged pairwise.
-                    for row in (0..rows / 8 * 8).step_by(8) {
-                        for i in 0..cols {
-                            let get = |below: usize| {
-                                values.at(row + below, 0).cast::<$T>().add(i).read_unaligned()
-                            };
-                            let merge_four = |first: usize| {
-                                $merge(
-                                    $merge(get(first), get(first + 1)),
-                                    $merge(get(first + 2), get(first + 3)),
-                                )
-                            };
-                            let total = totals.cast::<$T>().add(i);
-                            total.write_unaligned($merge(
-                                total.read_unaligned(),
-                                $merge(merge_four(0), merge_four(4)),
-                            ));
-                        }
-                    }
-                    for row in rows / 8 * 8..rows {
-                        Merge::run::<FMA>(Run {
-                            out: totals,
-                            args: [values.at(row, 0); 3],
-                            len: cols,
-                        });
-                    }
-                }
+            unsafe fn run<const FMA: bool>(job: Rows) {
+                // SAFETY: whoever calls a fold's merge makes its rows and totals valid for the rule.
+                unsafe { $merge_rows(job) }
             }
         }
-        unsafe fn clear(run: Run) {
-            for i in 0..run.len {
-                // SAFETY: the output holds `len` elements.
-                unsafe { run.out.cast::<$T>().add(i).write_unaligned($identity) };
-            }
-        }
+        let merge = $isa.compile::<Rows, MergeRows>();
         Fold {
             across: $isa.compile::<Run, Across>(),
-            merge: $isa.compile::<Run, Merge>(),
-            merge_rows: $isa.compile::<Rows, MergeRows>(),
-            clear,
+            merge_values: merge,
+            merge_totals: merge,
+            clear: clear::<R>,
+            value_width: size_of::<<R as Rule>::Value>(),
+            total_width: size_of::<<R as Rule>::Total>(),
+            is_ordered: R::IS_ORDERED,
+            isa: $isa,
         }
     }};
 }
 
-/// Folds the values from first to last.
-#[inline(always)]
-fn in_order<T: Copy, S>(values: &[Unaligned<T>], mut state: S, step: impl Fn(S, T) -> S) -> S {
-    for value in values {
-        state = step(state, value.0);
+/// # Safety
+///
+/// The output holds `len` totals.
+unsafe fn clear<R: Rule>(run: Run) {
+    for i in 0..run.len {
+        // SAFETY: `i` is under `len`.
+        unsafe { run.out.cast::<R::Total>().add(i).write_unaligned(R::IDENTITY) };
     }
-    state
-}
-
-/// The greatest of booleans, as 0 or 1.
-#[inline(always)]
-fn any_true(values: &[Unaligned<u8>], _: u8, _: impl Sized) -> u8 {
-    u8::best::<true>(values).min(1)
-}
-
-/// Folds eight parts side by side. Only for integers, whose result does not depend on the order.
-#[inline(always)]
-fn in_streams<T: Copy>(values: &[Unaligned<T>], mut total: T, merge: impl Fn(T, T) -> T) -> T {
-    // An eighth of the values, rounded down to a multiple of 64.
-    let part = values.len() / 512 * 64;
-    for at in 0..part {
-        // SAFETY: `k` is under 8, `at` is under `part`, and eight parts fit within the values.
-        let get = |k: usize| unsafe { values.get_unchecked(k * part + at).0 };
-        total = merge(
-            total,
-            merge(
-                merge(merge(get(0), get(1)), merge(get(2), get(3))),
-                merge(merge(get(4), get(5)), merge(get(6), get(7))),
-            ),
-        );
-    }
-    in_order(&values[8 * part..], total, merge)
-}
-
-/// Merges two arrays. Taking them by value keeps them in registers, with no check for overlap.
-#[inline(always)]
-fn lanewise<T: Copy, const N: usize>(
-    mut a: [T; N],
-    b: [T; N],
-    merge: impl Fn(T, T) -> T,
-) -> [T; N] {
-    for i in 0..N {
-        a[i] = merge(a[i], b[i]);
-    }
-    a
-}
-
-/// Folds into [`LANES`] accumulators, then merges those pairwise.
-#[inline(always)]
-fn by_lanes<T: Copy>(values: &[Unaligned<T>], identity: T, merge: impl Fn(T, T) -> T + Copy) -> T {
-    let mut lanes = [identity; LANES];
-    let (blocks, rest) = values.as_chunks::<LANES>();
-    // SAFETY: every `at` below is under `blocks.len()`, and `Unaligned<T>` has the size of `T`.
-    let block =
-        |at: usize| unsafe { blocks.as_ptr().add(at).cast::<[T; LANES]>().read_unaligned() };
-    let part = blocks.len() / 8;
-    for at in 0..part {
-        let get = |k: usize| block(k * part + at);
-        let low = lanewise(lanewise(get(0), get(1), merge), lanewise(get(2), get(3), merge), merge);
-        let high =
-            lanewise(lanewise(get(4), get(5), merge), lanewise(get(6), get(7), merge), merge);
-        lanes = lanewise(lanes, lanewise(low, high, merge), merge);
-    }
-    for at in 8 * part..blocks.len() {
-        lanes = lanewise(lanes, block(at), merge);
-    }
-    // `black_box` hides the pairwise merge from LLVM, which would otherwise use its narrow vectors
-    // for the loop above too.
-    let mut lanes = std::hint::black_box(lanes);
-    for (lane, value) in lanes.iter_mut().zip(rest) {
-        *lane = merge(*lane, value.0);
-    }
-    for half in [16, 8, 4, 2, 1] {
-        for i in 0..half {
-            lanes[i] = merge(lanes[i], lanes[i + half]);
-        }
-    }
-    lanes[0]
 }
 
 /// The sum. Integers wrap.
 pub fn sum(elem: Elem, isa: Isa) -> Option<Fold> {
+    let of_pairs = || {
+        by_type!(@each [C64 f32, C128 f64] elem, T, fold!(
+            isa,
+            Sum<[T; 2]>,
+            floats::across_pairs::<Sum<T>, { 2 * N }>,
+            merge_pairs::<Sum<T>>
+        ))
+    };
     by_type!(elem, T:
-        bits => fold!(isa, T, 0, T::wrapping_add, in_streams),
-        float => fold!(isa, T, 0.0, |a: T, b: T| a + b, by_lanes),
-        complex => fold!(isa, T, [0.0; 2], |a: T, b: T| [a[0] + b[0], a[1] + b[1]], by_lanes),
+        bits => fold!(isa, Sum<T>, integers::across::<R>),
+        float => fold!(isa, Sum<T>, floats::across::<R, N>),
     )
+    .or_else(of_pairs)
+}
+
+/// Merges rows of pairs as rows of twice as many values.
+///
+/// # Safety
+///
+/// The rows and the totals are valid for pairs of the rule's types.
+#[inline(always)]
+unsafe fn merge_pairs<R: Rule>(job: Rows) {
+    // SAFETY: a pair is two adjacent values or totals.
+    unsafe { rows::merge::<R>(Rows { cols: 2 * job.cols, ..job }) }
+}
+
+/// The sum of the squares of floats.
+pub fn sum_of_squares(elem: Elem, isa: Isa) -> Option<Fold> {
+    let fold = by_type!(elem, T:
+        float => fold!(isa, SumOfSquares<T>, floats::across::<R, N>),
+    )?;
+    Some(Fold { merge_totals: sum(elem, isa)?.merge_totals, ..fold })
+}
+
+/// The sum of values that are each cast to a wider type: bools and integers to 64 bits, or bfloat16 to
+/// float32.
+pub fn widening_sum(from: Elem, to: Elem, isa: Isa) -> Option<Fold> {
+    use Elem::*;
+    macro_rules! in_chunks {
+        ($Rule:ty, $Partial:ty, $chunk:literal) => {
+            fold!(isa, $Rule, integers::sum_in_chunks::<R, $Partial, $chunk>)
+        };
+    }
+    let fold = match (from, to) {
+        (Bf16, F32) => fold!(isa, SumOfBf16, floats::across::<R, N>),
+        (Bool, I64 | U64) => in_chunks!(Count, u8, 192),
+        (U8, I64 | U64) => in_chunks!(WideSum<u8>, u16, 256),
+        (I8, I64 | U64) => in_chunks!(WideSum<i8>, i16, 256),
+        (_, I64 | U64) => by_type!(@each [I16 i16, U16 u16, I32 i32, U32 u32] from, T, {
+            fold!(isa, WideSum<T>, integers::across::<R>)
+        })?,
+        _ => return None,
+    };
+    Some(Fold { merge_totals: sum(to, isa)?.merge_totals, ..fold })
 }
 
 /// The product. Integers wrap.
 pub fn product(elem: Elem, isa: Isa) -> Option<Fold> {
     by_type!(elem, T:
-        bits => fold!(isa, T, 1, T::wrapping_mul, in_order),
-        float => fold!(isa, T, 1.0, |a: T, b: T| a * b, in_order),
-        complex => fold!(isa, T, [1.0, 0.0], complex_product!(T), in_order),
+        bits => fold!(isa, Product<T>, from_first::<R>),
+        float => fold!(isa, Product<T>, T::product::<R>),
+        complex => fold!(Isa::BASELINE, Product<T>, from_first::<R>),
     )
+}
+
+#[inline(always)]
+fn from_first<R: Rule>(values: &[Unaligned<R::Value>]) -> R::Total {
+    in_order::<R>(values, R::IDENTITY)
 }
 
 /// The least element.
 pub fn min(elem: Elem, isa: Isa) -> Option<Fold> {
+    if elem == Elem::Bool {
+        return Some(fold!(isa, All, integers::until_decided::<R>));
+    }
     by_type!(elem, T:
-        bool => fold!(isa, T, 1, T::min, in_order),
-        int => fold!(isa, T, T::MAX, T::min, in_streams),
-        float => fold!(isa, T, T::INFINITY, T::lesser, T::extreme::<false>),
+        int => fold!(isa, Least<T>, integers::extreme::<R>),
+        float => fold!(isa, Least<T>, T::extreme::<false>),
     )
 }
 
 /// The greatest element.
 pub fn max(elem: Elem, isa: Isa) -> Option<Fold> {
+    if elem == Elem::Bool {
+        return Some(fold!(isa, Any, integers::until_decided::<R>));
+    }
     by_type!(elem, T:
-        bool => fold!(isa, T, 0, |a: T, b: T| a.max(b).min(1), any_true),
-        int => fold!(isa, T, T::MIN, T::max, in_streams),
-        float => fold!(isa, T, -T::INFINITY, T::greater, T::extreme::<true>),
+        int => fold!(isa, Greatest<T>, integers::extreme::<R>),
+        float => fold!(isa, Greatest<T>, T::extreme::<true>),
     )
 }
 
-/// The greatest absolute value of floats. With the sign cleared, their bits compare as unsigned
-/// integers in the order of their values, with NaN greatest.
+/// The greatest absolute value of floats, or NaN.
 pub fn max_abs(elem: Elem, isa: Isa) -> Option<Fold> {
-    if !matches!(elem, Elem::F32 | Elem::F64) {
-        return None;
-    }
-    by_width!(@each [4 u32, 8 u64] elem.width(), T, {
-        #[inline(always)]
-        fn greater(a: T, b: T) -> T {
-            const MAGNITUDE: T = T::MAX >> 1;
-            (a & MAGNITUDE).max(b & MAGNITUDE)
-        }
-        fold!(isa, T, 0, greater, in_streams)
+    by_type!(@each [F32 u32, F64 u64] elem, T, {
+        fold!(isa, GreatestMagnitude<T>, integers::extreme::<R>)
     })
 }

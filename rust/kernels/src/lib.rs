@@ -52,6 +52,7 @@ pub mod sort;
 mod strided;
 mod tiles;
 mod transpose;
+pub mod variance;
 mod vector;
 mod wide;
 mod widened;

@@ -7,6 +7,9 @@ use crate::plain::{Plain, cast};
 use crate::safe_kernel::SafeKernel;
 use crate::tiles::Tiles;
 
+/// Each step of a scan waits for the one before, so this many rows are scanned side by side.
+const INTERLEAVED_ROWS: usize = 4;
+
 /// What is accumulated.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[allow(missing_docs)]
@@ -153,7 +156,26 @@ impl<T: Scanned, const PRODUCT: bool> SafeKernel for Rows<'_, T, PRODUCT> {
     #[inline(always)]
     fn run<const FMA: bool>(self) {
         let Rows { input, len, mut out } = self;
-        for row in input.chunks_exact(len) {
+        let mut groups = input.chunks_exact(INTERLEAVED_ROWS * len);
+        for group in &mut groups {
+            let slots = &mut out.spare()[..group.len()];
+            let mut totals = [empty_total::<T, PRODUCT>(); INTERLEAVED_ROWS];
+            for col in 0..len {
+                #[allow(clippy::needless_range_loop)] // A range is sure to be unrolled.
+                for row in 0..INTERLEAVED_ROWS {
+                    let total = &mut totals[row];
+                    let at = row * len + col;
+                    // SAFETY: the group and its slots each have this many rows of `len` elements.
+                    unsafe {
+                        let running = accumulate::<T, PRODUCT>(total, *group.get_unchecked(at));
+                        slots.get_unchecked_mut(at).write(running);
+                    }
+                }
+            }
+            // SAFETY: the loops have written each column of each row.
+            unsafe { out.advance(group.len()) };
+        }
+        for row in groups.remainder().chunks_exact(len) {
             let mut total = empty_total::<T, PRODUCT>();
             out.write_with(row.len(), |i| accumulate::<T, PRODUCT>(&mut total, row[i]));
         }

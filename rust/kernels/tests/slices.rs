@@ -6,8 +6,7 @@ mod common;
 
 use common::*;
 use ndrs_kernels::Elem::{self, *};
-use ndrs_kernels::copy::Rect;
-use ndrs_kernels::{Isa, Kernel, Run, arith, cast, compare, fold, lookup, math};
+use ndrs_kernels::{Extents, Isa, Kernel, Run, arith, cast, compare, fold, lookup, math};
 
 const ELEMS: [Elem; 17] =
     [Bool, I8, I16, I32, I64, U8, U16, U32, U64, E4M3, E5M2, F16, Bf16, F32, F64, C64, C128];
@@ -152,7 +151,7 @@ fn fold_input(rng: &mut Rng, elem: Elem, len: usize, arbitrary: Option<usize>) -
     data
 }
 
-/// Checks a fold's quick kernels against merging one row at a time.
+/// Checks a fold's quick kernels against merging one value at a time.
 fn check_fold(
     fold: fold::Fold,
     elem: Elem,
@@ -163,38 +162,44 @@ fn check_fold(
 ) {
     let width = elem.width();
     let len = data.len() / width;
-    let values = input.put(data, place);
-    // What `merge` leaves in `count` totals that start cleared.
-    let mut totals_after = |count: usize, merge: &dyn Fn(*mut u8)| {
-        let out = totals.put(&vec![0; count * width], place);
-        // SAFETY: the totals have room for `count`.
-        unsafe { (fold.clear)(Run { out, args: [values; 3], len: count }) };
-        merge(out);
-        let bytes = with_one_nan(elem, &totals.get(count * width, place));
-        if elem == Bool { bytes.iter().map(|&byte| byte.min(1)).collect() } else { bytes }
+    let values = input.put(data, place).cast_const();
+    let total_width = fold.total_width;
+    // What `write` leaves in `count` totals that start as junk.
+    let mut totals_after = |count: usize, write: &dyn Fn(*mut u8)| {
+        write(totals.put(&vec![0x5a; count * total_width], place));
+        with_one_nan(elem, &totals.get(count * total_width, place))
     };
-    let merge_each_row = |out, cols: usize| {
-        for row in 0..len / cols {
-            let args = [values.wrapping_add(row * cols * width).cast_const(); 3];
-            // SAFETY: the row lies within the data, and there is a total for each column.
-            unsafe { (fold.merge)(Run { out, args, len: cols }) };
+    let merge_each_value = |out: *mut u8, Extents { outer, len, inner }| {
+        // SAFETY: there is a total for each lane, and each value lies within the data.
+        unsafe {
+            (fold.clear)(Run { out, args: [values; 3], len: outer * inner });
+            for index in 0..outer * len * inner {
+                let lane = index / (len * inner) * inner + index % inner;
+                (fold.merge_values)(fold::Rows {
+                    totals: out.add(lane * total_width),
+                    start: fold::Start::Totals,
+                    values: values.add(index * width),
+                    pitch: 0,
+                    rows: 1,
+                    cols: 1,
+                });
+            }
         }
     };
 
-    // SAFETY: the run is the data, and there is one total.
-    let across =
-        totals_after(1, &|out| unsafe { (fold.across)(Run { out, args: [values; 3], len }) });
-    assert_eq!(across, totals_after(1, &|out| merge_each_row(out, 1)), "{note}");
-
-    for cols in [1, len.div_ceil(17), len.div_ceil(9), len] {
-        let rect = Rect { ptr: values, row: (cols * width) as isize, col: width as isize };
-        let merged = totals_after(cols, &|totals| {
-            // SAFETY: the rows lie within the data, and there is a total for each column.
-            unsafe {
-                (fold.merge_rows)(fold::Rows { totals, values: rect, rows: len / cols, cols })
-            }
-        });
-        assert_eq!(merged, totals_after(cols, &|out| merge_each_row(out, cols)), "{note}");
+    let mut shapes = Vec::new();
+    for inner in [1, 3, len.div_ceil(17), len.div_ceil(9), len] {
+        shapes.push(Extents { outer: 1, len: len / inner, inner });
+    }
+    for (lane_len, inner) in [(3, 1), (17, 1), (2, 3), (3, 4)] {
+        shapes.push(Extents { outer: len / (lane_len * inner), len: lane_len, inner });
+    }
+    for extents in shapes.into_iter().filter(|extents| extents.size() > 0) {
+        let count = extents.outer * extents.inner;
+        // SAFETY: the extents cover no more than the data, and there is a total for each lane.
+        let got = totals_after(count, &|out| unsafe { fold.lanes(out, values, extents) });
+        let want = totals_after(count, &|out| merge_each_value(out, extents));
+        assert_eq!(got, want, "{note}, {extents:?}");
     }
 }
 
@@ -206,6 +211,8 @@ fn folds() {
         // Only a sum's result depends on its order, and so it alone needs whole numbers throughout.
         let folds = [
             ("sum", fold::sum(elem, isa), false),
+            ("squares", fold::sum_of_squares(elem, isa), false),
+            ("widening sum", fold::widening_sum(elem, I64, isa), true),
             ("min", fold::min(elem, isa), true),
             ("max", fold::max(elem, isa), true),
             ("max_abs", fold::max_abs(elem, isa), true),

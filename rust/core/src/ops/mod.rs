@@ -40,6 +40,7 @@ mod sequence;
 mod sets;
 mod sort;
 mod stats;
+mod variance;
 
 pub use elementwise::{apply, apply_into, clip};
 pub use index::{Index, Slice};

@@ -1,7 +1,7 @@
 //! Reductions over any axes.
 
 use super::builder::Builder;
-use super::fast_path;
+use super::fast_path::{self, SmallFold};
 use super::moment::Lanes;
 use crate::dtype::{DType, Kind, Scalar};
 use crate::error::{Result, Tuple};
@@ -96,9 +96,9 @@ impl Tensor {
         if self.size() == 0 {
             return self.reduce_empty(reduction, axes, dtype, &shape);
         }
-        if reduction != Reduction::Mean
-            && let Some(result) = fast_path::try_fold(op, self, fold, dtype, axes, &shape)?
-        {
+        let is_mean = reduction == Reduction::Mean;
+        let small = SmallFold { op, fold, is_mean, dtype, axes, shape: &shape };
+        if let Some(result) = fast_path::try_fold(self, small)? {
             return Ok(result);
         }
         let count = self.reduced_count(axes);
@@ -107,7 +107,6 @@ impl Tensor {
         }
 
         let mut result = if fold == Fold::Sum && dtype.kind() >= Kind::Float {
-            let is_mean = reduction == Reduction::Mean;
             let statistic = if is_mean { Statistic::Mean } else { Statistic::Sum };
             let moment = Moment { statistic, count, element: dtype, result: dtype };
             Lanes { op, elements: self, centres: &[], axes }.moment(moment)?

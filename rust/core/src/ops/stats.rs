@@ -1,8 +1,10 @@
 //! Statistics that are made of other reductions.
 
 use super::builder::Builder;
+use super::fast_path::is_eligible;
 use super::moment::Lanes;
 use super::reduce::Reduction;
+use super::variance::{self, Dispersions};
 use crate::dtype::DType;
 use crate::error::Result;
 use crate::graph::fuse_built_in;
@@ -33,7 +35,11 @@ impl Tensor {
 
     /// The number of elements that are not zero.
     pub fn count_nonzero(&self, axes: Option<&[isize]>, keepdims: bool) -> Result<Tensor> {
-        fuse_built_in(|| self.cast(DType::Bool)?.sum(axes, keepdims))
+        if self.dtype() == DType::Bool {
+            return self.sum(axes, keepdims);
+        }
+        let count = || self.astype(DType::Bool)?.sum(axes, keepdims);
+        if is_eligible(self, 1) { count() } else { fuse_built_in(count) }
     }
 
     /// The variance or the standard deviation, which `statistic` makes from its divisor.
@@ -57,10 +63,18 @@ impl Tensor {
         }
         let element = mean_dtype.widened();
         let moment = Moment { statistic: statistic(divisor), count, element, result };
-        fuse_built_in(|| {
-            let centres = self.mean_in_two_parts(op, axes, element)?;
-            Lanes { op, elements: self, centres: &centres, axes }.moment(moment)?.shaped(&shape)
-        })
+        let by_sums = || {
+            fuse_built_in(|| {
+                let centres = self.mean_in_two_parts(op, axes, element)?;
+                Lanes { op, elements: self, centres: &centres, axes }.moment(moment)?.shaped(&shape)
+            })
+        };
+        match variance::try_kernel(op, self, axes, moment, &shape)? {
+            None => by_sums(),
+            Some(Dispersions { values, has_gaps: false }) => Ok(values),
+            // Only the gaps are filled, so that a lane's result never depends on the other lanes.
+            Some(Dispersions { values, .. }) => values.isnan()?.r#where(by_sums()?, values),
+        }
     }
 
     /// Each lane's mean as `dtype`, and what rounding left out of that, which matters if the mean is

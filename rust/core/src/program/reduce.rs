@@ -1,7 +1,8 @@
 //! Reductions of a program's values.
 
-use super::instr::{Program, Value};
+use super::instr::{Cast, Expr, Program, Value};
 use super::moment::Moment;
+use super::op::Op;
 use crate::dtype::DType;
 use crate::layout::AxisSet;
 use ndrs_kernels::{Isa, fold};
@@ -70,6 +71,30 @@ impl Reduce {
             retry.operands = operands.into();
         }
         spliced
+    }
+
+    /// The value of `program` whose runs the CPU folds, and the kernels that fold them. Some kernels take
+    /// the program's last step themselves, which saves a pass through a buffer.
+    pub fn kernels(&self, program: &Program, isa: Isa) -> (Value, fold::Fold) {
+        let dtype = program.dtype(self.value);
+        let elem = dtype.elem();
+        let (operand, kernels) = match (self.fold, program.instrs[self.value].expr) {
+            (Fold::Max, Expr::Apply(Op::Abs, [x, ..])) if program.dtype(x) == dtype => {
+                (x, fold::max_abs(elem, isa))
+            }
+            (Fold::Sum, Expr::Apply(Op::Square | Op::Multiply, [x, y, _])) if x == y => {
+                (x, fold::sum_of_squares(elem, isa))
+            }
+            (Fold::Sum, Expr::Cast(Cast::Plain, x)) => {
+                (x, fold::widening_sum(program.dtype(x).elem(), elem, isa))
+            }
+            _ => (self.value, None),
+        };
+        if let Some(kernels) = kernels {
+            return (operand, kernels);
+        }
+        let kernels = self.fold.kernels(dtype, isa);
+        (self.value, kernels.expect("reductions are validated when they are made"))
     }
 
     /// The dtype of the result.

@@ -13,6 +13,7 @@ mod scratch;
 mod steps;
 mod table;
 mod tile;
+mod tile_axes;
 mod tiled_loop;
 mod totals;
 mod worker;
@@ -27,6 +28,7 @@ use crate::runtime;
 use normalise::Normalisation;
 use reduce::Reduction;
 use table::Table;
+use tile_axes::Grouped;
 use tiled_loop::TiledLoop;
 
 /// Runs one loop.
@@ -40,7 +42,11 @@ pub(crate) unsafe fn run(task: &Loop) -> Result<Execution> {
 
     if let Some(reduce) = task.reduce {
         let finish = reduce::finish_loop(task);
-        let reduction = Reduction::new(task, reduce, finish.as_ref(), isa);
+        let grouped = Grouped::of(task);
+        let reduction = grouped
+            .as_ref()
+            .and_then(|grouped| Reduction::of_groups(grouped, finish.as_ref(), isa))
+            .unwrap_or_else(|| Reduction::new(task, reduce, finish.as_ref(), isa));
         // SAFETY: the reduction touches only the loop's operands, which are claimed.
         let outcome = unsafe { reduction.run(task.work()) }?;
         if let Some(scaling) = outcome.out_of_range.scaling() {

@@ -7,83 +7,33 @@
 use super::range::{mark_out_of_range, replace_nans};
 use super::scratch::Scratch;
 use super::tile::{Grid, RUN, tile_of};
+use super::tile_axes::{Grouped, TileAxes};
 use super::tiled_loop::TiledLoop;
 use super::totals::{MergeOrder, Totals};
 use super::worker::Worker;
 use crate::dtype::DType;
 use crate::error::Result;
 use crate::plan::{Loop, Operand, Plan};
-use crate::program::{Expr, Fold, Op, OutOfRange, Program, Reduce, Value};
+use crate::program::{Fold, OutOfRange, Reduce};
 use crate::runtime::buffer::Buffer;
 use crate::runtime::fork::lock;
 use crate::runtime::pool;
 use ndrs_kernels::copy::{Rect, copy};
-use ndrs_kernels::{Isa, Run, fold};
+use ndrs_kernels::fold::{self, Rows, Start};
+use ndrs_kernels::{Extents, Isa, Run};
 use smallvec::smallvec;
 use std::ops::Range;
 use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-/// Rows shorter than this are reduced by transposing the tile, and merging its columns.
-const FEW_COLUMNS: usize = 32;
 /// A reduction with fewer result tiles than this is also split into parts.
 const ENOUGH_TASKS: usize = 32;
 /// The fewest elements in a part.
 const MIN_PART_ELEMENTS: usize = 1 << 16;
-/// The most bytes in a run of an input that is reduced in place.
-const IN_PLACE_RUN_BYTES: usize = 32 << 10;
-/// The most rows in a tile of an input that is reduced in place.
+/// The most rows in a tile whose columns are totalled in place.
 const IN_PLACE_ROWS: usize = 32;
-
-/// Which of a tile's two axes are reduced.
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum TileAxes {
-    /// Only axes outside the tile are, so each element of a tile has its own total.
-    Neither,
-    /// Each column has a total.
-    Rows,
-    /// Each row has a total.
-    Columns,
-    /// The tile has one total.
-    Both,
-}
-
-impl TileAxes {
-    fn of(plan: &Plan) -> TileAxes {
-        match plan.tile_reduced() {
-            (false, false) => TileAxes::Neither,
-            (true, false) => TileAxes::Rows,
-            (false, true) => TileAxes::Columns,
-            (true, true) => TileAxes::Both,
-        }
-    }
-
-    fn has_rows(self) -> bool {
-        matches!(self, TileAxes::Rows | TileAxes::Both)
-    }
-
-    fn has_columns(self) -> bool {
-        matches!(self, TileAxes::Columns | TileAxes::Both)
-    }
-
-    /// The rows and columns of results that a tile of this size gives.
-    fn results(self, (rows, cols): (usize, usize)) -> (usize, usize) {
-        (if self.has_rows() { 1 } else { rows }, if self.has_columns() { 1 } else { cols })
-    }
-}
-
-/// The value whose runs are folded, and the kernels that fold them.
-fn choose_fold(program: &Program, reduce: &Reduce, isa: Isa) -> (Value, fold::Fold) {
-    let dtype = program.dtype(reduce.value);
-    // The greatest magnitude has a fold of its own, which saves a pass through a buffer.
-    if reduce.fold == Fold::Max
-        && let Expr::Apply(Op::Abs, [signed, ..]) = program.instrs[reduce.value].expr
-        && let Some(kernels) = fold::max_abs(dtype.elem(), isa)
-    {
-        return (signed, kernels);
-    }
-    let kernels = reduce.fold.kernels(dtype, isa);
-    (reduce.value, kernels.expect("reductions are validated when they are made"))
-}
+/// The bytes in a tile whose rows are totalled in place, roughly.
+const IN_PLACE_TILE_BYTES: usize = 128 << 10;
 
 /// The loop that turns a reduction's totals into its results, unless they are the same.
 pub(super) fn finish_loop<'a>(task: &Loop<'a>) -> Option<Loop<'a>> {
@@ -124,8 +74,6 @@ pub(super) struct Reduction<'a> {
     pub tiled: TiledLoop<'a>,
     kernels: fold::Fold,
     order: MergeOrder,
-    /// The bytes in one total.
-    width: usize,
     tile_axes: TileAxes,
     /// The input tiles that make up one result tile.
     input_tiles: Grid,
@@ -133,6 +81,10 @@ pub(super) struct Reduction<'a> {
     finish: Option<TiledLoop<'a>>,
     /// The input that is reduced in place, with no steps and no buffer, if there is one.
     in_place: Option<usize>,
+    /// For a lone `any` or `all`, the total that no further element changes.
+    decisive: Option<u8>,
+    /// Whether some thread has found that total.
+    is_decided: AtomicBool,
     pub writes: Writes,
 }
 
@@ -143,20 +95,49 @@ impl<'a> Reduction<'a> {
         finish: Option<&'a Loop>,
         isa: Isa,
     ) -> Reduction<'a> {
+        Reduction::with_axes(task, reduce, finish, TileAxes::of(&task.plan), isa)
+    }
+
+    /// The reduction of a loop whose rows are groups, unless its tiles would cut those.
+    pub fn of_groups(
+        grouped: &'a Grouped,
+        finish: Option<&'a Loop>,
+        isa: Isa,
+    ) -> Option<Reduction<'a>> {
+        let Grouped { task, tile_axes } = grouped;
+        let reduction = Reduction::with_axes(task, task.reduce?, finish, *tile_axes, isa);
+        (reduction.tiled.tile.cols == task.plan.cols()).then_some(reduction)
+    }
+
+    fn with_axes(
+        task: &'a Loop,
+        reduce: &Reduce,
+        finish: Option<&'a Loop>,
+        tile_axes: TileAxes,
+        isa: Isa,
+    ) -> Reduction<'a> {
         let plan = &task.plan;
         let dtype = task.program.dtype(reduce.value);
-        let (value, kernels) = choose_fold(task.program, reduce, isa);
-        let tile_axes = TileAxes::of(plan);
+        let (value, kernels) = reduce.kernels(task.program, isa);
         let mut tiled = TiledLoop::reducing(task, Some(value), isa);
-        let in_place = tiled.reduced_input().filter(|_| reduce.fold != Fold::Prod);
-        // With no buffers to keep in the cache, tiles can be large enough to be read as several streams.
+        let in_place = tiled.reduced_input();
+        // With no buffers to keep in the cache, tiles can be large.
         if in_place.is_some() {
-            if tile_axes.has_columns() {
-                tiled.tile.cols = plan.cols().min(IN_PLACE_RUN_BYTES / dtype.itemsize());
-            } else if tile_axes.has_rows() {
-                tiled.tile.rows = plan.rows().min(IN_PLACE_ROWS);
+            let tile = &mut tiled.tile;
+            let longest_run = fold::Fold::MAX_RUN_BYTES / kernels.total_width;
+            match tile_axes {
+                TileAxes::Neither => {}
+                TileAxes::Rows => tile.rows = plan.rows().min(IN_PLACE_ROWS),
+                TileAxes::Both => tile.cols = plan.cols().min(longest_run),
+                TileAxes::Columns { inner } => {
+                    tile.cols = plan.cols().min(longest_run);
+                    let rows = IN_PLACE_TILE_BYTES / (tile.cols * kernels.value_width);
+                    tile.rows = rows.min(RUN / inner).clamp(1, plan.rows());
+                }
             }
         }
+        let has_one_result = plan.operands[plan.operands.len() - 1].distinct(&plan.shape) == 1;
+        let may_stop_early = dtype == DType::Bool && has_one_result && task.stores.is_empty();
         let is_float_sum = reduce.fold == Fold::Sum && !dtype.is_integer();
         let writes = match &reduce.retry {
             Some(retry) => {
@@ -168,11 +149,12 @@ impl<'a> Reduction<'a> {
             writes,
             kernels,
             order: if is_float_sum { MergeOrder::Pairwise } else { MergeOrder::Sequential },
-            width: dtype.itemsize(),
             tile_axes,
             input_tiles: Grid::over_reduced(plan, tiled.tile),
             finish: finish.map(|finish| TiledLoop::new(finish, isa)),
             in_place,
+            decisive: may_stop_early.then_some(u8::from(reduce.fold == Fold::Max)),
+            is_decided: AtomicBool::new(false),
             tiled,
         }
     }
@@ -236,7 +218,8 @@ impl<'a> Reduction<'a> {
         let tasks = result_tiles.len() * parts;
         // Each task writes its totals to a row of `partials`.
         let (rows, cols) = self.tile_axes.results((tile.rows, tile.cols));
-        let pitch = rows * cols * self.width;
+        let width = self.kernels.total_width;
+        let pitch = rows * cols * width;
         let partials = Buffer::uninit("reduce", tasks * pitch)?;
         let partial = |task: usize| partials.ptr().wrapping_add(task * pitch);
         let input_tiles = self.input_tiles.len() as u128;
@@ -252,7 +235,7 @@ impl<'a> Reduction<'a> {
                 // of `partials` has room for the totals of a full tile.
                 unsafe {
                     let (totals, len) = reducer.accumulate(&mut corner, plan.rows(), tiles);
-                    partial(task).copy_from_nonoverlapping(totals, len * self.width);
+                    partial(task).copy_from_nonoverlapping(totals, len * width);
                 }
             }
             reducer.worker.flush();
@@ -269,13 +252,16 @@ impl<'a> Reduction<'a> {
             while remaining > 1 {
                 let kept = remaining.div_ceil(2);
                 for part in kept..remaining {
-                    let run = Run {
-                        out: totals_of(part - kept),
-                        args: [totals_of(part); 3],
-                        len: rows * cols,
+                    let job = Rows {
+                        totals: totals_of(part - kept),
+                        start: Start::Totals,
+                        values: totals_of(part),
+                        pitch: 0,
+                        rows: 1,
+                        cols: rows * cols,
                     };
                     // SAFETY: each part's task wrote `rows * cols` totals to a row of its own.
-                    unsafe { (self.kernels.merge)(run) };
+                    unsafe { (self.kernels.merge_totals)(job) };
                 }
                 remaining = kept;
             }
@@ -292,7 +278,7 @@ pub(super) struct Reducer<'a> {
     pub worker: Worker<'a>,
     finisher: Option<Worker<'a>>,
     totals: Totals,
-    /// Room for a run of values, or for one value for each row of a tile.
+    /// Room for the totals of one input tile, if its columns are reduced.
     spare: *mut u8,
     /// Room for a tile of results.
     results: *mut u8,
@@ -303,25 +289,22 @@ pub(super) struct Reducer<'a> {
 
 impl<'a> Reducer<'a> {
     pub fn new(reduction: &'a Reduction<'a>) -> Reducer<'a> {
-        let Reduction { kernels, order, width, tile_axes, .. } = *reduction;
+        let Reduction { kernels, order, tile_axes, .. } = *reduction;
         let tile = reduction.tiled.tile;
         let (rows, cols) = tile_axes.results((tile.rows, tile.cols));
-        let capacity = if tile_axes.has_columns() { rows } else { (rows * cols).max(tile.run()) };
-        // A tile adds to a total once for each of its rows, or for each of its few columns.
-        let input_tiles = reduction.input_tiles.len();
-        let max_merges = if input_tiles == 1 && !tile_axes.has_rows() {
-            FEW_COLUMNS
-        } else {
-            input_tiles.saturating_mul(tile.rows.max(FEW_COLUMNS))
-        };
-        let spare_bytes = tile.run().max(rows) * width;
+        let results = rows * cols;
+        let capacity = if tile_axes.has_columns() { results } else { results.max(tile.run()) };
+        // A tile adds to a total once, or once for each of its rows if those are reduced.
+        let merges_per_tile = if tile_axes.has_rows() { tile.rows } else { 1 };
+        let max_merges = reduction.input_tiles.len().saturating_mul(merges_per_tile);
+        let spare_bytes = if tile_axes.has_columns() { results * kernels.total_width } else { 0 };
         let result_bytes = rows * cols * reduction.output().dtype.itemsize();
         let mut scratch = Scratch::new([spare_bytes, result_bytes].into_iter());
         Reducer {
             reduction,
             worker: Worker::new(&reduction.tiled),
             finisher: reduction.finish.as_ref().map(Worker::new),
-            totals: Totals::new(kernels, width, capacity, max_merges, order),
+            totals: Totals::new(kernels, capacity, max_merges, order),
             spare: scratch.take(spare_bytes),
             results: scratch.take(result_bytes),
             out_of_range: OutOfRange::default(),
@@ -357,19 +340,34 @@ impl<'a> Reducer<'a> {
         row_end: usize,
         tiles: Range<usize>,
     ) -> (*mut u8, usize) {
-        let Reduction { tiled, tile_axes, input_tiles, .. } = self.reduction;
+        let Reduction { tiled, tile_axes, input_tiles, decisive, is_decided, .. } = self.reduction;
         input_tiles.seek(corner, tiles.start);
         let (result_rows, result_cols) = self.reduction.result_extent(corner, row_end);
         let results = result_rows * result_cols;
+        if let TileAxes::Columns { inner } = *tile_axes
+            && tiles.len() == 1
+        {
+            let (rows, cols) = tiled.extent(corner, row_end);
+            // SAFETY: `extent` keeps the tile in the plan, and it is the one that this thread has.
+            unsafe { self.fold_rows(corner, rows, cols, inner) };
+            return (self.spare, results);
+        }
         // Short rows that are summed down their columns get a total for each element of the tile, so that
         // the whole tile is merged as one run.
         let per_element = tiled.tile.flat && *tile_axes == TileAxes::Rows;
         self.totals.start(if per_element { tiled.tile.run() } else { results });
         for _ in tiles {
+            if is_decided.load(Relaxed) {
+                break;
+            }
             let (rows, cols) = tiled.extent(corner, row_end);
             // SAFETY: `extent` keeps the tile in the plan, and it is one of those that this thread has.
             unsafe { self.merge_tile(corner, rows, cols) };
             input_tiles.advance(corner);
+            // SAFETY: only a fold of bools has a decisive total, and the top row has at least one.
+            if decisive.is_some_and(|decisive| unsafe { self.totals.top().read() } == decisive) {
+                is_decided.store(true, Relaxed);
+            }
         }
         (self.totals.finish(results), results)
     }
@@ -382,57 +380,61 @@ impl<'a> Reducer<'a> {
     #[inline]
     unsafe fn merge_tile(&mut self, corner: &[usize], rows: usize, cols: usize) {
         let Reducer { reduction, worker, totals, spare, .. } = self;
-        let Reduction { ref tiled, kernels, width, tile_axes, in_place, .. } = **reduction;
-        let spare = *spare;
+        let Reduction { ref tiled, kernels, tile_axes, in_place, .. } = **reduction;
         let run_len = if tiled.tile.flat { rows * cols } else { cols };
         // SAFETY: the worker hands each closure `run_len` readable values. `new` gave `spare` room for a
-        // run or for a value per row, and `accumulate` started a total for each position that is merged.
+        // tile's totals, and `accumulate` started a total for each position that is merged.
         unsafe {
-            let fold_into_spare = |values: *const u8, len: usize, position: usize| {
-                (kernels.across)(Run { out: spare.add(position * width), args: [values; 3], len })
-            };
             match tile_axes {
                 TileAxes::Both => worker.tile(corner, rows, cols, |_, values| {
-                    fold_into_spare(values, run_len, 0);
-                    totals.add(spare, 1);
+                    (kernels.across)(Run { out: *spare, args: [values; 3], len: run_len });
+                    totals.add_totals(*spare);
                 }),
                 TileAxes::Rows => match in_place {
                     Some(input) => {
                         totals.add_rows(tile_of(&tiled.plan.operands[input], corner), rows, cols)
                     }
-                    None => {
-                        worker.tile(corner, rows, cols, |_, values| totals.add(values, run_len))
-                    }
+                    None => worker.tile(corner, rows, cols, |_, values| {
+                        totals.merge_values(0, values, run_len);
+                        totals.count_merge();
+                    }),
                 },
                 TileAxes::Neither => {
                     worker.tile(corner, rows, cols, |row, values| {
-                        totals.merge(row * cols, values, run_len)
+                        totals.merge_values(row * cols, values, run_len)
                     });
                     totals.count_merge();
                 }
-                TileAxes::Columns if tiled.tile.flat && cols < FEW_COLUMNS => {
-                    worker.tile(corner, rows, cols, |_, values| {
-                        let transposed = Rect {
-                            ptr: values.cast_mut(),
-                            row: width as isize,
-                            col: (cols * width) as isize,
-                        };
-                        let columns = dense_rect(spare, rows, width);
-                        copy(tiled.isa, columns, transposed, cols, rows, width);
-                        for col in 0..cols {
-                            totals.add(columns.at(col, 0), rows);
-                        }
-                    })
-                }
-                TileAxes::Columns => {
-                    worker.tile(corner, rows, cols, |first_row, values| {
-                        for row in 0..run_len / cols {
-                            fold_into_spare(values.add(row * cols * width), cols, first_row + row);
-                        }
-                    });
-                    totals.add(spare, rows);
+                TileAxes::Columns { inner } => {
+                    self.fold_rows(corner, rows, cols, inner);
+                    self.totals.add_totals(self.spare);
                 }
             }
+        }
+    }
+
+    /// Evaluates one input tile whose columns are reduced, and writes the `inner` totals of each row to
+    /// `spare`.
+    ///
+    /// # Safety
+    ///
+    /// The conditions of [`Worker::tile`] hold.
+    unsafe fn fold_rows(&mut self, corner: &[usize], rows: usize, cols: usize, inner: usize) {
+        let Reduction { tiled, kernels, in_place, .. } = self.reduction;
+        let outer = if tiled.tile.flat { rows } else { 1 };
+        let extents = Extents { outer, len: cols / inner, inner };
+        let spare = self.spare;
+        // SAFETY: a run is `outer` dense rows of `cols` values, and `spare` has room for a tile's totals.
+        let fold_run = |first_row: usize, values: *const u8| unsafe {
+            kernels.lanes(spare.add(first_row * inner * kernels.total_width), values, extents)
+        };
+        let Some(input) = *in_place else {
+            // SAFETY: the tile lies in the plan, and this thread alone has it.
+            return unsafe { self.worker.tile(corner, rows, cols, fold_run) };
+        };
+        let values = tile_of(&tiled.plan.operands[input], corner);
+        for row in 0..rows {
+            fold_run(row, values.at(row, 0));
         }
     }
 
@@ -449,7 +451,8 @@ impl<'a> Reducer<'a> {
         rows: usize,
         cols: usize,
     ) {
-        let Reduction { tiled, width, writes, .. } = self.reduction;
+        let Reduction { tiled, kernels, writes, .. } = self.reduction;
+        let width = kernels.total_width;
         let output = self.reduction.output();
         let result_width = output.dtype.itemsize();
         let len = rows * cols;

@@ -1,124 +1,149 @@
-//! Reductions of a small tensor over its leading or its trailing axes.
+//! Reductions of a small tensor over adjacent axes.
 
-use super::eligibility::{MAX_COPIED_BYTES, claimed, is_eligible};
+use super::eligibility::{MAX_COPIED_BYTES, claimed, is_eligible, new_result};
 use crate::backend::cpu::mark_out_of_range;
 use crate::device::Device;
-use crate::dtype::DType;
+use crate::dtype::{DType, Kind};
 use crate::error::Result;
+use crate::graph;
 use crate::layout::{AxisSet, Order};
 use crate::program::{Cast, Fold};
 use crate::runtime;
 use crate::storage::pointer;
 use crate::tensor::Tensor;
-use ndrs_kernels::copy::Rect;
-use ndrs_kernels::{Run, fold};
+use ndrs_kernels::{Extents, fold};
 
-/// A sum of floats keeps its accuracy over this many rows added in order, or over one run this long.
-const MAX_ROWS: usize = 64;
-const MAX_SUM_RUN: usize = 1 << 14;
-/// Runs shorter than this are not worth a kernel call each, unless there are only a few.
-const SHORT_RUN: usize = 32;
-const FEW_RUNS: usize = 16;
+/// Before threads are woken for `any` or `all`, this many elements are searched for one that decides it.
+const PROBED_BOOLS: usize = 4096;
 
-/// Which axes of a dense tensor are reduced.
+/// A reduction to try.
 #[derive(Clone, Copy)]
-enum Side {
-    /// Each result comes from a column.
-    Leading,
-    /// Each result comes from a run of elements.
-    Trailing,
+pub(in crate::ops) struct SmallFold<'a> {
+    pub op: &'static str,
+    pub fold: Fold,
+    /// Whether each total is divided by the number of its elements.
+    pub is_mean: bool,
+    /// The dtype that the elements are cast to, and of the result.
+    pub dtype: DType,
+    pub axes: AxisSet,
+    /// The shape of the result.
+    pub shape: &'a [usize],
 }
 
-impl Side {
-    #[inline]
-    fn of(axes: AxisSet, rank: usize) -> Option<Side> {
-        let count = axes.0.count_ones() as usize;
-        if (rank - count..rank).all(|axis| axes.has(axis)) {
-            Some(Side::Trailing)
-        } else if (0..count).all(|axis| axes.has(axis)) {
-            Some(Side::Leading)
+/// The extents around the reduced axes, if no other axis that is longer than 1 lies among those.
+#[inline]
+pub(in crate::ops) fn extents_around(shape: &[usize], axes: AxisSet) -> Option<Extents> {
+    let mut extents = Extents { outer: 1, len: 1, inner: 1 };
+    for (axis, &extent) in shape.iter().enumerate() {
+        if !axes.has(axis) {
+            let side = if extents.len == 1 { &mut extents.outer } else { &mut extents.inner };
+            *side *= extent;
+        } else if extents.inner == 1 || extent == 1 {
+            extents.len *= extent;
         } else {
-            None
+            return None;
         }
     }
+    Some(extents)
 }
 
-/// Folds `axes` of `x` as `dtype`, and gives a dense result of `shape`. A float sum that is not
-/// finite is left to the general path, which can scale its terms.
-pub(in crate::ops) fn try_fold(
-    op: &str,
-    x: &Tensor,
-    fold: Fold,
-    dtype: DType,
-    axes: AxisSet,
-    shape: &[usize],
-) -> Result<Option<Tensor>> {
-    let size = x.size();
-    if size == 0 || !is_eligible(x, 1) || fold == Fold::Prod || dtype.is_narrow() {
+/// Reduces `x`, which is not empty, to a dense result. A float sum that is not finite is left to the
+/// general path, which can scale its terms.
+#[inline]
+pub(in crate::ops) fn try_fold(x: &Tensor, request: SmallFold) -> Result<Option<Tensor>> {
+    let SmallFold { op, fold, is_mean, dtype, axes, shape } = request;
+    if !is_eligible(x, 1) {
+        return try_first_bools(x, request);
+    }
+    // A narrow result must be rounded once, and so must elements of another dtype.
+    if dtype.is_narrow() && (is_mean || x.dtype() != dtype) {
         return Ok(None);
     }
-    let Some(side) = Side::of(axes, x.ndim()) else { return Ok(None) };
-    let results: usize = shape.iter().product();
-    // The number of elements for each result.
-    let len = size / results;
-    let is_suitable = match side {
-        Side::Leading => len <= MAX_ROWS,
-        Side::Trailing => {
-            let is_accurate = len <= MAX_SUM_RUN || fold != Fold::Sum || dtype.is_integer();
-            is_accurate && (len >= SHORT_RUN || results <= FEW_RUNS)
-        }
-    };
+    let Some(extents) = extents_around(x.shape(), axes) else { return Ok(None) };
+    let results = extents.outer * extents.inner;
     let isa = runtime::isa()?;
-    let Some(kernels) = fold.kernels(dtype, isa).filter(|_| is_suitable) else { return Ok(None) };
+    let total = dtype.widened();
 
-    let width = dtype.itemsize();
-    // Over every axis, the order of the elements does not matter.
-    let reduces_all = axes.0.count_ones() as usize == x.ndim();
-    let is_dense = x.is_contiguous() || reduces_all && x.is_dense(Order::ColumnMajor);
+    // Over every axis, the order of the elements matters only to a product.
+    let is_dense =
+        x.is_contiguous() || results == 1 && fold != Fold::Prod && x.is_dense(Order::ColumnMajor);
+    let in_place = match fold {
+        _ if !is_dense => None,
+        _ if x.dtype() == total => fold.kernels(total, isa),
+        Fold::Sum => fold::widening_sum(x.dtype().elem(), total.elem(), isa),
+        _ => None,
+    };
+    let Some(kernels) = in_place.or_else(|| fold.kernels(total, isa)) else { return Ok(None) };
+    let is_float_sum = fold == Fold::Sum && total.kind() >= Kind::Float;
+    if is_float_sum && !kernels.is_accurate_for(extents) {
+        return Ok(None);
+    }
     let converted;
-    let x = if is_dense && x.dtype() == dtype {
+    let x = if in_place.is_some() {
         x
-    } else if size * width <= MAX_COPIED_BYTES
-        && (x.dtype() == dtype || Cast::Plain.kernel(x.dtype(), dtype, isa).is_some())
+    } else if x.size() * total.itemsize() <= MAX_COPIED_BYTES
+        && (x.dtype() == total || Cast::Plain.kernel(x.dtype(), total, isa).is_some())
     {
-        converted = x.astype(dtype)?;
+        converted = x.astype(total)?;
         &converted
     } else {
         return Ok(None);
     };
 
-    let result = Tensor::uninit(op, shape, dtype, Device::Cpu)?;
+    let result = new_result(op, shape, results, total)?;
     let from = pointer(x.address()?);
     let out = pointer(result.address()?);
     claimed(op, &[x], |_| {
-        // SAFETY: the input is claimed and dense, with `len` elements for each of the new results.
-        unsafe {
-            match side {
-                Side::Leading => {
-                    let rows =
-                        Rect { ptr: from, row: (results * width) as isize, col: width as isize };
-                    (kernels.clear)(Run { out, args: [from; 3], len: results });
-                    (kernels.merge_rows)(fold::Rows {
-                        totals: out,
-                        values: rows,
-                        rows: len,
-                        cols: results,
-                    });
-                }
-                Side::Trailing => {
-                    for at in 0..results {
-                        let args = [from.add(at * len * width).cast_const(); 3];
-                        (kernels.across)(Run { out: out.add(at * width), args, len });
-                    }
-                }
-            }
-        }
+        // SAFETY: the input is claimed and dense, and the new result has a total for each of its lanes.
+        unsafe { kernels.lanes(out, from, extents) };
         Ok(())
     })?;
-    let is_float_sum = fold == Fold::Sum && !dtype.is_integer();
-    // SAFETY: the result is new, aligned and now filled, and a float `dtype` here is not narrow.
-    if is_float_sum && unsafe { mark_out_of_range(isa, out, results, dtype, 0.0) }.above {
+    // SAFETY: the result is new, aligned and now filled, and a float `total` is not narrow.
+    if is_float_sum && unsafe { mark_out_of_range(isa, out, results, total, 0.0) }.above {
         return Ok(None);
     }
-    Ok(Some(result))
+    if is_mean {
+        // SAFETY: a mean is a float sum, so the result holds that many totals, which nothing else sees.
+        unsafe { divide(out, results, total, extents.len) };
+    }
+    if total == dtype { Ok(Some(result)) } else { result.astype(dtype).map(Some) }
+}
+
+/// Divides each of `len` sums by `count`. Float32 cannot hold every count, so it is done in float64.
+///
+/// # Safety
+///
+/// `sums` points to `len` initialised, aligned elements of `dtype` that only this thread uses. `dtype`
+/// is float32, float64 or complex.
+#[inline]
+unsafe fn divide(sums: *mut u8, len: usize, dtype: DType, count: usize) {
+    let parts = if dtype.is_complex() { 2 * len } else { len };
+    let count = count as f64;
+    if dtype.real() == DType::F32 {
+        // SAFETY: the sums are this many aligned float32, which this thread has alone.
+        for sum in unsafe { std::slice::from_raw_parts_mut(sums.cast::<f32>(), parts) } {
+            *sum = (f64::from(*sum) / count) as f32;
+        }
+    } else {
+        // SAFETY: the sums are this many aligned float64, which this thread has alone.
+        for sum in unsafe { std::slice::from_raw_parts_mut(sums.cast::<f64>(), parts) } {
+            *sum /= count;
+        }
+    }
+}
+
+/// `any` or `all` of a large tensor of bools, if its first elements decide it.
+fn try_first_bools(x: &Tensor, request: SmallFold) -> Result<Option<Tensor>> {
+    let is_lone_logical = x.dtype() == DType::Bool
+        && request.dtype == DType::Bool
+        && request.shape.iter().all(|&extent| extent == 1);
+    let can_read_now = x.device() == Device::Cpu && !graph::is_recording();
+    if !is_lone_logical || !can_read_now || !x.is_contiguous() || x.size() <= PROBED_BOOLS {
+        return Ok(None);
+    }
+    let first = x.shaped(&[x.size()])?.narrow(0, 0, PROBED_BOOLS)?;
+    let whole = SmallFold { axes: std::iter::once(0).collect(), ..request };
+    let Some(result) = try_fold(&first, whole)? else { return Ok(None) };
+    let is_decided = result.item()?.is_true() == (request.fold == Fold::Max);
+    Ok(is_decided.then_some(result))
 }

@@ -15,5 +15,5 @@ mod strided;
 pub(super) use copy::{try_assign, try_concat, try_copy};
 pub(super) use dense::try_run;
 pub(super) use eligibility::is_eligible;
-pub(super) use fold::try_fold;
+pub(super) use fold::{SmallFold, extents_around, try_fold};
 pub(super) use kernel_op::KernelOp;
