@@ -13,6 +13,7 @@ pub mod cast;
 pub mod chain;
 pub mod compact;
 pub mod compare;
+pub mod complex;
 pub mod copy;
 mod division;
 mod extreme;

@@ -9,7 +9,7 @@ use crate::error::{Result, Tuple};
 use crate::explain::Role;
 use crate::graph::{self, Node};
 use crate::layout::{Dims, broadcast_with, checked_bytes, inline_copy, is_same_shape};
-use crate::program::{Expr, Program, Reduce, Value};
+use crate::program::{Expr, Op, Program, Reduce, Value};
 use crate::runtime::locks::intersect;
 use crate::storage::View;
 use crate::tensor::Tensor;
@@ -82,6 +82,15 @@ impl Builder {
                 let item = scalar.encode(self.op, dtype)?;
                 Ok(self.program.push(dtype, Expr::Const(item)))
             }
+        }
+    }
+
+    /// `op` on values that already have its compute type.
+    #[inline]
+    pub fn apply(&mut self, op: Op, args: &[Value]) -> Value {
+        match self.device {
+            Some(Device::Cpu) => self.program.apply_on_cpu(op, args),
+            _ => self.program.apply(op, args),
         }
     }
 

@@ -93,7 +93,7 @@ fn run(op: Op, args: &[Arg], out: Option<&Tensor>) -> Result<Tensor> {
             for (value, &arg) in values.iter_mut().zip(args) {
                 *value = builder.operand(arg, compute)?;
             }
-            builder.program.apply(op, &values[..args.len()])
+            builder.apply(op, &values[..args.len()])
         }
     };
     let value = builder.cast(value, result);

@@ -32,6 +32,16 @@ impl Program {
         self.push_op(op, args)
     }
 
+    /// As [`apply`](Self::apply), for a program that only the CPU runs. A complex op that has a kernel
+    /// stays one instruction.
+    pub fn apply_on_cpu(&mut self, op: Op, args: &[Value]) -> Value {
+        let compute = self.dtype(args[args.len() - 1]);
+        if compute.is_complex() && op.kernel(compute, Isa::BASELINE).is_none() {
+            return complex::expand(self, op, args);
+        }
+        self.push_op(op, args)
+    }
+
     /// `value` as `to`, rounded once.
     pub fn cast(&mut self, value: Value, to: DType) -> Value {
         let from = self.dtype(value);

@@ -1,4 +1,5 @@
-//! Complex ops, written once as programs over their real and imaginary parts, for every executor.
+//! Complex ops, written as programs over their real and imaginary parts, for every executor. The CPU has
+//! kernels for the most used ones instead.
 //!
 //! Infinities, NaN and branch cuts follow C99. The inverse functions use Kahan's formulas from
 //! "Branch Cuts for Complex Elementary Functions". All but plain arithmetic is done in float64.
@@ -188,8 +189,12 @@ fn log<'a, 'p>((x, y): Z<'a, 'p>) -> Z<'a, 'p> {
     let large = x.abs().max(y.abs());
     let small = x.abs().min(y.abs());
     let near_one = ((large - 1.0) * (large + 1.0) + small * small).log1p() * 0.5;
-    let re = modulus.log().unless(modulus.gt(0.7) & modulus.lt(1.4), near_one);
-    let re = re.unless(modulus.isinf(), (x * 0.5).hypot(y * 0.5).log() + LN_2);
+    // Scaled, the modulus neither overflows nor is subnormal.
+    let is_tiny = large.lt(1.0 / HUGE);
+    let scale = x.constant(1.0).unless(modulus.isinf(), 0.5).unless(is_tiny, (1u64 << 54) as f64);
+    let log_scale = x.constant(0.0).unless(modulus.isinf(), -LN_2).unless(is_tiny, 54.0 * LN_2);
+    let re = (x * scale).hypot(y * scale).log() - log_scale;
+    let re = re.unless(modulus.gt(0.7) & modulus.lt(1.4), near_one);
     (re, y.atan2(x))
 }
 

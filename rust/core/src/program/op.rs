@@ -1,7 +1,7 @@
 //! The op table. Kernels, bindings, methods and tests are all derived from it.
 
 use crate::dtype::{DType, Kind};
-use ndrs_kernels::{Elem, Isa, Kernel, arith, compare, math};
+use ndrs_kernels::{Elem, Isa, Kernel, arith, compare, complex, math};
 
 /// Calls a macro with the table of elementwise ops.
 ///
@@ -232,6 +232,9 @@ macro_rules! define_ops {
 
             /// The CPU kernel.
             pub(crate) fn kernel(self, compute: DType, isa: Isa) -> Option<Kernel> {
+                if compute.is_complex() && self != Op::Where {
+                    return self.complex_kernel(compute, isa);
+                }
                 let find: fn(Elem, Isa) -> Option<Kernel> = match self { $(Op::$variant => $kernel,)+ };
                 find(compute.elem(), isa)
             }
@@ -259,6 +262,24 @@ macro_rules! define_ops_and_internal_ones {
 for_each_op!(define_ops_and_internal_ones);
 
 impl Op {
+    /// The CPU kernel for complex operands, which only the most used ops have.
+    fn complex_kernel(self, compute: DType, isa: Isa) -> Option<Kernel> {
+        let find = match self {
+            Op::Add => complex::add,
+            Op::Subtract => complex::subtract,
+            Op::Multiply => complex::multiply,
+            Op::Divide => complex::divide,
+            Op::Negative => complex::negative,
+            Op::Conj => complex::conj,
+            Op::Abs => complex::abs,
+            Op::Exp => complex::exp,
+            Op::Log => complex::log,
+            Op::Sqrt => complex::sqrt,
+            _ => return None,
+        };
+        find(compute.elem(), isa)
+    }
+
     /// The dtypes for operands that promote to `common`.
     pub(crate) fn signature(self, common: DType) -> Signature {
         let dtype = match (self.rule(), common.kind()) {
