@@ -3,8 +3,8 @@
 use crate::args::{Object, Out, copied_out, with_out};
 use crate::error::Result;
 use crate::operand::{Input, Operand, move_literals_to_gpu, simple_arg};
-use crate::tensor::{PyTensor, wrap_value};
-use ndrs::{Arg, Op, Scalar};
+use crate::tensor::{PyTensor, wrap, wrap_value};
+use ndrs::{Arg, Op, Scalar, Tensor};
 use pyo3::prelude::*;
 use smallvec::SmallVec;
 
@@ -19,9 +19,23 @@ pub fn call<'py>(py: Python<'py>, op: Op, args: &[Arg], out: Out<'py>) -> Return
     if op == Op::Where && out.is_none() {
         return Ok(Bound::new(py, PyTensor(ndrs::apply(op, args)?))?);
     }
+    if matches!(op, Op::Real | Op::Imag)
+        && let ([Arg::Tensor(x)], None) = (args, &out)
+        && let Some(part) = view_of_part(op, x)
+    {
+        return Ok(Bound::new(py, wrap(part)?)?);
+    }
     let Some(out) = out else { return Ok(Bound::new(py, wrap_value(ndrs::apply(op, args))?)?) };
     ndrs::apply_into(op, args, &out.get().0)?;
     Ok(out)
+}
+
+/// `real` or `imag` of a tensor as a view, as in NumPy, if the tensor holds that part.
+fn view_of_part(op: Op, x: &Tensor) -> Option<ndrs::Result<Tensor>> {
+    if x.dtype().is_complex() {
+        return Some(x.part(op == Op::Imag));
+    }
+    (op == Op::Real && !x.dtype().is_record()).then(|| Ok(x.clone()))
 }
 
 /// As [`call`], for the operands as Python gave them.
