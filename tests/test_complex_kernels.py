@@ -1,4 +1,4 @@
-"""The complex ops that the CPU has kernels for, at special values and near the ends of the range."""
+"""The complex ops that the CPU has kernels for, at special values and at the ends of the range."""
 
 import ndrs
 import numpy as np
