@@ -185,7 +185,7 @@ fn usual_log<const FMA: bool>(z: Z) -> Z {
 #[inline(never)]
 fn unusual_log(z: Z) -> Z {
     // Scaled, the modulus neither overflows nor is subnormal.
-    let exponent = if z.squared_modulus() > 1.0 { -1 } else { 54 };
+    let exponent = if z.squared_modulus() < 1.0 { 54 } else { -1 };
     let scale = two_to(exponent);
     let log = (z.x * scale).hypot(z.y * scale).ln() - exponent as f64 * LN_2;
     Z { x: log, y: z.y.atan2(z.x) }
