@@ -60,7 +60,8 @@ def test_every_op_matches_numpy(name, arity, backend, rng):
             continue
         got = getattr(ndrs, name)(*tensors)
         same(got, want, note)
-        assert got.is_contiguous()
+        is_view = name == "real"
+        assert got.is_contiguous() or is_view
         compared += 1
     assert compared > 8
 
