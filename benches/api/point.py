@@ -90,11 +90,12 @@ def _fused_contender(library: str, point: Point, data: Data, folder: Path) -> Co
 
     import numba
 
-    compiled = numba.njit(_as_function(row, np), parallel=point.size == "large")
-    # Numba lacks much of NumPy, such as `keepdims`.
-    with contextlib.suppress(numba.NumbaError):
-        compiled(*arrays.values())
-        return Contender(call, arrays | {"function": compiled})
+    # Numba lacks much of NumPy, such as `keepdims`, and its parallel loops cannot broadcast.
+    for parallel in [True, False] if point.size == "large" else [False]:
+        compiled = numba.njit(_as_function(row, np), parallel=parallel)
+        with contextlib.suppress(numba.NumbaError, AssertionError):
+            compiled(*arrays.values())
+            return Contender(call, arrays | {"function": compiled})
     return None
 
 
