@@ -154,7 +154,7 @@ def main() -> None:
     parser.add_argument("converter", type=Path, help="llama.cpp's convert_hf_to_gguf.py")
     parser.add_argument("quantizer", type=Path, help="llama-quantize")
     parser.add_argument("--only", choices=CASES)
-    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--rounds", type=int, default=2)
     parser.add_argument("--write", action="store_true", help="update docs/benchmarks.md")
     arguments = parser.parse_args()
 
