@@ -11,7 +11,7 @@ from pathlib import Path
 from .._errors import ConvertError
 from .._native import _Reader, _StagedPath
 from . import names
-from .folder import list_contents, read_json, size_of, walk
+from .folder import list_contents, read_json_object, size_of, walk
 from .job import FolderJob, Job, copy_files, read_config
 from .merge import NewPipeline, plan_pipeline_merge
 from .options import Options, Quantize
@@ -112,9 +112,7 @@ def _check_goal(source: Path, target: Path, options: Options) -> None:
 
 def _find_parts(source: Path) -> list[str]:
     """The subfolders that model_index.json names."""
-    index = read_json(source / names.MODEL_INDEX)
-    if not isinstance(index, dict):
-        raise ConvertError(f"{source / names.MODEL_INDEX} does not hold a JSON object")
+    index = read_json_object(source / names.MODEL_INDEX)
     # A part is a list of its library and its class, and other values are settings.
     named = {key for key, value in index.items() if isinstance(value, list)}
     parts = []

@@ -56,6 +56,13 @@ def read_json(path: Path) -> Any:
         raise ConvertError(f"{path} is not valid JSON: {error}") from None
 
 
+def read_json_object(path: Path) -> dict[str, Any]:
+    value = read_json(path)
+    if not isinstance(value, dict):
+        raise ConvertError(f"{path} does not hold a JSON object")
+    return value
+
+
 def list_contents(folder: Path, converted: Collection[Path]) -> Contents:
     """Decides what becomes of each file but `converted`. Links are followed."""
     parts = find_parts(folder)

@@ -13,7 +13,7 @@ from .._native import _Reader, _StagedPath, _write_index
 from . import names
 from .cluster import convert_on_cluster
 from .config import Config
-from .folder import list_contents, read_json
+from .folder import list_contents, read_json_object
 from .merge import NewModel
 from .plan import Plan
 from .progress import Progress
@@ -25,9 +25,7 @@ def read_config(folder: Path, reader: _Reader) -> Config | None:
     path = folder / names.CONFIG
     if not path.exists():
         return None
-    config = read_json(path)
-    if not isinstance(config, dict):
-        raise ConvertError(f"{path} does not hold a JSON object")
+    config = read_json_object(path)
     weights = config.get("transformers_weights")
     if weights and Path(str(weights)) not in source_files(folder, reader)[:1]:
         raise ConvertError(

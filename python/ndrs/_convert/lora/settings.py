@@ -9,7 +9,7 @@ from typing import Any
 
 from ..._errors import ConvertError
 from .. import names
-from ..folder import read_json
+from ..folder import read_json_object
 
 _APPLIED = {
     "peft_type",
@@ -60,9 +60,7 @@ class Settings:
             raise ConvertError(
                 f"`lora` must be a PEFT adapter's folder, and there is no {self.path}"
             )
-        self._values = read_json(self.path)
-        if not isinstance(self._values, dict):
-            raise ConvertError(f"{self.path} does not hold a JSON object")
+        self._values = read_json_object(self.path)
 
         if self._values.get("peft_type") != "LORA":
             raise self._unsupported("peft_type")
