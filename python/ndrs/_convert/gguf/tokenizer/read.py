@@ -10,7 +10,7 @@ import numpy as np
 
 from ...._errors import ConvertError
 from ...config import Config
-from ...folder import read_json
+from ...folder import read_json, read_json_object
 from . import bpe, sentencepiece
 from .chat import chat_metadata
 from .pipeline import Framing, Json, framing
@@ -76,10 +76,7 @@ def _read_tokenizer(folder: Path, config: Config, vocab_size: int) -> Tokenizer:
 
 
 def _optional_json(path: Path) -> Json:
-    contents = read_json(path) if path.exists() else {}
-    if not isinstance(contents, dict):
-        raise ConvertError(f"{path} does not hold a JSON object")
-    return contents
+    return read_json_object(path) if path.exists() else {}
 
 
 def _parse_id(key: str) -> int:
