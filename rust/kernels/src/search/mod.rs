@@ -1,7 +1,7 @@
 //! The position of the first greatest or least element of each lane. NaN beats every number.
 
 #[cfg(target_arch = "x86_64")]
-mod avx512;
+mod x86;
 
 use crate::extreme::{Real, Unaligned, beats, position};
 use crate::isa::Isa;
@@ -53,12 +53,11 @@ pub fn along_rows(
     len: usize,
     out: &mut Output<i64>,
 ) {
-    // Less than a vector is quicker to compare one by one.
     #[cfg(target_arch = "x86_64")]
-    if len * elem.width() >= 64 {
+    {
         let searched = match extreme {
-            Extreme::Greatest => avx512::try_rows::<true>(isa, elem, input, len, out),
-            Extreme::Least => avx512::try_rows::<false>(isa, elem, input, len, out),
+            Extreme::Greatest => x86::try_rows::<true>(isa, elem, input, len, out),
+            Extreme::Least => x86::try_rows::<false>(isa, elem, input, len, out),
         };
         if searched {
             return;
