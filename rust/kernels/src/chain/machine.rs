@@ -9,6 +9,8 @@ pub const BLOCK_BYTES: usize = 1024;
 /// How many bytes past the block `Fetch` prefetches.
 const PREFETCH_DISTANCE: usize = 32 << 10;
 const CACHE_LINE: usize = 64;
+/// A shorter run does not repay a partial vector at its start.
+const MIN_ALIGNED_BYTES: usize = 2048;
 
 #[derive(Clone, Copy)]
 pub(super) struct Job<'a> {
@@ -42,6 +44,19 @@ unsafe fn is_nan<T: Lane>(from: *const u8) -> bool {
     value.partial_cmp(&value).is_none()
 }
 
+/// The elements to take first, so that the chain's last store falls on whole vectors from there on.
+/// A store that straddles cache lines costs two, and cannot be streamed.
+#[inline(always)]
+fn unaligned_head<T: Lane, V: Vector>(job: Job) -> usize {
+    if job.len * size_of::<T>() < MIN_ALIGNED_BYTES {
+        return 0;
+    }
+    let is_store =
+        |instr: &&Instr| matches!(instr.code, Code::Store | Code::Stream) && !instr.is_local;
+    let Some(store) = job.chain.iter().rfind(is_store) else { return 0 };
+    job.slots[store.slot as usize].addr().wrapping_neg() % size_of::<V>() / size_of::<T>()
+}
+
 /// Walks a run in blocks: as many vectors as half the registers hold, then eight, then pairs, then
 /// single vectors.
 pub(super) struct Machine<T>(PhantomData<T>);
@@ -51,9 +66,12 @@ impl<T: Lane> VectorBody<Job<'_>> for Machine<T> {
     unsafe fn run<V: Vector, const N: usize>(job: Job) {
         let lanes = size_of::<V>() / size_of::<T>();
         const { assert!(N * size_of::<V>() <= BLOCK_BYTES) };
-        let mut at = 0;
+        let mut at = unaligned_head::<T, V>(job);
         // SAFETY: each block lies within `len`.
         unsafe {
+            if at > 0 {
+                block::<T, V, 1, false>(job, 0, at);
+            }
             while job.len - at >= N * lanes {
                 block::<T, V, N, true>(job, at, 0);
                 at += N * lanes;
