@@ -238,6 +238,9 @@ impl<'a> Worker<'a> {
                         let args = args.map(|arg| slots[arg].cast_const());
                         kernel(Run { out: slots[out], args, len: if once { 1 } else { len } });
                     }
+                    Step::Fill { out, from, width: 1 } => {
+                        slots[out].write_bytes(slots[from].read(), len)
+                    }
                     Step::Fill { out, from, width } => {
                         let run = Rect { ptr: slots[out], row: 0, col: width as isize };
                         let repeated = Rect { ptr: slots[from], row: 0, col: 0 };
