@@ -17,6 +17,8 @@ use smallvec::{SmallVec, smallvec};
 pub(super) struct Input {
     /// Whether the input has one value for a whole run.
     pub uniform: bool,
+    /// Whether its runs are dense, and it is too large for a core's own cache.
+    pub is_large: bool,
     /// The bytes in an element, if those that later runs will read should be prefetched.
     pub prefetched_width: Option<usize>,
 }
@@ -168,7 +170,8 @@ impl Lowering<'_> {
             }
             Expr::Cast(Cast::Plain, from) => self.lower_cast(value, instr, from),
             Expr::Apply(op, [left, right, last]) => {
-                let Some((lane, code)) = chain_code(op, self.program.dtype(last)) else {
+                let code = chain_code(op, self.program.dtype(last));
+                let Some((lane, code)) = code.filter(|_| !self.is_lone_op(value, instr)) else {
                     return self.lower_kernel(value, instr);
                 };
                 self.switch_lanes(lane);
@@ -180,6 +183,17 @@ impl Lowering<'_> {
             }
             _ => self.lower_kernel(value, instr),
         }
+    }
+
+    /// Whether an instruction is all the work of a loop over large inputs. There is nothing to keep
+    /// in registers then, and its slice kernel reads memory faster than the machine does.
+    fn is_lone_op(&self, value: Value, instr: &Instr) -> bool {
+        let is_large_input = |&arg: &Value| match self.program.instrs[arg].expr {
+            Expr::Input(input) => self.inputs[input].is_large,
+            _ => false,
+        };
+        matches!(self.stores, [store] if store.value == value && store.sink == Sink::Dense)
+            && instr.args().iter().all(is_large_input)
     }
 
     /// Lowers a cast to a load or a store of the register machine, if it has one for these dtypes.

@@ -11,6 +11,8 @@ use ndrs_kernels::{Isa, copy};
 use smallvec::{SmallVec, smallvec};
 
 const CACHE_LINE: usize = 64;
+/// About the size of an L2 cache.
+const CORE_CACHE_BYTES: usize = 1 << 20;
 /// The processor's own prefetcher keeps up with programs that cost less than this.
 const MIN_COST_TO_PREFETCH: usize = 8;
 /// The fewest elements in a run that is written with streaming stores.
@@ -68,11 +70,14 @@ impl<'a> TiledLoop<'a> {
         let mut tiled = TiledLoop::unlowered(plan, task.inputs, task.stores.len(), isa);
         let describe_input = |operand: &Operand| {
             let width = operand.dtype.itemsize();
-            let is_prefetched = operand.distinct(&plan.shape) * width >= cache_size() / 4
-                && tiled.tile.is_dense(operand)
+            let bytes = operand.distinct(&plan.shape) * width;
+            let is_dense = tiled.tile.is_dense(operand);
+            let is_prefetched = is_dense
+                && bytes >= cache_size() / 4
                 && task.program.cost() >= MIN_COST_TO_PREFETCH * width.div_ceil(4);
             Input {
                 uniform: tiled.tile.is_uniform(operand),
+                is_large: is_dense && bytes >= CORE_CACHE_BYTES,
                 prefetched_width: is_prefetched.then_some(width),
             }
         };

@@ -135,6 +135,7 @@ fn run(program: &Program, plan: &Plan, stores: &[Store], isa: Isa) {
     tiled.sinks = stores.iter().map(|store| store.sink).collect();
     let describe = |operand: &Operand| Input {
         uniform: tiled.tile.is_uniform(operand),
+        is_large: tiled.tile.is_dense(operand),
         prefetched_width: tiled.tile.is_dense(operand).then_some(operand.dtype.itemsize()),
     };
     let inputs: Vec<Input> = plan.operands[..input_count].iter().map(describe).collect();
@@ -221,8 +222,8 @@ fn random_programs_give_the_bits_of_one_kernel_per_instruction() {
     (0..2000).for_each(check_random_program);
 }
 
-const VARYING: Input = Input { uniform: false, prefetched_width: None };
-const UNIFORM: Input = Input { uniform: true, prefetched_width: None };
+const VARYING: Input = Input { uniform: false, is_large: false, prefetched_width: None };
+const UNIFORM: Input = Input { uniform: true, is_large: false, prefetched_width: None };
 
 fn lower_to_dense(program: &Program, inputs: &[Input], value: Value) -> Steps {
     let stores = [Store { value, sink: Sink::Dense }];
@@ -251,6 +252,21 @@ fn normalising_an_image_is_one_chain_with_no_buffer() {
     assert!(matches!(steps.each_run[..], [Step::Chain { .. }]));
     assert_eq!(run_buffers(&steps), 0);
     assert_eq!(steps.copies[..], [None]);
+}
+
+#[test]
+fn a_lone_op_on_large_inputs_is_a_slice_kernel() {
+    let mut program = Program::default();
+    let left = program.push(DType::F32, Expr::Input(0));
+    let right = program.push(DType::F32, Expr::Input(1));
+    let sum = program.apply(Op::Add, &[left, right]);
+    let product = program.apply(Op::Multiply, &[sum, right]);
+
+    let large = Input { is_large: true, ..VARYING };
+    let steps_for = |inputs: [Input; 2], value| lower_to_dense(&program, &inputs, value).each_run;
+    assert!(matches!(steps_for([large, large], sum)[..], [Step::Kernel { .. }]));
+    assert!(matches!(steps_for([large, UNIFORM], sum)[..], [Step::Chain { .. }]));
+    assert!(matches!(steps_for([large, large], product)[..], [Step::Chain { .. }]));
 }
 
 #[test]
