@@ -15,7 +15,7 @@ from .cases import CASES, CPU, GPU
 from .jobs import JOBS
 
 # These set up their libraries as those load, or fork workers, so each needs a process of its own.
-OWN_PROCESS = ["normalise", "photos", "beside"]
+OWN_PROCESS = ["warm", "normalise", "photos", "beside"]
 
 
 def main() -> None:
