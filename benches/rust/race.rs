@@ -5,6 +5,7 @@ use criterion::{Criterion, SamplingMode, criterion_group, criterion_main};
 use half::{bf16, f16};
 use ndarray::{Array, Axis, Dimension, IntoDimension, Zip};
 use ndrs::DType::{BF16, F8E4M3, F16, F32, I8};
+use ndrs::keepdims;
 use ndrs::{Element, Result, Tensor, fuse, nn};
 use std::time::Duration;
 
@@ -111,7 +112,7 @@ fn matrices(c: &mut Criterion) {
     race(
         c,
         ("int8_rows", 0.008),
-        || fuse(|| (&a.0 / (a.0.abs()?.max(Some(&[1]), true)? / 127)?)?.round()?.astype(I8)),
+        || fuse(|| (&a.0 / (a.0.abs()?.max(keepdims(1))? / 127)?)?.round()?.astype(I8)),
         Some(|| {
             let scales =
                 a.1.map_axis(Axis(1), |row| row.fold(0f32, |most, x| most.max(x.abs())) / 127.0)
@@ -159,18 +160,12 @@ fn matrices(c: &mut Criterion) {
         Some(|| a.1.t().as_standard_layout().into_owned()),
         || a.2.t()?.contiguous(),
     );
-    race(c, ("sum_all", 1e-2), || a.0.sum(None, false), Some(|| a.1.sum()), || a.2.sum_all());
-    race(
-        c,
-        ("sum_axis0", 1e-4),
-        || a.0.sum(Some(&[0]), false),
-        Some(|| a.1.sum_axis(Axis(0))),
-        || a.2.sum(0),
-    );
+    race(c, ("sum_all", 1e-2), || a.0.sum(..), Some(|| a.1.sum()), || a.2.sum_all());
+    race(c, ("sum_axis0", 1e-4), || a.0.sum(0), Some(|| a.1.sum_axis(Axis(0))), || a.2.sum(0));
     race(
         c,
         ("max_axis1", 0.0),
-        || a.0.max(Some(&[1]), false),
+        || a.0.max(1),
         Some(|| a.1.map_axis(Axis(1), |row| row.fold(f32::MIN, |most, &x| most.max(x)))),
         || a.2.max(1),
     );

@@ -10,7 +10,7 @@
 //!     x.astype(DType::F16)?.permute(&[0, 3, 1, 2])?.contiguous()
 //! })?;
 //! assert_eq!(batch.shape(), [2, 3, 4, 4]);
-//! assert_eq!(batch.max(None, false)?.item()?.to_f64(), 1.0);
+//! assert_eq!(batch.max(..)?.item()?.to_f64(), 1.0);
 //! # Ok::<(), ndrs::Error>(())
 //! ```
 
@@ -116,8 +116,8 @@ pub use layout::{MAX_RANK, Order};
 pub use ops::ScalarWriter;
 pub use ops::fusion::{explain, explain_over, fuse, fuse_over};
 pub use ops::{
-    Arg, AsArg, Index, Padding, Reduction, Slice, Unique, UniqueCounts, apply, apply_into,
-    broadcast_shapes, clip, register_op,
+    Arg, AsArg, Axes, Index, Padding, Reduction, Slice, Unique, UniqueCounts, apply, apply_into,
+    broadcast_shapes, clip, keepdims, register_op,
 };
 pub use plan::Class;
 pub use program::Op;

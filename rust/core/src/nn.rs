@@ -8,6 +8,7 @@ use crate::dtype::{DType, Element, Kind, Scalar};
 use crate::error::{Result, Tuple};
 use crate::graph::fuse_built_in;
 use crate::layout::{AxisSet, resolve_axis};
+use crate::ops::keepdims;
 use crate::ops::kernel_call::KernelCall;
 use crate::program::Op;
 use crate::random::Generator;
@@ -94,8 +95,8 @@ fn softmax_of_kind(kind: Softmax, x: &Tensor, axis: isize) -> Result<Tensor> {
     }
     fuse_built_in(|| {
         let x = x.cast(dtype.widened())?;
-        let shifted = (&x - x.max(Some(&[axis]), true)?)?;
-        let total = shifted.exp()?.sum(Some(&[axis]), true)?;
+        let shifted = (&x - x.max(keepdims(axis))?)?;
+        let total = shifted.exp()?.sum(keepdims(axis))?;
         let result = match kind {
             Softmax::Plain => (shifted.exp()? / total)?,
             Softmax::Log => (shifted - total.log()?)?,
@@ -137,7 +138,7 @@ fn normalised_with_any_eps(kind: NormKind, x: &Tensor, eps: f64, dtype: DType) -
     let info = dtype.float_info().expect("a norm is computed in floats");
     let x = x.cast(dtype)?;
     let least_unit = eps.abs().sqrt().clamp(info.smallest_normal, info.max);
-    let greatest = x.abs()?.max(Some(&[-1]), true)?.maximum(least_unit)?;
+    let greatest = x.abs()?.max(keepdims(-1))?.maximum(least_unit)?;
     // Infinity's bits are those of the exponent, and the rest are cleared.
     let exponent_bits = match dtype {
         DType::F32 => greatest.view(DType::U32)? & f32::INFINITY.to_bits(),
@@ -157,7 +158,7 @@ fn normalised_with_any_eps(kind: NormKind, x: &Tensor, eps: f64, dtype: DType) -
         // If it underflowed to 0, a constant row would give 0 / 0.
         scaled_eps = scaled_eps.maximum(info.smallest_normal)?;
     }
-    let mean_square = x.square()?.mean(Some(&[-1]), true)?;
+    let mean_square = x.square()?.mean(keepdims(-1))?;
     x * (mean_square + scaled_eps)?.sqrt()?.reciprocal()?.cast(dtype)?
 }
 

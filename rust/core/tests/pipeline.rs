@@ -57,7 +57,7 @@ fn acceptance_values() -> Result<()> {
         |x| x.clip(50, 200),
         tensor![50u8, 128, 200],
     )?;
-    check(tensor![2u8, 4, 6], &[("Reduce", "")], |x| x.mean(None, false), number(4.0)?)?;
+    check(tensor![2u8, 4, 6], &[("Reduce", "")], |x| x.mean(..), number(4.0)?)?;
     check(
         bytes(),
         &[cast, scale, ("Clamp", "min: 0, max: 1")],
@@ -85,7 +85,7 @@ fn acceptance_values() -> Result<()> {
     check(
         tensor![0x3c00u16, 0x4000, 0x4200].view(F16)?,
         &[("Reduce", "op: mean")],
-        |x| x.astype(F64)?.mean(None, false),
+        |x| x.astype(F64)?.mean(..),
         number(2.0)?,
     )
 }

@@ -34,7 +34,7 @@ fn views_share_memory() -> Result<()> {
 #[test]
 fn operators_and_fusion() -> Result<()> {
     let x = matrix()?;
-    let chain = || ((&x * 2)? + (0.5 - &x)?)?.sum(Some(&[0]), false);
+    let chain = || ((&x * 2)? + (0.5 - &x)?)?.sum(0);
     assert_eq!(chain()?.to_vec::<f64>()?, [4.0, 6.0, 8.0]);
     assert_eq!(ndrs::fuse(chain)?.to_vec::<f64>()?, [4.0, 6.0, 8.0]);
     assert_eq!(ndrs::explain(chain)?.len(), 1);
@@ -45,7 +45,7 @@ fn operators_and_fusion() -> Result<()> {
 fn bad_input_is_an_error() -> Result<()> {
     let x = matrix()?;
     assert!(matches!(&x + x.t(), Err(Error::Value(_))));
-    assert!(matches!(x.sum(Some(&[2]), false), Err(Error::Axis { .. })));
+    assert!(matches!(x.sum(2), Err(Error::Axis { .. })));
     assert!(matches!(x.index(&[2.into()]), Err(Error::Index(_))));
     assert!(matches!(x.to_vec::<f32>(), Err(Error::Type(_))));
     assert!(matches!(Tensor::zeros(&[1 << 55], DType::U8), Err(Error::Memory(_))));
@@ -60,13 +60,13 @@ fn a_guard_turns_conflicts_on_its_own_thread_into_errors() -> Result<()> {
     let top = x.index(&[0.into()])?;
     let bottom = x.index(&[1.into()])?;
     let reading = top.as_cpu_slice()?;
-    assert!(x.sum(None, false).is_ok());
+    assert!(x.sum(..).is_ok());
     assert!(bottom.assign(7).is_ok());
     assert!(matches!(x.assign(0), Err(Error::Buffer(_))));
     assert!(top.as_cpu_slice_mut().is_err());
     drop(reading);
     let writing = top.as_cpu_slice_mut()?;
-    assert!(x.sum(None, false).is_err());
+    assert!(x.sum(..).is_err());
     assert!(x.as_cpu_slice().is_err());
     drop(writing);
     assert_eq!(x.to_vec::<i32>()?, [0, 1, 2, 7, 7, 7]);

@@ -268,7 +268,7 @@ impl PyTensor {
     }
 
     fn __contains__(&self, value: Operand) -> Result<bool> {
-        Ok(self.0.equal(value.arg())?.any(None, false)?.item()?.is_true())
+        Ok(self.0.equal(value.arg())?.any(..)?.item()?.is_true())
     }
 
     /// Sets every element to `value`.

@@ -5,7 +5,7 @@ use crate::dtype::DTypeArg;
 use crate::error::{Result, raise};
 use crate::operand::{Input, Operand};
 use crate::tensor::{PyTensor, wrap, wrap_value};
-use ndrs::{DType, Reduction, Tensor};
+use ndrs::{Axes, DType, Reduction, Tensor};
 use pyo3::prelude::*;
 
 /// Defines each as `name(x, /, axis=None, *, options, out=None)`, and as a method. `as` gives
@@ -99,44 +99,44 @@ reductions! {
 
     /// The least element over some axes, or all. NaN propagates.
     fn min(x, axis: Ints, keepdims: bool = false) {
-        x.min(axes(&axis), keepdims)
+        x.min(Axes::new(axes(&axis), keepdims))
     }
 
     /// The greatest element over some axes, or all. NaN propagates.
     fn max(x, axis: Ints, keepdims: bool = false) {
-        x.max(axes(&axis), keepdims)
+        x.max(Axes::new(axes(&axis), keepdims))
     }
 
     /// Whether every element over some axes, or all, is true.
     fn all(x, axis: Ints, keepdims: bool = false) {
-        x.all(axes(&axis), keepdims)
+        x.all(Axes::new(axes(&axis), keepdims))
     }
 
     /// Whether any element over some axes, or all, is true.
     fn any(x, axis: Ints, keepdims: bool = false) {
-        x.any(axes(&axis), keepdims)
+        x.any(Axes::new(axes(&axis), keepdims))
     }
 
     /// The variance about the mean. Its divisor is the count less `correction`, which NumPy calls `ddof`.
     fn var(x, axis: Ints, correction: Option<f64> = None, ddof: f64 = 0.0, keepdims: bool = false) {
-        x.var(axes(&axis), correction_or_ddof("var", correction, ddof)?, keepdims)
+        x.var(Axes::new(axes(&axis), keepdims), correction_or_ddof("var", correction, ddof)?)
     }
 
     /// The square root of `var`.
     fn std_dev as "std" (
         x, axis: Ints, correction: Option<f64> = None, ddof: f64 = 0.0, keepdims: bool = false
     ) {
-        x.std(axes(&axis), correction_or_ddof("std", correction, ddof)?, keepdims)
+        x.std(Axes::new(axes(&axis), keepdims), correction_or_ddof("std", correction, ddof)?)
     }
 
     /// The position of the first greatest element along an axis, or in the flattened tensor. NaN wins.
     fn argmax(x, axis: isize, keepdims: bool = false) {
-        x.argmax(axis, keepdims)
+        x.argmax(Axes::new(axis.as_ref().map(std::slice::from_ref), keepdims))
     }
 
     /// The position of the first least element along an axis, or in the flattened tensor. NaN wins.
     fn argmin(x, axis: isize, keepdims: bool = false) {
-        x.argmin(axis, keepdims)
+        x.argmin(Axes::new(axis.as_ref().map(std::slice::from_ref), keepdims))
     }
 
     /// The running sum along an axis, or of the flattened tensor.
@@ -154,7 +154,7 @@ reductions! {
 #[pyfunction]
 #[pyo3(signature = (x, /, axis=None, *, keepdims=false))]
 fn count_nonzero(x: Input, axis: Option<Ints>, keepdims: bool) -> Result<PyTensor> {
-    wrap_value(x.count_nonzero(axes(&axis), keepdims))
+    wrap_value(x.count_nonzero(Axes::new(axes(&axis), keepdims)))
 }
 
 macro_rules! cumulative {

@@ -1,5 +1,6 @@
 //! The positions of the greatest and least elements.
 
+use super::axes::Axes;
 use super::kernel_call::KernelCall;
 use crate::backend::cuda::gpu_launch::{GpuLaunch, SEARCH_PART_LEN};
 use crate::device::Device;
@@ -82,14 +83,14 @@ fn search_parts(
     })
 }
 
-fn arg_extreme(
-    x: &Tensor,
-    extreme: Extreme,
-    axis: Option<isize>,
-    keepdims: bool,
-) -> Result<Tensor> {
+fn arg_extreme(x: &Tensor, extreme: Extreme, axes: Axes) -> Result<Tensor> {
     let op = op_name(extreme);
-    let axis = axis.map(|axis| resolve_axis(op, axis, x.ndim())).transpose()?;
+    let keepdims = axes.keepdims;
+    let axis = match axes.list() {
+        None => None,
+        Some(&[axis]) => Some(resolve_axis(op, axis, x.ndim())?),
+        Some(list) => bail!(Value, "{op}: takes one axis or all, and not {}", Tuple(list)),
+    };
     let extents = match axis {
         Some(axis) => Extents::around(x.shape(), axis),
         None => Extents { outer: 1, len: x.size(), inner: 1 },
@@ -105,8 +106,10 @@ fn arg_extreme(
         && !x.is_contiguous()
         && x.is_dense(Order::ColumnMajor)
     {
-        let mirrored_axis = -1 - axis as isize;
-        return arg_extreme(&x.t(), extreme, Some(mirrored_axis), keepdims)?.t().contiguous();
+        let mirrored_axis = [-1 - axis as isize];
+        return arg_extreme(&x.t(), extreme, Axes::new(Some(&mirrored_axis), keepdims))?
+            .t()
+            .contiguous();
     }
     let mut shape = Dims::new();
     for (index, &extent) in x.shape().iter().enumerate() {
@@ -126,13 +129,13 @@ fn arg_extreme(
 }
 
 impl Tensor {
-    /// The position of the first greatest element along an axis, or in the flattened tensor. NaN wins.
-    pub fn argmax(&self, axis: Option<isize>, keepdims: bool) -> Result<Tensor> {
-        arg_extreme(self, Extreme::Greatest, axis, keepdims)
+    /// The position of the first greatest element along an axis, or for `..` in the flattened tensor. NaN wins.
+    pub fn argmax<'a>(&self, axis: impl Into<Axes<'a>>) -> Result<Tensor> {
+        arg_extreme(self, Extreme::Greatest, axis.into())
     }
 
     /// As [`argmax`](Self::argmax), for the least element.
-    pub fn argmin(&self, axis: Option<isize>, keepdims: bool) -> Result<Tensor> {
-        arg_extreme(self, Extreme::Least, axis, keepdims)
+    pub fn argmin<'a>(&self, axis: impl Into<Axes<'a>>) -> Result<Tensor> {
+        arg_extreme(self, Extreme::Least, axis.into())
     }
 }

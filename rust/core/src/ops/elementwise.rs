@@ -132,7 +132,7 @@ fn check_integer_exponents(base: Arg, exponents: Arg, dtype: DType) -> Result<()
             if is_empty || exponents.dtype().kind() != Kind::Signed {
                 return Ok(());
             }
-            exponents.with(exponents.layout().unbroadcast()).min(None, false)?.item()?
+            exponents.with(exponents.layout().unbroadcast()).min(..)?.item()?
         }
     };
     if least.to_f64() < 0.0 {

@@ -1,6 +1,7 @@
 //! The ops, one family to a file. Each validates its arguments, then runs or is recorded.
 
 mod argmax;
+mod axes;
 mod builder;
 mod contract;
 mod copy;
@@ -42,6 +43,7 @@ mod sort;
 mod stats;
 mod variance;
 
+pub use axes::{Axes, keepdims};
 pub use elementwise::{apply, apply_into, clip};
 pub use index::{Index, Slice};
 pub use operand::{Arg, AsArg};

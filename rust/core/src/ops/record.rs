@@ -91,7 +91,7 @@ fn equal(a: &Tensor, b: &Tensor) -> Result<Tensor> {
     for field in a.dtype().fields().unwrap_or_default() {
         let field_axes: Vec<isize> = (-(field.shape.len() as isize)..0).collect();
         let elements_equal = a.field(&field.name)?.equal(b.field(&field.name)?)?;
-        let field_equal = elements_equal.all(Some(&field_axes), false)?;
+        let field_equal = elements_equal.all(&field_axes[..])?;
         all_equal = Some(match all_equal {
             Some(so_far) => (so_far & field_equal)?,
             None => field_equal,

@@ -1,5 +1,6 @@
 //! Reductions over any axes.
 
+use super::axes::Axes;
 use super::builder::Builder;
 use super::fast_path::{self, SmallFold};
 use super::moment::Lanes;
@@ -180,9 +181,10 @@ impl Tensor {
 macro_rules! methods {
     ($($name:ident $reduction:ident),+) => {
         impl Tensor {
-            $(#[doc = concat!("[`Reduction::", stringify!($reduction), "`] over the given axes, or all of them.")]
-            pub fn $name(&self, axes: Option<&[isize]>, keepdims: bool) -> Result<Tensor> {
-                self.reduce(Reduction::$reduction, axes, keepdims, None)
+            $(#[doc = concat!("[`Reduction::", stringify!($reduction), "`] over some [`Axes`].")]
+            pub fn $name<'a>(&self, axes: impl Into<Axes<'a>>) -> Result<Tensor> {
+                let axes = axes.into();
+                self.reduce(Reduction::$reduction, axes.list(), axes.keepdims, None)
             })+
         }
     };

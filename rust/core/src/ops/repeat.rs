@@ -87,7 +87,7 @@ impl Tensor {
         if self.device() == Device::Cpu && counts.device() == Device::Cpu && self.size() > 0 {
             return repeat_on_cpu(self, &counts, resolved);
         }
-        if counts.less(0)?.any(None, false)?.item()?.is_true() {
+        if counts.less(0)?.any(..)?.item()?.is_true() {
             return Err(bad_counts(&counts, extent));
         }
         // A float64 sum cannot wrap around, so a hopeless total fails when it is allocated.

@@ -1,5 +1,6 @@
 //! Statistics that are made of other reductions.
 
+use super::axes::Axes;
 use super::builder::Builder;
 use super::fast_path::is_eligible;
 use super::moment::Lanes;
@@ -21,24 +22,23 @@ fn divisor(count: usize, correction: f64) -> f64 {
 
 impl Tensor {
     /// The variance about the mean, with the count less `correction` as its divisor.
-    pub fn var(&self, axes: Option<&[isize]>, correction: f64, keepdims: bool) -> Result<Tensor> {
-        self.dispersion("var", axes, correction, keepdims, |divisor| Statistic::Variance {
-            divisor,
-        })
+    pub fn var<'a>(&self, axes: impl Into<Axes<'a>>, correction: f64) -> Result<Tensor> {
+        self.dispersion("var", axes.into(), correction, |divisor| Statistic::Variance { divisor })
     }
 
     /// The square root of [`var`](Self::var).
-    pub fn std(&self, axes: Option<&[isize]>, correction: f64, keepdims: bool) -> Result<Tensor> {
+    pub fn std<'a>(&self, axes: impl Into<Axes<'a>>, correction: f64) -> Result<Tensor> {
         let statistic = |divisor| Statistic::StandardDeviation { divisor };
-        self.dispersion("std", axes, correction, keepdims, statistic)
+        self.dispersion("std", axes.into(), correction, statistic)
     }
 
     /// The number of elements that are not zero.
-    pub fn count_nonzero(&self, axes: Option<&[isize]>, keepdims: bool) -> Result<Tensor> {
+    pub fn count_nonzero<'a>(&self, axes: impl Into<Axes<'a>>) -> Result<Tensor> {
+        let axes = axes.into();
         if self.dtype() == DType::Bool {
-            return self.sum(axes, keepdims);
+            return self.sum(axes);
         }
-        let count = || self.astype(DType::Bool)?.sum(axes, keepdims);
+        let count = || self.astype(DType::Bool)?.sum(axes);
         if is_eligible(self, 1) { count() } else { fuse_built_in(count) }
     }
 
@@ -46,13 +46,13 @@ impl Tensor {
     fn dispersion(
         &self,
         op: &'static str,
-        axes: Option<&[isize]>,
+        axes: Axes,
         correction: f64,
-        keepdims: bool,
         statistic: fn(f64) -> Statistic,
     ) -> Result<Tensor> {
         self.dtype().check_numeric(op)?;
-        let axes = AxisSet::new(op, axes, self.ndim())?;
+        let keepdims = axes.keepdims;
+        let axes = axes.resolve(op, self.ndim())?;
         let shape = self.reduced_shape(axes, keepdims);
         let count = self.reduced_count(axes);
         let divisor = divisor(count, correction);

@@ -195,7 +195,7 @@ impl Tensor {
         let values = self.cast(DType::F32)?.shaped(&matrix(self.shape()))?;
         let blocks = Blocks { values, block_rows, block_cols };
         let absmax = blocks.absmax()?;
-        if !absmax.max(None, false)?.item()?.to_f64().is_finite() {
+        if !absmax.max(..)?.item()?.to_f64().is_finite() {
             bail!(
                 Value,
                 "quantize: the {} tensor of shape {} has NaN, infinity or a value too large for float32",

@@ -39,7 +39,7 @@ pub(crate) fn quantize_signed_int4(x: &Tensor, scale_dtype: DType) -> Result<Qua
 
     // Loaders multiply codes by scales in the scales' dtype, so each product must be finite in it.
     let largest_value = scale_dtype.float_info().expect("the scales are floats").max;
-    let absmax = fuse_built_in(|| groups.abs()?.max(None, false))?.item()?.to_f64();
+    let absmax = fuse_built_in(|| groups.abs()?.max(..))?.item()?.to_f64();
     if absmax.is_nan() || absmax > largest_value {
         bail!(
             Value,

@@ -29,7 +29,7 @@ pub(super) fn checked_offsets(terms: &[Term], shape: &[usize], device: Device) -
     // Inside `fuse`, this computes them now. The check then reads the very values that will be used.
     offsets.data_ptr()?;
     let needs_check = offsets.size() > 0 && terms.iter().any(Term::is_unchecked);
-    if needs_check && offsets.min(None, false)?.item()? == BAD_OFFSET.into() {
+    if needs_check && offsets.min(..)?.item()? == BAD_OFFSET.into() {
         return Err(out_of_bounds(terms)?);
     }
     Ok(offsets)
@@ -89,8 +89,8 @@ fn out_of_bounds(terms: &[Term]) -> Result<Error> {
         let Some(axis) = term.unchecked_axis else { continue };
         let extent = term.extent;
         let allowed = -(extent as f64)..extent as f64;
-        let least = term.positions.min(None, false)?.item()?;
-        let greatest = term.positions.max(None, false)?.item()?;
+        let least = term.positions.min(..)?.item()?;
+        let greatest = term.positions.max(..)?.item()?;
         for position in [least, greatest] {
             if !allowed.contains(&position.to_f64()) {
                 return Ok(error!(

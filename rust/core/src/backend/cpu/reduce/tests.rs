@@ -1,6 +1,7 @@
 //! Checks reductions of every kind of tile against a plain loop.
 
 use crate::layout::{Layout, Order};
+use crate::ops::keepdims;
 use crate::testing::Rng;
 use crate::{DType, Result, Tensor};
 
@@ -32,7 +33,7 @@ fn check_random_sum(rng: &mut Rng, shape: &[usize]) -> Result<()> {
     // float32 is added pairwise, and is exact on these values. int16 goes through a widening step.
     let dtype = rng.pick(&[DType::F32, DType::I64, DType::I16]);
     let x = Tensor::from_vec(values, shape)?.astype(dtype)?.permute(&forward)?;
-    let sums = x.sum(Some(&axes), true)?.permute(&backward)?;
+    let sums = x.sum(keepdims(&axes[..]))?.permute(&backward)?;
     assert!(
         sums.astype(DType::I64)?.to_vec::<i64>()? == want,
         "{dtype} {shape:?} over {is_reduced:?}"
@@ -72,7 +73,7 @@ fn a_long_float_sum_does_not_lose_small_terms() -> Result<()> {
     let rows = 1 << 20;
     let tenths = Tensor::full(&[rows, 2], 0.1, DType::F32)?;
     let exact = f64::from(0.1f32) * rows as f64;
-    for total in tenths.sum(Some(&[0]), false)?.to_vec::<f32>()? {
+    for total in tenths.sum(0)?.to_vec::<f32>()? {
         assert!((f64::from(total) / exact - 1.0).abs() < 1e-6, "{total}");
     }
     Ok(())
