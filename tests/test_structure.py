@@ -16,7 +16,7 @@ CORE_LAYERS = [
     "backend",
     "graph tensor",
     "ops",
-    "nn random quant",
+    "nn random quant linalg fft",
     "cuda",
     "io",
     "image",

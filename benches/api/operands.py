@@ -14,6 +14,8 @@ import ml_dtypes
 import ndrs
 import numpy as np
 import safetensors.torch
+import scipy.fft
+import scipy.linalg
 import scipy.special
 import torch
 from PIL import Image
@@ -160,6 +162,7 @@ def _others(library: str, data: Data, folder: Path) -> dict[str, Callable[[], An
         "nn": lambda: ndrs.nn if library == "ndrs" else torch.nn.functional,
         "np": lambda: np,
         "torch": lambda: torch,
+        "scipy": lambda: scipy,
         "special": lambda: scipy.special,
         "pickle": lambda: pickle,
         "safetensors": lambda: safetensors,

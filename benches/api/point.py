@@ -104,7 +104,7 @@ def contenders_for(
 ) -> dict[str, Contender]:
     """ndrs, and then each peer that can do the work."""
     data = Data(*operands.SHAPES[shapes][point.size], operands.dtype_named(point.dtype))
-    peers = ["jax.jit", "Numba"] if point.row.fused_name else ["NumPy", "torch"]
+    peers = ["jax.jit", "Numba"] if point.row.fused_name else ["NumPy", "torch", "SciPy"]
     contenders = {}
     for library in ["ndrs", *peers]:
         work = point.row.spelling(library)

@@ -38,13 +38,17 @@ class Row:
     fused_name: str | None = None
     # Why a peer does less than ndrs, if one does. Such a row is listed, but not in the means.
     unequal: str | None = None
+    # SciPy's spelling, where it is a third peer.
+    scipy: str | None = None
 
     @property
     def name(self) -> str:
         return self.fused_name or self.work
 
     def spelling(self, library: str) -> str | None:
-        spelling = {"NumPy": self.numpy, "torch": self.torch}.get(library, SAME)
+        spelling = {"NumPy": self.numpy, "torch": self.torch, "SciPy": self.scipy}.get(
+            library, SAME
+        )
         return self.work if spelling == SAME else spelling
 
     def public_names(self) -> set[str]:
