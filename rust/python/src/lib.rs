@@ -28,7 +28,6 @@ mod index;
 mod interop;
 mod iterator;
 mod join;
-mod linalg;
 mod lists;
 mod metadata;
 mod nn;
@@ -38,6 +37,7 @@ mod operand;
 mod operators;
 mod pickle;
 mod pipeline;
+mod products;
 mod quant;
 mod random;
 mod record;
@@ -74,10 +74,10 @@ fn _native(module: &Bound<PyModule>) -> PyResult<()> {
         cuda::register,
         image::register,
         join::register,
-        linalg::register,
         nn::register,
         pickle::register,
         pipeline::register,
+        products::register,
         quant::register,
         random::register,
         record::register,
