@@ -10,10 +10,18 @@ use ndrs::Tensor;
 use pyo3::prelude::*;
 use pyo3::types::PyCapsule;
 
-/// A tensor from numbers, nested sequences, a NumPy array, a buffer or a DLPack producer.
+/// Makes a tensor from numbers, nested sequences, a NumPy array, a buffer or a DLPack producer.
 ///
-/// It shares memory where it can. `copy=True` always copies, and `copy=False` raises ValueError
-/// where a copy would be needed. A scalar is copied to a writable array, unless `copy=False`.
+/// The tensor shares the memory of `obj` where it can. `copy=True` always copies, and `copy=False`
+/// raises ValueError where a copy would be needed. A scalar is copied to a writable array, unless
+/// `copy=False`. `order` is "C" for row-major or "F" for column-major; by default the layout is
+/// kept.
+///
+/// ```pycon
+/// >>> ndrs.asarray([[1, 2], [3, 4]], ndrs.float16)
+/// Tensor([[1.0, 2.0],
+///         [3.0, 4.0]], dtype=float16)
+/// ```
 #[pyfunction]
 #[pyo3(signature = (obj, /, dtype=None, *, device=None, copy=None, order=None))]
 fn asarray<'py>(

@@ -36,7 +36,7 @@ impl PyTensor {
         dtype_object(py, self.0.dtype())
     }
 
-    /// Where the elements are, such as "cpu".
+    /// The device that holds the elements, such as "cpu" or "cuda:0".
     #[getter]
     fn device(&self) -> String {
         self.0.device().to_string()
@@ -60,30 +60,31 @@ impl PyTensor {
         self.0.dtype().itemsize()
     }
 
-    /// The bytes that a dense copy would take.
+    /// The number of bytes in the elements: `size * itemsize`.
     #[getter]
     fn nbytes(&self) -> usize {
         self.0.nbytes()
     }
 
-    /// Whether it may be written. A view of a read-only tensor is read-only.
+    /// Whether the elements may be changed. Every view of a read-only tensor is read-only.
     #[getter]
     fn writable(&self) -> bool {
         self.0.is_writable()
     }
 
-    /// Whether the elements are dense, in row-major ("C") or column-major ("F") order.
+    /// Whether the elements lie in memory with no gaps, in row-major ("C") or column-major ("F")
+    /// order.
     #[pyo3(signature = (order=ROW_MAJOR), text_signature = "($self, order='C')")]
     fn is_contiguous(&self, order: OrderArg) -> bool {
         self.0.is_dense(order.0)
     }
 
-    /// This tensor if it is row-major and dense, and otherwise a copy that is.
+    /// This tensor if it is contiguous and row-major, and otherwise a copy that is.
     fn contiguous(&self) -> Result<PyTensor> {
         wrap(self.0.contiguous())
     }
 
-    /// A new tensor with the same values.
+    /// A copy in new memory. `order` is "C" for row-major or "F" for column-major.
     #[pyo3(signature = (order=ROW_MAJOR), text_signature = "($self, order='C')")]
     fn copy(&self, order: OrderArg) -> Result<PyTensor> {
         self.wrap_alike(self.0.copy_in(order.0))
@@ -213,12 +214,21 @@ impl PyTensor {
     }
 }
 
-/// The values as another dtype.
+/// Converts the values to another dtype.
 ///
-/// A cast to a float rounds once, to nearest even. Overflow gives infinity, but ±448 in
-/// float8_e4m3fn, which has none. `saturate=True` gives the largest finite value in any float, and
-/// `saturate=False` gives NaN in float8_e4m3fn. From float to integer it truncates and saturates,
-/// with 0 for NaN. Between integers it wraps.
+/// A cast to a float rounds once, to nearest even. A value that is too large becomes infinity, or
+/// ±448 in float8_e4m3fn, which has no infinity. `saturate=True` gives the largest finite value in
+/// any float dtype, and `saturate=False` gives NaN in float8_e4m3fn. A cast from a float to an
+/// integer truncates and saturates, and NaN gives 0. A cast between integers wraps.
+///
+/// With `copy=False`, `x` itself is returned if it already has the dtype and is on the device.
+///
+/// ```pycon
+/// >>> ndrs.astype(ndrs.asarray([-1.5, 2.9, 300.0]), ndrs.uint8)
+/// Tensor([  0,   2, 255], dtype=uint8)
+/// >>> ndrs.astype(ndrs.asarray([1e6]), ndrs.float16, saturate=True).item()
+/// 65504.0
+/// ```
 #[pyfunction]
 #[pyo3(signature = (x, dtype, /, *, copy=true, device=None, saturate=None))]
 fn astype<'py>(
@@ -254,8 +264,15 @@ fn is_complex_placeholder(x: &Tensor) -> Result<bool> {
     Ok(x.dtype().is_complex() && (x.size() == 0 || x.size() == 1 && !x.item()?.is_true()))
 }
 
-/// The values on one line, for logs: `[1,2,3,...,5,6,7]` past six elements if `elide`, with six
-/// decimals for floats; or `<empty>`.
+/// Formats the values on one line, for a log.
+///
+/// Floats get six decimals, and `sep` goes between the values. With `elide`, a tensor of more than
+/// six elements shows only its first three and its last three. An empty tensor gives `<empty>`.
+///
+/// ```pycon
+/// >>> ndrs.format_values(ndrs.arange(1, 8))
+/// '[1,2,3,...,5,6,7]'
+/// ```
 #[pyfunction]
 #[pyo3(signature = (x, /, sep=",", elide=true))]
 fn format_values(x: Input, sep: &str, elide: bool) -> Result<String> {

@@ -46,9 +46,9 @@ macro_rules! constants {
 }
 
 constants! {
-    zeros zeros_like 0 "zeros.",
-    ones ones_like 1 "ones.",
-    empty empty_like 0 "values that are to be overwritten. It never shows old memory.",
+    zeros zeros_like 0 "zeros. The default dtype is float64.",
+    ones ones_like 1 "ones. The default dtype is float64.",
+    empty empty_like 0 "values that you will overwrite. It holds zeros, never old memory.",
 }
 
 fn filled(
@@ -66,7 +66,9 @@ fn filled(
     }
 }
 
-/// A new tensor of one value, or of values that broadcast to the shape.
+/// A new tensor filled with `fill_value`, which is a number or an array that broadcasts to `shape`.
+///
+/// By default the dtype is that of `fill_value`.
 #[pyfunction]
 #[pyo3(signature = (shape, fill_value, dtype=None, *, device=None, order=ROW_MAJOR))]
 #[pyo3(text_signature = "(shape, fill_value, dtype=None, *, device=None, order='C')")]
@@ -98,7 +100,14 @@ fn full_like(
     filled(x.shape(), fill_value.arg(), dtype, order, device)
 }
 
-/// `start`, `start + step`, ... up to but not including `stop`. With one argument, it counts from 0.
+/// The values `start`, `start + step`, and so on, up to but not including `stop`.
+///
+/// `arange(n)` counts from 0. The default dtype is int64, or float64 if any argument is a float.
+///
+/// ```pycon
+/// >>> ndrs.arange(2, 10, 3)
+/// Tensor([2, 5, 8], dtype=int64)
+/// ```
 #[pyfunction]
 #[pyo3(signature = (start, /, stop=None, step=Number(Scalar::Int(1)), *, dtype=None, device=None))]
 #[pyo3(text_signature = "(start, /, stop=None, step=1, *, dtype=None, device=None)")]
@@ -131,7 +140,9 @@ extract!(Diagonal, |object| {
     }
 });
 
-/// A matrix with ones on diagonal `k`, which is above the main one if positive.
+/// A matrix with ones on diagonal `k` and zeros elsewhere. It is square unless `n_cols` is given.
+///
+/// Diagonal 0 is the main one, and a positive `k` is above it.
 #[pyfunction]
 #[pyo3(signature = (n_rows, n_cols=None, /, *, k=Diagonal(0), dtype=None, device=None))]
 #[pyo3(text_signature = "(n_rows, n_cols=None, /, *, k=0, dtype=None, device=None)")]
@@ -147,7 +158,12 @@ fn eye(
     wrap(Tensor::eye(rows, cols, k.0, dtype_or(dtype, DType::F64), device_or(device, Device::Cpu)))
 }
 
-/// `num` evenly spaced values from `start` to `stop`, which is the last of them if `endpoint`.
+/// `num` evenly spaced values from `start` to `stop`. With `endpoint=False`, `stop` is left out.
+///
+/// ```pycon
+/// >>> ndrs.linspace(0, 1, 5)
+/// Tensor([0.0 , 0.25, 0.5 , 0.75, 1.0 ], dtype=float64)
+/// ```
 #[pyfunction]
 #[pyo3(signature = (start, stop, /, num=50, *, dtype=None, device=None, endpoint=true))]
 fn linspace(
@@ -163,14 +179,18 @@ fn linspace(
     wrap(Tensor::linspace(start.0, stop.0, count("linspace", num)?, endpoint, dtype, device))
 }
 
-/// The matrices with zeros above diagonal `k`.
+/// The lower triangle of each matrix: a copy of `x` with zeros above diagonal `k`.
+///
+/// The matrices are the last two axes. Diagonal 0 is the main one, and a positive `k` is above it.
 #[pyfunction]
 #[pyo3(signature = (x, /, k=Diagonal(0)), text_signature = "(x, /, k=0)")]
 fn tril(x: Input, k: Diagonal) -> Result<PyTensor> {
     wrap(x.tril(k.0))
 }
 
-/// The matrices with zeros below diagonal `k`.
+/// The upper triangle of each matrix: a copy of `x` with zeros below diagonal `k`.
+///
+/// The matrices are the last two axes. Diagonal 0 is the main one, and a positive `k` is above it.
 #[pyfunction]
 #[pyo3(signature = (x, /, k=Diagonal(0)), text_signature = "(x, /, k=0)")]
 fn triu(x: Input, k: Diagonal) -> Result<PyTensor> {
@@ -192,7 +212,16 @@ extract!(Indexing, |object| match object.extract::<&str>()? {
     other => raise!(PyValueError, "meshgrid: indexing must be 'xy' or 'ij', not {other:?}"),
 });
 
-/// The coordinates of a grid, from a vector for each axis. "xy" exchanges the first two axes.
+/// The coordinates of every point of a grid, as one tensor for each of the given vectors.
+///
+/// With `indexing="ij"`, each vector runs along the axis of its position. With "xy", the first runs
+/// along the columns and the second along the rows, as in an image.
+///
+/// ```pycon
+/// >>> x, y = ndrs.meshgrid(ndrs.arange(3), ndrs.arange(2))
+/// >>> x.tolist(), y.tolist()
+/// ([[0, 1, 2], [0, 1, 2]], [[0, 0, 0], [1, 1, 1]])
+/// ```
 #[pyfunction]
 #[pyo3(signature = (*arrays, indexing=Indexing::Cartesian))]
 #[pyo3(text_signature = "(*arrays, indexing='xy')")]

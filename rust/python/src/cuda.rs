@@ -85,13 +85,13 @@ impl Stream {
         Ok(Stream(cuda::Stream::new(ordinal_or_current(device))?))
     }
 
-    /// Its device, such as "cuda:0".
+    /// The stream's device, such as "cuda:0".
     #[getter]
     fn device(&self) -> String {
         Device::Cuda(self.0.device()).to_string()
     }
 
-    /// Its address, for other libraries. That of the default stream is 0.
+    /// The stream's handle as an integer, for other libraries. The default stream's is 0.
     #[getter]
     fn ptr(&self) -> usize {
         self.0.inner().cu_stream().addr()
@@ -112,7 +112,9 @@ impl Stream {
         Ok(self.0.wait_event(&event.0)?)
     }
 
-    /// Marks the present end of this stream with an event, or a new one, and returns it.
+    /// Records an event after the work that is queued on this stream, and returns the event.
+    ///
+    /// By default it is a new event.
     #[pyo3(signature = (event=None))]
     fn record_event<'py>(
         &self,
@@ -127,12 +129,12 @@ impl Stream {
         Ok(event)
     }
 
-    /// Whether all its work is done.
+    /// Whether all the work that was queued on this stream is done.
     fn query(&self) -> Result<bool> {
         Ok(self.0.query()?)
     }
 
-    /// Waits for all its work.
+    /// Waits for all the work that was queued on this stream.
     fn synchronize(&self) -> Result<()> {
         Ok(self.0.synchronize()?)
     }
@@ -149,19 +151,19 @@ impl Event {
         Event(cuda::Event::default())
     }
 
-    /// Marks the present end of a stream, or of the current one.
+    /// Records this event after the work that is queued on `stream`, by default the current one.
     #[pyo3(signature = (stream=None))]
     fn record(&self, stream: Option<&Stream>) -> Result<()> {
         let current = current_stream(None)?;
         Ok(self.0.record(&stream.unwrap_or(&current).0)?)
     }
 
-    /// Whether the work before it is done.
+    /// Whether the work that was queued before this event is done.
     fn query(&self) -> Result<bool> {
         Ok(self.0.query()?)
     }
 
-    /// Waits for the work before it.
+    /// Waits for the work that was queued before this event.
     fn synchronize(&self) -> Result<()> {
         Ok(self.0.synchronize()?)
     }

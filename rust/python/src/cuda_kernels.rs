@@ -37,10 +37,11 @@ impl RawArg {
     }
 }
 
-/// Your own kernel, from CUDA C++ or PTX. Call it as `kernel(grid, block, args)`.
+/// Your own kernel, from CUDA C++ or PTX. Call it as `kernel(grid, block, args, shared_mem=0)`.
 ///
-/// A tensor is passed as a pointer, a Python int as `long long`, a float as `double`, and a NumPy
-/// scalar as its own type. `options` go to NVRTC.
+/// `name` is the kernel's function in `source`, and `options` go to NVRTC. In `args`, a tensor is
+/// passed as a pointer, a Python int as `long long`, a float as `double`, and a NumPy scalar as its
+/// own type. `shared_mem` is the bytes of dynamic shared memory for each block.
 #[pyclass(frozen, module = "ndrs.cuda")]
 pub struct RawKernel(cuda::RawKernel);
 
@@ -61,7 +62,7 @@ impl RawKernel {
         RawKernel(cuda::RawKernel::new(source, name, &options))
     }
 
-    /// Compiles it for a compute capability, to find errors. This needs no GPU.
+    /// Compiles the kernel for compute capability `arch`, to find errors. This needs no GPU.
     #[pyo3(signature = (arch=80))]
     fn compile(&self, arch: u32) -> Result<()> {
         Ok(self.0.compile(arch)?)
@@ -108,7 +109,8 @@ impl ElementwiseKernel {
         Ok(ElementwiseKernel(kernel))
     }
 
-    /// Compiles it with one dtype for every placeholder, to find errors. This needs no GPU.
+    /// Compiles the kernel with `dtype` for every type placeholder, to find errors. This needs no
+    /// GPU.
     #[pyo3(signature = (dtype, arch=80))]
     fn compile(&self, dtype: DTypeArg, arch: u32) -> Result<()> {
         Ok(self.0.compile(dtype.0, arch)?)

@@ -12,8 +12,17 @@ use pyo3::types::{PyDict, PyList, PyString, PyTuple, PyType};
 /// The type of a tensor's elements.
 ///
 /// `dtype(x)` takes a name, a NumPy dtype or scalar type, or Python's bool, int or float. A dtype
-/// equals and hashes as NumPy's does. A list of (name, dtype) or (name, dtype, shape) makes a record,
-/// which is packed, or with `align` padded as a C struct is.
+/// compares equal to the same NumPy dtype, and has the same hash.
+///
+/// A list of (name, dtype) or (name, dtype, shape) makes a record dtype. Its fields are packed, or
+/// with `align=True` padded as those of a C struct are.
+///
+/// ```pycon
+/// >>> ndrs.dtype("bfloat16").itemsize
+/// 2
+/// >>> ndrs.dtype([("id", "uint8"), ("score", "float32")], align=True).itemsize
+/// 8
+/// ```
 #[pyclass(frozen, name = "dtype", module = "ndrs")]
 pub struct PyDType(pub DType);
 
@@ -105,7 +114,8 @@ impl PyDType {
         self.0.itemsize()
     }
 
-    /// NumPy's letter for the family.
+    /// NumPy's letter for the kind: "b" for bool, "i" or "u" for an integer, "f" for a float, "c"
+    /// for a complex number and "V" for a record.
     #[getter]
     fn kind(&self) -> char {
         self.0.kind().letter()
@@ -118,7 +128,7 @@ impl PyDType {
         PyTuple::new(py, fields.iter().map(|field| &field.name)).map(Some)
     }
 
-    /// A record's (dtype, offset) for each name, or None.
+    /// A dict from the name of each field of a record to its (dtype, offset in bytes), or None.
     #[getter]
     fn fields<'py>(&self, py: Python<'py>) -> PyResult<Option<Bound<'py, PyDict>>> {
         let Some(fields) = self.0.fields() else { return Ok(None) };

@@ -19,7 +19,12 @@ extract!(DTypeOf, |object| match object.cast_exact::<PyTensor>() {
     Err(_) => Ok(DTypeOf(object.extract::<DTypeArg>()?.0)),
 });
 
-/// The limits of a floating-point dtype, or of a tensor's.
+/// The limits of a floating-point dtype, or of the dtype of a tensor.
+///
+/// ```pycon
+/// >>> ndrs.finfo(ndrs.float8_e4m3fn).max
+/// 448.0
+/// ```
 #[pyclass(frozen, get_all, name = "finfo", module = "ndrs")]
 struct FloatInfo {
     /// The bits in one value.
@@ -55,7 +60,7 @@ impl FloatInfo {
     }
 }
 
-/// The limits of an integer dtype, or of a tensor's.
+/// The limits of an integer dtype, or of the dtype of a tensor.
 #[pyclass(frozen, get_all, name = "iinfo", module = "ndrs")]
 struct IntInfo {
     /// The bits in one value.
@@ -91,7 +96,12 @@ impl IntInfo {
     }
 }
 
-/// The dtype that tensors, dtypes and Python numbers promote to.
+/// The dtype that tensors, dtypes and Python numbers promote to when an op combines them.
+///
+/// ```pycon
+/// >>> ndrs.result_type(ndrs.int8, ndrs.uint8), ndrs.result_type(ndrs.float16, 2.5)
+/// (ndrs.int16, ndrs.float16)
+/// ```
 #[pyfunction]
 #[pyo3(signature = (*arrays_and_dtypes))]
 fn result_type<'py>(arrays_and_dtypes: &Bound<'py, PyTuple>) -> Result<Bound<'py, PyDType>> {
@@ -127,14 +137,23 @@ fn result_type<'py>(arrays_and_dtypes: &Bound<'py, PyTuple>) -> Result<Bound<'py
     Ok(dtype_object(py, dtype)?)
 }
 
-/// Whether every value of one dtype, or of a tensor's, can be held by another.
+/// Whether `from_`, a dtype or a tensor, promotes to the dtype `to`. This is NumPy's "safe"
+/// casting.
 #[pyfunction]
 #[pyo3(signature = (from_, to, /))]
 fn can_cast(from_: DTypeOf, to: DTypeArg) -> bool {
     from_.0 == to.0 || !to.0.is_record() && from_.0.promote(to.0) == to.0
 }
 
-/// Whether a dtype is a given dtype, or of a kind such as "integral", or of any in a tuple.
+/// Whether `dtype` is of a kind, or of any kind in a tuple.
+///
+/// A kind is a dtype, "bool", "signed integer", "unsigned integer", "integral", "real floating",
+/// "complex floating" or "numeric".
+///
+/// ```pycon
+/// >>> ndrs.isdtype(ndrs.bfloat16, ("integral", "real floating"))
+/// True
+/// ```
 #[pyfunction]
 fn isdtype(dtype: DTypeArg, kind: &Object) -> Result<bool> {
     is_of_kind(dtype, kind, 0)

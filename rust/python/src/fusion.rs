@@ -89,37 +89,38 @@ fn names(classes: &[Class]) -> Vec<&'static str> {
 
 #[pymethods]
 impl PyPass {
-    /// The loop's shape, once its axes are collapsed.
+    /// The shape of the loop, after axes that are adjacent in memory have been merged.
     #[getter]
     fn shape<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyTuple>> {
         PyTuple::new(py, &self.0.shape)
     }
 
-    /// The ops in order. A cast goes by the name of its dtype.
+    /// The names of the ops, in order. A cast has the name of its dtype.
     #[getter]
     fn ops(&self) -> Vec<&'static str> {
         self.0.ops.clone()
     }
 
-    /// The layout class of each input.
+    /// How each input lies in memory, such as "contiguous", "broadcast" or "transposed".
     #[getter]
     fn inputs(&self) -> Vec<&'static str> {
         names(&self.0.inputs)
     }
 
-    /// The layout class of each output.
+    /// How each output lies in memory, in the same words as `inputs`.
     #[getter]
     fn outputs(&self) -> Vec<&'static str> {
         names(&self.0.outputs)
     }
 
-    /// How it ran, such as "registers" or "table".
+    /// The name of the method that ran the pass, such as "registers", "rows", "normalise" or
+    /// "table".
     #[getter]
     fn method(&self) -> &'static str {
         self.0.method
     }
 
-    /// The instruction set.
+    /// The instruction set that ran the pass, or "cuda".
     #[getter]
     fn isa(&self) -> &'static str {
         self.0.isa

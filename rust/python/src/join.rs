@@ -8,7 +8,12 @@ use ndrs::{DType, Order, Padding, Scalar, Tensor};
 use pyo3::prelude::*;
 use pyo3::types::PyTuple;
 
-/// The tensors end to end along an axis; or flattened, if the axis is None.
+/// Joins tensors end to end along an existing axis. With `axis=None` they are flattened first.
+///
+/// ```pycon
+/// >>> ndrs.concat([ndrs.zeros((2, 3)), ndrs.ones((4, 3))]).shape
+/// (6, 3)
+/// ```
 #[pyfunction]
 #[pyo3(signature = (arrays, /, axis=Some(0)), text_signature = "(arrays, /, axis=0)")]
 fn concat(arrays: Tensors, axis: Option<isize>) -> Result<PyTensor> {
@@ -22,14 +27,19 @@ fn concat(arrays: Tensors, axis: Option<isize>) -> Result<PyTensor> {
     wrap(Tensor::concat(&flattened, 0))
 }
 
-/// Tensors of one shape, side by side along a new axis.
+/// Joins tensors of the same shape along a new axis.
+///
+/// ```pycon
+/// >>> ndrs.stack([ndrs.zeros((2, 3)), ndrs.ones((2, 3))], axis=-1).shape
+/// (2, 3, 2)
+/// ```
 #[pyfunction]
 #[pyo3(signature = (arrays, /, axis=0))]
 fn stack(arrays: Tensors, axis: isize) -> Result<PyTensor> {
     wrap(Tensor::stack(&arrays.0, axis))
 }
 
-/// A view for each position along an axis, or a scalar for each element of a vector.
+/// Takes `x` apart along an axis, as a tuple of views. A vector gives a tuple of scalars.
 #[pyfunction]
 #[pyo3(signature = (x, /, *, axis=0))]
 fn unstack<'py>(py: Python<'py>, x: Input, axis: isize) -> Result<Bound<'py, PyTuple>> {
@@ -42,7 +52,15 @@ fn unstack<'py>(py: Python<'py>, x: Input, axis: isize) -> Result<Bound<'py, PyT
     tuple_of(py, parts)
 }
 
-/// Views of an axis in a number of equal parts, or cut at a sequence of positions.
+/// Splits `x` along an axis into a list of views.
+///
+/// An integer is the number of equal parts, and must divide the axis. A sequence gives the
+/// positions at which to cut.
+///
+/// ```pycon
+/// >>> [part.tolist() for part in ndrs.split(ndrs.arange(6), [1, 4])]
+/// [[0], [1, 2, 3], [4, 5]]
+/// ```
 #[pyfunction]
 #[pyo3(signature = (x, indices_or_sections, /, axis=0))]
 fn split(x: Input, indices_or_sections: &Object, axis: isize) -> Result<Vec<PyTensor>> {
@@ -66,7 +84,9 @@ fn broadcast_shapes(py: Python<'_>, shapes: Vec<Shape>) -> Result<Bound<'_, PyTu
     Ok(PyTuple::new(py, shape)?)
 }
 
-/// Views of the tensors in the shape to which they all broadcast. Those that grow are read-only.
+/// Views of the tensors in the shape to which they all broadcast.
+///
+/// A view is read-only if its shape differs from that of its tensor.
 #[pyfunction]
 #[pyo3(signature = (*arrays))]
 fn broadcast_arrays(py: Python<'_>, arrays: Tensors) -> Result<Bound<'_, PyTuple>> {
@@ -79,21 +99,33 @@ fn broadcast_arrays(py: Python<'_>, arrays: Tensors) -> Result<Bound<'_, PyTuple
     tuple_of(py, views)
 }
 
-/// A view with the axes `source` at the positions `destination`.
+/// A view with the axes `source` moved to the positions `destination`. The others keep their order.
+///
+/// ```pycon
+/// >>> ndrs.moveaxis(ndrs.zeros((32, 24, 3)), -1, 0).shape
+/// (3, 32, 24)
+/// ```
 #[pyfunction]
 #[pyo3(signature = (x, source, destination, /))]
 fn moveaxis(x: Input, source: Ints, destination: Ints) -> Result<PyTensor> {
     wrap(x.move_axes(&source.0, &destination.0))
 }
 
-/// A view with some axes, or all, reversed.
+/// A view with the elements in reverse order along `axis`, by default along every axis.
 #[pyfunction]
 #[pyo3(signature = (x, /, axis=None))]
 fn flip(x: Input, axis: Option<Ints>) -> Result<PyTensor> {
     wrap(x.flip(axes(&axis)))
 }
 
-/// The elements moved along some axes, or in the flattened tensor, wrapping around.
+/// Shifts the elements by `shift` places along `axis`. Those that leave one end enter at the other.
+///
+/// Both may be tuples. With no `axis`, the elements shift in row-major order and the shape is kept.
+///
+/// ```pycon
+/// >>> ndrs.roll(ndrs.arange(5), 2)
+/// Tensor([3, 4, 0, 1, 2], dtype=int64)
+/// ```
 #[pyfunction]
 #[pyo3(signature = (x, /, shift, axis=None))]
 fn roll(x: Input, shift: Ints, axis: Option<Ints>) -> Result<PyTensor> {
@@ -104,14 +136,27 @@ fn roll(x: Input, shift: Ints, axis: Option<Ints>) -> Result<PyTensor> {
     wrap(x.reshape(&[-1])?.roll(&shift.0, &[0])?.reshape(&shape))
 }
 
-/// The whole tensor repeated along each axis.
+/// Repeats the whole of `x`. `repetitions` has a count for each axis, and is matched from the last.
+///
+/// ```pycon
+/// >>> ndrs.tile(ndrs.arange(2), (2, 3))
+/// Tensor([[0, 1, 0, 1, 0, 1],
+///         [0, 1, 0, 1, 0, 1]], dtype=int64)
+/// ```
 #[pyfunction]
 #[pyo3(signature = (x, repetitions, /))]
 fn tile(x: Input, repetitions: Shape) -> Result<PyTensor> {
     wrap(x.tile(&repetitions.0))
 }
 
-/// Each element along an axis, or of the flattened tensor, repeated by one count or by its own.
+/// Repeats each element along an axis, by default in the flattened tensor.
+///
+/// `repeats` is one count for all the elements, or a count for each.
+///
+/// ```pycon
+/// >>> ndrs.repeat(ndrs.asarray([7, 8, 9]), [2, 0, 1])
+/// Tensor([7, 7, 9], dtype=int64)
+/// ```
 #[pyfunction]
 #[pyo3(signature = (x, repeats, /, axis=None))]
 fn repeat(x: Input, repeats: Operand, axis: Option<isize>) -> Result<PyTensor> {
@@ -124,10 +169,15 @@ fn repeat(x: Input, repeats: Operand, axis: Option<isize>) -> Result<PyTensor> {
     }
 }
 
-/// The tensor with elements added at the ends of its axes, as by `numpy.pad`.
+/// Adds elements at both ends of each axis, as `numpy.pad` does.
 ///
-/// `pad_width` is one width, a pair, or a pair for each axis. `mode` is "constant", "edge", "reflect",
-/// "symmetric" or "wrap".
+/// `pad_width` is one width, a (before, after) pair, or a pair for each axis. `mode` is "constant",
+/// which fills with `constant_values`, or "edge", "reflect", "symmetric" or "wrap".
+///
+/// ```pycon
+/// >>> ndrs.pad(ndrs.asarray([1, 2, 3]), (2, 1), mode="reflect")
+/// Tensor([3, 2, 1, 2, 3, 2], dtype=int64)
+/// ```
 #[pyfunction]
 #[pyo3(signature = (x, /, pad_width, mode="constant", *, constant_values=Number(Scalar::Int(0))))]
 #[pyo3(text_signature = "(x, /, pad_width, mode='constant', *, constant_values=0)")]

@@ -10,35 +10,45 @@ use crate::{elementwise, submodule};
 use ndrs::{Arg, Op, Scalar, nn};
 use pyo3::prelude::*;
 
-/// `exp(x)` over its sum along an axis. It takes huge logits and -inf masks; a lane of only -inf gives NaN.
+/// `exp(x)` divided by its sum along an axis.
+///
+/// Large logits do not overflow, and a logit of -inf gives 0, so it serves as a mask. A row in
+/// which every logit is -inf gives NaN, as in PyTorch.
+///
+/// ```pycon
+/// >>> ndrs.nn.softmax(ndrs.asarray([1000.0, 1000.0, -ndrs.inf]))
+/// Tensor([0.5, 0.5, 0.0], dtype=float64)
+/// ```
 #[pyfunction]
 #[pyo3(signature = (x, /, axis=-1), text_signature = "(x, /, axis=-1)")]
 fn softmax(x: Input, axis: isize) -> Result<PyTensor> {
     wrap(nn::softmax(&x, axis))
 }
 
-/// The logarithm of `softmax`.
+/// The logarithm of `softmax`. It stays accurate where `softmax` would round to 0.
 #[pyfunction]
 #[pyo3(signature = (x, /, axis=-1), text_signature = "(x, /, axis=-1)")]
 fn log_softmax(x: Input, axis: isize) -> Result<PyTensor> {
     wrap(nn::log_softmax(&x, axis))
 }
 
-/// The last axis brought to mean 0 and variance 1, then times `weight` plus `bias`.
+/// Normalises the last axis: `(x - mean) / sqrt(variance + eps) * weight + bias`.
 #[pyfunction]
 #[pyo3(signature = (x, /, weight=None, bias=None, eps=1e-5))]
 fn layer_norm(x: Input, weight: Option<Input>, bias: Option<Input>, eps: f64) -> Result<PyTensor> {
     wrap(nn::layer_norm(&x, weight.as_deref(), bias.as_deref(), eps))
 }
 
-/// The last axis over its root mean square, then times `weight`.
+/// Normalises the last axis by its root mean square: `x / sqrt(mean(x * x) + eps) * weight`.
 #[pyfunction]
 #[pyo3(signature = (x, /, weight=None, eps=1e-5))]
 fn rms_norm(x: Input, weight: Option<Input>, eps: f64) -> Result<PyTensor> {
     wrap(nn::rms_norm(&x, weight.as_deref(), eps))
 }
 
-/// `x` times the normal distribution function of `x`, exactly or by the "tanh" formula.
+/// The GELU activation: `x` times the standard normal distribution function of `x`.
+///
+/// `approximate="tanh"` uses the tanh formula of GPT-2 instead.
 #[pyfunction]
 #[pyo3(signature = (x, /, approximate="none", *, out=None))]
 fn gelu<'py>(
@@ -64,7 +74,9 @@ fn relu(x: Input) -> Result<PyTensor> {
     wrap_value(nn::relu(&x))
 }
 
-/// Zeroes each element with probability `rate`, and scales the rest to keep the mean.
+/// Sets each element to 0 with probability `rate`, and divides the others by `1 - rate`.
+///
+/// `rng` is a `Generator` or a seed. Unlike PyTorch's dropout, it has no evaluation mode.
 #[pyfunction]
 #[pyo3(signature = (x, /, rate, *, rng=None))]
 fn dropout(py: Python, x: Input, rate: f64, rng: Option<Object>) -> Result<PyTensor> {
@@ -72,7 +84,15 @@ fn dropout(py: Python, x: Input, rate: f64, rng: Option<Object>) -> Result<PyTen
     wrap(nn::dropout(&x, rate, &rng.get().0))
 }
 
-/// `x @ weight.T + bias`, for a weight of outputs by inputs. A QuantizedTensor is decoded as it is read.
+/// A Linear layer: `x @ weight.T + bias`, where `weight` has the shape (outputs, inputs).
+///
+/// `weight` may be a `QuantizedTensor`, which is decoded as it is read.
+///
+/// ```pycon
+/// >>> weight = ndrs.quantize(ndrs.ones((16, 128)), "int4")
+/// >>> ndrs.nn.linear(ndrs.ones((2, 128), ndrs.float32), weight).shape
+/// (2, 16)
+/// ```
 #[pyfunction]
 #[pyo3(signature = (x, /, weight, bias=None))]
 fn linear(x: Input, weight: Object, bias: Option<Input>) -> Result<PyTensor> {

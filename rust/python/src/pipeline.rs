@@ -222,10 +222,12 @@ struct PyStream {
 
 #[pymethods]
 impl PyStream {
-    /// Sends a copy of a tensor to an input port. Timestamps must increase, and by default count from 0.
+    /// Sends a copy of a tensor to an input port. Timestamps must increase, and by default count
+    /// from 0.
     ///
-    /// It waits while the port's frames in flight, counting outputs that have not been polled, are at
-    /// capacity. A thread that is alone in using the stream waits only for work, never for itself.
+    /// It waits while the port has `capacity` frames that are running, or whose outputs have not
+    /// been polled. If only one thread uses the stream, it waits for running frames alone, so it
+    /// cannot block itself by not polling.
     #[pyo3(signature = (port, tensor, timestamp=None, *, timeout=None))]
     fn send(
         &self,
@@ -250,13 +252,14 @@ impl PyStream {
         Ok(packet.map(|(timestamp, tensor)| (timestamp, PyTensor(tensor))))
     }
 
-    /// Ends the input at one port, or at all.
+    /// Ends the input at one port, by default at all of them.
     #[pyo3(signature = (port=None))]
     fn close(&self, port: Option<&str>) -> Result<()> {
         Ok(self.stream.close(port)?)
     }
 
-    /// Waits until all that has been sent has run, and raises if a node failed.
+    /// Waits until every frame that was sent has run. If a node failed, it raises that node's
+    /// error.
     #[pyo3(signature = (*, timeout=None))]
     fn wait(&self, py: Python, timeout: Option<f64>) -> Result<()> {
         wait_interruptibly(py, timeout, |step| self.stream.wait(step))

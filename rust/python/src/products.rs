@@ -6,7 +6,10 @@ use crate::operand::Input;
 use crate::tensor::{PyTensor, wrap, wrap_value};
 use pyo3::prelude::*;
 
-/// The matrix product. Leading axes broadcast, and narrow floats accumulate in float32.
+/// The matrix product, `x1 @ x2`.
+///
+/// The matrices are the last two axes, and the leading axes broadcast. A vector counts as a row in
+/// `x1` and as a column in `x2`. float16 and bfloat16 accumulate in float32, and integers wrap.
 #[pyfunction]
 #[pyo3(signature = (x1, x2, /, *, out=None))]
 fn matmul<'py>(
@@ -18,14 +21,22 @@ fn matmul<'py>(
     copied_out(py, "matmul", x1.matmul(&x2), out)
 }
 
-/// The sum along an axis of the conjugate of `x1` times `x2`.
+/// The dot product of the vectors along an axis: the sum of `conj(x1) * x2`. Other axes broadcast.
 #[pyfunction]
 #[pyo3(signature = (x1, x2, /, *, axis=-1), text_signature = "(x1, x2, /, *, axis=-1)")]
 fn vecdot(x1: Input, x2: Input, axis: isize) -> Result<PyTensor> {
     wrap_value(x1.vecdot(&x2, axis))
 }
 
-/// Sums of products over the last `axes` axes of `x1` and the first of `x2`, or over two lists of axes.
+/// Multiplies two tensors and sums over pairs of their axes.
+///
+/// An integer `axes` pairs that many last axes of `x1` with the first axes of `x2`. Two lists name
+/// the axes of each. The result has the other axes of `x1`, and then those of `x2`.
+///
+/// ```pycon
+/// >>> ndrs.tensordot(ndrs.ones((2, 3, 4)), ndrs.ones((5, 3)), axes=([1], [1])).shape
+/// (2, 4, 5)
+/// ```
 #[pyfunction]
 #[pyo3(signature = (x1, x2, /, axes=None), text_signature = "(x1, x2, /, axes=2)")]
 fn tensordot(x1: Input, x2: Input, axes: Option<Object>) -> Result<PyTensor> {

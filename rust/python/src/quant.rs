@@ -30,9 +30,11 @@ extract!(Block, |object| {
     Ok(Block(block.map(|extent| if extent == -1 { WHOLE } else { extent as usize })))
 });
 
-/// A tensor whose values are its codes times the scales of their blocks. See `quantize`.
+/// A tensor that is stored as small codes, with one scale for each block of them.
 ///
-/// Its last axis is the columns, and all the others together are the rows.
+/// Each value is its code times the scale of its block. For the blocks, the last axis counts as the
+/// columns, and all the other axes together as the rows. `quantize` and `load` make one, and the
+/// constructor puts one together from its parts.
 #[pyclass(frozen, name = "QuantizedTensor", module = "ndrs")]
 pub struct PyQuantized(pub QuantizedTensor);
 
@@ -69,8 +71,10 @@ impl PyQuantized {
         )?))
     }
 
-    /// One of GGUF's formats over its blocks, with no copy. `blocks` is uint8, and has `shape` but for
-    /// its last axis, which is the bytes of a row.
+    /// A tensor in one of GGUF's formats, on the memory of `blocks`.
+    ///
+    /// `shape` is that of the values. `blocks` is uint8 and has the same shape, except that its
+    /// last axis is the bytes of one row.
     #[staticmethod]
     fn from_blocks(format: &str, blocks: Input, shape: Shape) -> Result<PyQuantized> {
         Ok(PyQuantized(QuantizedTensor::from_blocks(format.parse()?, blocks.clone(), &shape.0)?))
@@ -82,7 +86,7 @@ impl PyQuantized {
         self.0.format().name()
     }
 
-    /// The codes. Those of int4 are two to a uint8, low half first, with 8 added.
+    /// The codes. int4 packs two into a uint8, the first in the low half, each with 8 added.
     #[getter]
     fn codes(&self) -> Result<PyTensor> {
         self.check_has_part("codes")?;
@@ -96,7 +100,7 @@ impl PyQuantized {
         Ok(PyTensor(self.0.scales().clone()))
     }
 
-    /// The bytes of the blocks in one of GGUF's formats, and otherwise None.
+    /// The raw blocks as a uint8 tensor if the format is one of GGUF's, and otherwise None.
     #[getter]
     fn blocks(&self) -> Option<PyTensor> {
         self.0.blocks().cloned().map(PyTensor)
@@ -120,18 +124,18 @@ impl PyQuantized {
         self.0.nbytes()
     }
 
-    /// Where the codes and scales are.
+    /// The device that holds the codes and scales.
     #[getter]
     fn device(&self) -> String {
         self.0.device().to_string()
     }
 
-    /// This one if it is on `device`, and otherwise a copy that is.
+    /// This tensor if it is on `device`, and otherwise a copy that is.
     fn to(&self, device: DeviceArg) -> Result<PyQuantized> {
         Ok(PyQuantized(self.0.to(device.0)?))
     }
 
-    /// The values, as float32 or another floating-point dtype.
+    /// Decodes the values into a `Tensor` of a floating-point dtype, by default float32.
     #[pyo3(signature = (dtype=None))]
     fn dequantize(&self, dtype: Option<DTypeArg>) -> Result<PyTensor> {
         wrap(self.0.dequantize(dtype_or(dtype, DType::F32)))
@@ -149,14 +153,22 @@ impl PyQuantized {
     }
 }
 
-/// `x` as "int8", "int4", "fp8" or "fp8_e5m2" codes, with a scale for each block.
+/// Quantises `x` to "int8", "int4", "fp8" or "fp8_e5m2" codes, with a scale for each block.
 ///
-/// `block` is the (rows, columns) that share a scale, with -1 for a whole axis: by default (1, -1) for
-/// int8, (1, 128) for int4 and (128, 128) for fp8. The scales are float32, and are rounded so as to lose
-/// nothing when stored as `scale_dtype`. NaN and infinity are refused.
+/// `block` is the (rows, columns) that share a scale, with -1 for a whole axis. The default is (1,
+/// -1) for int8, (1, 128) for int4 and (128, 128) for fp8. The scales are float32. If you will
+/// store them in a narrower dtype, name it as `scale_dtype`, and they are rounded so that storing
+/// them loses nothing. A tensor that holds NaN or infinity is refused.
 ///
-/// `format` may also be GGUF's "q4_0", "q5_0", "q5_1" or "q8_0", for a last axis that 32 divides, or "q4_k",
-/// "q5_k" or "q6_k", for one that 256 divides. Those have their own blocks, and float16 scales.
+/// `format` may also be one of GGUF's: "q4_0", "q5_0", "q5_1" or "q8_0" if the last axis is a
+/// multiple of 32, or "q4_k", "q5_k" or "q6_k" if it is a multiple of 256. These have blocks of a
+/// fixed size, and float16 scales.
+///
+/// ```pycon
+/// >>> weight = ndrs.quantize(ndrs.asarray([[0.5, -1.27], [254.0, 100.0]]), "int8")
+/// >>> weight.codes.tolist(), weight.dequantize()[1].tolist()
+/// ([[50, -127], [127, 50]], [254.0, 100.0])
+/// ```
 #[pyfunction]
 #[pyo3(signature = (x, /, format, block=None, *, scale_dtype=None))]
 fn quantize(

@@ -25,8 +25,17 @@ fn call_op(function: &Object, args: &[Arg]) -> Result<Tensor> {
     Ok(result.extract::<Input>()?.clone())
 }
 
-/// Has `function` compute an elementwise op, such as "add", and its operator, whenever an operand is
-/// of a record dtype. It is called with the operands, and returns a tensor.
+/// Defines an elementwise op, such as "add", and its operator for a record dtype.
+///
+/// Whenever an operand of the op has that dtype, `function` is called with the operands and must
+/// return a tensor.
+///
+/// ```pycon
+/// >>> money = ndrs.dtype([("cents", ndrs.int64)])
+/// >>> ndrs.register_op(money, "less", lambda a, b: a["cents"] < b["cents"])
+/// >>> ndrs.asarray([(5,), (20,)], money) < ndrs.asarray([(10,)], money)
+/// Tensor([ True, False], dtype=bool)
+/// ```
 #[pyfunction]
 #[pyo3(signature = (dtype, op, function, /))]
 fn register_op(dtype: DTypeArg, op: &str, function: &Object) -> Result<()> {

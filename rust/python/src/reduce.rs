@@ -81,60 +81,70 @@ fn scan_along(
 }
 
 reductions! {
-    /// The sum over some axes, or all. Integers give 64 bits; floats are added pairwise, in float32
+    /// The sum over `axis`, by default over all axes.
+    ///
+    /// Integers are added in 64 bits unless `dtype` is given. Floats are added pairwise, in float32
     /// at least.
     fn sum(x, axis: Ints, dtype: Option<DTypeArg> = None, keepdims: bool = false) {
         x.reduce(Reduction::Sum, axes(&axis), keepdims, requested(dtype))
     }
 
-    /// The product over some axes, or all. Integers give 64 bits.
+    /// The product over `axis`, by default over all axes. Integers are multiplied in 64 bits unless
+    /// `dtype` is given.
     fn prod(x, axis: Ints, dtype: Option<DTypeArg> = None, keepdims: bool = false) {
         x.reduce(Reduction::Prod, axes(&axis), keepdims, requested(dtype))
     }
 
-    /// The mean over some axes, or all. Integers give float64.
+    /// The mean over `axis`, by default over all axes. Integers give float64.
     fn mean(x, axis: Ints, dtype: Option<DTypeArg> = None, keepdims: bool = false) {
         x.reduce(Reduction::Mean, axes(&axis), keepdims, requested(dtype))
     }
 
-    /// The least element over some axes, or all. NaN propagates.
+    /// The least element over `axis`, by default over all axes. NaN propagates.
     fn min(x, axis: Ints, keepdims: bool = false) {
         x.min(Axes::new(axes(&axis), keepdims))
     }
 
-    /// The greatest element over some axes, or all. NaN propagates.
+    /// The greatest element over `axis`, by default over all axes. NaN propagates.
     fn max(x, axis: Ints, keepdims: bool = false) {
         x.max(Axes::new(axes(&axis), keepdims))
     }
 
-    /// Whether every element over some axes, or all, is true.
+    /// Whether every element is true over `axis`, by default over all axes.
     fn all(x, axis: Ints, keepdims: bool = false) {
         x.all(Axes::new(axes(&axis), keepdims))
     }
 
-    /// Whether any element over some axes, or all, is true.
+    /// Whether any element is true over `axis`, by default over all axes.
     fn any(x, axis: Ints, keepdims: bool = false) {
         x.any(Axes::new(axes(&axis), keepdims))
     }
 
-    /// The variance about the mean. Its divisor is the count less `correction`, which NumPy calls `ddof`.
+    /// The variance over `axis`, by default over all axes.
+    ///
+    /// The divisor is the number of elements minus `correction`, which NumPy calls `ddof`. The
+    /// default is 0, as in NumPy; PyTorch's is 1.
     fn var(x, axis: Ints, correction: Option<f64> = None, ddof: f64 = 0.0, keepdims: bool = false) {
         x.var(Axes::new(axes(&axis), keepdims), correction_or_ddof("var", correction, ddof)?)
     }
 
-    /// The square root of `var`.
+    /// The standard deviation: the square root of `var`, with the same parameters.
     fn std_dev as "std" (
         x, axis: Ints, correction: Option<f64> = None, ddof: f64 = 0.0, keepdims: bool = false
     ) {
         x.std(Axes::new(axes(&axis), keepdims), correction_or_ddof("std", correction, ddof)?)
     }
 
-    /// The position of the first greatest element along an axis, or in the flattened tensor. NaN wins.
+    /// The index of the first greatest element along `axis`, by default in the flattened tensor.
+    ///
+    /// If there is a NaN, it is the index of the first NaN.
     fn argmax(x, axis: isize, keepdims: bool = false) {
         x.argmax(Axes::new(axis.as_ref().map(std::slice::from_ref), keepdims))
     }
 
-    /// The position of the first least element along an axis, or in the flattened tensor. NaN wins.
+    /// The index of the first least element along `axis`, by default in the flattened tensor.
+    ///
+    /// If there is a NaN, it is the index of the first NaN.
     fn argmin(x, axis: isize, keepdims: bool = false) {
         x.argmin(Axes::new(axis.as_ref().map(std::slice::from_ref), keepdims))
     }
@@ -150,7 +160,7 @@ reductions! {
     }
 }
 
-/// The number of elements that are not zero, over some axes or all.
+/// The number of elements that are not zero over `axis`, by default over all axes.
 #[pyfunction]
 #[pyo3(signature = (x, /, axis=None, *, keepdims=false))]
 fn count_nonzero(x: Input, axis: Option<Ints>, keepdims: bool) -> Result<PyTensor> {
@@ -178,13 +188,29 @@ macro_rules! cumulative {
 }
 
 cumulative! {
-    /// The running sum along an axis. Floats accumulate in float64. `include_initial` starts it with 0.
+    /// The running sum along `axis`, which only a vector may omit.
+    ///
+    /// Floats accumulate in float64. `include_initial` puts a 0 first.
+    ///
+    /// ```pycon
+    /// >>> ndrs.cumulative_sum(ndrs.asarray([1, 2, 3]), include_initial=True)
+    /// Tensor([0, 1, 3, 6], dtype=int64)
+    /// ```
     cumulative_sum;
-    /// The running product along an axis. `include_initial` starts it with 1.
+    /// The running product along `axis`, which only a vector may omit.
+    ///
+    /// `include_initial` puts a 1 first.
     cumulative_prod;
 }
 
-/// The differences of neighbours along an axis, taken `n` times, after adding to its two ends.
+/// The differences of neighbouring elements along an axis, `x[i + 1] - x[i]`, taken `n` times.
+///
+/// `prepend` and `append` are joined to the two ends of the axis first.
+///
+/// ```pycon
+/// >>> ndrs.diff(ndrs.asarray([1, 4, 9]), prepend=0)
+/// Tensor([1, 3, 5], dtype=int64)
+/// ```
 #[pyfunction]
 #[pyo3(signature = (x, /, n=1, axis=-1, *, prepend=None, append=None))]
 #[pyo3(text_signature = "(x, /, n=1, axis=-1, *, prepend=None, append=None)")]

@@ -5,20 +5,21 @@ use crate::gil;
 use ndrs::runtime::{self, Isa};
 use pyo3::prelude::*;
 
-/// Sets the threads that a large op uses. No result depends on it.
+/// Sets the number of threads that a large op uses. No result depends on it.
 #[pyfunction]
 #[pyo3(signature = (count, /))]
 fn set_num_threads(count: isize) -> Result<()> {
     Ok(runtime::set_num_threads(count.max(0) as usize)?)
 }
 
-/// The threads that a large op uses: one per core, unless NDRS_NUM_THREADS says otherwise.
+/// The number of threads that a large op uses. The default is NDRS_NUM_THREADS, or one for each
+/// core.
 #[pyfunction]
 fn get_num_threads() -> Result<usize> {
     Ok(runtime::num_threads()?)
 }
 
-/// Uses one of `available_isas()` from now on.
+/// Chooses the instruction set for later ops. `name` is one of `available_isas()`.
 #[pyfunction]
 #[pyo3(signature = (name, /))]
 fn set_isa(name: &str) -> Result<()> {
@@ -37,13 +38,13 @@ fn available_isas() -> Vec<&'static str> {
     Isa::available().into_iter().map(Isa::name).collect()
 }
 
-/// Returns the memory that is kept for reuse to the system.
+/// Gives the freed memory that ndrs keeps for reuse back to the system.
 #[pyfunction]
 fn empty_cache() -> Result<()> {
     Ok(runtime::empty_cache()?)
 }
 
-/// The bytes of main memory that are kept for reuse.
+/// The number of bytes of freed main memory that ndrs keeps for reuse.
 #[pyfunction]
 fn cached_bytes() -> usize {
     runtime::cached_bytes()

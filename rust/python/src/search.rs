@@ -9,7 +9,15 @@ use ndrs::{Unique, UniqueCounts};
 use pyo3::prelude::*;
 use pyo3::types::PyTuple;
 
-/// The elements at `indices` along an axis, or in the flattened tensor.
+/// The elements at `indices` along `axis`, by default in the flattened tensor.
+///
+/// A negative index counts from the end, and one that is out of range raises IndexError.
+///
+/// ```pycon
+/// >>> ndrs.take(ndrs.asarray([[1, 2, 3], [4, 5, 6]]), [2, 0], axis=1)
+/// Tensor([[3, 1],
+///         [6, 4]], dtype=int64)
+/// ```
 #[pyfunction]
 #[pyo3(signature = (x, indices, /, axis=None))]
 fn take(x: Input, mut indices: Input, axis: Option<isize>) -> Result<PyTensor> {
@@ -20,7 +28,14 @@ fn take(x: Input, mut indices: Input, axis: Option<isize>) -> Result<PyTensor> {
     })
 }
 
-/// The elements at `indices` along an axis, lane by lane.
+/// Picks elements along an axis, with separate indices for each position on the other axes.
+///
+/// `indices` has the rank of `x`, as the result of `argsort` does. PyTorch calls this `gather`.
+///
+/// ```pycon
+/// >>> ndrs.take_along_axis(ndrs.asarray([[1, 2, 3], [4, 5, 6]]), [[2], [0]], axis=1).tolist()
+/// [[3], [4]]
+/// ```
 #[pyfunction]
 #[pyo3(signature = (x, indices, /, axis=-1), text_signature = "(x, indices, /, axis=-1)")]
 fn take_along_axis(x: Input, mut indices: Input, axis: isize) -> Result<PyTensor> {
@@ -28,7 +43,13 @@ fn take_along_axis(x: Input, mut indices: Input, axis: isize) -> Result<PyTensor
     wrap(x.take_along_axis(&indices, axis))
 }
 
-/// For each axis, the positions along it of the elements that are not zero.
+/// The indices of the elements that are not zero, as a tuple with one vector for each axis.
+///
+/// ```pycon
+/// >>> rows, columns = ndrs.nonzero(ndrs.asarray([[0, 7, 0], [8, 0, 9]]))
+/// >>> rows.tolist(), columns.tolist()
+/// ([0, 1, 1], [1, 0, 2])
+/// ```
 #[pyfunction]
 #[pyo3(signature = (x, /))]
 fn nonzero<'py>(py: Python<'py>, x: Input) -> Result<Bound<'py, PyTuple>> {
@@ -48,7 +69,15 @@ extract!(Side, |object| match object.extract::<&str>()? {
     other => raise!(PyValueError, "searchsorted: side must be 'left' or 'right', not {other:?}"),
 });
 
-/// Where each of `x2` would go in the vector `x1`, which is ascending, or is so in the order `sorter`.
+/// The index at which to insert each value of `x2` in the ascending vector `x1`, to keep it sorted.
+///
+/// With `side="left"` a value goes before the elements that equal it, and with "right" after them.
+/// If `x1` is not sorted, `sorter` gives the indices that sort it.
+///
+/// ```pycon
+/// >>> ndrs.searchsorted(ndrs.asarray([10, 20, 30]), [5, 20, 35], side="right")
+/// Tensor([0, 2, 3], dtype=int64)
+/// ```
 #[pyfunction]
 #[pyo3(signature = (x1, x2, /, side=Side::Left, sorter=None))]
 #[pyo3(text_signature = "(x1, x2, /, side='left', sorter=None)")]
@@ -74,13 +103,20 @@ macro_rules! sorts {
 }
 
 sorts! {
-    /// The elements in order along an axis. NaN is the greatest.
+    /// A copy of `x` that is sorted along an axis. NaN counts as the greatest value.
+    ///
+    /// The sort is always stable.
     sort;
-    /// The positions that would sort an axis. Equal elements keep their order.
+    /// The indices that would sort `x` along an axis. Equal elements keep their order.
     argsort;
 }
 
-/// Whether each element of `x1` is in `x2`, or is not if `invert`.
+/// Whether each element of `x1` equals any element of `x2`. `invert=True` gives the opposite.
+///
+/// ```pycon
+/// >>> ndrs.isin(ndrs.arange(4), [1, 3, 5])
+/// Tensor([False,  True, False,  True], dtype=bool)
+/// ```
 #[pyfunction]
 #[pyo3(signature = (x1, x2, /, *, invert=false))]
 fn isin(x1: Operand, x2: Operand, invert: bool) -> Result<PyTensor> {
@@ -91,14 +127,14 @@ fn isin(x1: Operand, x2: Operand, invert: bool) -> Result<PyTensor> {
     if invert { wrap(found.bitwise_invert()) } else { Ok(PyTensor(found)) }
 }
 
-/// The distinct values in ascending order. Each NaN is distinct.
+/// The distinct values of `x` as an ascending vector. Each NaN counts as distinct.
 #[pyfunction]
 #[pyo3(signature = (x, /))]
 fn unique_values(x: Input) -> Result<PyTensor> {
     wrap(x.unique_values())
 }
 
-/// The distinct values, and how often each occurs.
+/// A named tuple of the distinct `values` of `x`, in ascending order, and their `counts`.
 #[pyfunction]
 #[pyo3(signature = (x, /))]
 fn unique_counts<'py>(py: Python<'py>, x: Input) -> Result<Object<'py>> {
@@ -120,9 +156,19 @@ macro_rules! uniques {
 }
 
 uniques! {
-    /// The distinct values, the first position of each, the position of each element's, and their counts.
+    /// The distinct values of `x` in ascending order, with where and how often they occur.
+    ///
+    /// The result is a named tuple of `values`, `indices` (where each first occurs in the flattened
+    /// `x`), `inverse_indices` (for which `values[inverse_indices]` is `x`) and `counts`.
+    ///
+    /// ```pycon
+    /// >>> [part.tolist() for part in ndrs.unique_all(ndrs.asarray([30, 10, 30]))]
+    /// [[10, 30], [1, 0], [1, 0, 1], [1, 2]]
+    /// ```
     unique_all "UniqueAll" (values, indices, inverse_indices, counts);
-    /// The distinct values, and for each element the position of its value.
+    /// A named tuple of the distinct `values` of `x`, in ascending order, and `inverse_indices`.
+    ///
+    /// `values[inverse_indices]` is `x`.
     unique_inverse "UniqueInverse" (values, inverse_indices);
 }
 

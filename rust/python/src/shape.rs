@@ -8,9 +8,9 @@ use crate::tensor::{PyTensor, wrap};
 use pyo3::prelude::*;
 use pyo3::types::PyTuple;
 
-/// The same elements in another shape, of which one length may be -1.
+/// The same elements in another shape. One length may be -1, and is then worked out.
 ///
-/// It is a view where the strides allow. `copy=True` always copies, and `copy=False` raises
+/// The result is a view where the strides allow. `copy=True` always copies, and `copy=False` raises
 /// ValueError where a copy would be needed.
 #[pyfunction]
 #[pyo3(signature = (x, /, shape, *, copy=None))]
@@ -22,7 +22,12 @@ fn reshape(x: Input, shape: Ints, copy: Option<bool>) -> Result<PyTensor> {
     })
 }
 
-/// A view with the axes in the given order.
+/// A view with the axes in the given order: axis `i` of the result is axis `axes[i]` of `x`.
+///
+/// ```pycon
+/// >>> ndrs.permute_dims(ndrs.zeros((8, 32, 24, 3)), (0, 3, 1, 2)).shape
+/// (8, 3, 32, 24)
+/// ```
 #[pyfunction]
 #[pyo3(signature = (x, /, axes))]
 fn permute_dims(x: Input, axes: Ints) -> Result<PyTensor> {
@@ -39,30 +44,41 @@ fn matrix_transpose(x: Input) -> Result<PyTensor> {
     wrap(x.swap_axes(-1, -2))
 }
 
-/// A read-only view that repeats `x` along new leading axes and those of length 1.
+/// A read-only view of `x` in a larger shape, repeated along new leading axes and axes of length 1.
 #[pyfunction]
 #[pyo3(signature = (x, /, shape))]
 fn broadcast_to(x: Input, shape: Shape) -> Result<PyTensor> {
     wrap(x.broadcast_to(&shape.0))
 }
 
-/// A view with new axes of length 1 at these positions of the result.
+/// A view with new axes of length 1. `axis` gives their positions in the result.
+///
+/// ```pycon
+/// >>> ndrs.expand_dims(ndrs.zeros((2, 3)), (0, -1)).shape
+/// (1, 2, 3, 1)
+/// ```
 #[pyfunction]
 #[pyo3(signature = (x, /, axis=None), text_signature = "(x, /, axis=0)")]
 fn expand_dims(x: Input, axis: Option<Ints>) -> Result<PyTensor> {
     wrap(x.expand_dims(axes(&axis).unwrap_or(&[0])))
 }
 
-/// A view without the given axes, which must have length 1; or without all such axes.
+/// A view without the axes in `axis`, which must have length 1. By default all such axes go.
 #[pyfunction]
 #[pyo3(signature = (x, /, axis=None))]
 fn squeeze(x: Input, axis: Option<Ints>) -> Result<PyTensor> {
     wrap(x.squeeze(axes(&axis)))
 }
 
-/// A view with any shape and byte strides, starting `offset` bytes from the first element of `x`.
+/// A view with any shape and strides. The strides and `offset` are in bytes.
 ///
-/// It must lie inside the memory that `x` is a view of. It is read-only if it overlaps itself.
+/// The view starts `offset` bytes after the first element of `x`, and must lie inside the memory
+/// that `x` is a view of. It is read-only if it overlaps itself.
+///
+/// ```pycon
+/// >>> ndrs.as_strided(ndrs.arange(4), shape=(3, 2), strides=(8, 8)).tolist()
+/// [[0, 1], [1, 2], [2, 3]]
+/// ```
 #[pyfunction]
 #[pyo3(signature = (x, /, shape, strides, *, offset=0))]
 fn as_strided(x: Input, shape: Shape, strides: Ints, offset: isize) -> Result<PyTensor> {
@@ -70,6 +86,8 @@ fn as_strided(x: Input, shape: Shape, strides: Ints, offset: isize) -> Result<Py
 }
 
 /// Whether the address ranges of two tensors overlap.
+///
+/// Two views can overlap in this way with no element in common, as `x[::2]` and `x[1::2]` do.
 #[pyfunction]
 #[pyo3(signature = (a, b, /))]
 fn may_share_memory(a: Input, b: Input) -> Result<bool> {
@@ -117,17 +135,25 @@ impl PyTensor {
         wrap(self.0.squeeze(axes(&axis)))
     }
 
-    /// The elements along one axis, as a view where the strides allow.
+    /// The elements as a vector, in row-major order. It is a view where the strides allow.
     fn ravel(&self) -> Result<PyTensor> {
         wrap(self.0.ravel())
     }
 
-    /// A copy of the elements along one axis.
+    /// A copy of the elements as a vector, in row-major order.
     fn flatten(&self) -> Result<PyTensor> {
         wrap(self.0.copy()?.ravel())
     }
 
-    /// The same bytes as another dtype. If the widths differ, the last axis changes length.
+    /// A view of the same bytes as another dtype. If the item sizes differ, the last axis changes
+    /// length.
+    ///
+    /// To change the shape, which is what PyTorch's `view` usually does, use `reshape`.
+    ///
+    /// ```pycon
+    /// >>> hex(ndrs.asarray([1.0], ndrs.float32).view(ndrs.uint32).item())
+    /// '0x3f800000'
+    /// ```
     #[pyo3(signature = (dtype=None))]
     fn view(&self, dtype: Option<DTypeArg>) -> Result<PyTensor> {
         wrap(self.0.view(dtype_or(dtype, self.0.dtype())))

@@ -22,7 +22,7 @@ macro_rules! for_each_op {
             Divide divide(x1, x2) Quotient, arith::divide, 6;
             /// `x1 / x2`, rounded down. Dividing an integer by zero gives 0.
             FloorDivide floor_divide(x1, x2) Number, arith::floor_divide, 10;
-            /// What `floor_divide` leaves, with the sign of `x2`.
+            /// `x1 % x2`: the remainder of `floor_divide`, which has the sign of `x2`.
             Remainder remainder(x1, x2) Number, arith::remainder, 10;
             /// `x1` to the power `x2`.
             Pow pow(x1, x2) Number, arith::pow, 80;
@@ -36,9 +36,9 @@ macro_rules! for_each_op {
             Sqrt sqrt(x) Float, arith::sqrt, 8;
             /// e to the power `x`.
             Exp exp(x) Float, math::exp, 16;
-            /// The larger of the two. NaN propagates.
+            /// The larger of `x1` and `x2`, element by element. NaN propagates.
             Maximum maximum(x1, x2) Keep, arith::maximum, 1;
-            /// The smaller of the two. NaN propagates.
+            /// The smaller of `x1` and `x2`, element by element. NaN propagates.
             Minimum minimum(x1, x2) Keep, arith::minimum, 1;
             /// `x1 == x2`.
             Equal equal(x1, x2) Compare, compare::equal, 2;
@@ -58,7 +58,7 @@ macro_rules! for_each_op {
             BitwiseOr bitwise_or(x1, x2) Arithmetic, arith::bitwise_or, 1;
             /// `x1 ^ x2`.
             BitwiseXor bitwise_xor(x1, x2) Arithmetic, arith::bitwise_xor, 1;
-            /// Each bit flipped.
+            /// `~x`: each bit flipped.
             BitwiseInvert bitwise_invert(x) Arithmetic, arith::bitwise_invert, 1;
             /// `x1 << x2`.
             BitwiseLeftShift bitwise_left_shift(x1, x2) Number, arith::bitwise_left_shift, 2;
@@ -70,17 +70,17 @@ macro_rules! for_each_op {
             Square square(x) Number, arith::square, 1;
             /// `1 / x`.
             Reciprocal reciprocal(x) Quotient, arith::reciprocal, 6;
-            /// -1, 0 or 1; or a complex number over its absolute value.
+            /// The sign, as -1, 0 or 1. A complex number gives `x / abs(x)`.
             Sign sign(x) Arithmetic, arith::sign, 2;
-            /// The integer at or below.
+            /// `x` rounded down to an integer, in the same dtype.
             Floor floor(x) Arithmetic, arith::floor, 1;
-            /// The integer at or above.
+            /// `x` rounded up to an integer, in the same dtype.
             Ceil ceil(x) Arithmetic, arith::ceil, 1;
-            /// The integer toward zero.
+            /// `x` rounded toward zero to an integer, in the same dtype.
             Trunc trunc(x) Arithmetic, arith::trunc, 1;
-            /// The size of `x1` with the sign of `x2`.
+            /// The magnitude of `x1` with the sign of `x2`.
             CopySign copysign(x1, x2) Float, arith::copysign, 1;
-            /// The next value after `x1` toward `x2`.
+            /// The floating-point value that follows `x1` in the direction of `x2`.
             NextAfter nextafter(x1, x2) Float, arith::nextafter, 4;
             /// `exp(x) - 1`, accurate near 0.
             Expm1 expm1(x) Float, math::expm1, 20;
@@ -92,17 +92,17 @@ macro_rules! for_each_op {
             Log2 log2(x) Float, math::log2, 24;
             /// The logarithm to base 10.
             Log10 log10(x) Float, math::log10, 24;
-            /// The sine.
+            /// The sine of an angle in radians.
             Sin sin(x) Float, math::sin, 30;
-            /// The cosine.
+            /// The cosine of an angle in radians.
             Cos cos(x) Float, math::cos, 30;
-            /// The tangent.
+            /// The tangent of an angle in radians.
             Tan tan(x) Float, math::tan, 40;
-            /// The inverse sine.
+            /// The inverse sine, in radians.
             Asin asin(x) Float, math::asin, 24;
-            /// The inverse cosine.
+            /// The inverse cosine, in radians.
             Acos acos(x) Float, math::acos, 24;
-            /// The inverse tangent.
+            /// The inverse tangent, in radians.
             Atan atan(x) Float, math::atan, 24;
             /// The hyperbolic sine.
             Sinh sinh(x) Float, math::sinh, 28;
@@ -118,11 +118,11 @@ macro_rules! for_each_op {
             Atanh atanh(x) Float, math::atanh, 40;
             /// The error function.
             Erf erf(x) Float, math::erf, 30;
-            /// The angle of the point with ordinate `x1` and abscissa `x2`.
+            /// The angle in radians, from -π to π, of the point whose y is `x1` and x is `x2`.
             Atan2 atan2(x1, x2) Float, math::atan2, 32;
-            /// `sqrt(x1 * x1 + x2 * x2)`, without overflow on the way.
+            /// `sqrt(x1 * x1 + x2 * x2)`, computed so that the squares cannot overflow.
             Hypot hypot(x1, x2) Float, math::hypot, 16;
-            /// `log(exp(x1) + exp(x2))`, without overflow on the way.
+            /// `log(exp(x1) + exp(x2))`, computed so that the exponentials cannot overflow.
             LogAddExp logaddexp(x1, x2) Float, math::logaddexp, 100;
             /// `1 / (1 + exp(-x))`.
             Sigmoid sigmoid(x) Float, math::sigmoid, 24;
@@ -140,11 +140,11 @@ macro_rules! for_each_op {
             IsFinite isfinite(x) Compare, compare::isfinite, 2;
             /// Whether the sign bit of `x` is set.
             SignBit signbit(x) Compare, compare::signbit, 2;
-            /// Whether both are true.
+            /// Whether `x1` and `x2` are both true. Any number but 0 is true.
             LogicalAnd logical_and(x1, x2) Logical, arith::bitwise_and, 1;
-            /// Whether either is true.
+            /// Whether `x1` or `x2` is true. Any number but 0 is true.
             LogicalOr logical_or(x1, x2) Logical, arith::bitwise_or, 1;
-            /// Whether exactly one is true.
+            /// Whether exactly one of `x1` and `x2` is true. Any number but 0 is true.
             LogicalXor logical_xor(x1, x2) Logical, arith::bitwise_xor, 1;
             /// Whether `x` is false.
             LogicalNot logical_not(x) Logical, arith::bitwise_invert, 1;
