@@ -40,12 +40,14 @@ class UnreadableEntry:
 
 
 class Archive(dict[str, "Any"]):
-    """A dict of each Tensor or QuantizedTensor by name, with the file's `metadata`.
+    """A dict from names to the tensors of a file, as `load` returns it.
 
-    The metadata is text, but for that of GGUF, which also has lists and NumPy's scalars and arrays.
+    `metadata` is a dict of the file's metadata. Its values are strings, except that GGUF also has
+    lists and NumPy's scalars and arrays.
 
-    An entry of a dtype that ndrs lacks is a NumPy array. Looking up one that NumPy cannot hold
-    either raises ValueError, and `items` and `values` give a placeholder that `save` writes back.
+    An entry is a Tensor or a QuantizedTensor, or a NumPy array if ndrs lacks its dtype. Looking up
+    an entry that NumPy cannot hold either raises ValueError. For such an entry, `items` and
+    `values` give a placeholder that `save` writes back unchanged.
     """
 
     def __init__(
@@ -63,6 +65,7 @@ class Archive(dict[str, "Any"]):
         return value
 
     def get(self, name: str, default: Any = None, /) -> Any:
+        """The entry called `name`, or `default` if there is none. An unreadable entry raises."""
         return self[name] if name in self else default  # noqa: SIM401
 
     def __repr__(self) -> str:

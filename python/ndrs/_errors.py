@@ -10,4 +10,4 @@ class CompileError(RuntimeError):
 
 
 class ConvertError(ValueError):
-    """`convert` will not do as it was asked. The message says why, and what would work."""
+    """`convert` refused the job. The message says why, and what would work instead."""

@@ -18,10 +18,11 @@ _MAX_READ_BYTES = 8 << 20
 
 
 def register_kernel(name: str, function: Callable[..., Any]) -> None:
-    """Lets graphs that are loaded from now on use a function as a kernel.
+    """Registers a function as a pipeline kernel, for the graphs that are loaded afterwards.
 
-    It is called with a tensor for each input port, and the node's options as keywords. It returns a
-    tensor, a tuple with one for each output port, or None. Its ops fuse with the other nodes'.
+    The function is called with a tensor for each input port, and the node's options as keywords. It
+    returns a tensor, a tuple with one for each output port, or None. Its ops fuse with those of the
+    other nodes.
     """
     if not isinstance(name, str) or not callable(function):
         raise TypeError("register_kernel: expected a name and a function")
@@ -38,12 +39,15 @@ class Pipeline:
 
     @classmethod
     def from_yaml(cls, text: str, kernels: _Kernels | None = None) -> Pipeline:
-        """The graph that some text describes. `kernels` adds to those from `register_kernel`."""
+        """Loads a graph from YAML text.
+
+        `kernels` maps names to functions, as `register_kernel` does, but for this graph alone.
+        """
         return cls(text, kernels)
 
     @classmethod
     def from_file(cls, path: str | os.PathLike[str], kernels: _Kernels | None = None) -> Pipeline:
-        """As `from_yaml`, from a file."""
+        """Loads a graph from a YAML file. `kernels` is as in `from_yaml`."""
         with open(path, "rb") as file:
             yaml = file.read(_MAX_READ_BYTES)
         try:
@@ -75,7 +79,10 @@ class Pipeline:
         return tensors[0] if len(tensors) == 1 else dict(zip(self.outputs, tensors, strict=True))
 
     def __call__(self, /, *inputs: Any, **named: Any) -> Any:
-        """The output, or a dict of several. Inputs go in order, by name, or in one dict."""
+        """Runs the graph, and returns its output, or a dict by port if it has several.
+
+        Pass the inputs in the order of their ports, by name, or in one dict.
+        """
         if named and inputs:
             raise TypeError("pipeline: give the inputs in order or by name, not both")
         if named:
@@ -87,16 +94,21 @@ class Pipeline:
         return self._unwrap(self._graph.run(frame))
 
     def map(self, frames: Iterable[Any], ahead: int = 2) -> Iterator[Any]:
-        """The result for each frame in order, while up to `ahead` more are read.
+        """Runs the graph on each frame and yields the results in order.
 
-        A frame is a tensor, or a tuple or dict of several. It is run or copied as it is read, so
-        the source may reuse its buffer. With `ahead=0` each is run at once, with no thread.
+        A frame is a tensor, or a tuple or dict of several. Up to `ahead` frames are read ahead of
+        the result that was last yielded. Each is run or copied as it is read, so the source may
+        reuse its buffer. With `ahead=0` each frame runs at once, on the calling thread.
         """
         outputs = self._graph.map(map(self._in_port_order, frames), ahead)
         return map(self._unwrap, outputs)
 
     def stream(self, capacity: int | None = None) -> PipelineStream:
-        """Starts the push form, with room for `capacity` frames or the graph's max_queue_size."""
+        """Starts the graph on a thread of its own, to `send` frames to and `poll` results from.
+
+        `capacity` is the number of frames that may be in flight, by default the graph's
+        `max_queue_size`, or 100.
+        """
         return self._graph.stream(capacity)
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -50,10 +50,11 @@ class _Chunk:
 
 
 def from_file(path: str | os.PathLike[str], name: str | None = None, chunks: Any = "auto") -> Any:
-    """A tensor of a .npy file, a .safetensors file or a model folder, as a Dask array.
+    """Opens a tensor in a .npy file, a .safetensors file or a model folder as a Dask array.
 
-    Only the header is read here. Each worker maps the file and reads its own chunks, so every one
-    must see it at the same path.
+    `name` chooses the tensor if there are several, and `chunks` is as in `dask.array.from_array`.
+    Only the header is read here. Each worker maps the file and reads its own chunks, so every
+    worker must see the file at the same path.
     """
     path = os.path.abspath(path)
     listed = _find(_Reader(path), path, name)
@@ -70,6 +71,6 @@ def from_file(path: str | os.PathLike[str], name: str | None = None, chunks: Any
 
 
 def from_tensor(x: Tensor, chunks: Any = "auto") -> Any:
-    """A Dask array whose chunks are copied from a tensor."""
+    """A Dask array whose chunks are copied from a tensor. `chunks` is as in `from_file`."""
     chunks = normalize_chunks(chunks, x.shape, dtype=x.dtype.dtype)
     return dask.array.from_array(x, chunks, asarray=False)

@@ -28,12 +28,21 @@ def _worker_seed() -> int:
 
 
 class Compose:
-    """Steps that turn images into a model's input.
+    """A sequence of steps that turns images into a model's input.
 
-    Called with one source it gives an image, and with a list it gives a batch, made on all threads.
-    A source is a path, a file's bytes, a binary file, a Pillow image, or uint8 pixels with their
-    channels last. The result has `dtype` if the last step is `Normalize`, and is otherwise uint8.
-    With a `seed`, the same calls make the same random choices.
+    Call it with one source for one image, or with a list of sources for a batch, which is made on
+    all threads. A source is a path, a file's bytes, a binary file, a Pillow image, or uint8 pixels
+    with their channels last.
+
+    The result has `dtype` if the last step is `Normalize`, and is otherwise uint8. `layout` is
+    "NCHW" or "NHWC". With a `seed`, the same sequence of calls makes the same random choices.
+
+    ```pycon
+    >>> steps = [ndrs.image.Resize(32), ndrs.image.CenterCrop(24), ndrs.image.Normalize(0.5, 0.5)]
+    >>> photo = ndrs.zeros((48, 64, 3), ndrs.uint8)
+    >>> ndrs.image.Compose(steps)([photo, photo]).shape
+    (2, 3, 24, 24)
+    ```
     """
 
     def __init__(

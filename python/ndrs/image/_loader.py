@@ -12,13 +12,19 @@ from ._sources import to_source
 
 
 class Loader:
-    """Yields `(images, labels)`, made ahead on ndrs's own threads. Each pass is a new epoch.
+    """Yields `(images, labels)` batches, which ndrs's own threads prepare ahead.
 
-    `sources` is a folder with a subfolder for each class, or a list of what `Compose` takes. A
-    list's labels are its positions, unless you give `labels`. `seed` decides the order and the
-    random steps. With `on_error="skip"`, a bad file goes in `skipped` and a good one takes its
-    place. `cache_bytes` keeps decoded pixels for later epochs. Process `rank` of `world_size` gets
-    its own share of each epoch.
+    Each iteration over the loader is a new epoch, and `len` is its number of batches.
+
+    `sources` is a folder with a subfolder for each class, whose names are then in `classes`, or a
+    list of the sources that `Compose` takes. The labels of a list are its positions, unless you
+    give `labels`. `seed` decides the shuffled order and the random steps. `drop_last` leaves out a
+    last batch that is short.
+
+    With `on_error="skip"`, a file that cannot be read is listed in `skipped`, and a good one takes
+    its place. `cache_bytes` is how many bytes of decoded pixels to keep for later epochs. In
+    distributed training, process `rank` of `world_size` gets its own share of each epoch. Each
+    batch is moved to `device`.
     """
 
     def __init__(
@@ -72,12 +78,12 @@ class Loader:
         return self._native.batches()
 
     def set_epoch(self, epoch: int) -> None:
-        """Makes the next pass this epoch, as when training is resumed."""
+        """Sets the number of the next epoch, as when training is resumed."""
         self._epoch = epoch
 
     @property
     def skipped(self) -> dict[str | int, str]:
-        """The cause for each sample that was skipped, by its path, or else by its position."""
+        """Why each skipped sample failed, by its path, or by its position if it has no path."""
         causes: dict[str | int, str] = {}
         for index, cause in self._native.skipped():
             source = self._sources[index]

@@ -25,9 +25,15 @@ def read(source: Any, mode: str = "RGB") -> Tensor:
 def resize(
     x: _Array, size: tuple[int, int], filter: str = "bilinear", *, antialias: bool = True
 ) -> Tensor:
-    """Resizes uint8 or float images of shape (..., height, width, channels) to (height, width).
+    """Resizes uint8 or float images of shape (..., height, width, channels).
 
-    `filter` is "nearest", "box", "bilinear", "hamming", "bicubic" or "lanczos". uint8 and float32
-    give Pillow's values. Without `antialias` a filter does not widen as the image shrinks.
+    `size` is the new (height, width). `filter` is "nearest", "box", "bilinear", "hamming",
+    "bicubic" or "lanczos". uint8 and float32 give Pillow's values. With `antialias=False`, the
+    filter does not widen when the image shrinks, as in OpenCV.
+
+    ```pycon
+    >>> ndrs.image.resize(ndrs.zeros((48, 64, 3), ndrs.uint8), (24, 32), "bicubic").shape
+    (24, 32, 3)
+    ```
     """
     return _resize_image(x, size, filter, antialias)

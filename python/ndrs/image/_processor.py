@@ -23,13 +23,17 @@ class Processor:
 
     @classmethod
     def from_pretrained(cls, folder: str | os.PathLike[str]) -> Processor:
-        """Reads a model folder's preprocessor_config.json. What ndrs lacks is refused by name."""
+        """Reads the preprocessor_config.json of a local model folder.
+
+        If it names a class or a setting that ndrs lacks, the error says which.
+        """
         return cls(folder)
 
     def __call__(self, images: Any, return_tensors: str | None = None) -> dict[str, Any]:
-        """`pixel_values`, and `pixel_mask` if the model has one, for one source or a list.
+        """Prepares one image or a list of them, and returns a dict of the model's inputs.
 
-        They are ndrs's tensors, or with `return_tensors` "pt" PyTorch's and with "np" NumPy's.
+        The dict has `pixel_values`, and `pixel_mask` if the model takes one. They are ndrs's
+        tensors, or PyTorch's with `return_tensors="pt"`, or NumPy arrays with "np".
         """
         libraries = {"pt": "torch", "np": "numpy"}
         if return_tensors is not None and return_tensors not in libraries:

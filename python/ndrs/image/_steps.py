@@ -58,7 +58,11 @@ class Step(ABC):
 
 @dataclass(frozen=True)
 class Resize(Step):
-    """Resizes to (height, width), or the short side to `size` with the long within `max_size`."""
+    """Resizes an image to `size`, which is (height, width) or the length of the short side.
+
+    With one length the aspect ratio is kept, and `max_size` limits the long side. `interpolation`
+    is the name of one of `resize`'s filters, or Pillow's or torchvision's constant for it.
+    """
 
     size: Ints
     interpolation: Any = "bilinear"
@@ -77,7 +81,10 @@ class Resize(Step):
 
 @dataclass(frozen=True)
 class CenterCrop(Step):
-    """Takes the middle of an image. A smaller one is first padded with black."""
+    """Crops the middle of an image to `size`, which is one length or (height, width).
+
+    A smaller image is first padded with black.
+    """
 
     size: Ints
 
@@ -87,7 +94,12 @@ class CenterCrop(Step):
 
 @dataclass(frozen=True)
 class Pad(Step):
-    """Adds a border: one width, (left and right, top and bottom), or (left, top, right, bottom)."""
+    """Adds a border around an image.
+
+    `padding` is one width, (left and right, top and bottom), or (left, top, right, bottom).
+    `padding_mode` is "constant", "edge", "reflect" or "symmetric". `fill` is the constant: a grey
+    level or an RGB triple.
+    """
 
     padding: Ints
     fill: Ints = 0
@@ -101,7 +113,11 @@ class Pad(Step):
 
 @dataclass(frozen=True)
 class RandomCrop(Step):
-    """Takes any part of this size, after padding as `Pad` does."""
+    """Crops an image to `size` at a random position.
+
+    `padding` first pads the image as `Pad` does. An image that is still too small is an error,
+    unless `pad_if_needed` is set.
+    """
 
     size: Ints
     padding: Ints | None = None
@@ -119,7 +135,11 @@ class RandomCrop(Step):
 
 @dataclass(frozen=True)
 class RandomResizedCrop(Step):
-    """Resizes a part with a share of the area in `scale`, and a width over height in `ratio`."""
+    """Crops a random part of an image, and resizes it to `size`.
+
+    `scale` is the range of the part's area as a fraction of the image's, and `ratio` is the range
+    of its width divided by its height.
+    """
 
     size: Ints
     scale: Sequence[float] = (0.08, 1.0)
@@ -146,7 +166,10 @@ class RandomHorizontalFlip(Step):
 
 
 class Placement(NamedTuple):
-    """Where a letterbox puts an image. Its column `x` came from `(x - left) / scale_x`."""
+    """Where `Letterbox` puts an image: its offset in the result, and its scale on each axis.
+
+    The point (x, y) of the result came from `((x - left) / scale_x, (y - top) / scale_y)`.
+    """
 
     left: int
     top: int
@@ -156,7 +179,10 @@ class Placement(NamedTuple):
 
 @dataclass(frozen=True)
 class Letterbox(Step):
-    """Resizes a whole image to fit `size`, and centres it on `fill`, as detectors do."""
+    """Resizes a whole image to fit inside `size`, and centres it, as object detectors expect.
+
+    The aspect ratio is kept, and the border has the colour `fill`.
+    """
 
     size: Ints
     fill: Ints = 114
@@ -164,7 +190,7 @@ class Letterbox(Step):
     antialias: bool = True
 
     def placement(self, height: int, width: int) -> Placement:
-        """Where an image of this size goes, to map boxes back to it."""
+        """Where an image of this size is put, which is needed to map boxes back to it."""
         (top, left), fitted = _Step.placement([height, width], _counts("size", self.size, 2))
         return Placement(left, top, fitted[1] / width, fitted[0] / height)
 
@@ -176,7 +202,11 @@ class Letterbox(Step):
 
 @dataclass(frozen=True)
 class Normalize:
-    """`(x / 255 - mean) / std` in float32, as torchvision's `ToTensor` and `Normalize` give."""
+    """Computes `(x / 255 - mean) / std` in float32. It must be the last step.
+
+    It stands for both `ToTensor` and `Normalize` of torchvision. `mean` and `std` are each one
+    number, or one for each of the three channels.
+    """
 
     mean: float | Sequence[float]
     std: float | Sequence[float]
