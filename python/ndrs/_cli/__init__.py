@@ -21,27 +21,26 @@ class _Parser(argparse.ArgumentParser):
 
 
 def _parser() -> argparse.ArgumentParser:
-    parser = _Parser(prog="ndrs", description="Inspects and converts tensor files.")
+    parser = _Parser(
+        prog="ndrs",
+        description="Inspects and converts tensor files and model weights.",
+        epilog="Run `ndrs COMMAND --help` for a command's options and examples.",
+    )
     parser.add_argument("--version", action="version", version=f"ndrs {ndrs.__version__}")
     commands = parser.add_subparsers(dest="command", required=True)
 
-    command = commands.add_parser("inspect", help="list the tensors of a file or a model folder")
-    inspect.add_arguments(command)
-    command.set_defaults(run=inspect.run)
+    for name, module in [("inspect", inspect), ("convert", convert), ("run", pipeline)]:
+        command = commands.add_parser(
+            name,
+            help=module.SUMMARY,
+            description=module.DESCRIPTION,
+            epilog=module.EXAMPLES,
+            formatter_class=argparse.RawDescriptionHelpFormatter,
+        )
+        module.add_arguments(command)
+        command.set_defaults(run=module.run)
 
-    command = commands.add_parser(
-        "convert", help="change the dtype of a checkpoint, or quantise it"
-    )
-    convert.add_arguments(command)
-    command.set_defaults(run=convert.run)
-
-    command = commands.add_parser("run", help="apply a YAML pipeline to a file")
-    pipeline.add_arguments(command)
-    command.set_defaults(run=pipeline.run)
-
-    command = commands.add_parser(
-        "info", help="show the version, instruction set, threads and GPUs"
-    )
+    command = commands.add_parser("info", help=info.SUMMARY, description=info.DESCRIPTION)
     command.set_defaults(run=info.run)
     return parser
 

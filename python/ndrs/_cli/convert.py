@@ -11,9 +11,26 @@ from tqdm import tqdm
 
 import ndrs
 
-from .._convert.options import DTYPES, FORMATS
+from .._convert.options import DTYPES, FOLDER_FORMATS, FORMATS, GGUF_FORMATS
 from . import signals
 from .text import format_size, printable
+
+SUMMARY = "convert, quantise or merge a model's weights"
+DESCRIPTION = """\
+Changes the dtype of a model's weights, quantises them, merges an adapter into
+them, or changes their file format. The source is never modified, and the
+target appears only once it is complete. The command then prints the sizes and
+the tensors that lost the most accuracy."""
+EXAMPLES = """\
+examples:
+  Halve a float32 model:
+    ndrs convert model/ model-bf16/ --dtype bfloat16
+  Quantise a model for vLLM or transformers:
+    ndrs convert model/ model-int4/ --quantize int4
+  Merge an adapter, and write a file for llama.cpp:
+    ndrs convert model/ tuned.gguf --lora adapter/ --quantize q8_0
+  Turn a PyTorch file into a .safetensors file:
+    ndrs convert pytorch_model.bin model.safetensors"""
 
 # The library's messages put its keywords in backticks, and here they are flags.
 _KEYWORD = re.compile(r"`(dtype|quantize|include|exclude|lora|force|scheduler)`")
@@ -36,38 +53,89 @@ def _with_flags(message: str) -> str:
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("source", help="a model folder, a tensor file, or hf://ORG/NAME")
+    parser.add_argument(
+        "source",
+        help="a model folder, a diffusers pipeline, a tensor file, or hf://ORG/NAME to download a "
+        "model from Hugging Face (which needs the hub extra)",
+    )
     parser.add_argument(
         "target",
         type=Path,
-        help="a folder or a .gguf file for a folder, or else a .safetensors file",
+        help="what to write: a folder or a .gguf file if the source is a folder, and a "
+        ".safetensors file if the source is a file",
     )
-    goal = parser.add_mutually_exclusive_group()
-    goal.add_argument("--dtype", type=str.lower, choices=DTYPES)
-    goal.add_argument("--quantize", type=str.lower, choices=FORMATS)
-    for flag, action in [("--include", "convert only"), ("--exclude", "leave alone")]:
-        text = f"{action} the tensors whose names hold this, with * and ? as wildcards; repeatable"
-        parser.add_argument(flag, metavar="PATTERN", action="append", default=[], help=text)
+    _add_goals(parser)
     parser.add_argument(
-        "--lora", metavar="ADAPTER", help="merge the PEFT adapter in this folder into the weights"
+        "--include",
+        metavar="PATTERN",
+        action="append",
+        default=[],
+        help="convert only the tensors whose names contain PATTERN, as in --include mlp. The "
+        "others keep their dtype. * and ? are wildcards, and the option may be repeated. With "
+        "--quantize, it names the Linear layers of a model that ndrs does not know. (default: "
+        "every tensor that --dtype or --quantize applies to)",
+    )
+    parser.add_argument(
+        "--exclude",
+        metavar="PATTERN",
+        action="append",
+        default=[],
+        help="keep the dtype of the tensors whose names contain PATTERN, as in --exclude "
+        "'layers.0.*proj'. It may be repeated, and it overrides --include. --exclude norm turns "
+        "off the rescaling that comes before quantising to fewer than 8 bits, so that adapters "
+        "for the original model still fit the result. (default: none)",
+    )
+    parser.add_argument(
+        "--lora",
+        metavar="ADAPTER",
+        help="first merge a PEFT LoRA adapter into the weights. ADAPTER is its folder, or "
+        "hf://ORG/NAME. (default: none)",
     )
     parser.add_argument(
         "--shard-size",
         metavar="SIZE",
         type=_size,
-        help="split or merge the weights into files of up to this size, such as 5GB; by default "
-        "the source's shards are kept",
+        help="split or merge a folder's weights into files of at most SIZE, such as 5GB or 512MiB. "
+        "A larger tensor gets a file of its own. (default: keep the source's shards)",
     )
     parser.add_argument(
         "--force",
         "--overwrite",
         action="store_true",
-        help="replace the target file, or the model in the target folder",
+        help="replace the target file, or the model in the target folder. The folder's other "
+        "files, such as a README, stay. (default: refuse a target that exists, unless it is an "
+        "empty folder)",
     )
     parser.add_argument(
         "--scheduler",
         metavar="ADDRESS",
-        help="spread the shards over a Dask cluster with shared storage",
+        help="convert the shards on the Dask cluster at ADDRESS, such as tcp://HOST:8786. Every "
+        "worker must see the source and the target at the same paths. It needs the dask extra, "
+        "and cannot write a .gguf file. (default: convert on this machine)",
+    )
+
+
+def _add_goals(parser: argparse.ArgumentParser) -> None:
+    """Adds the two options that say what becomes of the weights, of which only one may be given."""
+    goal = parser.add_mutually_exclusive_group()
+    goal.add_argument(
+        "--dtype",
+        metavar="DTYPE",
+        type=str.lower,
+        choices=DTYPES,
+        help=f"store floating-point tensors as DTYPE: {', '.join(DTYPES)}. Quantised weights are "
+        "decoded to it. Integer tensors, and those that the model needs in float32, keep their "
+        "dtype. (default: every tensor keeps its dtype)",
+    )
+    goal.add_argument(
+        "--quantize",
+        metavar="FORMAT",
+        type=str.lower,
+        choices=FORMATS,
+        help=f"quantise the weights. For a folder, FORMAT is one of {', '.join(FOLDER_FORMATS)}, "
+        "which transformers and vLLM load, and only Linear layers are quantised. For a .gguf file, "
+        f"it is one of {', '.join(GGUF_FORMATS)}, from the largest and most accurate to the "
+        "smallest. No calibration data is needed. (default: do not quantise)",
     )
 
 

@@ -6,6 +6,11 @@ import argparse
 
 import ndrs
 
+SUMMARY = "show the version, instruction set, threads and GPUs"
+DESCRIPTION = """\
+Shows the version of ndrs, the instruction set and the number of threads that
+it uses, and the GPUs. If no GPU can be used, it says what is missing."""
+
 
 def run(_: argparse.Namespace) -> None:
     print(f"version          {ndrs.__version__}")

@@ -13,6 +13,17 @@ from .._native import _Reader, _TensorInfo
 from .._stats import Stats, read_stats
 from .text import format_size, format_table, printable
 
+SUMMARY = "list the tensors of a file or a model folder"
+DESCRIPTION = """\
+Lists the name, dtype, shape and size of each tensor in a file or a model
+folder, and then the metadata."""
+EXAMPLES = """\
+examples:
+  List the tensors of a file:
+    ndrs inspect model.gguf
+  Look for NaN and infinity in a model, from a script:
+    ndrs inspect model/ --stats --json"""
+
 _STAT_NAMES = [field.name for field in dataclasses.fields(Stats)]
 # A longer value of the metadata is cut to this many characters, except in JSON.
 _METADATA_WIDTH = 200
@@ -20,11 +31,22 @@ _ELEMENTS_SHOWN = 5
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("path", type=Path)
     parser.add_argument(
-        "--stats", action="store_true", help="add range, mean, and counts of NaN and infinity"
+        "path",
+        type=Path,
+        help="a model folder, a shard index, or a .safetensors, .gguf, .npy, .npz or PyTorch file",
     )
-    parser.add_argument("--json", action="store_true", help="print JSON")
+    parser.add_argument(
+        "--stats",
+        action="store_true",
+        help="also read the values, and show the minimum, maximum and mean of each tensor's finite "
+        "ones, and how many are NaN or infinite (default: read only the headers)",
+    )
+    parser.add_argument(
+        "--json",
+        action="store_true",
+        help="print JSON, with the metadata in full (default: print a table)",
+    )
 
 
 def run(arguments: argparse.Namespace) -> None:

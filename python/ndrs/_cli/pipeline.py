@@ -9,12 +9,33 @@ from typing import Any
 
 import ndrs
 
+SUMMARY = "apply a YAML pipeline to a tensor file"
+DESCRIPTION = "Runs a preprocessing graph on the tensors of one file, and saves its outputs."
+EXAMPLES = """\
+examples:
+  Prepare a batch of photos:
+    ndrs run graph.yaml photos.npy batch.npy"""
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("graph", type=Path)
-    parser.add_argument("input", type=Path, help="one tensor, or one named for each input port")
-    parser.add_argument("output", type=Path, help=".npy, .npz or .safetensors")
-    parser.add_argument("--force", "--overwrite", action="store_true", help="replace the output")
+    parser.add_argument("graph", type=Path, help="the YAML file that describes the pipeline")
+    parser.add_argument(
+        "input",
+        type=Path,
+        help="a file with one tensor, or with a tensor named after each of the graph's input ports",
+    )
+    parser.add_argument(
+        "output",
+        type=Path,
+        help="the file to write: .npy for one output, or .npz or .safetensors, in which each "
+        "output is named after its port",
+    )
+    parser.add_argument(
+        "--force",
+        "--overwrite",
+        action="store_true",
+        help="replace the output file (default: refuse an output that exists)",
+    )
 
 
 def run(arguments: argparse.Namespace) -> None:
