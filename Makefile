@@ -15,7 +15,7 @@ WITHOUT_NVRTC = $(if $(filter Linux,$(shell uname)),,--skip backend::cuda)
 
 .PHONY: demo test test-quick test-sanitized test-large test-gpu test-emulated test-arm test-old-x86 test-programs test-packaging
 .PHONY: test-llama-cpp bench-gguf bench-quality
-.PHONY: fuzz accuracy cuda-compile lint format bench bench-api bench-sweep bench-scaling bench-rust wheel clean
+.PHONY: fuzz accuracy cuda-compile lint format reference bench bench-api bench-sweep bench-scaling bench-rust wheel clean
 
 demo: wheel $(VENV)/.demo
 	$(BIN)/python examples/photos.py
@@ -110,6 +110,10 @@ format: $(VENV)/.lint
 	cargo fmt --all
 	for crate in $(APART); do cargo fmt --manifest-path $$crate/Cargo.toml; done
 	$(BIN)/ruff format
+
+# Rewrites docs/reference from the docstrings.
+reference: wheel $(VENV)/.test
+	$(BIN)/python -m tools.reference
 
 # `make bench ARGS="image frame"` runs some cases, and ARGS=--write updates docs/benchmarks.md.
 bench: wheel $(VENV)/.bench

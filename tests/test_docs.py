@@ -1,6 +1,8 @@
 """Runs the examples, and the Python blocks of each page in order."""
 
 import doctest
+import functools
+import itertools
 import re
 from pathlib import Path
 
@@ -11,9 +13,8 @@ from PIL import Image
 from .support import run_python
 
 ROOT = Path(__file__).parent.parent
-PAGES = [
-    page for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")] if "```py" in page.read_text()
-]
+MANUAL = sorted(ROOT.glob("docs/**/*.md"))
+PAGES = [page for page in [ROOT / "README.md", *MANUAL] if "```py" in page.read_text()]
 
 
 def write_photos(folder):
@@ -30,7 +31,8 @@ def page_case(page):
     is_heavy = re.search(
         r"(import|from) (torch|jax|dask|transformers|PIL)\b|ndrs\.dask", page.read_text()
     )
-    return pytest.param(page, id=page.name, marks=[pytest.mark.heavy] if is_heavy else [])
+    name = page.relative_to(ROOT).as_posix().removeprefix("docs/")
+    return pytest.param(page, id=name, marks=[pytest.mark.heavy] if is_heavy else [])
 
 
 @pytest.mark.parametrize("page", [page_case(page) for page in PAGES])
@@ -49,10 +51,28 @@ def test_page(page, tmp_path, monkeypatch):
             assert runner.run(test, clear_globs=False).failed == 0
 
 
+def without_code_blocks(page):
+    return re.sub(r"```.*?```", "", page.read_text(), flags=re.DOTALL)
+
+
+@functools.cache
+def anchors(page):
+    """The anchors that GitHub gives a page's headings."""
+    found = set()
+    for heading in re.findall(r"^#+ (.*)$", without_code_blocks(page), re.MULTILINE):
+        anchor = re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-")
+        numbered = (f"{anchor}-{number}" for number in itertools.count(1))
+        found.add(next(name for name in itertools.chain([anchor], numbered) if name not in found))
+    return found
+
+
 def test_links_lead_somewhere():
-    for page in [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]:
-        for target in re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text()):
-            assert (page.parent / target).exists(), f"{page.name}: {target}"
+    for page in [*ROOT.glob("*.md"), *MANUAL]:
+        for link in re.findall(r"\]\((?!https?:)([^)]+)\)", without_code_blocks(page)):
+            path, _, anchor = link.partition("#")
+            target = page.parent / path if path else page
+            assert target.exists(), f"{page.name}: {link}"
+            assert not anchor or anchor in anchors(target), f"{page.name}: {link}"
 
 
 @pytest.mark.heavy

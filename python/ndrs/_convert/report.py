@@ -9,16 +9,15 @@ if TYPE_CHECKING:
 
 # This is not a dataclass, since importing that module would slow `import ndrs`.
 class ConvertReport:
-    """What a conversion wrote, and what that cost in accuracy.
+    """What `convert` wrote, and what that cost in accuracy. It has these attributes:
 
-    Attributes:
-        target: The absolute path of the file or the folder.
-        tensors: The names of the tensors that it holds.
-        quantized: The names of those that were quantised.
-        source_bytes: The size of the source: the file, or the whole folder.
-        target_bytes: The size of the result, measured likewise.
-        errors: The relative RMS error of each tensor whose values changed, the worst first.
-        notes: Sentences on what was left out, or left as it was.
+    - `target`: the absolute path of the file or the folder.
+    - `tensors`: the names of the tensors that it holds.
+    - `quantized`: the names of those that were quantised.
+    - `source_bytes`: the size of the source, which is the file or the whole folder.
+    - `target_bytes`: the size of the result, measured likewise.
+    - `errors`: the relative RMS error of each tensor whose values changed, the worst first.
+    - `notes`: sentences on what was left out, or left unchanged.
     """
 
     def __init__(
