@@ -1,6 +1,9 @@
 //! Seeded random numbers. A generator is a key and a counter, so the stream that a seed gives does not
 //! depend on the threads. Its bits, uniforms and integers are also the same on every device.
 
+mod choice;
+mod distributions;
+
 use crate::backend::cuda::gpu_launch::GpuLaunch;
 use crate::device::Device;
 use crate::dtype::{DType, Element, Scalar};
@@ -20,6 +23,15 @@ const BLOCK_BYTES: usize = 16;
 const WORK_PER_BLOCK: usize = 64;
 /// The same for 16 bytes of normal numbers, which take two blocks, logarithms and cosines.
 const WORK_PER_NORMAL_BLOCK: usize = 256;
+
+/// Whether a sample may hold the same member of its population twice.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Replacement {
+    /// Each draw is from the whole population.
+    With,
+    /// Each draw is from the members that have not been drawn.
+    Without,
+}
 
 /// A stream of Philox 4×32-10 blocks. Threads may share one.
 #[derive(Debug)]

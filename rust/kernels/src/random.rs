@@ -1,6 +1,12 @@
 //! The Philox 4×32-10 generator (Salmon, Moraes, Dror and Shaw, 2011). Each 128-bit block is a
 //! function of the key and its own number alone, so any thread or device can make any block.
 
+#[macro_use]
+mod batch;
+pub mod gamma;
+pub mod order;
+pub mod poisson;
+
 use crate::isa::Isa;
 use crate::kernel::{Elem, Kernel, Run};
 use crate::math;
@@ -16,6 +22,18 @@ const KEY_INCREMENTS: [u32; 2] = [0x9e37_79b9, 0xbb67_ae85];
 const LOW_HALF: u64 = 0xffff_ffff;
 /// Numbers are made this many at a time, in buffers that stay in the first cache.
 const BATCH: usize = 256;
+
+/// The high half of Philox's counter. A number that needs several blocks takes one position of its
+/// stream, and tells its blocks apart by their tags, so it never moves the numbers after it.
+#[derive(Clone, Copy)]
+struct Tag {
+    /// Which of a distribution's ingredients the block is for.
+    part: u32,
+    /// How many of its candidates have been rejected.
+    attempt: u32,
+}
+
+const UNTAGGED: Tag = Tag { part: 0, attempt: 0 };
 
 /// What is made of each block.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -55,14 +73,14 @@ impl Stream {
 /// Block number `counter` of the stream for `key`.
 #[inline(always)]
 pub fn block(key: u64, counter: u64) -> [u32; 4] {
-    padded_block(Stream { key, first_block: counter }).map(|word| word as u32)
+    padded_block(Stream { key, first_block: counter }, UNTAGGED).map(|word| word as u32)
 }
 
 /// The first block of a stream, with each word in the low half of a `u64` whose high half is junk.
 /// Vectors multiply such halves, so nothing is packed or unpacked between rounds.
 #[inline(always)]
-fn padded_block(Stream { key, first_block }: Stream) -> [u64; 4] {
-    let mut state = [first_block, first_block >> 32, 0, 0];
+fn padded_block(Stream { key, first_block }: Stream, tag: Tag) -> [u64; 4] {
+    let mut state = [first_block, first_block >> 32, tag.part.into(), tag.attempt.into()];
     let mut key = [key as u32, (key >> 32) as u32];
     for _ in 0..ROUNDS {
         let first = (state[0] & LOW_HALF) * MULTIPLIERS[0];
@@ -80,8 +98,8 @@ fn padded_block(Stream { key, first_block }: Stream) -> [u64; 4] {
 
 /// The first block of a stream, as its low and its high 64 bits.
 #[inline(always)]
-fn packed_block(stream: Stream) -> [u64; 2] {
-    let words = padded_block(stream);
+fn packed_block(stream: Stream, tag: Tag) -> [u64; 2] {
+    let words = padded_block(stream, tag);
     [words[0] & LOW_HALF | words[1] << 32, words[2] & LOW_HALF | words[3] << 32]
 }
 
@@ -103,18 +121,21 @@ pub fn integers(isa: Isa, stream: Stream, least: u64, span: u64, width: usize, o
 /// Fills `slots` with a [`Draw::UpTo`] of `span` from each block.
 fn draw_up_to(isa: Isa, stream: Stream, span: u64, slots: &mut [MaybeUninit<u64>]) -> &[u64] {
     let Ok(range) = u32::try_from(span.saturating_add(1)) else {
-        let range = u128::from(span) + 1;
         let mut buffer = [MaybeUninit::uninit(); BATCH];
         let blocks = draw_blocks(isa, stream, &mut buffer[..slots.len()]);
-        return initialise(slots, |i| {
-            let [low, high] = blocks[i].map(u128::from);
-            // The top 64 bits of the 192-bit product of the block and the range.
-            ((high * range + ((low * range) >> 64)) >> 64) as u64
-        });
+        return initialise(slots, |i| scale_block(blocks[i], span));
     };
     let mut draws: &[u64] = &[];
     isa.run(BelowRange { stream, range, slots, draws: &mut draws });
     draws
+}
+
+/// A block as a number from 0 to `span`: the top 64 bits of its 192-bit product with the range.
+#[inline(always)]
+fn scale_block(block: [u64; 2], span: u64) -> u64 {
+    let range = u128::from(span) + 1;
+    let [low, high] = block.map(u128::from);
+    ((high * range + ((low * range) >> 64)) >> 64) as u64
 }
 
 /// Draws for a range of 32 bits, whose product with a block is taken a word at a time, in vectors.
@@ -134,7 +155,7 @@ impl SafeKernel for BelowRange<'_, '_> {
             #[inline(always)]
             |i| {
                 let mut carry = 0;
-                for word in padded_block(stream.skip(i)) {
+                for word in padded_block(stream.skip(i), UNTAGGED) {
                     carry = ((word & LOW_HALF) * u64::from(range) + carry) >> 32;
                 }
                 carry
@@ -163,7 +184,7 @@ impl SafeKernel for Blocks<'_, '_> {
         *blocks = initialise(
             slots,
             #[inline(always)]
-            |i| packed_block(stream.skip(i)),
+            |i| packed_block(stream.skip(i), UNTAGGED),
         );
     }
 }
