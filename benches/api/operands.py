@@ -87,6 +87,7 @@ ARRAYS: dict[str, Callable[[Data], Any]] = {
     "positive": lambda data: data.values("positive", low=1.01, high=20),
     "unit": lambda data: data.values("unit", low=-0.99, high=0.99),
     "near_one": lambda data: data.values("near_one", low=0.999, high=1.001),
+    "chances": lambda data: scipy.special.softmax(data.values("chances", data.size)),
     "shifts": lambda data: _indices("shifts", 7, data.rows, data.columns).astype(data.dtype),
     "mask": lambda data: _generator("mask").random((data.rows, data.columns)) < 0.5,
     "none": lambda data: np.zeros((data.rows, data.columns), bool),

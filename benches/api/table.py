@@ -17,6 +17,7 @@ from .row import (
     SMALL_ONLY,
     Row,
 )
+from .sampling import SAMPLING
 
 # The public names that have no row, and why.
 NOT_HERE = {
@@ -312,6 +313,7 @@ RANDOM = unchecked(
     Row("rng.uniform(2, 3, size)", ("float64",), "xp.empty(size, dtype=dtype).uniform_(2, 3)"),
     Row("rng.integers(0, 99, size, dtype)", INTEGERS, "xp.randint(99, (size,), dtype=dtype)"),
     Row("rng.permutation(size)", ("int64",), torch="xp.randperm(size)"),
+    *SAMPLING,
 )
 
 PRODUCTS = [

@@ -40,6 +40,8 @@ mod pipeline;
 mod products;
 mod quant;
 mod random;
+mod random_choice;
+mod random_module;
 mod record;
 mod reduce;
 mod runtime;
@@ -79,7 +81,7 @@ fn _native(module: &Bound<PyModule>) -> PyResult<()> {
         pipeline::register,
         products::register,
         quant::register,
-        random::register,
+        random_module::register,
         record::register,
         search::register,
         sentencepiece::register,

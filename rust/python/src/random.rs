@@ -1,12 +1,11 @@
-//! The `ndrs.random` module.
+//! The `Generator` class and its distributions.
 
 use crate::args::{DeviceArg, Object, Shape, device_or};
 use crate::call::call_in;
 use crate::dtype::{DTypeArg, dtype_or};
-use crate::error::{Result, raise};
+use crate::error::Result;
 use crate::operand::Operand;
-use crate::submodule;
-use crate::tensor::{PyTensor, wrap, wrap_value};
+use crate::tensor::{PyTensor, wrap_value};
 use ndrs::{DType, Device, Scalar, Tensor};
 use pyo3::prelude::*;
 use pyo3::types::PyType;
@@ -24,7 +23,8 @@ fn sample_shape(size: Option<Shape>, parameters: &[&Operand]) -> Result<Vec<usiz
     Ok(ndrs::broadcast_shapes(tensors.map(Tensor::shape))?)
 }
 
-const fn float(value: f64) -> Operand<'static> {
+/// The default of a parameter.
+pub const fn float(value: f64) -> Operand<'static> {
     Operand::Scalar(Scalar::Float(value))
 }
 
@@ -42,7 +42,7 @@ impl Generator {
 
     /// Uniform in [0, 1).
     #[pyo3(signature = (size=None, dtype=None, *, device=None))]
-    fn random(
+    pub fn random(
         &self,
         size: Option<Shape>,
         dtype: Option<DTypeArg>,
@@ -58,7 +58,7 @@ impl Generator {
     /// Uniform from `low` up to `high`, which it never gives unless the two are equal.
     #[pyo3(signature = (low=float(0.0), high=float(1.0), size=None, *, dtype=None, device=None))]
     #[pyo3(text_signature = "($self, low=0.0, high=1.0, size=None, *, dtype=None, device=None)")]
-    fn uniform(
+    pub fn uniform(
         &self,
         low: Operand,
         high: Operand,
@@ -78,7 +78,7 @@ impl Generator {
     /// Normal, with mean `loc` and standard deviation `scale`.
     #[pyo3(signature = (loc=float(0.0), scale=float(1.0), size=None, *, dtype=None, device=None))]
     #[pyo3(text_signature = "($self, loc=0.0, scale=1.0, size=None, *, dtype=None, device=None)")]
-    fn normal(
+    pub fn normal(
         &self,
         loc: Operand,
         scale: Operand,
@@ -97,7 +97,7 @@ impl Generator {
 
     /// Normal, with mean 0 and standard deviation 1.
     #[pyo3(signature = (size=None, dtype=None, *, device=None))]
-    fn standard_normal(
+    pub fn standard_normal(
         &self,
         size: Option<Shape>,
         dtype: Option<DTypeArg>,
@@ -108,7 +108,7 @@ impl Generator {
 
     /// Uniform integers from `low` up to `high`, which is included if `endpoint`; or from 0 up to `low`.
     #[pyo3(signature = (low, high=None, size=None, dtype=None, endpoint=false, *, device=None))]
-    fn integers(
+    pub fn integers(
         &self,
         low: i128,
         high: Option<i128>,
@@ -130,19 +130,54 @@ impl Generator {
         ))
     }
 
-    /// The numbers below `x`, or the rows of a tensor, in a random order.
-    #[pyo3(signature = (x, /))]
-    fn permutation(&self, x: Operand) -> Result<PyTensor> {
-        wrap(match x {
-            Operand::Scalar(Scalar::Int(len @ 0..)) => {
-                self.0.permutation(usize::try_from(len).unwrap_or(usize::MAX), Device::Cpu)
-            }
-            Operand::Array(x) if x.ndim() > 0 => {
-                let order = self.0.permutation(x.shape()[0], x.device())?;
-                x.take(&order, 0)
-            }
-            _ => raise!(PyValueError, "permutation: expected a count, or a tensor with an axis"),
-        })
+    /// Exponential, with mean `scale`.
+    #[pyo3(signature = (scale=float(1.0), size=None))]
+    #[pyo3(text_signature = "($self, scale=1.0, size=None)")]
+    pub fn exponential(&self, scale: Operand, size: Option<Shape>) -> Result<PyTensor> {
+        wrap_value(self.0.exponential(scale.arg(), &sample_shape(size, &[&scale])?, DType::F64))
+    }
+
+    /// Exponential, with mean 1.
+    #[pyo3(signature = (size=None, dtype=None))]
+    pub fn standard_exponential(
+        &self,
+        size: Option<Shape>,
+        dtype: Option<DTypeArg>,
+    ) -> Result<PyTensor> {
+        wrap_value(self.0.exponential(1.0, &sample_shape(size, &[])?, dtype_or(dtype, DType::F64)))
+    }
+
+    /// Gamma, with mean `shape * scale`. Neither may be negative, and arrays of them broadcast.
+    #[pyo3(signature = (shape, scale=float(1.0), size=None))]
+    #[pyo3(text_signature = "($self, shape, scale=1.0, size=None)")]
+    pub fn gamma(&self, shape: Operand, scale: Operand, size: Option<Shape>) -> Result<PyTensor> {
+        let size = sample_shape(size, &[&shape, &scale])?;
+        wrap_value(self.0.gamma(shape.arg(), scale.arg(), &size, DType::F64))
+    }
+
+    /// Gamma, with scale 1.
+    #[pyo3(signature = (shape, size=None, dtype=None))]
+    pub fn standard_gamma(
+        &self,
+        shape: Operand,
+        size: Option<Shape>,
+        dtype: Option<DTypeArg>,
+    ) -> Result<PyTensor> {
+        let size = sample_shape(size, &[&shape])?;
+        wrap_value(self.0.gamma(shape.arg(), 1.0, &size, dtype_or(dtype, DType::F64)))
+    }
+
+    /// Beta, from 0 to 1 with mean `a / (a + b)`. Both must be positive, and arrays of them broadcast.
+    #[pyo3(signature = (a, b, size=None))]
+    pub fn beta(&self, a: Operand, b: Operand, size: Option<Shape>) -> Result<PyTensor> {
+        wrap_value(self.0.beta(a.arg(), b.arg(), &sample_shape(size, &[&a, &b])?, DType::F64))
+    }
+
+    /// Poisson counts with mean `lam`, as int64. `lam` may be an array, and goes from 0 to about 9.2e18.
+    #[pyo3(signature = (lam=float(1.0), size=None))]
+    #[pyo3(text_signature = "($self, lam=1.0, size=None)")]
+    pub fn poisson(&self, lam: Operand, size: Option<Shape>) -> Result<PyTensor> {
+        wrap_value(self.0.poisson(lam.arg(), &sample_shape(size, &[&lam])?))
     }
 }
 
@@ -161,11 +196,4 @@ pub fn default_rng<'py>(
         return Ok(generator.clone());
     }
     Ok(Bound::new(py, Generator::new(seed.extract()?, 0))?)
-}
-
-pub fn register(parent: &Bound<PyModule>) -> PyResult<()> {
-    let module = &PyModule::new(parent.py(), "ndrs.random")?;
-    add_functions!(module, default_rng);
-    module.add_class::<Generator>()?;
-    submodule::add(parent, module, "Seeded, counter-based random numbers.")
 }
