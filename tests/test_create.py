@@ -41,6 +41,15 @@ def test_arange(args, device):
     same(ndrs.arange(*args, device=device), np.arange(*args))
 
 
+@pytest.mark.parametrize("count", [3, 5000])
+@pytest.mark.parametrize("dtype", ["float16", "float32", "float64"])
+def test_arange_keeps_the_sign_of_a_first_zero(count, dtype):
+    for arange in [ndrs.arange, ndrs.fuse(ndrs.arange)]:
+        for start in [0.0, -0.0]:
+            for step in [1, -1]:
+                same(arange(start, step * count, step, dtype=dtype)[0], np.array(start, dtype))
+
+
 @pytest.mark.parametrize(
     "data",
     [

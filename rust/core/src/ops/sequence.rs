@@ -87,14 +87,15 @@ fn float_count(start: f64, stop: f64, step: f64) -> Option<usize> {
 }
 
 fn float_range(start: f64, step: f64, count: usize, dtype: DType) -> Result<Tensor> {
-    if is_composed(count, dtype, WRITTEN_FLOATS) {
+    // Adding −0 to the first offset, which is 0, would lose its sign.
+    let starts_at_minus_zero = start == 0.0 && start.is_sign_negative();
+    if is_composed(count, dtype, WRITTEN_FLOATS) && !starts_at_minus_zero {
         return fuse_built_in(|| {
             ((Tensor::positions(count, Device::Cpu)? * step)? + start)?.cast(dtype)
         });
     }
-    // An infinite step times 0 would be NaN. A long range has a finite one, and starts as if composed.
-    let first = if count < SHORT_LEN { start } else { 0.0 * step + start };
-    write_floats("arange", Progression { start, step, scale: 1.0, first, last: None }, count, dtype)
+    let values = Progression { start, step, scale: 1.0, first: start, last: None };
+    write_floats("arange", values, count, dtype)
 }
 
 /// The values that are `steps` equal steps from `start` to `stop`. Both of those are exact.
