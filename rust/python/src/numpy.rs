@@ -51,6 +51,16 @@ pub fn is_builtin(dtype: DType) -> bool {
     DType::of(dtype.kind(), dtype.itemsize()) == Some(dtype)
 }
 
+/// How the array interfaces spell one of NumPy's own dtypes, as in "<f4".
+pub fn typestr(dtype: DType) -> String {
+    let byte_order = match dtype.itemsize() {
+        1 => '|',
+        _ if cfg!(target_endian = "little") => '<',
+        _ => '>',
+    };
+    format!("{byte_order}{}{}", dtype.kind().letter(), dtype.itemsize())
+}
+
 /// The dtype that NumPy describes by a letter for its kind and a size, if ndrs has it.
 pub fn builtin_dtype(letter: u8, itemsize: usize) -> Option<DType> {
     let kind = match letter {

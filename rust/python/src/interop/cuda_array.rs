@@ -73,7 +73,7 @@ impl PyTensor {
         let fields = PyDict::new(py);
         fields.set_item("version", 3)?;
         fields.set_item("shape", self.shape(py)?)?;
-        fields.set_item("typestr", numpy::dtype_to(py, dtype)?.getattr("str")?)?;
+        fields.set_item("typestr", numpy::typestr(dtype))?;
         fields.set_item("data", (address, is_read_only))?;
         fields.set_item("strides", strides)?;
         fields.set_item("stream", DEFAULT_STREAM)?;

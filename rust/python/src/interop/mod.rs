@@ -6,6 +6,7 @@ mod cuda_array;
 mod dispatch;
 pub mod dlpack;
 pub mod ndarray;
+mod pillow;
 mod sequence;
 mod torch;
 

@@ -109,8 +109,20 @@ impl PyTensor {
         Ok(array.call_method1(intern!(py, "view"), (numpy::dtype_to(py, dtype)?,))?)
     }
 
+    /// The mark by which pandas knows a wrapper of a NumPy array, which it unwraps with `to_numpy`.
+    /// It would take a tensor with no mark for one number, and so make `series & tensor` boolean.
+    #[classattr]
+    fn _typ() -> &'static str {
+        "npy_extension"
+    }
+
+    /// The name under which pandas calls `numpy`.
+    fn to_numpy<'py>(&self, py: Python<'py>) -> Result<Object<'py>> {
+        self.numpy(py)
+    }
+
     #[pyo3(signature = (dtype=None, copy=None))]
-    fn __array__<'py>(
+    pub fn __array__<'py>(
         &self,
         py: Python<'py>,
         dtype: Option<Object<'py>>,
