@@ -116,8 +116,8 @@ pub use layout::{MAX_RANK, Order};
 pub use ops::ScalarWriter;
 pub use ops::fusion::{explain, explain_over, fuse, fuse_over};
 pub use ops::{
-    Arg, AsArg, Axes, Index, Padding, Reduction, Slice, Unique, UniqueCounts, apply, apply_into,
-    broadcast_shapes, clip, keepdims, register_op,
+    Arg, AsArg, Axes, Index, Padding, Reduction, Slice, Tolerance, Unique, UniqueCounts, apply,
+    apply_as, apply_into, broadcast_shapes, clip, keepdims, register_op,
 };
 pub use plan::Class;
 pub use program::Op;

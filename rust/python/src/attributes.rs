@@ -148,9 +148,27 @@ impl PyTensor {
         self.wrap_alike(Ok(zeros.into_read_only()))
     }
 
+    #[setter]
+    fn set_real(&self, value: &Object) -> Result<()> {
+        self.real()?.fill(value)
+    }
+
+    #[setter]
+    fn set_imag(&self, value: &Object) -> Result<()> {
+        if !self.0.dtype().is_complex() {
+            raise!(PyTypeError, "imag: {} has no imaginary part to set", self.0.dtype());
+        }
+        self.imag()?.fill(value)
+    }
+
     /// The complex conjugate.
     fn conj(&self) -> Result<PyTensor> {
         wrap_value(self.0.conj())
+    }
+
+    /// NumPy's other name for `conj`.
+    fn conjugate(&self) -> Result<PyTensor> {
+        self.conj()
     }
 
     /// The `ndrs` module, which is the Array API namespace of tensors.

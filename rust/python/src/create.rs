@@ -109,8 +109,8 @@ fn full_like(
 /// Tensor([2, 5, 8], dtype=int64)
 /// ```
 #[pyfunction]
-#[pyo3(signature = (start, /, stop=None, step=Number(Scalar::Int(1)), *, dtype=None, device=None))]
-#[pyo3(text_signature = "(start, /, stop=None, step=1, *, dtype=None, device=None)")]
+#[pyo3(signature = (start, /, stop=None, step=Number(Scalar::Int(1)), dtype=None, *, device=None))]
+#[pyo3(text_signature = "(start, /, stop=None, step=1, dtype=None, *, device=None)")]
 fn arange(
     start: Number,
     stop: Option<Number>,
@@ -128,7 +128,7 @@ fn arange(
 }
 
 /// The number of a diagonal, which may lie any distance outside the matrix.
-struct Diagonal(isize);
+pub struct Diagonal(pub isize);
 
 extract!(Diagonal, |object| {
     // SAFETY: the object is alive, and this thread holds the GIL. The exception class may be null,
@@ -144,8 +144,8 @@ extract!(Diagonal, |object| {
 ///
 /// Diagonal 0 is the main one, and a positive `k` is above it.
 #[pyfunction]
-#[pyo3(signature = (n_rows, n_cols=None, /, *, k=Diagonal(0), dtype=None, device=None))]
-#[pyo3(text_signature = "(n_rows, n_cols=None, /, *, k=0, dtype=None, device=None)")]
+#[pyo3(signature = (n_rows, n_cols=None, /, k=Diagonal(0), dtype=None, *, device=None))]
+#[pyo3(text_signature = "(n_rows, n_cols=None, /, k=0, dtype=None, *, device=None)")]
 fn eye(
     n_rows: isize,
     n_cols: Option<isize>,

@@ -3,11 +3,12 @@
 use crate::args::{Object, extract};
 use crate::error::{Result, raise};
 use crate::numpy::{self, Alignment};
+use crate::tensor::PyTensor;
 use ndrs::{DType, MAX_RANK};
 use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
-use pyo3::types::{PyDict, PyList, PyString, PyTuple, PyType};
+use pyo3::types::{PyBool, PyDict, PyFloat, PyInt, PyList, PyString, PyTuple, PyType};
 
 /// The type of a tensor's elements.
 ///
@@ -56,6 +57,15 @@ extract!(DTypeArg, |object| {
         raise!(PyTypeError, "None is not a dtype");
     }
     let py = object.py();
+    for (class, dtype) in [
+        (py.get_type::<PyFloat>(), DType::F64),
+        (py.get_type::<PyInt>(), DType::I64),
+        (py.get_type::<PyBool>(), DType::Bool),
+    ] {
+        if object.is(class) {
+            return Ok(DTypeArg(dtype));
+        }
+    }
     let numpy_dtype = numpy::module(py)?.call_method1(intern!(py, "dtype"), (object,))?;
     numpy::dtype_from(&numpy_dtype).map(DTypeArg)
 });
@@ -157,6 +167,16 @@ impl PyDType {
             raise!(PyAttributeError, "'ndrs.dtype' object has no attribute '{name}'");
         }
         Ok(self.dtype(py)?.getattr(name)?)
+    }
+
+    /// Whether `instance` is a scalar of this dtype, either ndrs's or NumPy's.
+    #[pyo3(signature = (instance, /))]
+    fn __instancecheck__(&self, instance: &Object) -> PyResult<bool> {
+        if let Ok(tensor) = instance.cast_exact::<PyTensor>() {
+            return Ok(tensor.get().is_scalar() && tensor.get().0.dtype() == self.0);
+        }
+        let py = instance.py();
+        Ok(numpy::is_scalar(instance)? && instance.getattr("dtype")?.eq(self.dtype(py)?)?)
     }
 
     fn __eq__(&self, other: DTypeArg) -> bool {

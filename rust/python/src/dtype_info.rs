@@ -55,6 +55,12 @@ impl FloatInfo {
         Ok(FloatInfo { bits, eps, max, min: -max, smallest_normal, dtype })
     }
 
+    /// NumPy's other name for `smallest_normal`.
+    #[getter]
+    fn tiny(&self) -> f64 {
+        self.smallest_normal
+    }
+
     fn __repr__(&self) -> String {
         format!("finfo(eps={:e}, max={:e}, dtype={})", self.eps, self.max, self.dtype.get().0)
     }

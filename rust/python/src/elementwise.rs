@@ -1,7 +1,8 @@
-//! One function for each row of the op table, and `clip`.
+//! One function for each row of the op table, with NumPy's forms of `round` and `where`, and `clip`.
 
-use crate::args::{Object, Out, copied_out, with_out};
-use crate::error::Result;
+use crate::args::{Object, Out, copied_out, tuple_of, with_out};
+use crate::dtype::DTypeArg;
+use crate::error::{Result, raise};
 use crate::operand::{Input, Operand, move_literals_to_gpu, simple_arg};
 use crate::tensor::{PyTensor, wrap, wrap_value};
 use ndrs::{Arg, Op, Scalar, Tensor};
@@ -39,37 +40,58 @@ fn view_of_part(op: Op, x: &Tensor) -> Option<ndrs::Result<Tensor>> {
 }
 
 /// As [`call`], for the operands as Python gave them.
-fn call_on<'py>(op: Op, objects: &[&Object<'py>], out: Out<'py>) -> Returned<'py> {
+fn call_on<'py>(
+    op: Op,
+    objects: &[&Object<'py>],
+    out: Out<'py>,
+    dtype: Option<DTypeArg>,
+) -> Returned<'py> {
+    if dtype.is_some() {
+        return convert_and_call(op, objects, out, dtype);
+    }
     let mut args = [Arg::Scalar(Scalar::Bool(false)); MAX_ARITY];
     for (arg, object) in args.iter_mut().zip(objects) {
-        let Some(simple) = simple_arg(object) else { return convert_and_call(op, objects, out) };
+        let Some(simple) = simple_arg(object) else {
+            return convert_and_call(op, objects, out, None);
+        };
         *arg = simple;
     }
     call(objects[0].py(), op, &args[..objects.len()], out)
 }
 
 #[inline(never)]
-fn convert_and_call<'py>(op: Op, objects: &[&Object<'py>], out: Out<'py>) -> Returned<'py> {
+fn convert_and_call<'py>(
+    op: Op,
+    objects: &[&Object<'py>],
+    out: Out<'py>,
+    dtype: Option<DTypeArg>,
+) -> Returned<'py> {
     let mut operands: SmallVec<[Operand; MAX_ARITY]> = SmallVec::new();
     for object in objects {
         operands.push(object.extract()?);
     }
     move_literals_to_gpu(&mut operands)?;
     let args: SmallVec<[Arg; MAX_ARITY]> = operands.iter().map(Operand::arg).collect();
-    call(objects[0].py(), op, &args, out)
+    let py = objects[0].py();
+    match dtype {
+        Some(DTypeArg(dtype)) => with_out(py, out, |out| ndrs::apply_as(op, &args, dtype, out)),
+        None => call(py, op, &args, out),
+    }
 }
 
 macro_rules! functions {
     ($($(#[$doc:meta])* $variant:ident $name:ident($($arg:ident),+) $rule:ident, $kernel:path, $cost:literal;)+) => {
         $($(#[$doc])*
         #[pyfunction]
-        #[pyo3(signature = ($($arg),+, /, *, out=None))]
-        fn $name<'py>($($arg: &Object<'py>),+, out: Out<'py>) -> Returned<'py> {
-            call_on(Op::$variant, &[$($arg),+], out)
+        #[pyo3(signature = ($($arg),+, /, *, out=None, dtype=None))]
+        fn $name<'py>($($arg: &Object<'py>),+, out: Out<'py>, dtype: Option<DTypeArg>) -> Returned<'py> {
+            call_on(Op::$variant, &[$($arg),+], out, dtype)
         })+
 
         pub fn register(module: &Bound<PyModule>) -> PyResult<()> {
             add_functions!(module, clip, $($name),+);
+            // These take more arguments than the table's functions, whose names they take over.
+            add_functions!(module, round_to_decimals, select_or_find);
             let arities: Vec<_> = Op::ALL.iter().map(|op| (op.name(), op.arity())).collect();
             module.setattr("_OPS", arities)
         }
@@ -77,16 +99,58 @@ macro_rules! functions {
 }
 ndrs::for_each_op!(functions);
 
-/// `x` raised to `min` and then lowered to `max`. Either may be None. NaN propagates.
+/// Rounds each element to `decimals` places, with ties to even.
+///
+/// A negative `decimals` rounds to tens, hundreds and so on.
+#[pyfunction(name = "round")]
+#[pyo3(signature = (x, /, decimals=0, *, out=None))]
+fn round_to_decimals<'py>(x: &Object<'py>, decimals: i32, out: Out<'py>) -> Returned<'py> {
+    if decimals == 0 {
+        return round(x, out, None);
+    }
+    copied_out(x.py(), "round", x.extract::<Input>()?.round_to(decimals), out)
+}
+
+/// Takes each element from `x1` where `condition` is true, and from `x2` where it is false.
+///
+/// With only a condition, it gives the indices of the true elements, as `nonzero` does.
+#[pyfunction(name = "where")]
+#[pyo3(signature = (condition, x1=None, x2=None, /, *, out=None))]
+fn select_or_find<'py>(
+    condition: &Object<'py>,
+    x1: Option<&Object<'py>>,
+    x2: Option<&Object<'py>>,
+    out: Out<'py>,
+) -> Result<Object<'py>> {
+    match (x1, x2) {
+        (Some(x1), Some(x2)) => Ok(r#where(condition, x1, x2, out, None)?.into_any()),
+        (None, None) if out.is_none() => {
+            let indices = condition.extract::<Input>()?.nonzero()?;
+            Ok(tuple_of(condition.py(), indices)?.into_any())
+        }
+        _ => raise!(PyValueError, "where: give both x1 and x2, or only a condition"),
+    }
+}
+
+/// Limits each element to the range from `min` to `max`. Either may be None. NaN propagates.
+///
+/// `a_min` and `a_max` are NumPy's older names for the bounds. If they cross, `max` wins.
 #[pyfunction]
-#[pyo3(signature = (x, /, min=None, max=None, *, out=None))]
+#[pyo3(signature = (x, /, min=None, max=None, *, out=None, a_min=None, a_max=None))]
 fn clip<'py>(
     py: Python<'py>,
     x: Input,
-    mut min: Option<Operand<'py>>,
-    mut max: Option<Operand<'py>>,
+    min: Option<Operand<'py>>,
+    max: Option<Operand<'py>>,
     out: Out<'py>,
+    a_min: Option<Operand<'py>>,
+    a_max: Option<Operand<'py>>,
 ) -> Returned<'py> {
+    if min.is_some() && a_min.is_some() || max.is_some() && a_max.is_some() {
+        raise!(PyValueError, "clip: a bound was given under both of its names");
+    }
+    let mut min = min.or(a_min);
+    let mut max = max.or(a_max);
     for bound in [&mut min, &mut max].into_iter().flatten() {
         bound.move_literal_to(x.device())?;
     }
@@ -105,15 +169,12 @@ impl PyTensor {
         max: Option<Operand<'py>>,
         out: Out<'py>,
     ) -> Returned<'py> {
-        clip(this.py(), Input::Tensor(this), min, max, out)
+        clip(this.py(), Input::Tensor(this), min, max, out, None, None)
     }
 
     /// Each element rounded to some decimal places, ties to even.
     #[pyo3(signature = (decimals=0, *, out=None))]
-    fn round<'py>(&self, py: Python<'py>, decimals: i32, out: Out<'py>) -> Returned<'py> {
-        match decimals {
-            0 => call(py, Op::Round, &[Arg::Tensor(&self.0)], out),
-            _ => copied_out(py, "round", self.0.round_to(decimals), out),
-        }
+    fn round<'py>(this: &Bound<'py, Self>, decimals: i32, out: Out<'py>) -> Returned<'py> {
+        round_to_decimals(this, decimals, out)
     }
 }

@@ -80,7 +80,7 @@ fn tuple_item<'a, 'py>(tuple: &'a Bound<'py, PyTuple>, at: usize) -> Borrowed<'a
 
 /// Calls `body` with the entries of `key`, which is a tuple of them or a single one.
 #[inline]
-fn with_entries<T>(
+pub fn with_entries<T>(
     key: &Object,
     device: Device,
     body: impl FnOnce(&[Index]) -> Result<T>,
@@ -181,7 +181,7 @@ impl PyTensor {
 
     /// Calls `assign` with `value` as an operand to assign to this tensor.
     #[inline(always)]
-    fn assign_with(
+    pub fn assign_with(
         &self,
         value: &Object,
         assign: impl FnOnce(Arg) -> ndrs::Result<()>,
@@ -273,7 +273,7 @@ impl PyTensor {
 
     /// Sets every element to `value`.
     #[pyo3(signature = (value, /))]
-    fn fill(&self, value: &Object) -> Result<()> {
+    pub fn fill(&self, value: &Object) -> Result<()> {
         if self.is_scalar() {
             return self.assign_to_scalar(&PyEllipsis::get(value.py()), value);
         }

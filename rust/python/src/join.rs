@@ -62,7 +62,7 @@ fn unstack<'py>(py: Python<'py>, x: Input, axis: isize) -> Result<Bound<'py, PyT
 /// [[0], [1, 2, 3], [4, 5]]
 /// ```
 #[pyfunction]
-#[pyo3(signature = (x, indices_or_sections, /, axis=0))]
+#[pyo3(signature = (x, /, indices_or_sections, axis=0))]
 fn split(x: Input, indices_or_sections: &Object, axis: isize) -> Result<Vec<PyTensor>> {
     let parts = if let Ok(items) = indices_or_sections.try_iter() {
         let mut cuts = vec![];
@@ -106,7 +106,7 @@ fn broadcast_arrays(py: Python<'_>, arrays: Tensors) -> Result<Bound<'_, PyTuple
 /// (3, 32, 24)
 /// ```
 #[pyfunction]
-#[pyo3(signature = (x, source, destination, /))]
+#[pyo3(signature = (x, /, source, destination))]
 fn moveaxis(x: Input, source: Ints, destination: Ints) -> Result<PyTensor> {
     wrap(x.move_axes(&source.0, &destination.0))
 }
@@ -136,7 +136,7 @@ fn roll(x: Input, shift: Ints, axis: Option<Ints>) -> Result<PyTensor> {
     wrap(x.reshape(&[-1])?.roll(&shift.0, &[0])?.reshape(&shape))
 }
 
-/// Repeats the whole of `x`. `repetitions` has a count for each axis, and is matched from the last.
+/// Repeats the whole of `x`. `reps` has a count for each axis, and is matched from the last.
 ///
 /// ```pycon
 /// >>> ndrs.tile(ndrs.arange(2), (2, 3))
@@ -144,9 +144,9 @@ fn roll(x: Input, shift: Ints, axis: Option<Ints>) -> Result<PyTensor> {
 ///         [0, 1, 0, 1, 0, 1]], dtype=int64)
 /// ```
 #[pyfunction]
-#[pyo3(signature = (x, repetitions, /))]
-fn tile(x: Input, repetitions: Shape) -> Result<PyTensor> {
-    wrap(x.tile(&repetitions.0))
+#[pyo3(signature = (x, /, reps))]
+fn tile(x: Input, reps: Shape) -> Result<PyTensor> {
+    wrap(x.tile(&reps.0))
 }
 
 /// Repeats each element along an axis, by default in the flattened tensor.
@@ -158,7 +158,7 @@ fn tile(x: Input, repetitions: Shape) -> Result<PyTensor> {
 /// Tensor([7, 7, 9], dtype=int64)
 /// ```
 #[pyfunction]
-#[pyo3(signature = (x, repeats, /, axis=None))]
+#[pyo3(signature = (x, /, repeats, axis=None))]
 fn repeat(x: Input, repeats: Operand, axis: Option<isize>) -> Result<PyTensor> {
     // A Python number becomes an int64 tensor on the device of `x`.
     let like = Tensor::full_in(&[0], 0, DType::I64, Order::RowMajor, x.device())?;
@@ -204,7 +204,7 @@ fn pad(x: Input, pad_width: Input, mode: &str, constant_values: Number) -> Resul
 #[pymethods]
 impl PyTensor {
     /// Each element repeated. See `ndrs.repeat`.
-    #[pyo3(signature = (repeats, /, axis=None))]
+    #[pyo3(signature = (repeats, axis=None))]
     fn repeat(this: Bound<Self>, repeats: Operand, axis: Option<isize>) -> Result<PyTensor> {
         repeat(Input::Tensor(this), repeats, axis)
     }

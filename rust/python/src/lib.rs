@@ -12,14 +12,18 @@ mod asarray;
 mod attributes;
 mod call;
 mod checkpoint;
+mod closeness;
 mod create;
 mod cuda;
 mod cuda_kernels;
+mod diagonals;
 mod dtype;
 mod dtype_info;
 mod elementwise;
 mod error;
 mod files;
+mod flags;
+mod flat;
 mod fusion;
 mod gguf;
 mod gil;
@@ -60,6 +64,8 @@ fn _native(module: &Bound<PyModule>) -> PyResult<()> {
 
     for register in [
         attributes::register,
+        flags::register,
+        flat::register,
         runtime::register,
         shutdown::register,
         dtype::register,
@@ -67,8 +73,10 @@ fn _native(module: &Bound<PyModule>) -> PyResult<()> {
         create::register,
         dtype_info::register,
         elementwise::register,
+        closeness::register,
         reduce::register,
         shape::register,
+        diagonals::register,
         fusion::register,
         files::register,
         checkpoint::register,

@@ -19,7 +19,7 @@ use pyo3::types::PyTuple;
 ///         [6, 4]], dtype=int64)
 /// ```
 #[pyfunction]
-#[pyo3(signature = (x, indices, /, axis=None))]
+#[pyo3(signature = (x, /, indices, axis=None))]
 fn take(x: Input, mut indices: Input, axis: Option<isize>) -> Result<PyTensor> {
     indices.move_literal_to(x.device())?;
     wrap_value(match axis {
@@ -89,15 +89,32 @@ fn searchsorted(x1: Input, x2: Operand, side: Side, sorter: Option<Input>) -> Re
     wrap_value(sorted.searchsorted(&x2.to_tensor_like(&x1)?, side == Side::Right))
 }
 
+/// The name of one of NumPy's sorting algorithms. ndrs's own sort is stable, so it serves for each.
+struct SortKind;
+
+extract!(SortKind, |object| match object.extract::<&str>()? {
+    "quicksort" | "mergesort" | "heapsort" | "stable" => Ok(SortKind),
+    other => raise!(PyValueError, "sort: {other:?} is not a kind of sort"),
+});
+
 macro_rules! sorts {
     ($($(#[$doc:meta])* $name:ident;)+) => {$(
         $(#[$doc])*
         #[pyfunction]
-        #[pyo3(signature = (x, /, axis=-1, *, descending=false, stable=true))]
-        #[pyo3(text_signature = "(x, /, axis=-1, *, descending=False, stable=True)")]
+        #[pyo3(signature = (x, /, axis=Some(-1), kind=None, *, descending=false, stable=true))]
+        #[pyo3(text_signature = "(x, /, axis=-1, kind=None, *, descending=False, stable=True)")]
         #[allow(unused_variables)] // Every sort is stable.
-        fn $name(x: Input, axis: isize, descending: bool, stable: bool) -> Result<PyTensor> {
-            wrap(x.$name(axis, descending))
+        fn $name(
+            x: Input,
+            axis: Option<isize>,
+            kind: Option<SortKind>,
+            descending: bool,
+            stable: bool,
+        ) -> Result<PyTensor> {
+            match axis {
+                Some(axis) => wrap(x.$name(axis, descending)),
+                None => wrap(x.ravel()?.$name(0, descending)),
+            }
         }
     )+};
 }
@@ -105,7 +122,7 @@ macro_rules! sorts {
 sorts! {
     /// A copy of `x` that is sorted along an axis. NaN counts as the greatest value.
     ///
-    /// The sort is always stable.
+    /// With `axis=None`, `x` is flattened first. The sort is stable, whatever `kind` and `stable` are.
     sort;
     /// The indices that would sort `x` along an axis. Equal elements keep their order.
     argsort;
@@ -175,7 +192,7 @@ uniques! {
 #[pymethods]
 impl PyTensor {
     /// The elements at `indices`. See `ndrs.take`.
-    #[pyo3(signature = (indices, /, axis=None))]
+    #[pyo3(signature = (indices, axis=None))]
     fn take(this: Bound<Self>, indices: Input, axis: Option<isize>) -> Result<PyTensor> {
         take(Input::Tensor(this), indices, axis)
     }
@@ -186,10 +203,42 @@ impl PyTensor {
     }
 
     /// The positions that would sort an axis. See `ndrs.argsort`.
-    #[pyo3(signature = (axis=-1, *, descending=false))]
-    #[pyo3(text_signature = "($self, axis=-1, *, descending=False)")]
-    fn argsort(&self, axis: isize, descending: bool) -> Result<PyTensor> {
-        wrap(self.0.argsort(axis, descending))
+    #[pyo3(signature = (axis=Some(-1), kind=None, *, descending=false, stable=true))]
+    #[pyo3(text_signature = "($self, axis=-1, kind=None, *, descending=False, stable=True)")]
+    fn argsort(
+        this: Bound<Self>,
+        axis: Option<isize>,
+        kind: Option<SortKind>,
+        descending: bool,
+        stable: bool,
+    ) -> Result<PyTensor> {
+        argsort(Input::Tensor(this), axis, kind, descending, stable)
+    }
+
+    /// Sorts the elements in place along an axis, and returns None. `ndrs.sort` gives a sorted copy.
+    #[pyo3(signature = (axis=-1, kind=None, *, descending=false, stable=true))]
+    #[pyo3(text_signature = "($self, axis=-1, kind=None, *, descending=False, stable=True)")]
+    #[allow(unused_variables)] // Every sort is stable.
+    fn sort(
+        &self,
+        axis: isize,
+        kind: Option<SortKind>,
+        descending: bool,
+        stable: bool,
+    ) -> Result<()> {
+        Ok(self.0.sort(axis, descending)?.copy_into("sort", &self.0)?)
+    }
+
+    /// The index at which to insert each of `v` in this ascending vector. See `ndrs.searchsorted`.
+    #[pyo3(signature = (v, side=Side::Left, sorter=None))]
+    #[pyo3(text_signature = "($self, v, side='left', sorter=None)")]
+    fn searchsorted(
+        this: Bound<Self>,
+        v: Operand,
+        side: Side,
+        sorter: Option<Input>,
+    ) -> Result<PyTensor> {
+        searchsorted(Input::Tensor(this), v, side, sorter)
     }
 }
 

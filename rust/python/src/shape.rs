@@ -1,25 +1,37 @@
 //! Functions and methods that rearrange axes.
 
-use crate::args::{CopyMode, Ints, Shape, axes};
+use crate::args::{CopyMode, Ints, OrderArg, ROW_MAJOR, Shape, axes};
 use crate::dtype::{DTypeArg, dtype_or};
 use crate::error::{Result, raise};
 use crate::operand::Input;
 use crate::tensor::{PyTensor, wrap};
+use ndrs::{Order, Tensor};
 use pyo3::prelude::*;
 use pyo3::types::PyTuple;
 
 /// The same elements in another shape. One length may be -1, and is then worked out.
 ///
 /// The result is a view where the strides allow. `copy=True` always copies, and `copy=False` raises
-/// ValueError where a copy would be needed.
+/// ValueError where a copy would be needed. With `order="F"`, the elements are read and placed with
+/// the first axis changing fastest.
 #[pyfunction]
-#[pyo3(signature = (x, /, shape, *, copy=None))]
-fn reshape(x: Input, shape: Ints, copy: Option<bool>) -> Result<PyTensor> {
-    wrap(match CopyMode::from(copy) {
-        CopyMode::IfNeeded => x.reshape(&shape.0),
-        CopyMode::Always => x.copy()?.reshape(&shape.0),
-        CopyMode::Never => x.reshape_no_copy(&shape.0),
-    })
+#[pyo3(signature = (x, /, shape, order=ROW_MAJOR, *, copy=None))]
+#[pyo3(text_signature = "(x, /, shape, order='C', *, copy=None)")]
+fn reshape(x: Input, mut shape: Ints, order: OrderArg, copy: Option<bool>) -> Result<PyTensor> {
+    if order.0 == Order::RowMajor {
+        return wrap(reshape_row_major(&x, &shape.0, copy.into()));
+    }
+    shape.0.reverse();
+    wrap(Ok(reshape_row_major(&x.t(), &shape.0, copy.into())?.t()))
+}
+
+#[inline]
+fn reshape_row_major(x: &Tensor, shape: &[isize], copy: CopyMode) -> ndrs::Result<Tensor> {
+    match copy {
+        CopyMode::IfNeeded => x.reshape(shape),
+        CopyMode::Always => x.copy()?.reshape(shape),
+        CopyMode::Never => x.reshape_no_copy(shape),
+    }
 }
 
 /// A view with the axes in the given order: axis `i` of the result is axis `axes[i]` of `x`.
@@ -109,9 +121,15 @@ impl PyTensor {
     }
 
     /// The same elements in another shape. See `ndrs.reshape`.
-    #[pyo3(signature = (*shape, copy=None))]
-    fn reshape(this: Bound<Self>, shape: &Bound<PyTuple>, copy: Option<bool>) -> Result<PyTensor> {
-        reshape(Input::Tensor(this), Ints::from_varargs(shape)?, copy)
+    #[pyo3(signature = (*shape, order=ROW_MAJOR, copy=None))]
+    #[pyo3(text_signature = "($self, *shape, order='C', copy=None)")]
+    fn reshape(
+        this: Bound<Self>,
+        shape: &Bound<PyTuple>,
+        order: OrderArg,
+        copy: Option<bool>,
+    ) -> Result<PyTensor> {
+        reshape(Input::Tensor(this), Ints::from_varargs(shape)?, order, copy)
     }
 
     /// A view with the axes in the given order, or reversed.
@@ -135,14 +153,20 @@ impl PyTensor {
         wrap(self.0.squeeze(axes(&axis)))
     }
 
-    /// The elements as a vector, in row-major order. It is a view where the strides allow.
-    fn ravel(&self) -> Result<PyTensor> {
-        wrap(self.0.ravel())
+    /// The elements as a vector, in row-major ("C") or column-major ("F") order. It is a view where
+    /// the strides allow.
+    #[pyo3(signature = (order=ROW_MAJOR), text_signature = "($self, order='C')")]
+    fn ravel(&self, order: OrderArg) -> Result<PyTensor> {
+        match order.0 {
+            Order::RowMajor => wrap(self.0.ravel()),
+            Order::ColumnMajor => wrap(self.0.t().ravel()),
+        }
     }
 
-    /// A copy of the elements as a vector, in row-major order.
-    fn flatten(&self) -> Result<PyTensor> {
-        wrap(self.0.copy()?.ravel())
+    /// A copy of the elements as a vector, in row-major ("C") or column-major ("F") order.
+    #[pyo3(signature = (order=ROW_MAJOR), text_signature = "($self, order='C')")]
+    fn flatten(&self, order: OrderArg) -> Result<PyTensor> {
+        PyTensor(self.0.copy_in(order.0)?).ravel(order)
     }
 
     /// A view of the same bytes as another dtype. If the item sizes differ, the last axis changes

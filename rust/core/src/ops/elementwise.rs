@@ -4,8 +4,11 @@ use super::builder::Builder;
 use super::fast_path::{self, KernelOp};
 use super::operand::{Arg, AsArg};
 use super::record;
+use crate::device::Device;
 use crate::dtype::{DType, Kind};
 use crate::error::Result;
+use crate::graph::fuse_built_in;
+use crate::layout::Order;
 use crate::program::{Cast, Expr, Op, Program, Rule, ShortPower, Signature, Value};
 use crate::tensor::Tensor;
 use smallvec::SmallVec;
@@ -19,6 +22,48 @@ pub fn apply(op: Op, args: &[Arg]) -> Result<Tensor> {
 /// operands: they are read as if copied first.
 pub fn apply_into(op: Op, args: &[Arg], out: &Tensor) -> Result<()> {
     run(op, args, Some(out)).map(drop)
+}
+
+/// As [`apply`] or [`apply_into`], with a result of `dtype`, like NumPy's `dtype=`. Unless the op gives
+/// that dtype anyway, its operands are first cast to it, which must not take them to a lower kind.
+///
+/// ```
+/// use ndrs::{AsArg, DType, Op, tensor};
+/// let x = tensor![200u8, 100];
+/// let sum = ndrs::apply_as(Op::Add, &[x.as_arg(), x.as_arg()], DType::U16, None)?;
+/// assert_eq!(sum.to_vec::<u16>()?, [400, 200]);
+/// # Ok::<(), ndrs::Error>(())
+/// ```
+pub fn apply_as(op: Op, args: &[Arg], dtype: DType, out: Option<&Tensor>) -> Result<Tensor> {
+    let name = op.name();
+    let conditions = usize::from(op.rule() == Rule::Select).min(args.len());
+    let (condition, values) = args.split_at(conditions);
+    let common = Arg::promote(values);
+    if op.signature(common).result == dtype {
+        return run(op, args, out);
+    }
+    dtype.check_numeric(name)?;
+    if op.signature(dtype).result != dtype {
+        bail!(Type, "{name}: cannot give a {dtype} result");
+    }
+    let device = args.iter().find_map(Arg::tensor).map_or(Device::Cpu, Tensor::device);
+    fuse_built_in(|| {
+        let mut cast: SmallVec<[Tensor; 3]> = SmallVec::new();
+        for value in values {
+            cast.push(match *value {
+                Arg::Tensor(tensor) if tensor.dtype().casts_within_kind(dtype) => {
+                    tensor.cast(dtype)?
+                }
+                Arg::Scalar(scalar) if scalar.promote(dtype) == dtype => {
+                    Tensor::full_in(&[], scalar, dtype, Order::RowMajor, device)?
+                }
+                _ => bail!(Type, "{name}: cannot cast {} to {dtype}", Arg::promote(&[*value])),
+            });
+        }
+        let mut args: SmallVec<[Arg; 3]> = condition.into();
+        args.extend(cast.iter().map(Arg::Tensor));
+        run(op, &args, out)
+    })
 }
 
 fn run(op: Op, args: &[Arg], out: Option<&Tensor>) -> Result<Tensor> {

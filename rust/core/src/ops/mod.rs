@@ -3,6 +3,7 @@
 mod argmax;
 mod axes;
 mod builder;
+mod closeness;
 mod contract;
 mod copy;
 mod create;
@@ -44,7 +45,8 @@ mod stats;
 mod variance;
 
 pub use axes::{Axes, keepdims};
-pub use elementwise::{apply, apply_into, clip};
+pub use closeness::Tolerance;
+pub use elementwise::{apply, apply_as, apply_into, clip};
 pub use index::{Index, Slice};
 pub use operand::{Arg, AsArg};
 pub use pad::Padding;

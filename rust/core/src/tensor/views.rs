@@ -51,6 +51,43 @@ impl Tensor {
         Ok(self.with(layout))
     }
 
+    /// Diagonal `k` of the matrices in two axes, which is above the main one if positive. It takes the
+    /// place of both as the last axis. The view is read-only.
+    ///
+    /// ```
+    /// let x = ndrs::tensor![[1, 2, 3], [4, 5, 6]];
+    /// assert_eq!(x.diagonal(1, 0, 1)?.to_vec::<i32>()?, [2, 6]);
+    /// # Ok::<(), ndrs::Error>(())
+    /// ```
+    pub fn diagonal(&self, k: isize, row_axis: isize, column_axis: isize) -> Result<Tensor> {
+        let rank = self.ndim();
+        if rank < 2 {
+            bail!(Value, "diagonal: shape {} is not a matrix's", Tuple(self.shape()));
+        }
+        let row_axis = resolve_axis("diagonal", row_axis, rank)?;
+        let column_axis = resolve_axis("diagonal", column_axis, rank)?;
+        if row_axis == column_axis {
+            bail!(Value, "diagonal: the rows and the columns are both axis {row_axis}");
+        }
+        let first_row = k.min(0).unsigned_abs();
+        let first_column = k.max(0).unsigned_abs();
+        let rows = self.shape()[row_axis].saturating_sub(first_row);
+        let columns = self.shape()[column_axis].saturating_sub(first_column);
+        let len = rows.min(columns);
+        let row_stride = self.strides()[row_axis];
+        let column_stride = self.strides()[column_axis];
+
+        let other_axes = (0..rank).filter(|&axis| axis != row_axis && axis != column_axis);
+        let mut layout = self.layout().select(other_axes);
+        layout.shape.push(len);
+        layout.strides.push(if len > 1 { row_stride.wrapping_add(column_stride) } else { 0 });
+        if layout.size() > 0 {
+            let shift = first_row as isize * row_stride + first_column as isize * column_stride;
+            layout.offset = layout.offset.wrapping_add_signed(shift);
+        }
+        Ok(self.with(layout).into_read_only())
+    }
+
     /// This view, made read-only. Every view of it is read-only too.
     #[inline]
     pub fn into_read_only(mut self) -> Tensor {

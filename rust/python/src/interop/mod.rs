@@ -2,6 +2,7 @@
 
 mod anchor;
 mod buffer;
+pub mod bytes;
 mod cuda_array;
 mod dispatch;
 pub mod dlpack;
