@@ -35,6 +35,10 @@ CALLS = [
     "np.clip(x, 2, None)",
     "np.zeros_like(x, shape=(2,), dtype=bool)",
     "np.tile(x, 2)",
+    "np.where(x > 3)[1]",
+    "np.hstack([x, x])",
+    "np.diag(x, -1)",
+    "np.isclose(x, 3)",
 ]
 ONLY_IN_NUMPY = [
     "np.median(x, axis=0)",
@@ -42,7 +46,6 @@ ONLY_IN_NUMPY = [
     "np.add.outer(x, a)",
     "np.add(x, 1, dtype='f4')",
     "np.sum(x, where=x > 3)",
-    "np.where(x > 3)[1]",
     "np.round(x / 7, 2)",
     "np.linalg.svd(x).S",
     "np.block([[x, x], [a, x]])",

@@ -6,6 +6,7 @@ import pickle
 import ndrs
 import numpy as np
 import pytest
+from ndrs._forwarded import FORWARDED
 
 from .support import BF16, BOOL, C64, F32, F64, get, put, same, values
 
@@ -156,7 +157,7 @@ def test_no_function_panics_on_a_record():
         one
         for home in (ndrs, ndrs.nn, x, plain, rng, weight)
         for name, one in inspect.getmembers(home, callable)
-        if name not in skipped and name not in dir(object)
+        if name not in skipped and name not in FORWARDED and name not in dir(object)
     ]
     pool = [x, x[0], plain, ndrs.dtype(POINT), 1, [0, 1], "int8", weight]
     calls = [

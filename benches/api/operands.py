@@ -176,6 +176,7 @@ def _others(library: str, data: Data, folder: Path) -> dict[str, Callable[[], An
         "rng": lambda: (ndrs if library == "ndrs" else np).random.default_rng(0),
         "ndarray": lambda: _array("x", data),
         "torch_tensor": lambda: _to_torch(_array("x", data)),
+        "content": lambda: _array("x", data).tobytes(),
         "nested": lambda: _array("x", data).tolist(),
         "picture": lambda: Image.fromarray(_array("rgb", data)),
         "pipeline": lambda: ndrs.Pipeline.from_yaml(PIPELINE),

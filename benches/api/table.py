@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from .fused import FUSED
+from .names import EVERYDAY_NAMES
 from .row import (
     ALL_FLOATS,
     COMMON,
@@ -26,6 +27,8 @@ NOT_HERE = {
     "It sets up or describes, and no peer has its like": "available_isas cached_bytes empty_cache "
     "explain get_isa get_num_threads register_kernel register_op set_isa set_num_threads from_file "
     "from_yaml",
+    "It is a kind of dtype, which is not called": "complexfloating floating generic inexact "
+    "integer number signedinteger unsignedinteger",
     "It is only returned or raised": "Archive ConvertError ConvertReport Generator Pass Pipeline "
     "PipelineStream Placement Plan QuantizedTensor Tensor",
 }
@@ -405,6 +408,7 @@ FAMILIES = {
     "joins": JOINS,
     "views": VIEWS,
     "objects": PYTHON_OBJECTS,
+    "everyday names": EVERYDAY_NAMES,
     "random": RANDOM,
     "products": PRODUCTS,
     "linear": LINEAR,

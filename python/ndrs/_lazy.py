@@ -18,7 +18,7 @@ def module_on_first_use(name: str) -> "ModuleType":
         __import__(name)
         return sys.modules[name]
 
-    stand_in = type(sys)(name)
+    stand_in = type(sys)(name, f"Stands in for {name}, and imports it when first used.")
     vars(stand_in).update(
         __getattr__=lambda attribute: getattr(load(), attribute),
         __dir__=lambda: dir(load()),

@@ -55,7 +55,8 @@ class Tensor:
     flags: Final[_Flags]
     data: Final[memoryview]
     __cuda_array_interface__: Final[dict[str, Any]]
-    __array_interface__: Final[dict[str, Any]]
+    @property
+    def __array_interface__(self) -> dict[str, Any]: ...
     __array_priority__: ClassVar[float]
     @property
     def flat(self) -> _Flat: ...

@@ -14,36 +14,20 @@ from typing import Any
 
 import numpy as np
 
+from . import _aliases, _composed
 from . import _native as nd
 from ._native import Tensor
-
-# ndrs's names for the ufuncs that NumPy calls something else.
-_RENAMED = {
-    "absolute": "abs",
-    "conjugate": "conj",
-    "invert": "bitwise_invert",
-    "left_shift": "bitwise_left_shift",
-    "power": "pow",
-    "right_shift": "bitwise_right_shift",
-    "arctan2": "atan2",
-    "arcsin": "asin",
-    "arccos": "acos",
-    "arctan": "atan",
-    "arcsinh": "asinh",
-    "arccosh": "acosh",
-    "arctanh": "atanh",
-}
 
 
 def _find_ufuncs() -> dict[Callable[..., Any], Callable[..., Tensor]]:
     """ndrs's op for each of NumPy's own ufuncs. Another library's may share only the name."""
-    names = {name for name, _ in nd._OPS if hasattr(nd, name)} | {"matmul"}
+    natives = [getattr(nd, name) for name, _ in nd._OPS if hasattr(nd, name)] + [nd.matmul]
     ops: dict[Callable[..., Any], Callable[..., Tensor]] = {}
     for value in vars(np).values():
         if isinstance(value, np.ufunc):
-            name = _RENAMED.get(value.__name__, value.__name__)
-            if name in names:
-                ops[value] = getattr(nd, name)
+            op = getattr(_aliases, value.__name__, None) or getattr(nd, value.__name__, None)
+            if op is not None and op in natives:
+                ops[value] = op
     return ops
 
 
@@ -91,6 +75,12 @@ def _sort_adapter(sort: Callable[..., Tensor]) -> Callable[..., Tensor]:
     return adapter
 
 
+def _where(condition: Any, *choices: Any) -> Any:
+    if any(choice is None for choice in choices):
+        raise TypeError("where: None is not a number")
+    return nd.where(condition, *choices)
+
+
 def _take_along_axis(arr: Any, indices: Any, axis: int | None = -1) -> Tensor:
     if axis is None:
         return nd.take_along_axis(arr.ravel(), indices, 0)
@@ -123,12 +113,25 @@ _FUNCTIONS: dict[Callable[..., Any], Callable[..., Any]] = {
     np.cumprod: lambda a, axis=None, dtype=None: nd.cumprod(a, axis, dtype=dtype),
     np.concatenate: lambda arrays, axis=0: nd.concat(arrays, axis),
     np.stack: lambda arrays, axis=0: nd.stack(arrays, axis),
-    np.where: lambda condition, x, y: nd.where(condition, x, y),
+    np.hstack: _composed.hstack,
+    np.vstack: _composed.vstack,
+    np.dstack: _composed.dstack,
+    np.column_stack: _composed.column_stack,
+    np.append: _composed.append,
+    np.where: _where,
     np.clip: lambda a, a_min, a_max: nd.clip(a, a_min, a_max),
     np.round: lambda a: nd.round(a),
+    np.isclose: nd.isclose,
+    np.allclose: nd.allclose,
+    np.array_equal: _composed.array_equal,
     np.take: lambda a, indices, axis=None: nd.take(a, indices, axis),
     np.take_along_axis: _take_along_axis,
     np.nonzero: lambda a: a.nonzero(),
+    np.flatnonzero: _composed.flatnonzero,
+    np.argwhere: _composed.argwhere,
+    np.diag: _composed.diag,
+    np.diagonal: nd.diagonal,
+    np.trace: lambda a, offset=0, axis1=0, axis2=1: nd.trace(a, offset, axis1, axis2),
     np.reshape: lambda a, shape: a.reshape(shape),
     np.ravel: lambda a: a.ravel(),
     np.copy: lambda a: a.copy(),

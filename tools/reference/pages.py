@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from types import ModuleType
 
 import ndrs
+from ndrs import _forwarded
 
 from .entries import Entry, entries_of, public_modules
 from .subjects import FORWARDED, OTHERS, SUBJECTS, Subject
@@ -24,7 +25,10 @@ def make_pages() -> list[Page]:
     others = Page(OTHERS)
     forwarded = Page(FORWARDED)
     for entry in entries_of(ndrs):
-        page_of_name.get(entry.name, others).entries.append(entry)
+        if entry.name in _forwarded.FORWARDED:
+            forwarded.forwarded.append(f"ndrs.{entry.name}")
+        else:
+            page_of_name.get(entry.name, others).entries.append(entry)
 
     pages += [_module_page(module) for module in public_modules() if module is not ndrs]
     pages += [others, forwarded]

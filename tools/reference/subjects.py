@@ -43,6 +43,8 @@ SUBJECTS = [
         astype bfloat16 bool can_cast complex128 complex64 dtype e finfo float16 float32 float64
         float8_e4m3fn float8_e5m2 iinfo inf int16 int32 int64 int8 isdtype issubdtype nan newaxis pi
         promote_types register_op result_type uint16 uint32 uint64 uint8
+        complexfloating euler_gamma floating generic inexact integer number signedinteger
+        unsignedinteger
         """,
     ),
     Subject(
@@ -54,6 +56,7 @@ SUBJECTS = [
         column_stack concat concatenate diagonal dstack expand_dims flip hstack matrix_transpose
         may_share_memory moveaxis pad permute_dims ravel repeat reshape roll sliding_window_view
         split squeeze stack swapaxes tile transpose unstack vstack
+        append fliplr flipud ndim shape size
         """,
     ),
     Subject(
