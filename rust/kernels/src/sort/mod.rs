@@ -10,6 +10,7 @@ macro_rules! by_key {
 
 mod counting;
 mod keys;
+mod pairs;
 #[cfg(target_arch = "x86_64")]
 mod quick;
 mod radix;
@@ -28,6 +29,7 @@ use crate::kernel::Elem;
 use crate::output::Output;
 use crate::plain::{cast, cast_mut};
 use keys::{Conversion, Encoding, Key};
+use pairs::Pairs;
 use range::KeyRange;
 use scratch::try_with_capacity;
 use std::collections::TryReserveError;
@@ -158,49 +160,6 @@ fn sort_rows<K: Key>(
         encoding.convert(isa, Conversion::Decode, rows);
     }
     Ok(())
-}
-
-/// Packs each key of a row above its position, in a pair of 64 bits. The position breaks ties, which
-/// makes any sort of the pairs stable.
-struct Pairs<'a, K> {
-    keys: &'a [K],
-    range: KeyRange,
-    position_bits: u32,
-}
-
-impl<K: Key> Pairs<'_, K> {
-    fn position_mask(&self) -> u64 {
-        (1 << self.position_bits) - 1
-    }
-
-    /// How many of the lowest `key_bits` bits of a key have no room in a pair.
-    fn bits_to_drop(&self, key_bits: u32) -> u32 {
-        key_bits.saturating_sub(u64::BITS - self.position_bits)
-    }
-
-    #[inline(always)]
-    fn pack(&self, position: usize, dropped_bits: u32) -> u64 {
-        self.range.offset(self.keys[position]) >> dropped_bits << self.position_bits
-            | position as u64
-    }
-
-    /// Orders each run of sorted pairs whose keys tie but for the bits that were dropped.
-    fn break_ties(&self, pairs: &mut [u64], dropped_bits: u32, sort: &mut dyn FnMut(&mut [u64])) {
-        if dropped_bits == 0 {
-            return;
-        }
-        let mask = self.position_mask();
-        let still_dropped = self.bits_to_drop(dropped_bits);
-        for run in pairs.chunk_by_mut(|a, b| a ^ b <= mask).filter(|run| run.len() > 1) {
-            for pair in run.iter_mut() {
-                *pair = self.pack((*pair & mask) as usize, still_dropped);
-            }
-            if !run.is_sorted() {
-                sort(run);
-            }
-            self.break_ties(run, still_dropped, sort);
-        }
-    }
 }
 
 fn argsort_rows<K: Key>(
