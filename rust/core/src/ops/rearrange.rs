@@ -85,6 +85,13 @@ impl Tensor {
         Ok(self.with(self.layout().select(order.iter().copied())))
     }
 
+    /// A view with `axes` after the others. Both groups keep their order.
+    pub(super) fn with_axes_last(&self, axes: AxisSet) -> Tensor {
+        let others = (0..self.ndim()).filter(|&axis| !axes.has(axis));
+        let chosen = (0..self.ndim()).filter(|&axis| axes.has(axis));
+        self.with(self.layout().select(others.chain(chosen)))
+    }
+
     /// A view with the given axes, or all of them, reversed.
     pub fn flip(&self, axes: Option<&[isize]>) -> Result<Tensor> {
         let flipped = AxisSet::new("flip", axes, self.ndim())?;

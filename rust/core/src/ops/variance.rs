@@ -13,7 +13,6 @@ use crate::program::{Moment, Statistic};
 use crate::tensor::Tensor;
 use ndrs_kernels::Output;
 use ndrs_kernels::variance::Spread;
-use smallvec::SmallVec;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 /// Lanes shorter than this do not repay a kernel call each, unless they are only a few.
@@ -52,10 +51,7 @@ pub(super) fn try_kernel(
     let rows = if has_dense_lanes && x.device() == Device::Cpu && !graph::is_recording() {
         x
     } else if is_eligible(x, 4) {
-        let kept = (0..x.ndim()).filter(|&axis| !axes.has(axis));
-        let reduced = (0..x.ndim()).filter(|&axis| axes.has(axis));
-        let order: SmallVec<[isize; 4]> = kept.chain(reduced).map(|axis| axis as isize).collect();
-        permuted = x.permute(&order)?.to_row_major(dtype)?;
+        permuted = x.with_axes_last(axes).to_row_major(dtype)?;
         &permuted
     } else {
         return Ok(None);
