@@ -1,4 +1,4 @@
-//! Sorting rows of aligned real elements. NaN is the greatest.
+//! Sorting and selection in rows of aligned real elements. NaN is the greatest.
 
 /// Binds the unsigned integer of the width of a real `$elem` to a name.
 macro_rules! by_key {
@@ -8,21 +8,28 @@ macro_rules! by_key {
     };
 }
 
+mod argselect;
 mod counting;
 mod keys;
+mod nans;
 mod pairs;
 #[cfg(target_arch = "x86_64")]
 mod quick;
 mod radix;
 mod range;
 mod scratch;
+mod select;
 mod tables;
+mod team;
 mod vectors;
 #[cfg(target_arch = "x86_64")]
 mod words;
 
+pub use argselect::Positions;
 pub use keys::Direction;
+pub use nans::count_nans;
 pub use tables::{Histogram, Members, restore_first_bits};
+pub use team::{Job, Team};
 
 use crate::isa::Isa;
 use crate::kernel::Elem;
@@ -32,13 +39,17 @@ use keys::{Conversion, Encoding, Key};
 use pairs::Pairs;
 use range::KeyRange;
 use scratch::try_with_capacity;
+use select::Selector;
 use std::collections::TryReserveError;
-use vectors::{MIN_PARTITIONED, VectorSort};
+use vectors::VectorSort;
 
 /// Rows shorter than this never repay the tables of a radix sort.
 const MIN_RADIX_LEN: usize = 512;
 /// Short rows are converted to keys and back about this many elements at a time, within the cache.
 const CONVERTED_AT_ONCE: usize = 4096;
+/// A row is halved about the median of this many of its keys, if it has at least the other number.
+const SAMPLES: usize = 255;
+const MIN_HALVED_LEN: usize = 1024;
 
 /// Sorts each row of `len` elements in place. −0 is below 0.
 pub fn sort(
@@ -69,6 +80,63 @@ pub fn argsort(
     by_key!(elem, K => argsort_rows::<K>(isa, encoding, cast(values), len, shared_sort, out.cast()))
 }
 
+/// Reorders each row of `len` elements so that each of `ranks` holds what an ascending sort would put
+/// there, with nothing greater before it and nothing less after it. The ranks ascend strictly.
+pub fn select(
+    isa: Isa,
+    elem: Elem,
+    values: &mut [u8],
+    len: usize,
+    ranks: &[usize],
+    team: Team,
+) -> Result<(), TryReserveError> {
+    let encoding = Encoding::new(elem, Direction::Ascending);
+    match elem.width() {
+        4 => select_rows::<u32>(isa, encoding, cast_mut(values), len, ranks, team),
+        8 => select_rows::<u64>(isa, encoding, cast_mut(values), len, ranks, team),
+        // Sorting narrower keys already takes linear time.
+        _ => return sort(isa, elem, Direction::Ascending, values, len),
+    }
+    Ok(())
+}
+
+fn select_rows<K: Key>(
+    isa: Isa,
+    encoding: Encoding,
+    values: &mut [K],
+    len: usize,
+    ranks: &[usize],
+    team: Team,
+) {
+    let selector = Selector::new(isa, team);
+    for rows in values.chunks_mut(CONVERTED_AT_ONCE.next_multiple_of(len)) {
+        team.for_each(rows, |_, part| encoding.convert(isa, Conversion::Encode, part));
+        for row in rows.chunks_exact_mut(len) {
+            selector.select(row, ranks);
+        }
+        team.for_each(rows, |_, part| encoding.convert(isa, Conversion::Decode, part));
+    }
+}
+
+/// Writes some positions of each row of `len` elements, which are ranked as [`argsort`] ranks them. The
+/// values are overwritten.
+#[allow(clippy::too_many_arguments)]
+pub fn argselect(
+    isa: Isa,
+    elem: Elem,
+    direction: Direction,
+    values: &mut [u8],
+    len: usize,
+    wanted: Positions,
+    team: Team,
+    out: Output<i64>,
+) -> Result<(), TryReserveError> {
+    let encoding = Encoding::new(elem, direction);
+    by_key!(elem, K => {
+        argselect::argselect_rows::<K>(isa, encoding, cast_mut(values), len, wanted, team, out.cast())
+    })
+}
+
 /// Moves the half or so of a long row that sorts first to its front, and counts those elements. The two
 /// parts can then be sorted apart. It gives `None` where that would not be quick, or would not help.
 pub fn partition(isa: Isa, elem: Elem, direction: Direction, row: &mut [u8]) -> Option<usize> {
@@ -82,11 +150,13 @@ pub fn partition(isa: Isa, elem: Elem, direction: Direction, row: &mut [u8]) -> 
 
 fn partition_row<K: Key>(isa: Isa, encoding: Encoding, row: &mut [K]) -> Option<usize> {
     let vectors = VectorSort::find(isa)?;
-    if row.len() < MIN_PARTITIONED {
+    if row.len() < MIN_HALVED_LEN {
         return None;
     }
     encoding.convert(isa, Conversion::Encode, row);
-    let in_front = vectors.partition(row);
+    let mut samples: [K; SAMPLES] = std::array::from_fn(|index| row[row.len() / SAMPLES * index]);
+    let (_, &mut median, _) = samples.select_nth_unstable(SAMPLES / 2);
+    let in_front = vectors.partition(row, median);
     encoding.convert(isa, Conversion::Decode, row);
     (in_front > 0).then_some(in_front)
 }
@@ -170,8 +240,8 @@ fn argsort_rows<K: Key>(
     shared_sort: Option<SharedSort>,
     mut out: Output<u64>,
 ) -> Result<(), TryReserveError> {
-    let fits_halves = K::BITS <= 32 && len <= u32::MAX as usize;
-    let position_bits = if fits_halves { 32 } else { len.max(1).ilog2() + 1 };
+    let fits_halves = pairs::fits_halves::<K>(len);
+    let position_bits = pairs::position_bits::<K>(len);
     let vectors = VectorSort::<u64>::find(isa).filter(|_| K::BITS >= 32 || len < MIN_RADIX_LEN);
     let uses_radix = fits_halves && vectors.is_none() && len >= MIN_RADIX_LEN;
     let mut keys: Vec<K> = try_with_capacity(len)?;
@@ -194,7 +264,7 @@ fn argsort_rows<K: Key>(
         }
         // The pairs are sorted where their positions will go.
         let packer = Pairs { keys: &keys, range, position_bits };
-        let dropped_bits = packer.bits_to_drop(u64::BITS - range.span.leading_zeros());
+        let dropped_bits = packer.bits_dropped_at_first();
         let pairs = out.write_with(keys.len(), |position| packer.pack(position, dropped_bits));
         sort_pairs(pairs);
         packer.break_ties(pairs, dropped_bits, &mut sort_pairs);

@@ -3,8 +3,19 @@
 use super::keys::Key;
 use super::range::KeyRange;
 
+/// Whether a key and a position in a row of `len` each fit half of a pair.
+pub(super) fn fits_halves<K: Key>(len: usize) -> bool {
+    K::BITS <= 32 && len <= u32::MAX as usize
+}
+
+/// The bits that a position takes in the pairs of a row of `len`.
+pub(super) fn position_bits<K: Key>(len: usize) -> u32 {
+    if fits_halves::<K>(len) { 32 } else { len.max(1).ilog2() + 1 }
+}
+
 /// Packs each key of a row above its position, in a pair of 64 bits. The position breaks ties, which
 /// makes any sort of the pairs stable.
+#[derive(Clone, Copy)]
 pub(super) struct Pairs<'a, K> {
     pub keys: &'a [K],
     pub range: KeyRange,
@@ -17,14 +28,23 @@ impl<K: Key> Pairs<'_, K> {
     }
 
     /// How many of the lowest `key_bits` bits of a key have no room in a pair.
-    pub fn bits_to_drop(&self, key_bits: u32) -> u32 {
+    fn bits_to_drop(&self, key_bits: u32) -> u32 {
         key_bits.saturating_sub(u64::BITS - self.position_bits)
+    }
+
+    /// How many bits of a whole key have no room in a pair.
+    pub fn bits_dropped_at_first(&self) -> u32 {
+        self.bits_to_drop(u64::BITS - self.range.span.leading_zeros())
+    }
+
+    #[inline(always)]
+    pub fn pair(&self, key: K, position: usize, dropped_bits: u32) -> u64 {
+        self.range.offset(key) >> dropped_bits << self.position_bits | position as u64
     }
 
     #[inline(always)]
     pub fn pack(&self, position: usize, dropped_bits: u32) -> u64 {
-        self.range.offset(self.keys[position]) >> dropped_bits << self.position_bits
-            | position as u64
+        self.pair(self.keys[position], position, dropped_bits)
     }
 
     /// Orders each run of sorted pairs whose keys tie but for the bits that were dropped.

@@ -24,6 +24,13 @@ impl KeyRange {
         range
     }
 
+    /// The least range that holds two ranges of unsigned keys.
+    pub fn union(self, other: KeyRange) -> KeyRange {
+        let least = self.least.min(other.least);
+        let greatest = (self.least + self.span).max(other.least + other.span);
+        KeyRange { least, span: greatest - least }
+    }
+
     /// The distance from the least. It is more than the span for an integer outside the range.
     #[inline(always)]
     pub fn offset<K: Key>(self, item: K) -> u64 {

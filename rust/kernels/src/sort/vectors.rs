@@ -3,14 +3,12 @@
 use super::keys::Key;
 use crate::isa::Isa;
 
-/// The shortest run of keys that [`VectorSort::partition`] takes.
-pub(super) const MIN_PARTITIONED: usize = 1024;
-
 /// A sort that this processor can run.
 #[derive(Clone, Copy)]
 pub(super) struct VectorSort<K> {
     sort: unsafe fn(*mut [K]),
-    partition: unsafe fn((*mut [K], *mut usize)),
+    partition: unsafe fn((*mut [K], K, *mut usize)),
+    keys_per_vector: usize,
 }
 
 impl<K: Key> VectorSort<K> {
@@ -22,14 +20,17 @@ impl<K: Key> VectorSort<K> {
             use crate::isa::{avx2, avx512};
             use std::arch::x86_64::{__m256i, __m512i};
             use x86::{Partition, Sort};
+            let keys_per_vector = isa.lanes() * 4 / size_of::<K>();
             return match isa.lanes() {
                 16 => Some(VectorSort {
                     sort: avx512::<_, Sort<__m512i>>,
                     partition: avx512::<_, Partition<__m512i>>,
+                    keys_per_vector,
                 }),
                 8 => Some(VectorSort {
                     sort: avx2::<_, Sort<__m256i>>,
                     partition: avx2::<_, Partition<__m256i>>,
+                    keys_per_vector,
                 }),
                 _ => None,
             };
@@ -43,13 +44,23 @@ impl<K: Key> VectorSort<K> {
         unsafe { (self.sort)(keys) }
     }
 
-    /// Moves the keys below the median of a sample to the front, and counts them.
-    pub fn partition(self, keys: &mut [K]) -> usize {
-        assert!(keys.len() >= MIN_PARTITIONED, "there are too few keys to partition");
+    /// The fewest keys that are partitioned in vectors. Any fewer fit a sorting network.
+    #[inline]
+    pub fn min_partitioned(self) -> usize {
+        8 * self.keys_per_vector + 1
+    }
+
+    /// Moves the keys below `pivot` to the front, and counts them.
+    #[inline]
+    pub fn partition(self, keys: &mut [K], pivot: K) -> usize {
+        if keys.len() < self.min_partitioned() {
+            self.sort(keys);
+            return keys.partition_point(|&key| key < pivot);
+        }
         let mut below = 0;
         // SAFETY: the keys and the count are lent for the call, the keys fill more than eight vectors,
         // and `find` saw that the processor has those.
-        unsafe { (self.partition)((keys, &raw mut below)) };
+        unsafe { (self.partition)((keys, pivot, &raw mut below)) };
         below
     }
 }
@@ -60,8 +71,6 @@ mod x86 {
     use crate::sort::keys::Key;
     use crate::sort::quick;
     use crate::sort::words::Words;
-
-    const SAMPLES: usize = 255;
 
     pub struct Sort<V>(V);
 
@@ -75,18 +84,12 @@ mod x86 {
 
     pub struct Partition<V>(V);
 
-    impl<V: Words, K: Key> Body<(*mut [K], *mut usize)> for Partition<V> {
+    impl<V: Words, K: Key> Body<(*mut [K], K, *mut usize)> for Partition<V> {
         #[inline(always)]
-        unsafe fn run<const FMA: bool>((keys, below): (*mut [K], *mut usize)) {
+        unsafe fn run<const FMA: bool>((keys, pivot, below): (*mut [K], K, *mut usize)) {
             // SAFETY: both pointers are unique borrows, the keys fill more than eight vectors, and this
             // body is compiled for `V`.
-            unsafe {
-                let keys = &mut *keys;
-                let mut samples: [K; SAMPLES] =
-                    std::array::from_fn(|index| keys[keys.len() / SAMPLES * index]);
-                let (_, &mut median, _) = samples.select_nth_unstable(SAMPLES / 2);
-                *below = quick::partition::<V, K>(keys, median);
-            }
+            unsafe { *below = quick::partition::<V, K>(&mut *keys, pivot) }
         }
     }
 }
