@@ -76,6 +76,11 @@ def _generator(name: str) -> np.random.Generator:
     return np.random.default_rng(list(name.encode()))
 
 
+def _with_nans(array: Any) -> Any:
+    """A twentieth of the elements are missing."""
+    return np.where(_generator("gaps").random(array.shape) < 0.05, np.nan, array)
+
+
 def _indices(name: str, stop: int, *shape: int) -> Any:
     return _generator(name).integers(0, stop, shape)
 
@@ -88,6 +93,8 @@ ARRAYS: dict[str, Callable[[Data], Any]] = {
     "unit": lambda data: data.values("unit", low=-0.99, high=0.99),
     "near_one": lambda data: data.values("near_one", low=0.999, high=1.001),
     "chances": lambda data: scipy.special.softmax(data.values("chances", data.size)),
+    "gappy": lambda data: _with_nans(data.values("gappy")),
+    "gappy_near_one": lambda data: _with_nans(data.values("near_one", low=0.999, high=1.001)),
     "shifts": lambda data: _indices("shifts", 7, data.rows, data.columns).astype(data.dtype),
     "mask": lambda data: _generator("mask").random((data.rows, data.columns)) < 0.5,
     "none": lambda data: np.zeros((data.rows, data.columns), bool),

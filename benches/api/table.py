@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from .fused import FUSED
 from .names import EVERYDAY_NAMES
+from .order import ORDER_STATISTICS
 from .row import (
     ALL_FLOATS,
     COMMON,
@@ -402,6 +403,7 @@ FAMILIES = {
     "casts": CASTS,
     "reductions": REDUCTIONS,
     "search": SEARCH,
+    "order statistics": ORDER_STATISTICS,
     "indexing": INDEXING,
     "assignment": ASSIGNMENT,
     "creation": CREATION,

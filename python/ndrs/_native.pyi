@@ -21,7 +21,7 @@ import numpy.typing as npt
 from . import cuda as cuda
 from . import nn as nn
 from . import random as random
-from ._results import UniqueAll, UniqueCounts, UniqueInverse
+from ._results import TopK, UniqueAll, UniqueCounts, UniqueInverse
 
 _R = TypeVar("_R")
 _Bool: TypeAlias = builtins.bool
@@ -58,6 +58,7 @@ class Tensor:
     @property
     def __array_interface__(self) -> dict[str, Any]: ...
     __array_priority__: ClassVar[float]
+    def argpartition(self, kth: _Ints, axis: int | None = -1) -> Tensor: ...
     @property
     def flat(self) -> _Flat: ...
     @flat.setter
@@ -66,6 +67,19 @@ class Tensor:
     def imag(self) -> Tensor: ...
     @imag.setter
     def imag(self, value: _Array) -> None: ...
+    def nanmean(
+        self, axis: _Axes = None, *, dtype: _DType | None = None, keepdims: _Bool = False
+    ) -> Tensor: ...
+    def nanquantile(
+        self, q: _Array, axis: _Axes = None, *, method: str = "linear", keepdims: _Bool = False
+    ) -> Tensor: ...
+    def nansum(
+        self, axis: _Axes = None, *, dtype: _DType | None = None, keepdims: _Bool = False
+    ) -> Tensor: ...
+    def partition(self, kth: _Ints, axis: int = -1) -> None: ...
+    def quantile(
+        self, q: _Array, axis: _Axes = None, *, method: str = "linear", keepdims: _Bool = False
+    ) -> Tensor: ...
     @property
     def real(self) -> Tensor: ...
     @real.setter
@@ -168,6 +182,7 @@ class Tensor:
     def to_numpy(self) -> npt.NDArray[Any]: ...
     def tobytes(self) -> bytes: ...
     def tolist(self) -> Any: ...
+    def topk(self, k: int, axis: int = -1, largest: _Bool = True, sorted: _Bool = True) -> TopK: ...
     def trace(
         self,
         offset: int = 0,
@@ -527,6 +542,7 @@ def argmax(
 def argmin(
     x: _Array, /, axis: int | None = None, *, keepdims: _Bool = False, out: _Out = None
 ) -> Tensor: ...
+def argpartition(x: _Array, /, kth: _Ints, axis: int | None = -1) -> Tensor: ...
 def argsort(
     x: _Array,
     /,
@@ -771,6 +787,15 @@ def mean(
     keepdims: _Bool = False,
     out: _Out = None,
 ) -> Tensor: ...
+def median(
+    x: _Array,
+    /,
+    axis: _Axes = None,
+    *,
+    keepdims: _Bool = False,
+    overwrite_input: _Bool = False,
+    out: _Out = None,
+) -> Tensor: ...
 def meshgrid(*arrays: _Array, indexing: str = "xy") -> tuple[Tensor, ...]: ...
 def min(
     x: _Array, /, axis: _Axes = None, *, keepdims: _Bool = False, out: _Out = None
@@ -781,6 +806,102 @@ def minimum(
 def moveaxis(x: _Array, /, source: _Ints, destination: _Ints) -> Tensor: ...
 def multiply(
     x1: _Array, x2: _Array, /, *, out: _Out = None, dtype: _DType | None = None
+) -> Tensor: ...
+def nanargmax(
+    x: _Array, /, axis: int | None = None, *, keepdims: _Bool = False, out: _Out = None
+) -> Tensor: ...
+def nanargmin(
+    x: _Array, /, axis: int | None = None, *, keepdims: _Bool = False, out: _Out = None
+) -> Tensor: ...
+def nancumprod(
+    x: _Array, /, axis: int | None = None, *, dtype: _DType | None = None, out: _Out = None
+) -> Tensor: ...
+def nancumsum(
+    x: _Array, /, axis: int | None = None, *, dtype: _DType | None = None, out: _Out = None
+) -> Tensor: ...
+def nanmax(
+    x: _Array, /, axis: _Axes = None, *, keepdims: _Bool = False, out: _Out = None
+) -> Tensor: ...
+def nanmean(
+    x: _Array,
+    /,
+    axis: _Axes = None,
+    *,
+    dtype: _DType | None = None,
+    keepdims: _Bool = False,
+    out: _Out = None,
+) -> Tensor: ...
+def nanmedian(
+    x: _Array,
+    /,
+    axis: _Axes = None,
+    *,
+    keepdims: _Bool = False,
+    overwrite_input: _Bool = False,
+    out: _Out = None,
+) -> Tensor: ...
+def nanmin(
+    x: _Array, /, axis: _Axes = None, *, keepdims: _Bool = False, out: _Out = None
+) -> Tensor: ...
+def nanpercentile(
+    x: _Array,
+    /,
+    q: _Array,
+    axis: _Axes = None,
+    *,
+    method: str = "linear",
+    keepdims: _Bool = False,
+    overwrite_input: _Bool = False,
+    out: _Out = None,
+) -> Tensor: ...
+def nanprod(
+    x: _Array,
+    /,
+    axis: _Axes = None,
+    *,
+    dtype: _DType | None = None,
+    keepdims: _Bool = False,
+    out: _Out = None,
+) -> Tensor: ...
+def nanquantile(
+    x: _Array,
+    /,
+    q: _Array,
+    axis: _Axes = None,
+    *,
+    method: str = "linear",
+    keepdims: _Bool = False,
+    overwrite_input: _Bool = False,
+    out: _Out = None,
+) -> Tensor: ...
+def nanstd(
+    x: _Array,
+    /,
+    axis: _Axes = None,
+    *,
+    correction: float | None = None,
+    ddof: float = 0.0,
+    keepdims: _Bool = False,
+    out: _Out = None,
+) -> Tensor: ...
+def nansum(
+    x: _Array,
+    /,
+    axis: _Axes = None,
+    *,
+    dtype: _DType | None = None,
+    keepdims: _Bool = False,
+    out: _Out = None,
+) -> Tensor: ...
+def nanvar(
+    x: _Array,
+    /,
+    axis: _Axes = None,
+    *,
+    correction: float | None = None,
+    ddof: float = 0.0,
+    keepdims: _Bool = False,
+    out: _Out = None,
 ) -> Tensor: ...
 def negative(x: _Array, /, *, out: _Out = None, dtype: _DType | None = None) -> Tensor: ...
 def nextafter(
@@ -799,6 +920,18 @@ def ones_like(
 def pad(
     x: _Array, /, pad_width: _Array, mode: str = "constant", *, constant_values: _Number = 0
 ) -> Tensor: ...
+def partition(x: _Array, /, kth: _Ints, axis: int | None = -1) -> Tensor: ...
+def percentile(
+    x: _Array,
+    /,
+    q: _Array,
+    axis: _Axes = None,
+    *,
+    method: str = "linear",
+    keepdims: _Bool = False,
+    overwrite_input: _Bool = False,
+    out: _Out = None,
+) -> Tensor: ...
 def permute_dims(x: _Array, /, axes: _Ints) -> Tensor: ...
 def positive(x: _Array, /, *, out: _Out = None, dtype: _DType | None = None) -> Tensor: ...
 def pow(x1: _Array, x2: _Array, /, *, out: _Out = None, dtype: _DType | None = None) -> Tensor: ...
@@ -809,6 +942,17 @@ def prod(
     *,
     dtype: _DType | None = None,
     keepdims: _Bool = False,
+    out: _Out = None,
+) -> Tensor: ...
+def quantile(
+    x: _Array,
+    /,
+    q: _Array,
+    axis: _Axes = None,
+    *,
+    method: str = "linear",
+    keepdims: _Bool = False,
+    overwrite_input: _Bool = False,
     out: _Out = None,
 ) -> Tensor: ...
 def quantize(
@@ -894,6 +1038,9 @@ def tan(x: _Array, /, *, out: _Out = None, dtype: _DType | None = None) -> Tenso
 def tanh(x: _Array, /, *, out: _Out = None, dtype: _DType | None = None) -> Tensor: ...
 def tensordot(x1: _Array, x2: _Array, /, axes: int | Sequence[_Ints] = 2) -> Tensor: ...
 def tile(x: _Array, /, reps: _Ints) -> Tensor: ...
+def topk(
+    x: _Array, /, k: int, axis: int = -1, largest: _Bool = True, sorted: _Bool = True
+) -> TopK: ...
 def trace(
     a: _Array,
     offset: int = 0,

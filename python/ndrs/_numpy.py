@@ -68,6 +68,17 @@ def _variance_adapter(reduce: Callable[..., Tensor]) -> Callable[..., Tensor]:
     return adapter
 
 
+def _quantile_adapter(find: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    def adapter(
+        a: Any, q: Any, axis: Any = None, *, method: str = "linear", keepdims: bool = False
+    ) -> Tensor:
+        if type(q) is not float and nd.asarray(q).dtype in (nd.float16, nd.float32):
+            raise TypeError("NumPy rounds the position of a quantile to the dtype of q")
+        return find(a, q, axis, method=method, keepdims=keepdims)
+
+    return adapter
+
+
 def _sort_adapter(sort: Callable[..., Tensor]) -> Callable[..., Tensor]:
     def adapter(a: Tensor, axis: int | None = -1) -> Tensor:
         return sort(a.ravel()) if axis is None else sort(a, axis)
@@ -104,6 +115,23 @@ _FUNCTIONS: dict[Callable[..., Any], Callable[..., Any]] = {
     np.amax: _reduction_adapter(nd.max),
     np.var: _variance_adapter(nd.var),
     np.std: _variance_adapter(nd.std),
+    np.nansum: _sum_adapter(nd.nansum),
+    np.nanprod: _sum_adapter(nd.nanprod),
+    np.nanmean: _sum_adapter(nd.nanmean),
+    np.nanmin: _reduction_adapter(nd.nanmin),
+    np.nanmax: _reduction_adapter(nd.nanmax),
+    np.nanargmin: _reduction_adapter(nd.nanargmin),
+    np.nanargmax: _reduction_adapter(nd.nanargmax),
+    np.median: _reduction_adapter(nd.median),
+    np.nanmedian: _reduction_adapter(nd.nanmedian),
+    np.nanvar: _variance_adapter(nd.nanvar),
+    np.nanstd: _variance_adapter(nd.nanstd),
+    np.quantile: _quantile_adapter(nd.quantile),
+    np.percentile: _quantile_adapter(nd.percentile),
+    np.nanquantile: _quantile_adapter(nd.nanquantile),
+    np.nanpercentile: _quantile_adapter(nd.nanpercentile),
+    np.nancumsum: lambda a, axis=None, dtype=None: nd.nancumsum(a, axis, dtype=dtype),
+    np.nancumprod: lambda a, axis=None, dtype=None: nd.nancumprod(a, axis, dtype=dtype),
     np.sort: _sort_adapter(nd.sort),
     np.argsort: _sort_adapter(nd.argsort),
     np.empty_like: _like_adapter(nd.empty),

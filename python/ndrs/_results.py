@@ -1,8 +1,13 @@
-"""What the `unique_*` functions return."""
+"""What `topk` and the `unique_*` functions return."""
 
 from typing import NamedTuple
 
 from ._native import Tensor
+
+
+class TopK(NamedTuple):
+    values: Tensor
+    indices: Tensor
 
 
 class UniqueAll(NamedTuple):

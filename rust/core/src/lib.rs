@@ -112,6 +112,7 @@ pub use error::{Error, Result};
 pub use explain::Pass;
 pub use graph::set_records_small_ops;
 pub use layout::{MAX_RANK, Order};
+pub use ndrs_kernels::search::Extreme;
 #[doc(hidden)]
 pub use ops::ScalarWriter;
 pub use ops::fusion::{explain, explain_over, fuse, fuse_over};
@@ -119,6 +120,7 @@ pub use ops::{
     Arg, AsArg, Axes, Index, Padding, Reduction, Slice, Tolerance, Unique, UniqueCounts, apply,
     apply_as, apply_into, broadcast_shapes, clip, keepdims, register_op,
 };
+pub use ops::{QuantileMethod, TopK};
 pub use plan::Class;
 pub use program::Op;
 pub use storage::{Access, CpuBytes, DataPtr};

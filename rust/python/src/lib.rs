@@ -34,11 +34,13 @@ mod iterator;
 mod join;
 mod lists;
 mod metadata;
+mod nan;
 mod nn;
 mod number;
 mod numpy;
 mod operand;
 mod operators;
+mod order;
 mod pickle;
 mod pipeline;
 mod products;
@@ -75,6 +77,8 @@ fn _native(module: &Bound<PyModule>) -> PyResult<()> {
         elementwise::register,
         closeness::register,
         reduce::register,
+        nan::register,
+        order::register,
         shape::register,
         diagonals::register,
         fusion::register,

@@ -8,9 +8,9 @@ use crate::tensor::{PyTensor, wrap, wrap_value};
 use ndrs::{Axes, DType, Reduction, Tensor};
 use pyo3::prelude::*;
 
-/// Defines each as `name(x, /, axis=None, *, options, out=None)`, and as a method. `as` gives
-/// a Python name that differs from the Rust one.
-macro_rules! reductions {
+/// Defines each as `name(x, /, axis=None, *, options, out=None)`. `as` gives a Python name that differs
+/// from the Rust one.
+macro_rules! reduction_functions {
     ($(
         $(#[$doc:meta])*
         fn $name:ident $(as $python_name:literal)? ($x:ident, $axis:ident: $Axis:ty $(, $option:ident: $Type:ty = $default:tt)*)
@@ -33,6 +33,21 @@ macro_rules! reductions {
                 copied_out(py, op, result, out)
             }
         )+
+    };
+}
+pub(crate) use reduction_functions;
+
+/// As [`reduction_functions`], and defines each as a method too.
+macro_rules! reductions {
+    ($(
+        $(#[$doc:meta])*
+        fn $name:ident $(as $python_name:literal)? ($x:ident, $axis:ident: $Axis:ty $(, $option:ident: $Type:ty = $default:tt)*)
+        $body:block
+    )+) => {
+        reduction_functions! {$(
+            $(#[$doc])*
+            fn $name $(as $python_name)? ($x, $axis: $Axis $(, $option: $Type = $default)*) $body
+        )+}
 
         #[pymethods]
         impl PyTensor {$(
@@ -56,12 +71,12 @@ macro_rules! reductions {
     };
 }
 
-fn requested(dtype: Option<DTypeArg>) -> Option<DType> {
+pub fn requested(dtype: Option<DTypeArg>) -> Option<DType> {
     dtype.map(|dtype| dtype.0)
 }
 
 /// The one of two names for a variance's correction that was given. As in NumPy, a `ddof` of 0 is none.
-fn correction_or_ddof(op: &str, correction: Option<f64>, ddof: f64) -> Result<f64> {
+pub fn correction_or_ddof(op: &str, correction: Option<f64>, ddof: f64) -> Result<f64> {
     if correction.is_some() && ddof != 0.0 {
         raise!(PyValueError, "{op}: correction and ddof are the same option; give only one");
     }
@@ -69,7 +84,7 @@ fn correction_or_ddof(op: &str, correction: Option<f64>, ddof: f64) -> Result<f6
 }
 
 /// Runs `scan` along an axis of `x`, or along the flattened tensor.
-fn scan_along(
+pub fn scan_along(
     x: &Tensor,
     axis: Option<isize>,
     scan: impl FnOnce(&Tensor, isize) -> ndrs::Result<Tensor>,

@@ -17,25 +17,30 @@ fn direction(descending: bool) -> Direction {
     if descending { Direction::Descending } else { Direction::Ascending }
 }
 
-fn out_of_memory(op: &str, len: usize) -> Error {
+pub(super) fn out_of_memory(op: &str, len: usize) -> Error {
     error!(Memory, "{op}: cannot allocate room to sort {len} elements")
 }
 
 /// `x` in main memory, with the axis to sort last.
-fn rows_to_sort(op: &'static str, x: &Tensor, axis: isize) -> Result<Tensor> {
+pub(super) fn rows_to_sort(op: &'static str, x: &Tensor, axis: isize) -> Result<Tensor> {
     resolve_axis(op, axis, x.ndim())?;
     x.dtype().check_numeric(op)?;
     x.to(Device::Cpu)?.swap_axes(axis, -1)
 }
 
 /// Undoes [`rows_to_sort`].
-fn restore_axis(rows: &Tensor, axis: isize, device: Device) -> Result<Tensor> {
+pub(super) fn restore_axis(rows: &Tensor, axis: isize, device: Device) -> Result<Tensor> {
     rows.swap_axes(axis, -1)?.contiguous()?.to(device)
 }
 
 /// A new tensor of the same bools as 0 and 1. Any byte but 0 is true, and those must tie.
 fn canonical_bools(x: &Tensor) -> Result<Tensor> {
     x.not_equal(false)?.contiguous()
+}
+
+/// A row-major copy of real elements, for a kernel to reorder.
+pub(super) fn copy_to_reorder(x: &Tensor) -> Result<Tensor> {
+    if x.dtype() == DType::Bool { canonical_bools(x) } else { x.copy() }
 }
 
 /// The keys that order complex numbers as NumPy does, from the least significant to the most: the
@@ -100,8 +105,7 @@ impl Tensor {
             let sorted = rows.take_along_axis(&argsort_complex(&rows, descending)?, -1)?;
             return restore_axis(&sorted, axis, self.device());
         }
-        let sorted =
-            if rows.dtype() == DType::Bool { canonical_bools(&rows)? } else { rows.copy()? };
+        let sorted = copy_to_reorder(&rows)?;
         let elem = rows.dtype().elem();
         let direction = direction(descending);
         let row_len = rows.shape()[rows.ndim() - 1];

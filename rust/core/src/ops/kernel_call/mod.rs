@@ -62,7 +62,7 @@ mod parallel;
 #[cfg(test)]
 mod tests;
 
-pub(crate) use parallel::Cpu;
+pub(crate) use parallel::{Cpu, Split};
 
 use crate::backend::cuda::gpu_launch::GpuLaunch;
 use crate::device::Device;
@@ -76,7 +76,7 @@ use operands::{
     Append, Claims, DenseInput, InPlace, NewTensor, OnCpu, OnGpu, Operands, Outputs,
     StridedInPlace, StridedInput, Views,
 };
-use parallel::{Outcome, Split};
+use parallel::Outcome;
 
 /// What a call knows of its operands as a whole.
 #[derive(Clone, Copy)]
