@@ -68,8 +68,7 @@ impl StorageView {
         if is_compressed || is_mapped || entry.nbytes() >= nbytes {
             return self.of_storage(&read_storage(source, zip, &self.storage, entry)?, entry);
         }
-        let shape: Vec<isize> = entry.shape.iter().map(|&extent| extent as isize).collect();
-        self.read_part(source, entry, 0..entry.shape.iter().product())?.reshape(&shape)
+        self.read_part(source, entry, 0..entry.shape.iter().product())?.reshape(&entry.shape)
     }
 
     /// The tensor of `entry`, given what [`read_storage`] has read for it.

@@ -29,11 +29,11 @@ fn write_runs(cpu: &Cpu, parts: &[Part], out: Output<u8>) -> Result<()> {
 /// The parts side by side along an axis of `shape`, which is the result's. The axis may be one that the
 /// parts lack, as in a stack.
 #[inline]
-pub(super) fn try_join(parts: &[Tensor], axis: usize, shape: &[usize]) -> Result<Option<Tensor>> {
+pub(super) fn try_join(parts: &[&Tensor], axis: usize, shape: &[usize]) -> Result<Option<Tensor>> {
     let dtype = parts[0].dtype();
     let device = parts[0].device();
     let is_alike =
-        |part: &Tensor| part.dtype() == dtype && part.device() == device && part.is_contiguous();
+        |part: &&Tensor| part.dtype() == dtype && part.device() == device && part.is_contiguous();
     if !parts.iter().all(is_alike) || !graph::is_eager_on_cpu(device) || shape.contains(&0) {
         return Ok(None);
     }
@@ -46,7 +46,7 @@ pub(super) fn try_join(parts: &[Tensor], axis: usize, shape: &[usize]) -> Result
     if !are_columns && !suits_runs(bytes, rows, parts.len()) {
         return Ok(None);
     }
-    let call = KernelCall::new("concat").input_list::<u8>(parts.iter(), dtype)?;
+    let call = KernelCall::new("concat").input_list::<u8>(parts.iter().copied(), dtype)?;
     let joined = call.output_bytes(shape, dtype)?.run(|cpu, parts, out| {
         if are_columns {
             return cpu.par_rows(rows, (0..rows, out), |(rows, out)| {

@@ -8,45 +8,76 @@ use crate::error::{Result, Tuple};
 use crate::graph;
 use crate::layout::{Dims, inline_copy, inline_zeros, is_same_shape, resolve_axis};
 use crate::tensor::Tensor;
+use smallvec::SmallVec;
+use std::borrow::Borrow;
+
+/// Tensors, or references to them, end to end along an axis, in their promoted dtype.
+///
+/// ```
+/// let a = ndrs::tensor![[1, 2]];
+/// let b = ndrs::tensor![[3, 4]];
+/// assert_eq!(ndrs::concat(&[&a, &b], 1)?.shape(), [1, 4]);
+/// assert_eq!(ndrs::stack(&[a, b], 0)?.shape(), [2, 1, 2]);
+/// # Ok::<(), ndrs::Error>(())
+/// ```
+pub fn concat<T: Borrow<Tensor>>(tensors: &[T], axis: isize) -> Result<Tensor> {
+    concat_references(&references(tensors), axis)
+}
+
+/// Tensors of one shape, or references to them, side by side along a new axis.
+pub fn stack<T: Borrow<Tensor>>(tensors: &[T], axis: isize) -> Result<Tensor> {
+    stack_references(&references(tensors), axis)
+}
+
+#[inline]
+fn references<T: Borrow<Tensor>>(tensors: &[T]) -> SmallVec<[&Tensor; 8]> {
+    tensors.iter().map(T::borrow).collect()
+}
+
+fn concat_references(tensors: &[&Tensor], axis: isize) -> Result<Tensor> {
+    let Some(first) = tensors.first() else { bail!(Value, "concat: there are no tensors") };
+    let axis = resolve_axis("concat", axis, first.ndim())?;
+    let shape = joined_shape(tensors, axis)?;
+    if let Some(joined) = try_join(tensors, axis, &shape)? {
+        return Ok(joined);
+    }
+    if let Some(joined) = fast_path::try_concat(tensors, axis, &shape)? {
+        return Ok(joined);
+    }
+    let dtype = DType::promote_all(tensors.iter().map(|tensor| tensor.dtype()));
+    let joined = Tensor::uninit("concat", &shape, dtype, first.device())?;
+    write_parts(&joined, tensors, axis)?;
+    Ok(joined)
+}
+
+fn stack_references(tensors: &[&Tensor], axis: isize) -> Result<Tensor> {
+    let Some(first) = tensors.first() else { bail!(Value, "stack: there are no tensors") };
+    if let Some(other) = tensors.iter().find(|other| !is_same_shape(other.shape(), first.shape())) {
+        let shape = Tuple(first.shape());
+        bail!(Value, "stack: shapes {shape} and {} differ", Tuple(other.shape()));
+    }
+    let mut shape = inline_copy(first.expand_dims(&[axis])?.shape());
+    let new_axis = resolve_axis("stack", axis, shape.len())?;
+    shape[new_axis] = tensors.len();
+    if let Some(joined) = try_join(tensors, new_axis, &shape)? {
+        return Ok(joined);
+    }
+    let mut parts = Vec::with_capacity(tensors.len());
+    for tensor in tensors {
+        parts.push(tensor.expand_dims(&[axis])?);
+    }
+    concat(&parts, axis)
+}
 
 impl Tensor {
-    /// The tensors end to end along an axis, in their promoted dtype.
-    pub fn concat(tensors: &[Tensor], axis: isize) -> Result<Tensor> {
-        let Some(first) = tensors.first() else { bail!(Value, "concat: there are no tensors") };
-        let axis = resolve_axis("concat", axis, first.ndim())?;
-        let shape = joined_shape(tensors, axis)?;
-        if let Some(joined) = try_join(tensors, axis, &shape)? {
-            return Ok(joined);
-        }
-        if let Some(joined) = fast_path::try_concat(tensors, axis, &shape)? {
-            return Ok(joined);
-        }
-        let dtype = DType::promote_all(tensors.iter().map(Tensor::dtype));
-        let joined = Tensor::uninit("concat", &shape, dtype, first.device())?;
-        write_parts(&joined, tensors, axis)?;
-        Ok(joined)
+    /// The same as the function [`concat()`].
+    pub fn concat<T: Borrow<Tensor>>(tensors: &[T], axis: isize) -> Result<Tensor> {
+        concat(tensors, axis)
     }
 
-    /// Tensors of one shape, side by side along a new axis.
-    pub fn stack(tensors: &[Tensor], axis: isize) -> Result<Tensor> {
-        let Some(first) = tensors.first() else { bail!(Value, "stack: there are no tensors") };
-        if let Some(other) =
-            tensors.iter().find(|other| !is_same_shape(other.shape(), first.shape()))
-        {
-            let shape = Tuple(first.shape());
-            bail!(Value, "stack: shapes {shape} and {} differ", Tuple(other.shape()));
-        }
-        let mut shape = inline_copy(first.expand_dims(&[axis])?.shape());
-        let new_axis = resolve_axis("stack", axis, shape.len())?;
-        shape[new_axis] = tensors.len();
-        if let Some(joined) = try_join(tensors, new_axis, &shape)? {
-            return Ok(joined);
-        }
-        let mut parts = Vec::with_capacity(tensors.len());
-        for tensor in tensors {
-            parts.push(tensor.expand_dims(&[axis])?);
-        }
-        Tensor::concat(&parts, axis)
+    /// The same as the function [`stack`].
+    pub fn stack<T: Borrow<Tensor>>(tensors: &[T], axis: isize) -> Result<Tensor> {
+        stack(tensors, axis)
     }
 
     /// The elements moved along each of `axes` by its shift, wrapping around. A lone shift or axis goes
@@ -84,10 +115,10 @@ impl Tensor {
 
 /// The shape of some tensors, of which there is at least one, end to end along `axis`.
 #[inline]
-fn joined_shape(tensors: &[Tensor], axis: usize) -> Result<Dims> {
+fn joined_shape(tensors: &[&Tensor], axis: usize) -> Result<Dims> {
     let first = tensors[0].shape();
     let mut length: usize = 0;
-    for shape in tensors.iter().map(Tensor::shape) {
+    for shape in tensors.iter().map(|tensor| tensor.shape()) {
         let fits = shape.len() == first.len()
             && (0..first.len()).all(|other| other == axis || shape[other] == first[other]);
         if !fits {
@@ -105,11 +136,11 @@ fn joined_shape(tensors: &[Tensor], axis: usize) -> Result<Dims> {
 }
 
 /// Writes `parts` end to end along an axis of `joined`, a new tensor that they fill.
-fn write_parts(joined: &Tensor, parts: &[Tensor], axis: usize) -> Result<()> {
+fn write_parts(joined: &Tensor, parts: &[&Tensor], axis: usize) -> Result<()> {
     let device = joined.device();
     let mut tasks = Vec::with_capacity(parts.len());
     let mut start = 0;
-    for part in parts {
+    for &part in parts {
         part.dtype().check_cast("concat", joined.dtype())?;
         if part.device() != device {
             let other = part.device();

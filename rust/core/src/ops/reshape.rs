@@ -1,5 +1,6 @@
 //! Reshaping, which gives a view where strides allow and otherwise a copy.
 
+use super::new_shape::NewShape;
 use crate::error::{Result, Tuple};
 use crate::layout::{Dims, Layout, Order, checked_bytes, inline_zeros};
 use crate::tensor::Tensor;
@@ -7,8 +8,8 @@ use crate::tensor::Tensor;
 impl Tensor {
     /// The same elements in another shape, of which one length may be −1. It is a view if the strides
     /// allow, and otherwise a copy.
-    pub fn reshape(&self, shape: &[isize]) -> Result<Tensor> {
-        self.shaped(&self.resolve_shape(shape)?)
+    pub fn reshape(&self, shape: impl Into<NewShape>) -> Result<Tensor> {
+        self.shaped(&self.resolve_shape(&shape.into().0)?)
     }
 
     /// The elements along one axis. It is a view if the strides allow, and otherwise a copy.
@@ -18,8 +19,8 @@ impl Tensor {
     }
 
     /// As [`reshape`](Self::reshape), but an error where that would copy.
-    pub fn reshape_no_copy(&self, shape: &[isize]) -> Result<Tensor> {
-        self.reshape_view(&self.resolve_shape(shape)?)
+    pub fn reshape_no_copy(&self, shape: impl Into<NewShape>) -> Result<Tensor> {
+        self.reshape_view(&self.resolve_shape(&shape.into().0)?)
     }
 
     /// [`reshape`](Self::reshape) to a shape that is known to have as many elements.

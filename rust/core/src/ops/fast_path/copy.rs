@@ -97,7 +97,7 @@ struct Placed<'a> {
 /// Small tensors of one dtype, end to end along `axis`, in a new tensor of `shape`. Any number of
 /// them may be given, and many are shared among threads.
 pub(in crate::ops) fn try_concat(
-    parts: &[Tensor],
+    parts: &[&Tensor],
     axis: usize,
     shape: &[usize],
 ) -> Result<Option<Tensor>> {
