@@ -120,7 +120,7 @@ pub use ops::{
     Arg, AsArg, Axes, Index, Padding, Reduction, Slice, Tolerance, Unique, UniqueCounts, apply,
     apply_as, apply_into, broadcast_shapes, clip, keepdims, register_op,
 };
-pub use ops::{Extent, NewShape, concat, stack};
+pub use ops::{Extent, Iter, NewShape, concat, stack};
 pub use ops::{QuantileMethod, TopK};
 pub use plan::Class;
 pub use program::Op;

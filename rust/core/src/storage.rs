@@ -15,7 +15,7 @@
 //!   `unsafe` block, that it does not write while ndrs reads or writes.
 
 use crate::device::Device;
-use crate::dtype::DType;
+use crate::dtype::{DType, Element};
 use crate::error::Result;
 use crate::layout::{Layout, Order, checked_bytes};
 use crate::runtime::buffer::Buffer;
@@ -23,6 +23,7 @@ use crate::runtime::buffer::Buffer;
 use crate::runtime::cuda::{memory::CudaBytes, stream::Queue};
 use crate::runtime::fork::lock;
 use crate::runtime::locks::Claim;
+use std::any::Any;
 use std::mem::MaybeUninit;
 use std::ops::{Deref, Range};
 use std::sync::atomic::{
@@ -44,13 +45,15 @@ pub enum DataPtr {
 /// Main memory that is owned, mapped from a file, or borrowed from another library.
 pub struct CpuBytes {
     address: usize,
-    _owner: Owner,
+    owner: Owner,
 }
 
 /// What keeps main memory valid.
-#[allow(dead_code)] // The fields are only ever dropped.
+#[allow(dead_code)] // Most fields are only ever dropped.
 enum Owner {
     Buffer(Buffer),
+    /// A `Vec` of the elements, which [`Storage::into_vec`] can give back.
+    Vec(Box<dyn Any + Send + Sync>),
     Other(Box<dyn Send + Sync>),
     /// The bytes are inside the [`Storage`] that holds this.
     Storage,
@@ -84,7 +87,7 @@ impl DataPtr {
     ///
     /// The memory at `address` must keep S1 and S6 for as long as `owner` lives.
     pub(crate) unsafe fn borrowed(address: usize, owner: Box<dyn Send + Sync>) -> DataPtr {
-        DataPtr::Cpu(CpuBytes { address, _owner: Owner::Other(owner) })
+        DataPtr::Cpu(CpuBytes { address, owner: Owner::Other(owner) })
     }
 
     /// As [`borrowed`](Self::borrowed), on any device. `owner` is called only if this succeeds.
@@ -113,7 +116,15 @@ impl From<Buffer> for DataPtr {
     #[inline]
     fn from(buffer: Buffer) -> DataPtr {
         let address = buffer.ptr().expose_provenance();
-        DataPtr::Cpu(CpuBytes { address, _owner: Owner::Buffer(buffer) })
+        DataPtr::Cpu(CpuBytes { address, owner: Owner::Buffer(buffer) })
+    }
+}
+
+impl<T: Element> From<Vec<T>> for DataPtr {
+    fn from(mut values: Vec<T>) -> DataPtr {
+        // Moving a `Vec` leaves its elements in place (S1).
+        let address = values.as_mut_ptr().expose_provenance();
+        DataPtr::Cpu(CpuBytes { address, owner: Owner::Vec(Box::new(values)) })
     }
 }
 
@@ -222,7 +233,7 @@ impl Storage {
             return Storage::uninit(op, Device::Cpu, bytes);
         }
         let slot = Arc::new_uninit();
-        let data = DataPtr::Cpu(CpuBytes { address: 0, _owner: Owner::Storage });
+        let data = DataPtr::Cpu(CpuBytes { address: 0, owner: Owner::Storage });
         let data = Data::Inline { data, cell: AtomicU64::new(0) };
         // SAFETY: the slot is new, and has not been cloned.
         let storage = unsafe { Storage::emplace(slot, data, bytes, Device::Cpu) };
@@ -313,6 +324,25 @@ impl Storage {
             }
         }
         Ok(self.ready().expect("a producer fills every storage that is still in use"))
+    }
+
+    /// The `Vec<T>` that the storage was made from, if nothing else refers to the storage.
+    pub fn into_vec<T: Element>(self: Arc<Storage>) -> Result<Vec<T>, Arc<Storage>> {
+        let is_vec = matches!(
+            &self.data,
+            Data::Ready(DataPtr::Cpu(CpuBytes { owner: Owner::Vec(values), .. }))
+                if values.is::<Vec<T>>()
+        );
+        // A view of another dtype may have written bytes that are not valid as `bool`.
+        if !is_vec || T::DTYPE == DType::Bool {
+            return Err(self);
+        }
+        match Arc::try_unwrap(self)?.data {
+            Data::Ready(DataPtr::Cpu(CpuBytes { owner: Owner::Vec(values), .. })) => {
+                Ok(*values.downcast().expect("the type has been checked"))
+            }
+            _ => unreachable!("the owner has been checked"),
+        }
     }
 
     /// Makes a pending storage ready, with the memory of `source`, which nothing else refers to.

@@ -29,14 +29,26 @@ fn owning(data: DataPtr, bytes: usize, shape: &[usize], dtype: DType) -> Tensor 
     Tensor(View::dense(storage, shape, dtype))
 }
 
+/// Collects numbers into a tensor with one axis.
+impl<T: Element> FromIterator<T> for Tensor {
+    fn from_iter<I: IntoIterator<Item = T>>(values: I) -> Tensor {
+        let values: Vec<T> = values.into_iter().collect();
+        let shape = [values.len()];
+        Tensor::from_vec(values, &shape).expect("a vector fills its own length")
+    }
+}
+
 impl Tensor {
     /// A row-major tensor that takes over `values` without copying them.
-    pub fn from_vec<T: Element>(mut values: Vec<T>, shape: &[usize]) -> Result<Tensor> {
+    pub fn from_vec<T: Element>(values: Vec<T>, shape: &[usize]) -> Result<Tensor> {
         let bytes = check_count("from_vec", values.len(), shape, T::DTYPE)?;
-        let address = values.as_mut_ptr().expose_provenance();
-        // SAFETY: moving a `Vec` leaves its elements in place, and nothing reads them as `T` again.
-        let data = unsafe { DataPtr::borrowed(address, Box::new(values)) };
-        Ok(owning(data, bytes, shape, T::DTYPE))
+        Ok(owning(values.into(), bytes, shape, T::DTYPE))
+    }
+
+    /// A row-major tensor with a copy of `values`.
+    pub fn from_slice<T: Element>(values: &[T], shape: &[usize]) -> Result<Tensor> {
+        let bytes = check_count("from_slice", values.len(), shape, T::DTYPE)?;
+        Ok(owning(values.to_vec().into(), bytes, shape, T::DTYPE))
     }
 
     /// A row-major tensor of `values`, each cast to `dtype`. An integer must fit.
@@ -85,6 +97,21 @@ impl Tensor {
     /// One value throughout, row-major in main memory.
     pub fn full(shape: &[usize], value: impl Into<Scalar>, dtype: DType) -> Result<Tensor> {
         Tensor::full_in(shape, value, dtype, Order::RowMajor, Device::Cpu)
+    }
+
+    /// Zeros, row-major, with this tensor's shape, dtype and device.
+    pub fn zeros_like(&self) -> Result<Tensor> {
+        self.full_like(0)
+    }
+
+    /// Ones, row-major, with this tensor's shape, dtype and device.
+    pub fn ones_like(&self) -> Result<Tensor> {
+        self.full_like(1)
+    }
+
+    /// One value throughout, row-major, with this tensor's shape, dtype and device.
+    pub fn full_like(&self, value: impl Into<Scalar>) -> Result<Tensor> {
+        Tensor::full_in(self.shape(), value, self.dtype(), Order::RowMajor, self.device())
     }
 
     /// One value throughout, in the given order and on the given device.
