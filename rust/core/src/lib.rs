@@ -112,6 +112,8 @@ pub use error::{Error, Result};
 pub use explain::Pass;
 pub use graph::set_records_small_ops;
 pub use layout::{MAX_RANK, Order};
+#[cfg(feature = "ndarray")]
+pub use ndarray::ArrayGuard;
 pub use ndrs_kernels::search::Extreme;
 #[doc(hidden)]
 pub use ops::ScalarWriter;
