@@ -141,7 +141,8 @@ fn shortest_float(value: f64, dtype: DType) -> String {
 /// How values are written.
 #[derive(Clone, Copy)]
 struct Style<'a> {
-    float: fn(f64, DType) -> String,
+    /// The digits after a float's point, or `None` for as few as tell it from other values.
+    decimals: Option<usize>,
     true_text: &'static str,
     false_text: &'static str,
     separator: &'a str,
@@ -149,16 +150,14 @@ struct Style<'a> {
     elide: bool,
 }
 
-const REPR_STYLE: Style = Style {
-    float: shortest_float,
-    true_text: "True",
-    false_text: "False",
-    separator: ", ",
-    elide: true,
-};
+const REPR_STYLE: Style =
+    Style { decimals: None, true_text: "True", false_text: "False", separator: ", ", elide: true };
 
 fn number_text(value: Scalar, dtype: DType, style: Style) -> String {
-    let float = |value: f64| (style.float)(value, dtype.real());
+    let float = |value: f64| match style.decimals {
+        Some(decimals) => format!("{value:.decimals$}").to_lowercase(),
+        None => shortest_float(value, dtype.real()),
+    };
     match value {
         Scalar::Bool(true) => style.true_text.into(),
         Scalar::Bool(false) => style.false_text.into(),
@@ -275,19 +274,23 @@ impl Tensor {
     /// The values on one line, for logs: `[1,2,3,...,5,6,7]` past six elements if `elide`, with six
     /// decimals for floats; or `<empty>`.
     pub fn format_values(&self, separator: &str, elide: bool) -> Result<String> {
-        let float = |value: f64, _| format!("{value:.6}").to_lowercase();
-        let style = Style { float, true_text: "true", false_text: "false", separator, elide };
+        let style =
+            Style { decimals: Some(6), true_text: "true", false_text: "false", separator, elide };
         if self.size() == 0 { Ok("<empty>".into()) } else { flat_list(self, style) }
     }
 
     /// The text that `Display` shows, or why the values could not be read.
     pub fn repr(&self) -> Result<String> {
+        self.repr_in(REPR_STYLE)
+    }
+
+    fn repr_in(&self, style: Style) -> Result<String> {
         let mut out = String::from("Tensor(");
         let shown = choose_shown(self.shape());
         if self.size() == 0 {
             out.push_str("[]");
         } else {
-            let texts = element_texts(&fetch_shown(self, &shown)?, REPR_STYLE)?;
+            let texts = element_texts(&fetch_shown(self, &shown)?, style)?;
             let cells = align(&texts, self.dtype());
             let indent = out.len();
             write_nested(&mut out, &shown, &mut cells.iter(), indent);
@@ -316,9 +319,11 @@ impl Tensor {
     }
 }
 
+/// A precision, as in `{:.2}`, gives every float that many decimals.
 impl fmt::Display for Tensor {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str(&self.repr().unwrap_or_else(|error| format!("Tensor(<{error}>)")))
+        let text = self.repr_in(Style { decimals: f.precision(), ..REPR_STYLE });
+        f.write_str(&text.unwrap_or_else(|error| format!("Tensor(<{error}>)")))
     }
 }
 
