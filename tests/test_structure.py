@@ -21,7 +21,7 @@ CORE_LAYERS = [
     "io",
     "image",
     "checkpoint",
-    "pipeline dlpack format macros ndarray",
+    "pipeline dlpack format formula macros ndarray",
     "lib",
 ]
 

@@ -41,6 +41,8 @@ pub mod dlpack;
 mod dtype;
 mod explain;
 mod format;
+#[doc(hidden)]
+pub mod formula;
 mod graph;
 #[cfg(feature = "image")]
 pub mod image;

@@ -1,4 +1,8 @@
 //! Rust's operators. They return `Result`, since shapes may not match.
+//!
+//! A `Result` may stand on either side of a tensor, so that operators chain. Beside a number or another
+//! `Result` it cannot: neither type is this crate's, and Rust's orphan rule forbids the impl. The macro
+//! `formula!` covers those cases.
 
 use super::elementwise::apply;
 use super::operand::AsArg;
@@ -15,7 +19,26 @@ macro_rules! binary {
         binary!(@ $Trait $method $op, [] f64, &Tensor);
         binary!(@ $Trait $method $op, [] i64, Tensor);
         binary!(@ $Trait $method $op, [] i64, &Tensor);
+        binary!(@chained $Trait $method, Tensor);
+        binary!(@chained $Trait $method, &Tensor);
     )+};
+    (@chained $Trait:ident $method:ident, $Operand:ty) => {
+        impl ops::$Trait<Result<Tensor>> for $Operand {
+            type Output = Result<Tensor>;
+
+            fn $method(self, other: Result<Tensor>) -> Result<Tensor> {
+                ops::$Trait::$method(self, other?)
+            }
+        }
+
+        impl ops::$Trait<$Operand> for Result<Tensor> {
+            type Output = Result<Tensor>;
+
+            fn $method(self, other: $Operand) -> Result<Tensor> {
+                ops::$Trait::$method(self?, other)
+            }
+        }
+    };
     (@ $Trait:ident $method:ident $op:ident, [$($generics:tt)*] $Left:ty, $Right:ty) => {
         impl<$($generics)*> ops::$Trait<$Right> for $Left {
             type Output = Result<Tensor>;
