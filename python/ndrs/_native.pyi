@@ -37,6 +37,7 @@ _Path: TypeAlias = str | os.PathLike[str]
 _dtype: TypeAlias = dtype
 
 __version__: str
+_MAX_JSON_BYTES: int
 _OPS: list[tuple[str, int]]
 
 @final

@@ -10,9 +10,9 @@ from pathlib import Path
 from typing import Any
 
 from .._errors import ConvertError
+from .._native import _MAX_JSON_BYTES
 from . import names
 
-_MAX_JSON_BYTES = 100_000_000
 # These belong to the tools that fetched the folder, and are not counted as part of it.
 _BOOKKEEPING = {".git", ".cache"}
 # Folders of exports and of training state, none of whose files is of use without its weights.

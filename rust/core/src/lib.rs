@@ -106,6 +106,8 @@ pub mod io {
     pub use format::gguf::{GgufTensorSpec, GgufType, GgufWriter};
     pub use format::safetensors::{TensorSpec, Writer};
     pub use metadata::{Numbers, Value};
+    #[doc(hidden)]
+    pub use source::MAX_JSON_BYTES;
 }
 
 pub use device::Device;

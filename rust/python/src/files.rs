@@ -275,6 +275,7 @@ impl PyReader {
 
 pub fn register(module: &Bound<PyModule>) -> PyResult<()> {
     add_functions!(module, load, save);
+    module.setattr("_MAX_JSON_BYTES", io::MAX_JSON_BYTES)?;
     module.add_class::<PyTensorInfo>()?;
     module.add_class::<PyReader>()
 }

@@ -19,8 +19,8 @@ use std::time::SystemTime;
 const PIECE_BYTES: usize = 1 << 21;
 /// How much of a file's start is read to tell its format.
 const MAGIC_BYTES: u64 = 64;
-/// The most JSON that is read, which is the safetensors format's own limit for a header.
-pub(crate) const MAX_JSON_BYTES: u64 = 100_000_000;
+/// The largest JSON file that is read, which is the safetensors format's own limit for a header.
+pub const MAX_JSON_BYTES: u64 = 100_000_000;
 
 /// A file that is being read. Its errors name its path.
 pub(crate) struct Source {
