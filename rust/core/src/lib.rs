@@ -86,6 +86,7 @@ pub mod io {
     pub(crate) mod archive;
     pub(crate) mod entry;
     pub(crate) mod format;
+    pub(crate) mod medium;
     pub(crate) mod metadata;
     pub(crate) mod reader;
     pub(crate) mod save;
@@ -93,11 +94,14 @@ pub mod io {
     pub(crate) mod snapshot;
     pub(crate) mod source;
     pub(crate) mod stage;
+    pub(crate) mod stream;
     pub(crate) mod view;
     pub(crate) mod write;
     pub(crate) mod zip;
 
-    pub use crate::checkpoint::load::{load, load_to, map};
+    pub use crate::checkpoint::load::{
+        load, load_bytes, load_from_reader, load_next, load_to, map,
+    };
     pub use crate::checkpoint::reader::Reader;
     pub use crate::checkpoint::save::{save, save_archive};
     pub use crate::checkpoint::shards::save_shards;

@@ -57,6 +57,16 @@ impl Reader {
         Ok(reader)
     }
 
+    /// Opens one file, which may be in memory.
+    pub(super) fn of_source(source: Source) -> Result<Reader> {
+        let path = source.path.clone();
+        let format = detect_format(&source)?;
+        let mut reader = Reader::default();
+        reader.add_file(source, format)?;
+        reader.check_names_differ(&path)?;
+        Ok(reader)
+    }
+
     fn check_names_differ(&self, path: &Path) -> Result<()> {
         let mut names = HashSet::new();
         for TensorInfo { name, .. } in &self.tensors {

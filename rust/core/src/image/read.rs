@@ -39,7 +39,12 @@ pub fn decode(name: &str, bytes: &[u8], mode: Mode) -> Result<Tensor> {
 /// Whether a path is a file that starts as an image does.
 pub(crate) fn is_image_file(path: &Path) -> bool {
     let start = Source::open(path).and_then(|file| file.read_magic());
-    start.is_ok_and(|start| format_of(&start).is_some())
+    start.is_ok_and(|start| is_image(&start))
+}
+
+/// Whether a file that starts with these bytes is an image.
+pub(crate) fn is_image(start: &[u8]) -> bool {
+    format_of(start).is_some()
 }
 
 /// Decodes a whole image. A `Value` error gives only the cause.

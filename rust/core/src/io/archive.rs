@@ -107,6 +107,19 @@ pub enum Loaded {
 }
 
 impl Loaded {
+    /// The same, with each tensor on a device.
+    pub fn to(self, device: Device) -> Result<Loaded> {
+        match self {
+            Loaded::Tensor(tensor) => tensor.to(device).map(Loaded::Tensor),
+            Loaded::Archive(mut archive) => {
+                for (_, item) in &mut archive.items {
+                    *item = item.to(device)?;
+                }
+                Ok(Loaded::Archive(archive))
+            }
+        }
+    }
+
     /// The tensor of a .npy file.
     pub fn into_tensor(self) -> Result<Tensor> {
         match self {

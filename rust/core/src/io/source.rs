@@ -1,6 +1,7 @@
 //! A file that is open for reading, and tensors from ranges of it.
 
 use super::entry::Entry;
+use super::medium::{Medium, MediumCursor};
 use crate::error::{Error, Result, io_error};
 use crate::layout::checked_bytes;
 use crate::runtime::buffer::Buffer;
@@ -10,7 +11,7 @@ use crate::tensor::Tensor;
 use memmap2::{MmapOptions, MmapRaw};
 use std::fmt::Display;
 use std::fs::File;
-use std::io::{self, ErrorKind, Seek};
+use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 use std::time::SystemTime;
@@ -22,18 +23,24 @@ const MAGIC_BYTES: u64 = 64;
 /// The largest JSON file that is read, which is the safetensors format's own limit for a header.
 pub const MAX_JSON_BYTES: u64 = 100_000_000;
 
-/// A file that is being read. Its errors name its path.
+/// What stands for the path in an error about a file in memory.
+pub(crate) const BYTES_NAME: &str = "<bytes>";
+/// What stands for the path in an error about a reader or a writer.
+pub(crate) const STREAM_NAME: &str = "<stream>";
+
+/// A file that is being read, on a disk or in memory. Its errors name its path.
 pub(crate) struct Source {
     pub path: PathBuf,
     handle: Handle,
     /// The length when it was opened.
     pub len: u64,
-    version: Version,
+    /// `None` for a file in memory.
+    version: Option<Version>,
     map: Option<Arc<MmapRaw>>,
 }
 
 enum Handle {
-    Open(Arc<File>),
+    Open(Medium),
     /// The file is opened for each read, by a path that does not depend on the current folder.
     Closed(PathBuf),
 }
@@ -59,24 +66,6 @@ impl Version {
     }
 }
 
-#[cfg(unix)]
-fn read_at(file: &File, into: &mut [u8], offset: u64) -> io::Result<()> {
-    std::os::unix::fs::FileExt::read_exact_at(file, into, offset)
-}
-
-#[cfg(windows)]
-fn read_at(file: &File, into: &mut [u8], offset: u64) -> io::Result<()> {
-    use std::os::windows::fs::FileExt;
-    let mut done = 0;
-    while done < into.len() {
-        match file.seek_read(&mut into[done..], offset + done as u64)? {
-            0 => return Err(ErrorKind::UnexpectedEof.into()),
-            count => done += count,
-        }
-    }
-    Ok(())
-}
-
 fn open_regular_file(path: &Path) -> Result<File> {
     // Opening a pipe would wait for a writer, so the kind of file is checked first.
     let kind = std::fs::metadata(path).map_err(io_error(path))?.file_type();
@@ -95,11 +84,23 @@ impl Source {
         let version = Version::of(&file).map_err(io_error(path))?;
         Ok(Source {
             path: path.into(),
-            handle: Handle::Open(Arc::new(file)),
+            handle: Handle::Open(Medium::File(Arc::new(file))),
             len: version.len,
-            version,
+            version: Some(version),
             map: None,
         })
+    }
+
+    /// A file whose contents are `bytes`. Its tensors are copies, so only the source and its cursors
+    /// refer to them. `name` stands for its path.
+    pub fn in_memory(name: &str, bytes: &'static [u8]) -> Source {
+        Source {
+            path: name.into(),
+            handle: Handle::Open(Medium::Memory(bytes)),
+            len: bytes.len() as u64,
+            version: None,
+            map: None,
+        }
     }
 
     /// Gives up the file's descriptor. Each later read opens the file again, and fails if it has been
@@ -110,13 +111,13 @@ impl Source {
         Ok(())
     }
 
-    pub fn file(&self) -> Result<Arc<File>> {
+    fn medium(&self) -> Result<Medium> {
         match &self.handle {
-            Handle::Open(file) => Ok(file.clone()),
+            Handle::Open(medium) => Ok(medium.clone()),
             Handle::Closed(path) => {
-                let file = open_regular_file(path)?;
-                self.check_unchanged(&file)?;
-                Ok(Arc::new(file))
+                let medium = Medium::File(Arc::new(open_regular_file(path)?));
+                self.check_unchanged(&medium)?;
+                Ok(medium)
             }
         }
     }
@@ -127,7 +128,7 @@ impl Source {
     ///
     /// Nothing may change or truncate the file while its tensors live.
     pub unsafe fn map(&mut self) -> Result<()> {
-        let file = self.file()?;
+        let Medium::File(file) = self.medium()? else { return Ok(()) };
         // Reserving no swap lets a file larger than memory open.
         let mut options = MmapOptions::new();
         options.no_reserve_swap();
@@ -169,7 +170,7 @@ impl Source {
     pub fn read_bytes(&self, offset: u64, count: usize, what: &str) -> Result<Vec<u8>> {
         self.check_range(offset, count as u64, what)?;
         let mut bytes = vec![0; count];
-        read_at(&*self.file()?, &mut bytes, offset).map_err(|error| self.read_error(error))?;
+        self.medium()?.read_at(&mut bytes, offset).map_err(|error| self.read_error(error))?;
         Ok(bytes)
     }
 
@@ -180,11 +181,9 @@ impl Source {
         Ok(start)
     }
 
-    /// The file, positioned at its start.
-    pub fn rewound(&self) -> Result<Arc<File>> {
-        let mut file = self.file()?;
-        file.rewind().map_err(|error| self.read_error(error))?;
-        Ok(file)
+    /// A cursor at the file's start.
+    pub fn cursor(&self) -> Result<MediumCursor> {
+        Ok(MediumCursor::new(self.medium()?, self.len))
     }
 
     /// The whole text of a JSON file, without the byte order mark that it may start with.
@@ -256,7 +255,7 @@ impl Source {
     /// Reads a range into a new buffer, on several threads if it is large.
     fn read_buffer(&self, offset: u64, bytes: usize) -> Result<Buffer> {
         let buffer = Buffer::uninit("load", bytes)?;
-        let file = self.file()?;
+        let medium = self.medium()?;
         let first_error = OnceLock::new();
         let piece_count = bytes.div_ceil(PIECE_BYTES);
         pool::for_each(pool::threads_for(piece_count, bytes), piece_count, &|pieces| {
@@ -264,22 +263,24 @@ impl Source {
             let end = bytes.min(pieces.end * PIECE_BYTES);
             debug_assert!(start <= end);
             // SAFETY: the pool gives each call its own pieces, so the ranges are disjoint parts of
-            // the new buffer. Only the system's read uses the slice, and it only writes.
+            // the new buffer. Only `read_at` uses the slice, and it only writes.
             let part =
                 unsafe { std::slice::from_raw_parts_mut(buffer.ptr().add(start), end - start) };
-            if let Err(error) = read_at(&file, part, offset + start as u64) {
+            if let Err(error) = medium.read_at(part, offset + start as u64) {
                 first_error.get_or_init(|| error);
             }
         });
         if let Some(error) = first_error.into_inner() {
             return Err(self.read_error(error));
         }
-        self.check_unchanged(&file)?;
+        self.check_unchanged(&medium)?;
         Ok(buffer)
     }
 
-    fn check_unchanged(&self, file: &File) -> Result<()> {
-        if Version::of(file).map_err(|error| self.read_error(error))? != self.version {
+    fn check_unchanged(&self, medium: &Medium) -> Result<()> {
+        let Medium::File(file) = medium else { return Ok(()) };
+        let version = Version::of(file).map_err(|error| self.read_error(error))?;
+        if Some(version) != self.version {
             return Err(self.invalid("the file changed while it was being read"));
         }
         Ok(())

@@ -1,6 +1,7 @@
 //! ZIP archives, for the formats that keep their tensors in one.
 
 use super::entry::{Compression, Entry, Member};
+use super::medium::MediumCursor;
 use super::source::Source;
 use crate::error::{Error, Result, io_error};
 use crate::runtime::buffer::Buffer;
@@ -59,13 +60,12 @@ impl MemberInfo {
 }
 
 /// An archive that is open for reading.
-pub(crate) struct ZipReader(Mutex<ZipArchive<File>>);
+pub(crate) struct ZipReader(Mutex<ZipArchive<MediumCursor>>);
 
 impl ZipReader {
     /// Reads the archive's directory. `extension` names the format in an error.
     pub fn open(source: &Source, extension: &str) -> Result<ZipReader> {
-        let file = source.file()?.try_clone().map_err(|error| source.read_error(error))?;
-        let archive = ZipArchive::new(file).map_err(|error| {
+        let archive = ZipArchive::new(source.cursor()?).map_err(|error| {
             source.invalid(format!("the {extension} archive is cut off or damaged: {error}"))
         })?;
         Ok(ZipReader(Mutex::new(archive)))

@@ -22,7 +22,7 @@ pub(super) const FORMAT: FileFormat = FileFormat {
     holds: Holds::OneTensor { write: write_file },
 };
 
-const MAGIC: &[u8] = b"\x93NUMPY";
+pub(crate) const MAGIC: &[u8] = b"\x93NUMPY";
 /// The magic and the version.
 const PREFIX_BYTES: usize = MAGIC.len() + 2;
 /// A hundred times NumPy's own default limit.
@@ -37,11 +37,15 @@ pub(super) fn matches_magic(start: &[u8]) -> bool {
 }
 
 fn read_contents(source: &Source) -> Result<Contents> {
-    let header = read_header(source.rewound()?).map_err(|reason| source.invalid(reason))?;
-    let entry = header.into_entry().map_err(|reason| source.invalid(reason))?;
+    let entry = read_entry(&mut source.cursor()?).map_err(|reason| source.invalid(reason))?;
     source.check_entry(&entry)?;
     let tensors = vec![TensorInfo::plain(String::new(), entry, None)];
     Ok(Contents { tensors, ..Contents::default() })
+}
+
+/// Reads a header, and no byte past it, if it is that of elements which a tensor can hold.
+pub(crate) fn read_entry(from: &mut dyn Read) -> Result<Entry, String> {
+    read_header(from)?.into_entry()
 }
 
 /// What a header says.

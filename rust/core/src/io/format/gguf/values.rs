@@ -3,12 +3,11 @@
 use super::layout::{MAX_DEPTH, MAX_HEADER_BYTES};
 use crate::dtype::{DType, Scalar};
 use crate::error::{Error, Result};
+use crate::io::medium::MediumCursor;
 use crate::io::metadata::{Numbers, Value};
 use crate::io::source::Source;
 use std::fmt::Display;
-use std::fs::File;
 use std::io::{BufReader, Read};
-use std::sync::Arc;
 
 const STRING: u32 = 8;
 const ARRAY: u32 = 9;
@@ -32,13 +31,13 @@ pub(super) const LENGTH_BYTES: u64 = 8;
 /// Reads a header from its start. It allocates only for bytes that the file is known to hold.
 pub(super) struct HeaderReader<'a> {
     source: &'a Source,
-    file: BufReader<Arc<File>>,
+    file: BufReader<MediumCursor>,
     position: u64,
 }
 
 impl<'a> HeaderReader<'a> {
     pub fn new(source: &'a Source) -> Result<HeaderReader<'a>> {
-        Ok(HeaderReader { source, file: BufReader::new(source.rewound()?), position: 0 })
+        Ok(HeaderReader { source, file: BufReader::new(source.cursor()?), position: 0 })
     }
 
     /// The number of bytes that have been read.

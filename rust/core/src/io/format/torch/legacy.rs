@@ -33,7 +33,7 @@ pub(super) fn matches_magic(start: &[u8]) -> bool {
 }
 
 pub(super) fn read_tensors(source: &Source) -> Result<Vec<TensorInfo>> {
-    let mut file = BufReader::new(source.rewound()?);
+    let mut file = BufReader::new(source.cursor()?);
     let mut offset = 0;
     let mut next_pickle = || -> Result<Pickle> {
         let pickle = Pickle::parse(&mut file).map_err(|reason| source.invalid(reason))?;
