@@ -65,9 +65,9 @@ mod tensor;
 #[cfg(test)]
 mod testing;
 
-/// Tensor files: .npy, .npz, and .safetensors alone, in shards or in a model folder.
+/// Tensor files: .npy, .npz, .gguf, and .safetensors alone, in shards or in a model folder.
 ///
-/// A file is read by its contents, and written by its name.
+/// A file is read by its contents, and written by its name. One file may also be in memory or in a stream.
 ///
 /// ```
 /// use ndrs::{io, tensor};
@@ -85,11 +85,13 @@ mod testing;
 pub mod io {
     pub(crate) mod archive;
     pub(crate) mod entry;
+    pub(crate) mod file_type;
     pub(crate) mod format;
     pub(crate) mod medium;
     pub(crate) mod metadata;
     pub(crate) mod reader;
     pub(crate) mod save;
+    pub(crate) mod sink;
     pub(crate) mod slots;
     pub(crate) mod snapshot;
     pub(crate) mod source;
@@ -103,13 +105,15 @@ pub mod io {
         load, load_bytes, load_from_reader, load_next, load_to, map,
     };
     pub use crate::checkpoint::reader::Reader;
-    pub use crate::checkpoint::save::{save, save_archive};
+    pub use crate::checkpoint::save::{save, save_archive, save_bytes, save_to_writer};
     pub use crate::checkpoint::shards::save_shards;
     pub use archive::{Archive, Item, Loaded, Metadata, Opaque};
     pub use entry::{OpaqueKind, TensorInfo};
+    pub use file_type::FileType;
     pub use format::gguf::{GgufTensorSpec, GgufType, GgufWriter};
     pub use format::safetensors::{TensorSpec, Writer};
     pub use metadata::{Numbers, Value};
+    pub use save::Savable;
     #[doc(hidden)]
     pub use source::MAX_JSON_BYTES;
 }

@@ -3,10 +3,9 @@
 use super::json::{Json, Object};
 use crate::error::{Result, io_error};
 use crate::io::source::Source;
-use crate::io::write::{AtomicFile, folder_of, is_named};
+use crate::io::write::{folder_of, is_named, replace_file};
 use serde_json::Value;
 use std::collections::{BTreeMap, BTreeSet, HashSet};
-use std::io::Write;
 use std::path::{Component, Path, PathBuf};
 
 pub(super) const EXTENSION: &str = ".safetensors.index.json";
@@ -86,9 +85,7 @@ pub(super) fn write(path: &Path, rows: &[Row], template: Option<&Path>) -> Resul
         .with("metadata", metadata.with("total_size", total_size))
         .with("weight_map", weight_map);
 
-    let file = AtomicFile::new(path)?;
-    writeln!(file.file(), "{}", index.to_text()).map_err(io_error(path))?;
-    file.commit()
+    replace_file(path, |file| writeln!(file, "{}", index.to_text()).map_err(io_error(path)))
 }
 
 fn read_in_order(path: &Path) -> Result<Object> {

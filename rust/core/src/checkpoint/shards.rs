@@ -6,10 +6,11 @@ use super::target::{Sharding, Target};
 use super::{index, overwrite};
 use crate::error::{Result, io_error};
 use crate::io::archive::{Archive, Item, Metadata};
+use crate::io::file_type::FileType;
 use crate::io::format::safetensors;
-use crate::io::save::{format_named_by, save_file};
+use crate::io::save::save_file;
 use crate::io::snapshot::with_shared_memory_held;
-use crate::io::write::{check_replaceable, is_taken, sync_file};
+use crate::io::write::{check_replaceable, is_taken, replace_file, sync_file};
 use std::fs;
 use std::path::Path;
 
@@ -51,7 +52,7 @@ type Shard<'a> = &'a [(String, Item)];
 /// index names them.
 pub fn save_shards(path: impl AsRef<Path>, archive: &Archive, shard_bytes: usize) -> Result<()> {
     let path = path.as_ref();
-    if format_named_by(path).is_some() && !path.is_dir() {
+    if FileType::of_path(path).is_some() && !path.is_dir() {
         bail!(
             Value,
             "save: {}: shards need a folder or a name that ends in {}",
@@ -154,7 +155,7 @@ fn write_files(
             rows.push(index::Row { name: name.clone(), file, nbytes: item.nbytes() });
         }
         let path = target.folder().join(file);
-        safetensors::write(&path, &plain)?;
+        replace_file(&path, |file| safetensors::write(file, &plain, &path))?;
         if must_sync {
             sync_file(&path)?;
         }

@@ -1,22 +1,71 @@
-//! Sends a file to the format that its name asks for.
+//! Sends a file to the format that its name or its type asks for.
 
 use super::archive::{Archive, Item};
 use super::entry::Compression;
-use super::format::interface::{FileFormat, Holds};
-use super::format::{extensions_in_words, npz, writable_formats};
+use super::file_type::FileType;
+use super::format::interface::Holds;
+use super::format::{extensions_in_words, npz};
+use super::sink::Sink;
 use super::snapshot::with_shared_memory_held;
-use super::write::is_named;
+use super::write::replace_file;
 use crate::error::Result;
+use crate::tensor::Tensor;
 use std::path::Path;
 
-/// The format that a path's extension names.
-pub(crate) fn format_named_by(path: &Path) -> Option<&'static FileFormat> {
-    writable_formats().find(|format| is_named(path, format.extension))
+/// What a file is to hold. A reference to a tensor or to an archive converts to it.
+#[derive(Clone, Copy, Debug)]
+pub enum Savable<'a> {
+    /// One tensor, which is `arr_0` in .npz, and `tensor` in .safetensors and .gguf.
+    Tensor(&'a Tensor),
+    /// Named tensors, which .npy cannot hold.
+    Archive(&'a Archive),
 }
 
-/// Saves named tensors as one file.
-pub(crate) fn save_file(path: &Path, archive: &Archive) -> Result<()> {
-    let Some(format) = format_named_by(path) else {
+impl<'a> From<&'a Tensor> for Savable<'a> {
+    fn from(tensor: &'a Tensor) -> Savable<'a> {
+        Savable::Tensor(tensor)
+    }
+}
+
+impl<'a> From<&'a Archive> for Savable<'a> {
+    fn from(archive: &'a Archive) -> Savable<'a> {
+        Savable::Archive(archive)
+    }
+}
+
+/// Writes a whole file. `path` is for errors.
+pub(crate) fn write_file(
+    sink: &mut dyn Sink,
+    contents: Savable,
+    file_type: FileType,
+    path: &Path,
+) -> Result<()> {
+    let format = file_type.format();
+    match (&format.holds, contents) {
+        (Holds::OneTensor { write }, Savable::Tensor(tensor)) => write(sink, tensor, path),
+        (Holds::OneTensor { .. }, Savable::Archive(_)) => bail!(
+            Value,
+            "save: {}: {} holds one plain tensor, with no name or metadata; use .safetensors",
+            path.display(),
+            format.extension
+        ),
+        (Holds::NamedTensors { .. }, Savable::Tensor(tensor)) => {
+            let archive = file_type.archive_of_one(tensor.clone().into());
+            write_file(sink, Savable::Archive(&archive), file_type, path)
+        }
+        (Holds::NamedTensors { write, .. }, Savable::Archive(archive)) => {
+            with_shared_memory_held(archive, || match file_type {
+                FileType::CompressedNpz => npz::write(sink, archive, path, Compression::Deflated),
+                _ => write(sink, archive, path),
+            })
+        }
+        (Holds::ReadOnly, _) => unreachable!("a file type is a format that is written"),
+    }
+}
+
+/// Saves one file, in the format that its name asks for.
+pub(crate) fn save_file<'a>(path: &Path, contents: impl Into<Savable<'a>>) -> Result<()> {
+    let Some(file_type) = FileType::of_path(path) else {
         bail!(
             Value,
             "save: {}: the name must end in {}, or be a folder's",
@@ -24,24 +73,13 @@ pub(crate) fn save_file(path: &Path, archive: &Archive) -> Result<()> {
             extensions_in_words()
         );
     };
-    match format.holds {
-        Holds::NamedTensors { write, .. } => {
-            with_shared_memory_held(archive, || write(path, archive))
-        }
-        Holds::OneTensor { .. } => bail!(
-            Value,
-            "save: {}: {} holds one plain tensor, with no name or metadata; use .safetensors",
-            path.display(),
-            format.extension
-        ),
-        Holds::ReadOnly => unreachable!("a path names only a format that is written"),
-    }
+    replace_file(path, |file| write_file(file, contents.into(), file_type, path))
 }
 
 impl Archive {
     /// One item, under the name that `save` gives a lone tensor at `path`, which must name one file.
     pub fn of_one(path: &Path, item: Item) -> Result<Archive> {
-        let Some(format) = format_named_by(path).filter(|_| !path.is_dir()) else {
+        let Some(file_type) = FileType::of_path(path).filter(|_| !path.is_dir()) else {
             bail!(
                 Value,
                 "save: {}: a lone tensor needs a file's name, which must end in {}",
@@ -49,19 +87,15 @@ impl Archive {
                 extensions_in_words()
             );
         };
-        let name = match format.holds {
-            Holds::NamedTensors { default_name, .. } => default_name,
-            Holds::OneTensor { .. } | Holds::ReadOnly => "",
-        };
-        Ok([(name, item)].into_iter().collect())
+        Ok(file_type.archive_of_one(item))
     }
 
     /// Saves this as a deflated .npz file.
     pub fn save_compressed(&self, path: impl AsRef<Path>) -> Result<()> {
         let path = path.as_ref();
-        if !is_named(path, npz::EXTENSION) {
+        if FileType::of_path(path) != Some(FileType::Npz) {
             bail!(Value, "save: {}: only .npz can be compressed", path.display());
         }
-        with_shared_memory_held(self, || npz::write(path, self, Compression::Deflated))
+        replace_file(path, |file| write_file(file, self.into(), FileType::CompressedNpz, path))
     }
 }

@@ -1,13 +1,14 @@
 //! A file that is a header and then a range of bytes for each tensor, which are filled in pieces.
 
-use super::write::{AtomicFile, write_elements};
+use super::sink::{Sink, write_zeros};
+use super::write::write_elements;
 use crate::error::{Result, io_error};
 use crate::tensor::Tensor;
 use std::collections::HashMap;
 use std::fmt::Display;
-use std::io::{Seek, SeekFrom, Write};
+use std::io::SeekFrom;
 use std::ops::Range;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 /// Offsets saturate here, far past what a disk holds, so that sums of them cannot overflow.
 const MAX_OFFSET: u64 = 1 << 62;
@@ -22,6 +23,7 @@ struct Slot<Type> {
 
 /// Gives tensors their places, which the header needs, before the file is created.
 pub(crate) struct SlotLayout<'a, Type> {
+    /// For errors.
     path: &'a Path,
     alignment: u64,
     slots: HashMap<String, Slot<Type>>,
@@ -47,29 +49,30 @@ impl<'a, Type> SlotLayout<'a, Type> {
     }
 
     /// Starts the file. The data begins where `header` ends.
-    pub fn create(self, header: &[u8]) -> Result<SlotWriter<Type>> {
-        let file = AtomicFile::new(self.path)?;
-        file.file().write_all(header).map_err(io_error(self.path))?;
+    pub fn start<S: Sink>(self, mut sink: S, header: &[u8]) -> Result<SlotWriter<Type, S>> {
+        sink.write_all(header).map_err(io_error(self.path))?;
         let data_start = header.len() as u64;
-        Ok(SlotWriter { file, data: data_start..data_start + self.data_bytes, slots: self.slots })
+        let data = data_start..data_start + self.data_bytes;
+        Ok(SlotWriter { sink, path: self.path.into(), data, slots: self.slots })
     }
 }
 
-/// Fills the places of a [`SlotLayout`], in any order.
-pub(crate) struct SlotWriter<Type> {
-    file: AtomicFile,
+/// Fills the places of a [`SlotLayout`], in any order that its sink can seek in.
+pub(crate) struct SlotWriter<Type, S> {
+    sink: S,
+    path: PathBuf,
     data: Range<u64>,
     slots: HashMap<String, Slot<Type>>,
 }
 
-impl<Type: PartialEq + Display> SlotWriter<Type> {
+impl<Type: PartialEq + Display, S: Sink> SlotWriter<Type, S> {
     pub fn path(&self) -> &Path {
-        self.file.path()
+        &self.path
     }
 
     /// Adds elements, in row-major order, to those of a tensor.
     pub fn append(&mut self, name: &str, piece_type: Type, elements: &Tensor) -> Result<()> {
-        let path = self.file.path();
+        let path = &self.path;
         let bytes = elements.nbytes() as u64;
         let has_room = |slot: &&mut Slot<Type>| {
             slot.piece_type == piece_type && bytes <= slot.unwritten.end - slot.unwritten.start
@@ -81,24 +84,24 @@ impl<Type: PartialEq + Display> SlotWriter<Type> {
                 path.display()
             );
         };
-        let mut file = self.file.file();
         let position = self.data.start + slot.unwritten.start;
-        file.seek(SeekFrom::Start(position)).map_err(io_error(path))?;
-        write_elements(&mut file, elements, path)?;
+        self.sink.seek(SeekFrom::Start(position)).map_err(io_error(path))?;
+        write_elements(&mut self.sink, elements, path)?;
         slot.unwritten.start += bytes;
         Ok(())
     }
 
-    /// Puts the file in place. Every tensor must be complete.
-    pub fn finish(self) -> Result<()> {
-        let path = self.file.path();
+    /// Ends the file, and gives back its sink. Every tensor must be complete.
+    pub fn finish(mut self) -> Result<S> {
+        let path = &self.path;
         for (name, slot) in &self.slots {
             if !slot.unwritten.is_empty() {
                 bail!(Value, "save: {}: {name:?} is not complete", path.display());
             }
         }
         // This adds the last tensor's padding.
-        self.file.file().set_len(self.data.end).map_err(io_error(path))?;
-        self.file.commit()
+        let len = self.sink.seek(SeekFrom::End(0)).map_err(io_error(path))?;
+        write_zeros(&mut self.sink, self.data.end - len).map_err(io_error(path))?;
+        Ok(self.sink)
     }
 }

@@ -1,12 +1,13 @@
 //! What every format's writer shares: replacing a file in one step, and writing elements.
 
+use super::sink::Sink;
 use crate::device::Device;
 use crate::error::{Result, io_error};
 use crate::graph;
 use crate::runtime::host;
 use crate::tensor::Tensor;
 use std::fs::{self, File};
-use std::io::{self, ErrorKind, Write};
+use std::io::{self, ErrorKind, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 use tempfile::NamedTempFile;
 
@@ -55,15 +56,6 @@ impl AtomicFile {
         Ok(AtomicFile { file, path: path.into() })
     }
 
-    pub fn file(&self) -> &File {
-        self.file.as_file()
-    }
-
-    /// The path that the file will have.
-    pub fn path(&self) -> &Path {
-        &self.path
-    }
-
     pub fn commit(self) -> Result<()> {
         let AtomicFile { file, path } = self;
         let outcome = host::without_gil(|| {
@@ -77,6 +69,32 @@ impl AtomicFile {
         });
         outcome.map_err(io_error(&path))
     }
+}
+
+impl Write for AtomicFile {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.file.as_file().write(bytes)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.file.as_file().flush()
+    }
+}
+
+impl Seek for AtomicFile {
+    fn seek(&mut self, to: SeekFrom) -> io::Result<u64> {
+        self.file.as_file().seek(to)
+    }
+}
+
+/// Replaces the file at `path` in one step with what `write` writes, unless that fails.
+pub(crate) fn replace_file(
+    path: &Path,
+    write: impl FnOnce(&mut dyn Sink) -> Result<()>,
+) -> Result<()> {
+    let mut file = AtomicFile::new(path)?;
+    write(&mut file)?;
+    file.commit()
 }
 
 /// Refuses a file that is read-only, or that this user may not write. The system would let it be

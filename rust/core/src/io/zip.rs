@@ -2,6 +2,7 @@
 
 use super::entry::{Compression, Entry, Member};
 use super::medium::MediumCursor;
+use super::sink::Sink;
 use super::source::Source;
 use crate::error::{Error, Result, io_error};
 use crate::runtime::buffer::Buffer;
@@ -10,7 +11,6 @@ use crate::runtime::{host, physical_memory};
 use crate::tensor::Tensor;
 use std::cell::Cell;
 use std::fmt::Display;
-use std::fs::File;
 use std::io::{self, BufWriter, Read, Seek, SeekFrom, Write};
 use std::path::Path;
 use std::rc::Rc;
@@ -170,15 +170,17 @@ pub(crate) fn is_safe_name(name: &str) -> bool {
 /// must never see a failure.
 struct QuietFile<'a> {
     /// `None` after an error.
-    file: Option<&'a File>,
+    file: Option<&'a mut dyn Sink>,
     error: Rc<Cell<Option<io::Error>>>,
     position: u64,
     len: u64,
 }
 
 impl QuietFile<'_> {
-    fn attempt(&mut self, action: impl FnOnce(&File) -> io::Result<()>) {
-        if let Some(Err(error)) = self.file.map(action) {
+    fn attempt(&mut self, action: impl FnOnce(&mut dyn Sink) -> io::Result<()>) {
+        if let Some(file) = &mut self.file
+            && let Err(error) = action(*file)
+        {
             self.error.set(Some(error));
             self.file = None;
         }
@@ -187,7 +189,7 @@ impl QuietFile<'_> {
 
 impl Write for QuietFile<'_> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.attempt(|mut file| file.write_all(bytes));
+        self.attempt(|file| file.write_all(bytes));
         self.position += bytes.len() as u64;
         self.len = self.len.max(self.position);
         Ok(bytes.len())
@@ -205,7 +207,7 @@ impl Seek for QuietFile<'_> {
             SeekFrom::Current(step) => self.position.saturating_add_signed(step),
             SeekFrom::End(step) => self.len.saturating_add_signed(step),
         };
-        self.attempt(|mut file| file.seek(SeekFrom::Start(position)).map(drop));
+        self.attempt(|file| file.seek(SeekFrom::Start(position)).map(drop));
         self.position = position;
         Ok(position)
     }
@@ -235,7 +237,7 @@ impl Write for ZipWriter<'_> {
 
 impl<'a> ZipWriter<'a> {
     /// Starts an archive in an empty file.
-    pub fn new(file: &'a File, compression: Compression, path: &'a Path) -> ZipWriter<'a> {
+    pub fn new(file: &'a mut dyn Sink, compression: Compression, path: &'a Path) -> ZipWriter<'a> {
         let error = Rc::default();
         let file = QuietFile { file: Some(file), error: Rc::clone(&error), position: 0, len: 0 };
         ZipWriter { archive: zip::ZipWriter::new(BufWriter::new(file)), error, compression, path }
@@ -283,14 +285,14 @@ mod tests {
 
     /// An archive of a folder, a note from macOS, and the member `data`.
     fn archive_bytes(compression: Compression) -> Vec<u8> {
-        let file = tempfile::NamedTempFile::new().unwrap();
-        let mut writer = ZipWriter::new(file.as_file(), compression, file.path());
+        let mut file = io::Cursor::new(Vec::new());
+        let mut writer = ZipWriter::new(&mut file, compression, Path::new("test.zip"));
         writer.set_comment("a comment".into()).unwrap();
         writer.start_member("folder/").unwrap();
         writer.start_member("__MACOSX/._data").unwrap();
         writer.start_member("data").unwrap().write_all(CONTENTS).unwrap();
         writer.finish().unwrap();
-        std::fs::read(file.path()).unwrap()
+        file.into_inner()
     }
 
     /// Lists the archive, and reads the last `count` bytes of its one file as a tensor would be.

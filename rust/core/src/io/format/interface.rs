@@ -3,6 +3,7 @@
 use crate::error::{Error, Result};
 use crate::io::archive::{Archive, Item, Metadata};
 use crate::io::entry::{OpaqueKind, TensorInfo};
+use crate::io::sink::Sink;
 use crate::io::source::Source;
 use crate::io::zip::ZipReader;
 use crate::tensor::Tensor;
@@ -19,15 +20,27 @@ pub(crate) struct FileFormat {
     pub holds: Holds,
 }
 
-/// What a format's files hold, with the function that writes one in a single step.
+/// What a format's files hold, with the function that writes a whole one. Its path is for errors.
 pub(crate) enum Holds {
     /// One plain tensor with no name.
-    OneTensor { write: fn(&Path, &Tensor) -> Result<()> },
+    OneTensor { write: fn(&mut dyn Sink, &Tensor, &Path) -> Result<()> },
     /// Named tensors. One that is saved alone is given `default_name`.
-    NamedTensors { default_name: &'static str, write: fn(&Path, &Archive) -> Result<()> },
+    NamedTensors { default_name: &'static str, write: WriteArchive },
     /// Named tensors, or one with no name. ndrs does not write it.
     ReadOnly,
 }
+
+impl Holds {
+    /// The name of a tensor that is saved alone.
+    pub fn lone_name(&self) -> &'static str {
+        match self {
+            Holds::NamedTensors { default_name, .. } => default_name,
+            Holds::OneTensor { .. } | Holds::ReadOnly => "",
+        }
+    }
+}
+
+pub(crate) type WriteArchive = fn(&mut dyn Sink, &Archive, &Path) -> Result<()>;
 
 /// What a file's header lists.
 #[derive(Default)]

@@ -9,17 +9,17 @@ use crate::dtype::{DType, Field, Kind};
 use crate::error::{Result, Tuple, io_error};
 use crate::io::entry::{ByteSwap, Entry, TensorInfo};
 use crate::io::source::Source;
-use crate::io::write::{AtomicFile, write_elements};
+use crate::io::write::write_elements;
 use crate::layout::Order;
 use crate::tensor::Tensor;
 use std::io::{ErrorKind, Read, Write};
 use std::path::Path;
 
-pub(super) const FORMAT: FileFormat = FileFormat {
+pub(crate) const FORMAT: FileFormat = FileFormat {
     extension: ".npy",
     matches_magic,
     read_contents,
-    holds: Holds::OneTensor { write: write_file },
+    holds: Holds::OneTensor { write: |sink, tensor, path| write(sink, tensor, path) },
 };
 
 pub(crate) const MAGIC: &[u8] = b"\x93NUMPY";
@@ -350,12 +350,6 @@ pub(super) fn write(to: &mut dyn Write, tensor: &Tensor, path: &Path) -> Result<
         .map_err(|reason| error!(Type, "save: {}: {reason}", path.display()))?;
     to.write_all(&header).map_err(io_error(path))?;
     write_elements(to, tensor, path)
-}
-
-fn write_file(path: &Path, tensor: &Tensor) -> Result<()> {
-    let file = AtomicFile::new(path)?;
-    write(&mut file.file(), tensor, path)?;
-    file.commit()
 }
 
 #[cfg(test)]

@@ -6,8 +6,9 @@ use crate::error::Result;
 use crate::io::archive::{Archive, Item, Opaque};
 use crate::io::entry::{Compression, Entry, Member, OpaqueKind, TensorInfo};
 use crate::io::metadata;
+use crate::io::sink::Sink;
 use crate::io::source::Source;
-use crate::io::write::{AtomicFile, write_elements};
+use crate::io::write::write_elements;
 use crate::io::zip::{self, MemberInfo, ZipReader, ZipWriter};
 use crate::tensor::Tensor;
 use std::collections::BTreeMap;
@@ -18,13 +19,13 @@ pub(crate) const EXTENSION: &str = ".npz";
 /// Enough of a member to tell whether it is a .npy file.
 const START_BYTES: u64 = 8;
 
-pub(super) const FORMAT: FileFormat = FileFormat {
+pub(crate) const FORMAT: FileFormat = FileFormat {
     extension: EXTENSION,
     matches_magic,
     read_contents,
     holds: Holds::NamedTensors {
         default_name: "arr_0",
-        write: |path, archive| write(path, archive, Compression::Stored),
+        write: |sink, archive, path| write(sink, archive, path, Compression::Stored),
     },
 };
 
@@ -93,13 +94,18 @@ fn locate(source: &Source, info: &MemberInfo, mut entry: Entry) -> Result<(Entry
     Ok((entry, Member { index: info.index, compression: info.compression, header_bytes }))
 }
 
-pub(crate) fn write(path: &Path, archive: &Archive, compression: Compression) -> Result<()> {
+/// Writes a whole file. It seeks back to finish each member's header.
+pub(crate) fn write(
+    sink: &mut dyn Sink,
+    archive: &Archive,
+    path: &Path,
+    compression: Compression,
+) -> Result<()> {
     let mut members = Vec::new();
     for (name, item) in &archive.items {
         members.push(plan_member(path, name, item)?);
     }
-    let file = AtomicFile::new(path)?;
-    let mut writer = ZipWriter::new(file.file(), compression, path);
+    let mut writer = ZipWriter::new(sink, compression, path);
     if !archive.metadata.is_empty() {
         writer.set_comment(metadata::to_json_texts(&archive.metadata).to_string())?;
     }
@@ -110,8 +116,7 @@ pub(crate) fn write(path: &Path, archive: &Archive, compression: Compression) ->
             MemberContents::Bytes(bytes) => write_elements(to, bytes, path)?,
         }
     }
-    writer.finish()?;
-    file.commit()
+    writer.finish()
 }
 
 enum MemberContents<'a> {

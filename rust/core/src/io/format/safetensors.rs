@@ -6,8 +6,10 @@ use crate::error::{Result, Tuple};
 use crate::io::archive::{Archive, Item, Metadata, Opaque};
 use crate::io::entry::{Entry, OpaqueKind, TensorInfo};
 use crate::io::metadata;
+use crate::io::sink::Sink;
 use crate::io::slots::{SlotLayout, SlotWriter};
 use crate::io::source::{MAX_JSON_BYTES, Source};
+use crate::io::write::AtomicFile;
 use crate::layout::{Order, checked_bytes};
 use crate::tensor::Tensor;
 use safetensors::tensor::{Dtype as FileDType, Metadata as Header};
@@ -116,8 +118,8 @@ pub(crate) fn dtype_name(dtype: DType) -> String {
     }
 }
 
-/// Writes a whole file of items that are not quantised.
-pub(crate) fn write(path: &Path, archive: &Archive) -> Result<()> {
+/// Writes a whole file of items that are not quantised, from front to back.
+pub(crate) fn write(sink: &mut dyn Sink, archive: &Archive, path: &Path) -> Result<()> {
     let mut rows = Vec::new();
     let mut contents = Vec::new();
     for (name, item) in &archive.items {
@@ -133,14 +135,48 @@ pub(crate) fn write(path: &Path, archive: &Archive) -> Result<()> {
             ) => (Row::opaque(path, name, dtype, entry)?, &entry.bytes),
             _ => return Err(cannot_hold(path, EXTENSION, name, item)),
         };
+        contents.push((row.place(), name, elements));
         rows.push(row);
-        contents.push((name, elements));
     }
-    let mut writer = Writer::with_rows(path, rows, &archive.metadata)?;
-    for (name, elements) in contents {
-        writer.append(name, elements)?;
+    contents.sort_by_key(|&(place, ..)| place);
+    let mut slots = start(sink, rows, &archive.metadata, path)?;
+    for (_, name, elements) in contents {
+        slots.append(name, elements.dtype(), elements)?;
     }
-    writer.finish()
+    slots.finish().map(drop)
+}
+
+/// Writes the header of a file that has these rows.
+fn start<S: Sink>(
+    sink: S,
+    mut rows: Vec<Row>,
+    metadata: &Metadata,
+    path: &Path,
+) -> Result<SlotWriter<DType, S>> {
+    rows.sort_by_key(Row::place);
+    let mut layout = SlotLayout::new(path, 1);
+    let mut header = serde_json::Map::new();
+    for Row { name, file_dtype, shape, dtype, nbytes } in rows {
+        if name == METADATA_KEY {
+            bail!(Value, "save: {}: the name {name:?} is already taken", path.display());
+        }
+        let Range { start, end } = layout.add(name, dtype, nbytes)?;
+        let entry = json!({"dtype": file_dtype, "shape": shape, "data_offsets": [start, end]});
+        header.insert(name.into(), entry);
+    }
+    if !metadata.is_empty() {
+        header.insert(METADATA_KEY.into(), metadata::to_json_texts(metadata));
+    }
+
+    let mut text = serde_json::Value::Object(header).to_string().into_bytes();
+    let data_start = (LENGTH_BYTES + text.len()).next_multiple_of(64);
+    text.resize(data_start - LENGTH_BYTES, b' ');
+    let length = text.len() as u64;
+    check_header_length(length)
+        .map_err(|reason| error!(Value, "save: {}: {reason}", path.display()))?;
+
+    let header_bytes = [&length.to_le_bytes(), text.as_slice()].concat();
+    layout.start(sink, &header_bytes)
 }
 
 /// One entry of a header that is to be written.
@@ -154,6 +190,11 @@ struct Row<'a> {
 }
 
 impl<'a> Row<'a> {
+    /// What orders the tensors of a file. The widest dtypes go first, which leaves every tensor aligned.
+    fn place(&self) -> Reverse<usize> {
+        Reverse(self.file_dtype.bitsize().div_ceil(8))
+    }
+
     fn plain(path: &Path, name: &'a str, dtype: DType, shape: &'a [usize]) -> Result<Row<'a>> {
         let Some(&(file_dtype, _)) = DTYPES.iter().find(|(_, known)| *known == dtype) else {
             bail!(
@@ -212,7 +253,7 @@ impl TensorSpec {
 ///
 /// The file appears at its path, whole, only on [`finish`](Self::finish).
 pub struct Writer {
-    slots: SlotWriter<DType>,
+    slots: SlotWriter<DType, AtomicFile>,
 }
 
 impl Writer {
@@ -227,36 +268,7 @@ impl Writer {
         for TensorSpec { name, dtype, shape } in tensors {
             rows.push(Row::plain(path, name, *dtype, shape)?);
         }
-        Writer::with_rows(path, rows, metadata)
-    }
-
-    fn with_rows(path: &Path, mut rows: Vec<Row>, metadata: &Metadata) -> Result<Writer> {
-        // The widest dtypes go first, which leaves every tensor aligned.
-        rows.sort_by_key(|row| Reverse(row.file_dtype.bitsize().div_ceil(8)));
-
-        let mut layout = SlotLayout::new(path, 1);
-        let mut header = serde_json::Map::new();
-        for Row { name, file_dtype, shape, dtype, nbytes } in rows {
-            if name == METADATA_KEY {
-                bail!(Value, "save: {}: the name {name:?} is already taken", path.display());
-            }
-            let Range { start, end } = layout.add(name, dtype, nbytes)?;
-            let entry = json!({"dtype": file_dtype, "shape": shape, "data_offsets": [start, end]});
-            header.insert(name.into(), entry);
-        }
-        if !metadata.is_empty() {
-            header.insert(METADATA_KEY.into(), metadata::to_json_texts(metadata));
-        }
-
-        let mut text = serde_json::Value::Object(header).to_string().into_bytes();
-        let data_start = (LENGTH_BYTES + text.len()).next_multiple_of(64);
-        text.resize(data_start - LENGTH_BYTES, b' ');
-        let length = text.len() as u64;
-        check_header_length(length)
-            .map_err(|reason| error!(Value, "save: {}: {reason}", path.display()))?;
-
-        let header_bytes = [&length.to_le_bytes(), text.as_slice()].concat();
-        Ok(Writer { slots: layout.create(&header_bytes)? })
+        Ok(Writer { slots: start(AtomicFile::new(path)?, rows, metadata, path)? })
     }
 
     /// Adds elements, in row-major order, to those of a tensor.
@@ -266,7 +278,7 @@ impl Writer {
 
     /// Puts the file in place. Every tensor must be complete.
     pub fn finish(self) -> Result<()> {
-        self.slots.finish()
+        self.slots.finish()?.commit()
     }
 }
 

@@ -7,6 +7,7 @@ use crate::io::archive::Archive;
 use crate::io::format::interface::Contents;
 use crate::io::metadata::{Numbers, Value};
 use crate::io::source::Source;
+use crate::io::write::replace_file;
 use crate::tensor::Tensor;
 
 fn read(bytes: &[u8]) -> Result<Contents> {
@@ -48,7 +49,7 @@ fn reads_what_it_writes_and_refuses_every_cut() -> Result<()> {
     archive.metadata.insert("words".into(), Value::List(vec!["é".into(), Value::Bytes(vec![255])]));
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("a.gguf");
-    write(&path, &archive)?;
+    replace_file(&path, |file| write(file, &archive, &path))?;
 
     let bytes = std::fs::read(path).unwrap();
     let contents = read(&bytes)?;

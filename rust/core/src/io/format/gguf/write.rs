@@ -7,7 +7,9 @@ use crate::error::{Error, Result, Tuple};
 use crate::io::archive::{Archive, Item, Metadata, Opaque};
 use crate::io::entry::OpaqueKind;
 use crate::io::format::interface::cannot_hold;
+use crate::io::sink::Sink;
 use crate::io::slots::{SlotLayout, SlotWriter};
+use crate::io::write::AtomicFile;
 use crate::layout::checked_bytes;
 use crate::tensor::Tensor;
 use std::path::Path;
@@ -45,7 +47,7 @@ impl GgufTensorSpec {
 ///
 /// The file appears at its path, whole, only on [`finish`](Self::finish).
 pub struct GgufWriter {
-    slots: SlotWriter<GgufType>,
+    slots: SlotWriter<GgufType, AtomicFile>,
 }
 
 impl GgufWriter {
@@ -61,57 +63,61 @@ impl GgufWriter {
             let Some(nbytes) = tensor.nbytes(path)? else { return Err(no_such_type(path, tensor)) };
             sizes.push(nbytes);
         }
-        GgufWriter::with_sizes(path, tensors, &sizes, metadata)
-    }
-
-    fn with_sizes(
-        path: &Path,
-        tensors: &[GgufTensorSpec],
-        sizes: &[usize],
-        metadata: &Metadata,
-    ) -> Result<GgufWriter> {
-        let refusal = |reason| error!(Value, "save: {}: {reason}", path.display());
-        let alignment = alignment(metadata).map_err(refusal)?;
-
-        let mut header = HeaderWriter(MAGIC.into());
-        header.u32(VERSION);
-        header.u64(tensors.len() as u64);
-        header.u64(metadata.len() as u64);
-        for (key, value) in metadata {
-            header.string(key.as_bytes());
-            header.value(value).map_err(|reason| refusal(format!("{key:?}: {reason}")))?;
-        }
-        let mut layout = SlotLayout::new(path, alignment);
-        for (tensor, &nbytes) in tensors.iter().zip(sizes) {
-            header.string(tensor.name.as_bytes());
-            header.u32(tensor.shape.len() as u32);
-            for &extent in tensor.shape.iter().rev() {
-                header.u64(extent as u64);
-            }
-            header.u32(tensor.stored_as.id().ok_or_else(|| no_such_type(path, tensor))?);
-            header.u64(layout.add(&tensor.name, tensor.stored_as, nbytes)?.start);
-        }
-
-        let HeaderWriter(mut header) = header;
-        if header.len() as u64 > MAX_HEADER_BYTES {
-            return Err(refusal(format!(
-                "the header is past the limit of {MAX_HEADER_BYTES} bytes"
-            )));
-        }
-        header.resize(header.len().next_multiple_of(alignment as usize), 0);
-        Ok(GgufWriter { slots: layout.create(&header)? })
+        Ok(GgufWriter { slots: start(AtomicFile::new(path)?, tensors, &sizes, metadata, path)? })
     }
 
     /// Adds elements, or rows of blocks, to those of a tensor.
     pub fn append(&mut self, name: &str, piece: &Item) -> Result<()> {
-        let Stored { stored_as, contents, .. } = Stored::of(self.slots.path(), name, piece)?;
-        self.slots.append(name, stored_as, contents)
+        append(&mut self.slots, name, piece)
     }
 
     /// Puts the file in place. Every tensor must be complete.
     pub fn finish(self) -> Result<()> {
-        self.slots.finish()
+        self.slots.finish()?.commit()
     }
+}
+
+/// Writes the header of a file for these tensors, each of which takes the bytes that `sizes` gives.
+fn start<S: Sink>(
+    sink: S,
+    tensors: &[GgufTensorSpec],
+    sizes: &[usize],
+    metadata: &Metadata,
+    path: &Path,
+) -> Result<SlotWriter<GgufType, S>> {
+    let refusal = |reason| error!(Value, "save: {}: {reason}", path.display());
+    let alignment = alignment(metadata).map_err(refusal)?;
+
+    let mut header = HeaderWriter(MAGIC.into());
+    header.u32(VERSION);
+    header.u64(tensors.len() as u64);
+    header.u64(metadata.len() as u64);
+    for (key, value) in metadata {
+        header.string(key.as_bytes());
+        header.value(value).map_err(|reason| refusal(format!("{key:?}: {reason}")))?;
+    }
+    let mut layout = SlotLayout::new(path, alignment);
+    for (tensor, &nbytes) in tensors.iter().zip(sizes) {
+        header.string(tensor.name.as_bytes());
+        header.u32(tensor.shape.len() as u32);
+        for &extent in tensor.shape.iter().rev() {
+            header.u64(extent as u64);
+        }
+        header.u32(tensor.stored_as.id().ok_or_else(|| no_such_type(path, tensor))?);
+        header.u64(layout.add(&tensor.name, tensor.stored_as, nbytes)?.start);
+    }
+
+    let HeaderWriter(mut header) = header;
+    if header.len() as u64 > MAX_HEADER_BYTES {
+        return Err(refusal(format!("the header is past the limit of {MAX_HEADER_BYTES} bytes")));
+    }
+    header.resize(header.len().next_multiple_of(alignment as usize), 0);
+    layout.start(sink, &header)
+}
+
+fn append(slots: &mut SlotWriter<GgufType, impl Sink>, name: &str, piece: &Item) -> Result<()> {
+    let Stored { stored_as, contents, .. } = Stored::of(slots.path(), name, piece)?;
+    slots.append(name, stored_as, contents)
 }
 
 fn no_such_type(path: &Path, tensor: &GgufTensorSpec) -> Error {
@@ -158,8 +164,8 @@ impl<'a> Stored<'a> {
     }
 }
 
-/// Writes a whole file.
-pub(super) fn write(path: &Path, archive: &Archive) -> Result<()> {
+/// Writes a whole file, from front to back.
+pub(super) fn write(sink: &mut dyn Sink, archive: &Archive, path: &Path) -> Result<()> {
     let mut tensors = Vec::new();
     let mut sizes = Vec::new();
     for (name, item) in &archive.items {
@@ -168,9 +174,9 @@ pub(super) fn write(path: &Path, archive: &Archive) -> Result<()> {
         sizes.push(tensor.nbytes(path)?.unwrap_or(contents.nbytes()));
         tensors.push(tensor);
     }
-    let mut writer = GgufWriter::with_sizes(path, &tensors, &sizes, &archive.metadata)?;
+    let mut slots = start(sink, &tensors, &sizes, &archive.metadata, path)?;
     for (name, item) in &archive.items {
-        writer.append(name, item)?;
+        append(&mut slots, name, item)?;
     }
-    writer.finish()
+    slots.finish().map(drop)
 }
