@@ -64,6 +64,8 @@ def run_to_exit(code):
         "in_daemon(lambda: ndrs.exp(ndrs.ones(1 << 20)))",
         "in_daemon(lambda: ndrs.stack(iter(forever, 0)))",
         "in_daemon(lambda: ndrs.load(type('A', (), {'__fspath__': forever})()))",
+        "in_daemon(lambda: ndrs.load(type('A', (), {'read': forever})()))",
+        "in_daemon(lambda: ndrs.save(type('A', (), {'write': forever})(), ndrs.ones(2)))",
         "import secrets; secrets.randbits = forever; in_daemon(ndrs.random.default_rng)",
         "in_daemon(ndrs.fuse(forever))",
         "in_daemon(lambda: ndrs.explain(forever))",

@@ -17,6 +17,7 @@ from typing import (
 
 import numpy as np
 import numpy.typing as npt
+from _typeshed import ReadableBuffer, SupportsRead, SupportsWrite
 
 from . import cuda as cuda
 from . import nn as nn
@@ -752,7 +753,11 @@ def linspace(
     device: str | None = None,
     endpoint: _Bool = True,
 ) -> Tensor: ...
-def load(path: _Path, mmap: _Bool = False, device: str | None = None) -> Any: ...
+def load(
+    path: _Path | ReadableBuffer | SupportsRead[bytes],
+    mmap: _Bool = False,
+    device: str | None = None,
+) -> Any: ...
 def log(x: _Array, /, *, out: _Out = None, dtype: _DType | None = None) -> Tensor: ...
 def log10(x: _Array, /, *, out: _Out = None, dtype: _DType | None = None) -> Tensor: ...
 def log1p(x: _Array, /, *, out: _Out = None, dtype: _DType | None = None) -> Tensor: ...
@@ -978,11 +983,12 @@ def result_type(*arrays_and_dtypes: _Array | _DType) -> dtype: ...
 def roll(x: _Array, /, shift: _Ints, axis: _Axes = None) -> Tensor: ...
 def round(x: _Array, /, decimals: int = 0, *, out: _Out = None) -> Tensor: ...
 def save(
-    path: _Path,
+    path: _Path | SupportsWrite[bytes],
     tensors: Any,
     /,
     metadata: dict[str, Any] | None = None,
     *,
+    format: str | None = None,
     compress: _Bool = False,
     shard_bytes: int | None = None,
 ) -> None: ...

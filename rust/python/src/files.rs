@@ -1,20 +1,24 @@
 //! Reading and writing files.
 
 use crate::args::{DeviceArg, Object, device_or, type_name};
-use crate::call::{call_in, fspath};
+use crate::call::{call, call_in, fspath};
 use crate::dtype::{PyDType, dtype_object};
 use crate::error::{Result, raise};
 use crate::metadata::{metadata_from, metadata_object};
 use crate::operand::Input;
 use crate::quant::PyQuantized;
+use crate::streams;
 use crate::tensor::PyTensor;
-use ndrs::io::{self, Archive, Item, Loaded, Metadata, Opaque, OpaqueKind, Reader};
-use ndrs::{Device, checkpoint};
+use ndrs::io::{self, Archive, FileType, Item, Loaded, Metadata, Opaque, OpaqueKind, Reader};
+use ndrs::{Device, Tensor, checkpoint};
 use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
+use pyo3::sync::PyOnceLock;
 use pyo3::types::{PyDict, PyMapping};
 use std::ffi::OsString;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
+
+static ARCHIVE: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
 
 fn item_object<'py>(py: Python<'py>, name: &str, item: Item) -> PyResult<Object<'py>> {
     match item {
@@ -79,30 +83,37 @@ fn open(path: PathBuf, mmap: bool) -> Result<Reader> {
     Ok(unsafe { reader.mapped() }?)
 }
 
-/// Reads a .npy file or an image as a Tensor; or a .npz, a .safetensors, a .gguf, a shard index or
-/// a model folder as an Archive. An entry of a dtype that ndrs lacks is a NumPy array, or else
-/// raises when it is read.
+/// Reads a tensor, or an Archive of named tensors, from a path, bytes or a binary file object.
 ///
-/// A file of `torch.save` gives its tensors too, with dotted names, and none of its code is run.
+/// The contents tell the format. A .npy file or an image gives a Tensor. A .npz, .safetensors or .gguf
+/// file, a shard index or a model folder gives an Archive, in which an entry of a dtype that ndrs lacks
+/// is a NumPy array, or else raises when it is read. A file of `torch.save` gives its tensors with
+/// dotted names, and none of its code is run.
 ///
-/// With `mmap=True` the files are mapped copy-on-write: only headers are read until the tensors are
-/// used, and writes to them never reach a file. As with any mapping, another program must not
+/// Bytes are a file's contents, never its name, and the tensors are copies. A file object is read from
+/// its current position and left open. A .npy file is read up to its end, so several may follow each
+/// other; any other format takes the rest of the stream. With nothing left, `load` raises EOFError.
+///
+/// `mmap=True` needs a path, and maps the files copy-on-write: only headers are read until the tensors
+/// are used, and writes to them never reach a file. As with any mapping, another program must not
 /// truncate or rewrite a file meanwhile.
 #[pyfunction]
 #[pyo3(signature = (path, mmap=false, device=None))]
-fn load(
-    py: Python<'_>,
-    #[pyo3(from_py_with = fspath)] path: PathBuf,
-    mmap: bool,
-    device: Option<DeviceArg>,
-) -> Result<Object<'_>> {
+fn load<'py>(path: &Object<'py>, mmap: bool, device: Option<DeviceArg>) -> Result<Object<'py>> {
+    let py = path.py();
     let device = device_or(device, Device::Cpu);
-    let loaded = if mmap && device == Device::Cpu {
+    let loaded = if !streams::is_path(path)? {
+        if mmap {
+            raise!(PyValueError, "load: mmap=True needs a path, not {}", type_name(path));
+        }
+        streams::load(path)?.to(device)?
+    } else if mmap && device == Device::Cpu {
+        let path = fspath(path)?;
         // SAFETY: the files must not change while their tensors live. Python cannot enforce that,
         // so this function's docs make it a condition of `mmap=True`.
         unsafe { io::map(path) }?
     } else {
-        io::load_to(path, device)?
+        io::load_to(fspath(path)?, device)?
     };
     match loaded {
         Loaded::Tensor(tensor) => Ok(PyTensor(tensor).into_bound_py_any(py)?),
@@ -113,45 +124,88 @@ fn load(
                 items.push((name, value));
             }
             let metadata = metadata_object(py, &archive.metadata)?;
-            Ok(call_in(py, "ndrs._archive", "Archive", (items, metadata))?)
+            Ok(call(ARCHIVE.import(py, "ndrs._archive", "Archive")?, (items, metadata), None)?)
         }
     }
 }
 
-/// Writes a tensor, or a mapping of names to tensors, in the format that the path names: .npy, .npz,
-/// .safetensors, .gguf, a .safetensors.index.json with its shards, or a folder.
+/// Writes a tensor, or a mapping of names to tensors, to a path or a binary file object.
 ///
-/// The path is replaced in one step, keeping its mode; a symlink is replaced, not written through.
-/// In a folder, the weights that `load` reads are replaced, and every other file stays.
+/// A path's ending chooses the format: .npy, .npz, .safetensors, .gguf, a .safetensors.index.json with
+/// its shards, or a folder. The path is replaced in one step and keeps its mode, and a symlink is
+/// replaced, not written through. In a folder, the weights that `load` reads are replaced, and every
+/// other file stays.
+///
+/// A file object is written at its current position, flushed and left open. `format` is "npy", "npz",
+/// "safetensors" or "gguf". By default it is the one that the file's name ends in. Failing that, it is
+/// "npz" with `compress=True`, "npy" for a lone tensor, and "safetensors" for anything else.
+///
 /// `metadata` maps text to text, or in .gguf to numbers and lists too. By default it is an Archive's
 /// own, whose numbers and lists the other formats store as JSON. `compress` deflates a .npz, and
 /// `shard_bytes` is the most that a shard holds, by default 5 GB.
 #[pyfunction]
-#[pyo3(signature = (path, tensors, /, metadata=None, *, compress=false, shard_bytes=None))]
+#[pyo3(signature = (path, tensors, /, metadata=None, *, format=None, compress=false, shard_bytes=None))]
 fn save(
-    #[pyo3(from_py_with = fspath)] path: PathBuf,
+    path: &Object,
     tensors: &Object,
     metadata: Option<Object>,
+    format: Option<&str>,
     compress: bool,
     shard_bytes: Option<usize>,
 ) -> Result<()> {
-    let has_options = metadata.is_some() || compress || shard_bytes.is_some();
-    let mut archive = match tensors.cast::<PyMapping>() {
-        Ok(mapping) => archive_from(mapping)?,
-        Err(_) => match item_from(tensors)? {
-            Item::Tensor(tensor) if !has_options => return Ok(io::save(path, &tensor)?),
-            item => Archive::of_one(&path, item)?,
-        },
-    };
-    if let Some(given) = metadata {
-        archive.metadata = metadata_from(&given)?;
-        check_types_are_kept(&path, &archive.metadata)?;
-    } else if let Some(own) = tensors.getattr_opt("metadata")? {
-        archive.metadata = metadata_from(&own)?;
+    let format = format.map(str::parse).transpose()?;
+    let options = SaveOptions { metadata, format, compress, shard_bytes };
+    if streams::is_path(path)? {
+        save_to_path(fspath(path)?, tensors, options)
+    } else {
+        save_to_file(path, tensors, options)
     }
-    if compress {
+}
+
+struct SaveOptions<'py> {
+    metadata: Option<Object<'py>>,
+    format: Option<FileType>,
+    compress: bool,
+    shard_bytes: Option<usize>,
+}
+
+/// What `save` has been given to write.
+enum Given {
+    /// A tensor with no option that only an archive can take.
+    Tensor(Tensor),
+    /// Any other tensor, or a quantised one.
+    Lone(Item),
+    Named(Archive),
+}
+
+impl Given {
+    fn new(tensors: &Object, options: &SaveOptions) -> Result<Given> {
+        if let Ok(mapping) = tensors.cast::<PyMapping>() {
+            return archive_from(mapping).map(Given::Named);
+        }
+        let has_options =
+            options.metadata.is_some() || options.compress || options.shard_bytes.is_some();
+        Ok(match item_from(tensors)? {
+            Item::Tensor(tensor) if !has_options => Given::Tensor(tensor),
+            item => Given::Lone(item),
+        })
+    }
+}
+
+fn save_to_path(path: PathBuf, tensors: &Object, options: SaveOptions) -> Result<()> {
+    let file_type = FileType::of_path(&path);
+    if options.format.is_some() && options.format != file_type {
+        raise!(PyValueError, "save: {}: a path must end in its format's extension", path.display());
+    }
+    let mut archive = match Given::new(tensors, &options)? {
+        Given::Tensor(tensor) => return Ok(io::save(path, &tensor)?),
+        Given::Lone(item) => Archive::of_one(&path, item)?,
+        Given::Named(archive) => archive,
+    };
+    archive.metadata = metadata_to_save(tensors, &options, file_type)?;
+    if options.compress {
         archive.save_compressed(path)?;
-    } else if let Some(shard_bytes) = shard_bytes {
+    } else if let Some(shard_bytes) = options.shard_bytes {
         io::save_shards(path, &archive, shard_bytes)?;
     } else {
         io::save_archive(path, &archive)?;
@@ -159,9 +213,50 @@ fn save(
     Ok(())
 }
 
-/// Refuses metadata that would not come back from `path` as the caller has given it.
-fn check_types_are_kept(path: &Path, metadata: &Metadata) -> Result<()> {
-    let is_gguf = path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("gguf"));
+fn save_to_file(file: &Object, tensors: &Object, options: SaveOptions) -> Result<()> {
+    streams::check_writable(file)?;
+    if options.shard_bytes.is_some() {
+        raise!(PyValueError, "save: shard_bytes needs a path, not {}", type_name(file));
+    }
+    let given = Given::new(tensors, &options)?;
+    let file_type = match options.format.or(streams::type_by_name(file)?) {
+        None | Some(FileType::Npz) if options.compress => FileType::CompressedNpz,
+        Some(_) if options.compress => raise!(PyValueError, "save: only .npz can be compressed"),
+        Some(file_type) => file_type,
+        None if matches!(given, Given::Tensor(_)) => FileType::Npy,
+        None => FileType::Safetensors,
+    };
+    let mut archive = match given {
+        Given::Tensor(tensor) => {
+            return streams::write_all(file, io::save_bytes(&tensor, file_type)?);
+        }
+        Given::Lone(item) => file_type.archive_of_one(item),
+        Given::Named(archive) => archive,
+    };
+    archive.metadata = metadata_to_save(tensors, &options, Some(file_type))?;
+    streams::write_all(file, io::save_bytes(&archive, file_type)?)
+}
+
+/// The metadata that the caller has given, or else that of `tensors`, if it is an Archive.
+fn metadata_to_save(
+    tensors: &Object,
+    options: &SaveOptions,
+    file_type: Option<FileType>,
+) -> Result<Metadata> {
+    if let Some(given) = &options.metadata {
+        let metadata = metadata_from(given)?;
+        check_types_are_kept(file_type, &metadata)?;
+        return Ok(metadata);
+    }
+    match tensors.getattr_opt("metadata")? {
+        Some(own) => metadata_from(&own),
+        None => Ok(Metadata::new()),
+    }
+}
+
+/// Refuses metadata that would not come back from a file as the caller has given it.
+fn check_types_are_kept(file_type: Option<FileType>, metadata: &Metadata) -> Result<()> {
+    let is_gguf = file_type == Some(FileType::Gguf);
     for (key, value) in metadata {
         if !is_gguf && value.as_str().is_none() {
             raise!(PyTypeError, "save: metadata maps text to text except in .gguf, unlike {key:?}");

@@ -55,6 +55,7 @@ mod search;
 mod sentencepiece;
 mod shape;
 mod shutdown;
+mod streams;
 mod submodule;
 mod tensor;
 
