@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import io
 import pickle
 import re
 from collections.abc import Callable
@@ -13,6 +14,7 @@ from typing import Any
 import ml_dtypes
 import ndrs
 import numpy as np
+import safetensors.numpy
 import safetensors.torch
 import scipy.fft
 import scipy.linalg
@@ -172,6 +174,7 @@ def _others(library: str, data: Data, folder: Path) -> dict[str, Callable[[], An
         "torch": lambda: torch,
         "scipy": lambda: scipy,
         "special": lambda: scipy.special,
+        "io": lambda: io,
         "pickle": lambda: pickle,
         "safetensors": lambda: safetensors,
         "rows": lambda: data.rows,
@@ -191,6 +194,9 @@ def _others(library: str, data: Data, folder: Path) -> dict[str, Callable[[], An
         "npy_file": lambda: _saved(folder, "x.npy", data),
         "pt_file": lambda: _saved(folder, "x.pt", data),
         "safetensors_file": lambda: _saved(folder, "x.safetensors", data),
+        "npy_bytes": lambda: Path(_saved(folder, "x.npy", data)).read_bytes(),
+        "pt_bytes": lambda: Path(_saved(folder, "x.pt", data)).read_bytes(),
+        "safetensors_bytes": lambda: Path(_saved(folder, "x.safetensors", data)).read_bytes(),
         **{
             f"weight_{format}": functools.partial(_quantized, library, format, data)
             for format in ("int8", "int4", "fp8", "q8_0", "q4_0", "q4_k")

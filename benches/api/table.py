@@ -370,6 +370,21 @@ FILES_AND_IMAGES = [
         torch="safetensors.torch.load_file(safetensors_file)['x'].clone()",
         numpy=None,
     ),
+    Row("xp.load(io.BytesIO(npy_bytes))", torch=None),
+    Row("xp.load(io.BufferedReader(io.BytesIO(npy_bytes)))", torch=None),
+    Row("xp.load(io.BytesIO(pt_bytes))['x']", numpy=None),
+    Row(
+        "xp.load(safetensors_bytes)['x']",
+        torch="safetensors.torch.load(safetensors_bytes)['x']",
+        numpy="safetensors.numpy.load(safetensors_bytes)['x']",
+    ),
+    Row("xp.save(io.BytesIO(), x)", torch=None, is_checked=False),
+    Row(
+        "xp.save(io.BytesIO(), {'x': x})",
+        torch=None,
+        numpy="io.BytesIO().write(safetensors.numpy.save({'x': x}))",
+        is_checked=False,
+    ),
     Row(
         "xp.save(folder + '/out.npy', x)",
         torch=None,
