@@ -13,7 +13,7 @@ use std::ops::RangeFull;
 ///
 /// let x = tensor![[1, 2, 3], [4, 5, 6]];
 /// assert_eq!(x.sum(1)?.to_vec::<i64>()?, [6, 15]);
-/// assert_eq!(x.sum(&[0, -1])?.shape(), []);
+/// assert_eq!(x.sum(&[0, -1])?.ndim(), 0);
 /// assert_eq!(x.max(..)?.to_vec::<i32>()?, [6]);
 /// assert_eq!(x.max(keepdims(-1))?.shape(), [2, 1]);
 /// # Ok::<(), ndrs::Error>(())
