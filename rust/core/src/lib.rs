@@ -136,6 +136,7 @@ pub use ops::{
 };
 pub use ops::{Extent, Iter, NewShape, concat, stack};
 pub use ops::{QuantileMethod, TopK};
+pub use ops::einsum;
 pub use plan::Class;
 pub use program::Op;
 pub use storage::{Access, CpuBytes, DataPtr};

@@ -19,6 +19,7 @@ mod cuda_kernels;
 mod diagonals;
 mod dtype;
 mod dtype_info;
+mod einsum;
 mod elementwise;
 mod error;
 mod files;
@@ -93,6 +94,7 @@ fn _native(module: &Bound<PyModule>) -> PyResult<()> {
         pickle::register,
         pipeline::register,
         products::register,
+        einsum::register,
         quant::register,
         random_module::register,
         record::register,

@@ -55,7 +55,66 @@ fn tensordot(x1: Input, x2: Input, axes: Option<Object>) -> Result<PyTensor> {
     wrap(x1.tensordot(&x2, &last_axes, &first_axes))
 }
 
+/// NumPy's dot product: the inner product of two vectors, or the product of two matrices.
+///
+/// At any rank, it sums over the last axis of `a` and the last but one of `b`, or its only axis.
+/// The result has the other axes of `a`, and then those of `b`: unlike in `matmul`, they do not
+/// broadcast. A number just multiplies the other operand. Nothing is conjugated.
+///
+/// ```pycon
+/// >>> ndrs.dot([1, 2, 3], [1, 0, 10]).item()
+/// 31
+/// >>> ndrs.dot(ndrs.ones((2, 3, 4)), ndrs.ones((5, 4, 6))).shape
+/// (2, 3, 5, 6)
+/// ```
+#[pyfunction]
+#[pyo3(signature = (a, b, out=None))]
+fn dot<'py>(py: Python<'py>, a: Input, b: Input, out: Out<'py>) -> Result<Bound<'py, PyTensor>> {
+    copied_out(py, "dot", a.dot(&b), out)
+}
+
+/// Sums the products over the last axes of `a` and `b`. For two matrices, that is `a @ b.T`.
+///
+/// The result has the other axes of `a`, and then those of `b`. Nothing is conjugated.
+#[pyfunction]
+#[pyo3(signature = (a, b, /))]
+fn inner(a: Input, b: Input) -> Result<PyTensor> {
+    wrap_value(a.inner(&b))
+}
+
+/// The matrix of each element of `a` times each element of `b`. Both are flattened first.
+///
+/// ```pycon
+/// >>> ndrs.outer([1, 2], [1, 10, 100]).tolist()
+/// [[1, 10, 100], [2, 20, 200]]
+/// ```
+#[pyfunction]
+#[pyo3(signature = (a, b, out=None))]
+fn outer<'py>(py: Python<'py>, a: Input, b: Input, out: Out<'py>) -> Result<Bound<'py, PyTensor>> {
+    copied_out(py, "outer", a.outer(&b), out)
+}
+
+/// The sum of `conj(a) * b` over all the elements. Both are flattened first, and have one size.
+#[pyfunction]
+#[pyo3(signature = (a, b, /))]
+fn vdot(a: Input, b: Input) -> Result<PyTensor> {
+    wrap_value(a.vdot(&b))
+}
+
+#[pymethods]
+impl PyTensor {
+    /// The dot product with `other`. See `ndrs.dot`.
+    #[pyo3(signature = (other, /, out=None))]
+    fn dot<'py>(
+        this: Bound<'py, Self>,
+        other: Input,
+        out: Out<'py>,
+    ) -> Result<Bound<'py, PyTensor>> {
+        dot(this.py(), Input::Tensor(this), other, out)
+    }
+}
+
 pub fn register(module: &Bound<PyModule>) -> PyResult<()> {
-    add_functions!(module, matmul, vecdot, tensordot);
+    add_functions!(module, matmul, vecdot, tensordot, dot, inner, outer, vdot);
     Ok(())
 }

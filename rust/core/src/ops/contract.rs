@@ -16,7 +16,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 const MAX_DOT_LEN: usize = 4096;
 
 /// `vecdot` along the last axis in one call of a kernel, if there is one for these operands.
-fn try_row_dots(left: &Tensor, right: &Tensor) -> Result<Option<Tensor>> {
+pub(super) fn try_row_dots(left: &Tensor, right: &Tensor) -> Result<Option<Tensor>> {
     let dtype = left.dtype();
     let Some((&len, shape)) = left.shape().split_last() else { return Ok(None) };
     let is_dense =

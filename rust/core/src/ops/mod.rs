@@ -9,6 +9,8 @@ mod copy;
 mod create;
 mod dense_join;
 mod diagonals;
+mod dot;
+mod einsum;
 mod element;
 mod elementwise;
 mod fast_path;
@@ -52,6 +54,7 @@ mod variance;
 
 pub use axes::{Axes, keepdims};
 pub use closeness::Tolerance;
+pub use einsum::einsum;
 pub use elementwise::{apply, apply_as, apply_into, clip};
 pub use index::{Index, Slice};
 pub use iter::Iter;
