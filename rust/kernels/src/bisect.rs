@@ -8,7 +8,7 @@ use crate::safe_kernel::SafeKernel;
 use std::hint::select_unpredictable;
 
 /// This many searches step together, so that their loads overlap and their comparisons vectorise.
-const GROUP: usize = 128;
+pub(crate) const GROUP: usize = 128;
 
 /// Where a value goes among the elements that equal it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -75,7 +75,7 @@ impl<T: Copy + PartialOrd> SafeKernel for Search<'_, '_, T> {
 
 /// For each value, the number of elements that come before it. No branch depends on the data.
 #[inline(always)]
-fn search_together<T: Copy>(
+pub(crate) fn search_together<T: Copy>(
     sorted: &[T],
     values: &[T],
     comes_first: impl Fn(T, T) -> bool,

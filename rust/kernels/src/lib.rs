@@ -8,6 +8,7 @@
 mod kernel;
 
 pub mod arith;
+pub mod bins;
 pub mod bisect;
 pub mod cast;
 pub mod chain;
@@ -21,6 +22,8 @@ pub mod fold;
 mod formula;
 pub mod gather;
 pub mod gguf;
+pub mod interpolate;
+pub mod intervals;
 mod isa;
 pub mod join;
 mod lanes;

@@ -28,6 +28,7 @@ mod flat;
 mod fusion;
 mod gguf;
 mod gil;
+mod histogram;
 mod image;
 mod index;
 mod interop;
@@ -99,6 +100,7 @@ fn _native(module: &Bound<PyModule>) -> PyResult<()> {
         random_module::register,
         record::register,
         search::register,
+        histogram::register,
         sentencepiece::register,
     ] {
         register(module)?;
