@@ -181,6 +181,7 @@ _FUNCTIONS: dict[Callable[..., Any], Callable[..., Any]] = {
     np.bincount: nd.bincount,
     np.histogram: nd.histogram,
     np.interp: nd.interp,
+    np.unique: nd.unique,
     np.real: lambda val: val.real,
     np.imag: lambda val: val.imag,
     np.shape: lambda a: a.shape,

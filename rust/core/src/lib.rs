@@ -136,7 +136,7 @@ pub use ops::{
 };
 pub use ops::{Extent, Iter, NewShape, concat, stack};
 pub use ops::{QuantileMethod, TopK};
-pub use ops::{Bins, Histogram, Outside, einsum};
+pub use ops::{Bins, Histogram, Outside, UniqueOptions, UniqueParts, einsum};
 pub use plan::Class;
 pub use program::Op;
 pub use storage::{Access, CpuBytes, DataPtr};

@@ -60,6 +60,7 @@ mod shutdown;
 mod streams;
 mod submodule;
 mod tensor;
+mod unique;
 
 use pyo3::prelude::*;
 
@@ -101,6 +102,7 @@ fn _native(module: &Bound<PyModule>) -> PyResult<()> {
         record::register,
         search::register,
         histogram::register,
+        unique::register,
         sentencepiece::register,
     ] {
         register(module)?;

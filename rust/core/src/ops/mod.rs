@@ -52,6 +52,7 @@ mod sequence;
 mod sets;
 mod sort;
 mod stats;
+mod unique;
 mod variance;
 
 pub use axes::{Axes, keepdims};
@@ -73,3 +74,4 @@ pub use record::register_op;
 pub use reduce::Reduction;
 pub use scalar_writer::ScalarWriter;
 pub use sets::{Unique, UniqueCounts};
+pub use unique::{UniqueOptions, UniqueParts};

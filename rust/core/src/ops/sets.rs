@@ -86,13 +86,32 @@ fn run_lengths(starts: Tensor, end: usize) -> Result<Tensor> {
     Tensor::concat(&[starts, end], 0)?.diff(1, 0)
 }
 
-/// Whether each element of a vector starts a run of equal ones.
-fn run_starts(vector: &Tensor) -> Result<Tensor> {
-    let first = [vector.size().min(1)];
-    let first = Tensor::full_in(&first, true, DType::Bool, Order::RowMajor, vector.device())?;
-    let later = vector.index(&[(1..).into()])?;
-    let earlier = vector.index(&[(..-1).into()])?;
-    Tensor::concat(&[first, later.not_equal(earlier)?], 0)
+/// Whether each element of a vector, or each row of a matrix, starts a run of equal ones.
+fn run_starts(items: &Tensor) -> Result<Tensor> {
+    let first = [items.shape()[0].min(1)];
+    let first = Tensor::full_in(&first, true, DType::Bool, Order::RowMajor, items.device())?;
+    let later = items.index(&[(1..).into()])?;
+    let earlier = items.index(&[(..-1).into()])?;
+    let mut differs = later.not_equal(earlier)?;
+    if items.ndim() > 1 {
+        differs = differs.any(1)?;
+    }
+    Tensor::concat(&[first, differs], 0)
+}
+
+/// The distinct elements of a vector, or rows of a matrix, given the positions that sort them stably.
+pub(super) fn unique_in_order(items: &Tensor, order: &Tensor) -> Result<Unique> {
+    let is_run_start = run_starts(&items.take(order, 0)?)?;
+    let starts = is_run_start.flat_nonzero()?;
+
+    // The order is a permutation, so scattering by it writes every element.
+    let run_numbers = (is_run_start.cumulative_sum(0, None, false)? - 1)?;
+    let inverse_indices = Tensor::uninit("unique", order.shape(), DType::I64, items.device())?;
+    inverse_indices.scatter(&[Index::from(order)], &run_numbers, Repeats::KeepAny)?;
+
+    let indices = order.take(&starts, 0)?;
+    let counts = run_lengths(starts, order.size())?;
+    Ok(Unique { values: items.take(&indices, 0)?, indices, inverse_indices, counts })
 }
 
 impl Tensor {
@@ -142,25 +161,9 @@ impl Tensor {
         if let Some(counted) = counted {
             return Ok(counted);
         }
-        let device = self.device();
         let flat = self.reshape(&[-1])?;
-        let order = flat.argsort(0, false)?;
-        let is_run_start = run_starts(&flat.take(&order, 0)?)?;
-        let starts = is_run_start.flat_nonzero()?;
-
-        // The order is a permutation, so scattering by it writes every element.
-        let run_numbers = (is_run_start.cumulative_sum(0, None, false)? - 1)?;
-        let inverse = Tensor::uninit("unique", flat.shape(), DType::I64, device)?;
-        inverse.scatter(&[Index::from(order.clone())], &run_numbers, Repeats::KeepAny)?;
-
-        let indices = order.take(&starts, 0)?;
-        let counts = run_lengths(starts, flat.size())?;
-        Ok(Unique {
-            values: flat.take(&indices, 0)?,
-            indices,
-            inverse_indices: inverse.shaped(self.shape())?,
-            counts,
-        })
+        let unique = unique_in_order(&flat, &flat.argsort(0, false)?)?;
+        Ok(Unique { inverse_indices: unique.inverse_indices.shaped(self.shape())?, ..unique })
     }
 
     /// Whether each element equals one of `others`.

@@ -11,6 +11,7 @@ macro_rules! by_key {
 mod argselect;
 mod counting;
 mod keys;
+mod lexical;
 mod nans;
 mod pairs;
 #[cfg(target_arch = "x86_64")]
@@ -28,6 +29,7 @@ mod words;
 pub use argselect::Positions;
 pub use keys::Direction;
 pub use nans::count_nans;
+pub use lexical::argsort_lexically;
 pub use tables::{Histogram, Members, restore_first_bits};
 pub use team::{Job, Team};
 
