@@ -1029,6 +1029,14 @@ def sign(x: _Array, /, *, out: _Out = None, dtype: _DType | None = None) -> Tens
 def signbit(x: _Array, /, *, out: _Out = None, dtype: _DType | None = None) -> Tensor: ...
 def sin(x: _Array, /, *, out: _Out = None, dtype: _DType | None = None) -> Tensor: ...
 def sinh(x: _Array, /, *, out: _Out = None, dtype: _DType | None = None) -> Tensor: ...
+def sliding_window_view(
+    x: _Array,
+    window_shape: _Ints,
+    axis: _Axes = None,
+    *,
+    subok: _Bool = False,
+    writeable: _Bool = False,
+) -> Tensor: ...
 def sort(
     x: _Array,
     /,

@@ -182,6 +182,7 @@ _FUNCTIONS: dict[Callable[..., Any], Callable[..., Any]] = {
     np.histogram: nd.histogram,
     np.interp: nd.interp,
     np.unique: nd.unique,
+    np.lib.stride_tricks.sliding_window_view: nd.sliding_window_view,
     np.real: lambda val: val.real,
     np.imag: lambda val: val.imag,
     np.shape: lambda a: a.shape,

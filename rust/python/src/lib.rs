@@ -61,6 +61,7 @@ mod streams;
 mod submodule;
 mod tensor;
 mod unique;
+mod windows;
 
 use pyo3::prelude::*;
 
@@ -85,6 +86,7 @@ fn _native(module: &Bound<PyModule>) -> PyResult<()> {
         order::register,
         shape::register,
         diagonals::register,
+        windows::register,
         fusion::register,
         files::register,
         checkpoint::register,

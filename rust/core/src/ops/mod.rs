@@ -54,6 +54,7 @@ mod sort;
 mod stats;
 mod unique;
 mod variance;
+mod windows;
 
 pub use axes::{Axes, keepdims};
 pub use closeness::Tolerance;
