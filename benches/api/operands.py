@@ -66,6 +66,11 @@ class Data:
         width = self.size // channels // height // 2 * 2
         return self.values(name, height, width, channels, low=0, high=255)
 
+    def heads(self, name: str, width: int | None = None) -> Any:
+        """A batch of attention heads. Each token has a vector of `width`, or a score for each token."""
+        tokens = min(self.rows // 2, 250)
+        return self.values(name, 2, max(2, self.columns // 200), tokens, width or tokens)
+
     def weight(self) -> Any:
         """A Linear layer's, whose rows are whole blocks of any format."""
         inputs = (
@@ -109,6 +114,7 @@ ARRAYS: dict[str, Callable[[Data], Any]] = {
     "edges": lambda data: np.sort(data.values("edges", 100)),
     "labels": lambda data: _indices("labels", data.size // 4, data.size).astype(data.dtype),
     "counts": lambda data: _indices("counts", 3, data.size),
+    "pairs": lambda data: _indices("pairs", data.rows // 4, data.size // 16, 2),
     "some_rows": lambda data: _indices("some_rows", data.rows, data.rows),
     "some_columns": lambda data: _indices("some_columns", data.columns, data.columns),
     "places": lambda data: _indices("places", data.size, data.size),
@@ -122,8 +128,12 @@ ARRAYS: dict[str, Callable[[Data], Any]] = {
     "threes": lambda data: data.values("threes", data.size // 9, 3, 3),
     "fours": lambda data: data.values("fours", data.size // 16, 4, 4),
     "sixteens": lambda data: data.values("sixteens", data.size // 256, 16, 16),
+    "square": lambda data: data.values("square", data.rows, data.rows),
     "left": lambda data: data.values("left", min(data.rows, 509), min(data.columns, 515)),
     "right": lambda data: data.values("right", min(data.columns, 515), min(data.rows, 521)),
+    "queries": lambda data: data.heads("queries", min(data.columns // 2, 64)),
+    "keys": lambda data: data.heads("keys", min(data.columns // 2, 64)),
+    "scores": lambda data: data.heads("scores"),
     "weight": Data.weight,
     **{
         f"tokens{count}": lambda data, count=count: data.values(

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+from .counts import DOTS, EINSUM, HISTOGRAMS, UNIQUE, WINDOWS
 from .fused import FUSED
 from .names import EVERYDAY_NAMES
 from .order import ORDER_STATISTICS
@@ -188,6 +189,7 @@ SEARCH = [
     Row("xp.unique_counts(v)", ("int64", "uint8"), "v.unique(return_counts=True)"),
     Row("xp.unique_inverse(labels)", ("float32", "int64"), "labels.unique(return_inverse=True)"),
     Row("xp.unique_all(labels)", ("int64",), torch=None),
+    *UNIQUE,
 ]
 
 INDEXING = [
@@ -271,6 +273,7 @@ VIEWS = [
         torch="v.as_strided((9, 4), (1, 1))",
         numpy="xp.lib.stride_tricks.as_strided(v, (9, 4), (4, 4))",
     ),
+    *WINDOWS,
     Row("x.flatten()", torch="x.flatten().clone()"),
 ]
 
@@ -328,6 +331,7 @@ PRODUCTS = [
     Row("points @ threes[0]", FLOATS),
     Row("xp.vecdot(x, y)", FLOATS, torch="xp.linalg.vecdot(x, y)"),
     Row("xp.tensordot(left, right, 1)"),
+    *DOTS,
     Row("nn.gemm(left, right, alpha=2)", torch="2 * (left @ right)", numpy=None),
 ]
 
@@ -419,6 +423,7 @@ FAMILIES = {
     "reductions": REDUCTIONS,
     "search": SEARCH,
     "order statistics": ORDER_STATISTICS,
+    "histograms": HISTOGRAMS,
     "indexing": INDEXING,
     "assignment": ASSIGNMENT,
     "creation": CREATION,
@@ -428,6 +433,7 @@ FAMILIES = {
     "everyday names": EVERYDAY_NAMES,
     "random": RANDOM,
     "products": PRODUCTS,
+    "einsum": EINSUM,
     "linear": LINEAR,
     "nn": NN,
     "files": FILES_AND_IMAGES,
