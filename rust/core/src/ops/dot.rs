@@ -1,7 +1,46 @@
 //! NumPy's `dot`, `inner`, `outer` and `vdot`, in terms of the other products.
 
+use super::contract::try_row_dots;
+use super::kernel_call::KernelCall;
+use crate::dtype::DType;
 use crate::error::{Result, Tuple};
+use crate::graph;
+use crate::runtime::cache_size;
 use crate::tensor::Tensor;
+use ndrs_kernels::product;
+
+/// The outer product of the flattened operands as `shape`, in one call of a kernel, if there is one.
+pub(super) fn try_outer(
+    op: &'static str,
+    column: &Tensor,
+    row: &Tensor,
+    shape: &[usize],
+) -> Result<Option<Tensor>> {
+    let dtype = column.dtype();
+    let has_kernel = matches!(dtype, DType::F32 | DType::F64) && row.dtype() == dtype;
+    // Only the executor fuses, and only it writes past the cache.
+    let fits_cache = column.size().saturating_mul(row.nbytes()) < cache_size();
+    if !has_kernel || !fits_cache || !graph::is_eager_on_cpu(column.device()) {
+        return Ok(None);
+    }
+    let call = KernelCall::new(op).input_bytes(column)?.input_bytes(row)?;
+    let products = call.output_bytes(shape, dtype)?.run(|cpu, (factors, row), out| {
+        cpu.par_rows(column.size(), (factors, out), |(factors, out)| {
+            product::outer(cpu.isa, dtype.elem(), factors, row, out)
+        })
+    })?;
+    Ok(Some(products))
+}
+
+/// `left @ right`. Two short vectors skip the planning of a matrix product.
+fn multiply(left: &Tensor, right: &Tensor) -> Result<Tensor> {
+    if left.ndim() == 1
+        && let Some(sum) = try_row_dots(left, right)?
+    {
+        return Ok(sum);
+    }
+    left.matmul(right)
+}
 
 /// Refuses operands unless the last axis of `left` is as long as `right_axis` of `right`.
 fn check_depth(op: &str, left: &Tensor, right: &Tensor, right_axis: usize) -> Result<()> {
@@ -24,7 +63,7 @@ impl Tensor {
             return self * other;
         }
         check_depth("dot", self, other, other.ndim().saturating_sub(2))?;
-        if other.ndim() <= 2 { self.matmul(other) } else { self.tensordot(other, &[-1], &[-2]) }
+        if other.ndim() <= 2 { multiply(self, other) } else { self.tensordot(other, &[-1], &[-2]) }
     }
 
     /// As [`dot`](Self::dot), over the last axes of both.
@@ -34,7 +73,7 @@ impl Tensor {
         }
         check_depth("inner", self, other, other.ndim() - 1)?;
         if other.ndim() <= 2 {
-            self.matmul(&other.t())
+            multiply(self, &other.t())
         } else {
             self.tensordot(other, &[-1], &[-1])
         }
@@ -42,6 +81,9 @@ impl Tensor {
 
     /// The matrix of each element of this times each of `other`. Both are flattened.
     pub fn outer(&self, other: &Tensor) -> Result<Tensor> {
+        if let Some(products) = try_outer("outer", self, other, &[self.size(), other.size()])? {
+            return Ok(products);
+        }
         self.shaped(&[self.size(), 1])? * other.ravel()?
     }
 
@@ -52,6 +94,6 @@ impl Tensor {
             bail!(Value, "vdot: shapes {shape} and {} differ in size", Tuple(other.shape()));
         }
         let left = if self.dtype().is_complex() { self.conj()?.ravel()? } else { self.ravel()? };
-        left.matmul(&other.ravel()?)
+        multiply(&left, &other.ravel()?)
     }
 }

@@ -7,7 +7,7 @@
 //! | `source`, `coded`, `gguf`, `complex` | Operands, which yield parts of themselves decoded |
 //! | `pairs`, `halves` | Quicker arithmetic for bfloat16 on AVX-512, and for 64-bit integers on AVX2 |
 //! | `plan`, `blocking`, `scratch` | Which loop runs, and on what parts |
-//! | `operand`, `strided`, `quantised`, `row_dots` | The public products |
+//! | `operand`, `strided`, `quantised`, `row_dots`, `outer` | The public products |
 //!
 //! No operand is ever decoded whole.
 
@@ -21,6 +21,7 @@ mod gguf;
 #[cfg(target_arch = "x86_64")]
 mod halves;
 mod operand;
+mod outer;
 #[cfg(target_arch = "x86_64")]
 mod pairs;
 mod panel_kernel;
@@ -34,6 +35,7 @@ mod sums;
 mod tiny;
 
 pub use operand::Operand;
+pub use outer::outer;
 pub use plan::depth_parts;
 pub use quantised::{Linear, Weights};
 pub use row_dots::row_dots;

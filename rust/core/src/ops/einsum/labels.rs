@@ -1,5 +1,6 @@
 //! The labels that name the axes in an `einsum`, and sets of them.
 
+use crate::layout::{Dims, MAX_RANK};
 use smallvec::SmallVec;
 use std::ops::{BitAnd, BitOr, BitXor, Sub};
 
@@ -9,7 +10,7 @@ pub(super) type Label = u8;
 pub(super) type Labels = SmallVec<[Label; 16]>;
 
 pub(super) const LETTERS: &[u8; 52] = b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz";
-const LABEL_COUNT: usize = LETTERS.len() + crate::layout::MAX_RANK;
+const LABEL_COUNT: usize = LETTERS.len() + MAX_RANK;
 
 /// A set of labels, as one bit for each.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -96,6 +97,10 @@ impl Extents {
 
     pub fn of(&self, label: Label) -> usize {
         self.0[usize::from(label)]
+    }
+
+    pub fn shape(&self, labels: &[Label]) -> Dims {
+        labels.iter().map(|&label| self.of(label)).collect()
     }
 
     /// The number of elements over some labels, which saturates.

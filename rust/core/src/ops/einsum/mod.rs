@@ -10,7 +10,7 @@ mod term;
 
 use crate::dtype::DType;
 use crate::error::Result;
-use crate::layout::{Dims, Order, checked_bytes};
+use crate::layout::{Order, checked_bytes};
 use crate::tensor::Tensor;
 use labels::{Extents, Label, LabelSet, Labels, Occurrences};
 use pair::Pair;
@@ -64,7 +64,7 @@ pub fn einsum(subscripts: &str, operands: &[&Tensor]) -> Result<Tensor> {
 
     let common = DType::promote_all(operands.iter().map(|operand| operand.dtype()));
     let dtype = if common.is_fp8() { DType::F32 } else { common };
-    let shape: Dims = output.iter().map(|&label| extents.of(label)).collect();
+    let shape = extents.shape(output);
     checked_bytes("einsum", &shape, dtype.itemsize())?;
     if operands.iter().any(|operand| operand.size() == 0) {
         return Tensor::full_in(&shape, 0, dtype, Order::RowMajor, device);

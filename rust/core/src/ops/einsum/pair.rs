@@ -7,6 +7,7 @@ use crate::error::Result;
 use crate::graph::fuse_built_in;
 use crate::layout::{Dims, check_rank};
 use crate::ops::contract::try_row_dots;
+use crate::ops::dot::try_outer;
 use crate::tensor::Tensor;
 
 /// A matrix with this many rows or columns is worth a product of its own. Shorter axes are merged with
@@ -57,7 +58,23 @@ impl Pair<'_> {
     }
 
     fn multiply(&self) -> Result<Term> {
-        Ok(Term::new(self.products(self.order, self.dtype)?, self.order.into()))
+        let products = match self.try_outer()? {
+            Some(products) => products,
+            None => self.products(self.order, self.dtype)?,
+        };
+        Ok(Term::new(products, self.order.into()))
+    }
+
+    /// The products by a kernel, if the result has the labels of the first term and then of the second.
+    fn try_outer(&self) -> Result<Option<Tensor>> {
+        let (front, back) = self.order.split_at(self.first.labels.len());
+        let is_outer =
+            LabelSet::of(front) == self.first.set && LabelSet::of(back) == self.second.set;
+        if !is_outer || back.is_empty() || self.first.tensor.dtype() != self.dtype {
+            return Ok(None);
+        }
+        let shape = self.extents.shape(self.order);
+        try_outer("einsum", &self.first.arranged(front), &self.second.arranged(back), &shape)
     }
 
     /// One fused pass over all the labels, which `memory_order` lists.
@@ -110,8 +127,7 @@ impl Pair<'_> {
 
         labels.extend_from_slice(&rows);
         labels.extend_from_slice(&cols);
-        let shape: Dims = labels.iter().map(|&label| self.extents.of(label)).collect();
-        let mut result = Term::new(sums.shaped(&shape)?, labels);
+        let mut result = Term::new(sums.shaped(&self.extents.shape(&labels))?, labels);
         result.cast(self.dtype)?;
         Ok(result)
     }
