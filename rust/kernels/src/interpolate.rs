@@ -42,14 +42,25 @@ struct Segments {
 }
 
 impl Segments {
-    /// A value outside the knots gets a segment of no length, at the nearest.
+    /// A value outside the knots gets a segment of no length, at the nearest. `ranks` is one block.
     fn gather(&mut self, line: &Polyline, ranks: &[u64]) {
         let knots = line.knots.edges();
         let heights = &line.heights[..knots.len()];
         let last = knots.len().checked_sub(1).expect("there is a point");
-        for (at, &rank) in ranks[..ranks.len().min(BLOCK)].iter().enumerate() {
-            let start = (rank as usize).saturating_sub(1).min(last);
-            let end = (rank as usize).min(last);
+        let start_of = |rank: u64| (rank as usize).saturating_sub(1).min(last);
+        let end_of = |rank: u64| (rank as usize).min(last);
+        let len = ranks.len().min(BLOCK);
+        let first = ranks[0];
+        if ranks.iter().fold(0, |differences, &rank| differences | (rank ^ first)) == 0 {
+            self.start[..len].fill(knots[start_of(first)]);
+            self.end[..len].fill(knots[end_of(first)]);
+            self.start_height[..len].fill(heights[start_of(first)]);
+            self.end_height[..len].fill(heights[end_of(first)]);
+            return;
+        }
+        for (at, &rank) in ranks[..len].iter().enumerate() {
+            let start = start_of(rank);
+            let end = end_of(rank);
             self.start[at] = knots[start];
             self.end[at] = knots[end];
             self.start_height[at] = heights[start];

@@ -173,9 +173,19 @@ impl<'a> Intervals<'a> {
     }
 }
 
+/// Whether every value has this rank, and it is that of an interval between two edges.
+#[inline(always)]
+fn are_all_ranked(rank: usize, edges: &[f64], values: &[f64]) -> bool {
+    let Some(&[low, high]) = edges.get(rank.wrapping_sub(1)..=rank) else { return false };
+    let is_inside = |&value: &f64| (low <= value) & (value < high);
+    values.last().is_some_and(is_inside) && values.iter().fold(true, |all, x| all & is_inside(x))
+}
+
 struct Rank<'a> {
     intervals: &'a Intervals<'a>,
+    /// One block, which is not empty.
     values: &'a [f64],
+    /// The ranks of the block before, or zeros, which are to be replaced.
     ranks: &'a mut [u64],
 }
 
@@ -183,6 +193,11 @@ impl SafeKernel for Rank<'_> {
     #[inline(always)]
     fn run<const FMA: bool>(self) {
         let Rank { intervals, values, ranks } = self;
+        // Values that are sorted or that change slowly mostly stay in the interval of the block before.
+        let previous = ranks[ranks.len() - 1];
+        if are_all_ranked(previous as usize, intervals.edges, values) {
+            return ranks.fill(previous);
+        }
         if let Some(grid) = &intervals.grid {
             return grid.rank(intervals.edges, values, ranks);
         }

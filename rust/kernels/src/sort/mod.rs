@@ -28,8 +28,8 @@ mod words;
 
 pub use argselect::Positions;
 pub use keys::Direction;
-pub use nans::count_nans;
 pub use lexical::argsort_lexically;
+pub use nans::count_nans;
 pub use tables::{Histogram, Members, restore_first_bits};
 pub use team::{Job, Team};
 
