@@ -72,12 +72,21 @@ def random_edges(rng):
 
 
 def around(rng, edges, length, dtype):
-    """Values of which a third lie on an edge, or next to one."""
+    """Values of which a third lie on an edge, or next to one. Sometimes they are nearly sorted."""
     array = values(rng, length, dtype)
     near = rng.choice(edges, length).astype(dtype)
     if dtype.kind == "f":
         near = np.nextafter(near, near + rng.integers(-1, 2, length).astype(dtype))
-    return np.where(rng.random(length) < 0.3, near, array)
+    array = np.where(rng.random(length) < 0.3, near, array)
+    if length and rng.random() < 0.3:
+        array.sort()
+        array[rng.integers(length, size=3)] = values(rng, 3, dtype)
+    return array
+
+
+def count_by_edges(a, edges, weights):
+    # NumPy counts by sorting, and its vector sort can leave float16 out of order.
+    return np.histogram(a.astype(F32) if a.dtype == F16 else a, edges, weights=weights)[0]
 
 
 @pytest.mark.parametrize("dtype", [BOOL, *INTS], ids=str)
@@ -114,7 +123,7 @@ def test_equal_bins(repeat, rng):
             continue
         if edges.dtype == F16:
             # NumPy's estimate of a bin can be off by more than it corrects, so its edges decide.
-            counts, _ = np.histogram(a, edges, weights=weights)
+            counts = count_by_edges(a, edges, weights)
         got = ndrs.histogram(scattered(rng, a), count, ends, weights=scattered(rng, weights))
         same(got[1], edges, f"{dtype} {count} {ends!r}", zeros=False)
         same(got[0], counts, f"{dtype} {count} {ends!r}")
@@ -130,7 +139,7 @@ def test_given_edges(isa, rng):
         got = ndrs.histogram(
             scattered(rng, a), scattered(rng, edges), weights=scattered(rng, weights)
         )
-        same(got[0], np.histogram(a, edges, weights=weights)[0], f"{a.dtype} {edges}")
+        same(got[0], count_by_edges(a, edges, weights), f"{a.dtype} {edges}")
         same(got[1], edges)
 
 
@@ -188,6 +197,11 @@ def test_bfloat16_gets_edges_of_float32(rng):
         ndrs.histogram(put(a), 300), np.histogram(a.astype(F32), 300), strict=True
     ):
         same(got, want)
+
+
+def test_numpys_histogram_keeps_its_own_edges_for_bfloat16():
+    a = np.arange(9).astype(BF16)
+    same(np.histogram(put(a), 3)[1], np.histogram(a, 3)[1])
 
 
 def test_the_threads_do_not_change_a_sum_of_weights(rng):

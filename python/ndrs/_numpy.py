@@ -98,6 +98,15 @@ def _take_along_axis(arr: Any, indices: Any, axis: int | None = -1) -> Tensor:
     return nd.take_along_axis(arr, indices, axis)
 
 
+def _histogram(
+    a: Any, bins: Any = 10, range: Any = None, density: Any = None, weights: Any = None
+) -> tuple[Tensor, Tensor]:
+    a = nd.asarray(a)
+    if a.dtype in (nd.bfloat16, nd.float8_e4m3fn, nd.float8_e5m2):
+        raise TypeError(f"NumPy's histogram has edges of {a.dtype}, where ndrs's has float32")
+    return nd.histogram(a, bins, range, density, weights)
+
+
 # The NumPy functions that ndrs runs itself. Each adapter has only those of NumPy's parameters that
 # ndrs supports, under NumPy's names, so a call that does not fit its signature is left to NumPy.
 _FUNCTIONS: dict[Callable[..., Any], Callable[..., Any]] = {
@@ -179,7 +188,7 @@ _FUNCTIONS: dict[Callable[..., Any], Callable[..., Any]] = {
     np.inner: nd.inner,
     np.vdot: nd.vdot,
     np.bincount: nd.bincount,
-    np.histogram: nd.histogram,
+    np.histogram: _histogram,
     np.interp: nd.interp,
     np.unique: nd.unique,
     np.lib.stride_tricks.sliding_window_view: nd.sliding_window_view,
