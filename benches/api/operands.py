@@ -67,7 +67,7 @@ class Data:
         return self.values(name, height, width, channels, low=0, high=255)
 
     def heads(self, name: str, width: int | None = None) -> Any:
-        """A batch of attention heads. Each token has a vector of `width`, or a score for each token."""
+        """Attention heads, whose tokens have a vector of `width`, or a score for each token."""
         tokens = min(self.rows // 2, 250)
         return self.values(name, 2, max(2, self.columns // 200), tokens, width or tokens)
 

@@ -134,9 +134,9 @@ pub use ops::{
     Arg, AsArg, Axes, Index, Padding, Reduction, Slice, Tolerance, Unique, UniqueCounts, apply,
     apply_as, apply_into, broadcast_shapes, clip, keepdims, register_op,
 };
+pub use ops::{Bins, Histogram, Outside, UniqueOptions, UniqueParts, einsum};
 pub use ops::{Extent, Iter, NewShape, concat, stack};
 pub use ops::{QuantileMethod, TopK};
-pub use ops::{Bins, Histogram, Outside, UniqueOptions, UniqueParts, einsum};
 pub use plan::Class;
 pub use program::Op;
 pub use storage::{Access, CpuBytes, DataPtr};
