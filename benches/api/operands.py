@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import functools
 import io
+import itertools
+import math
 import pickle
 import re
 from collections.abc import Callable
@@ -71,6 +73,10 @@ class Data:
         tokens = min(self.rows // 2, 250)
         return self.values(name, 2, max(2, self.columns // 200), tokens, width or tokens)
 
+    def side(self, rank: int) -> int:
+        """The side, a power of two, of a cube of this rank that has about `size` elements."""
+        return 1 << round(math.log2(self.size) / rank - 0.1)
+
     def weight(self) -> Any:
         """A Linear layer's, whose rows are whole blocks of any format."""
         inputs = (
@@ -90,6 +96,12 @@ def _with_nans(array: Any) -> Any:
 
 def _indices(name: str, stop: int, *shape: int) -> Any:
     return _generator(name).integers(0, stop, shape)
+
+
+def _next_prime(start: int) -> int:
+    return next(
+        n for n in itertools.count(start) if all(n % d for d in range(2, math.isqrt(n) + 1))
+    )
 
 
 ARRAYS: dict[str, Callable[[Data], Any]] = {
@@ -129,6 +141,12 @@ ARRAYS: dict[str, Callable[[Data], Any]] = {
     "fours": lambda data: data.values("fours", data.size // 16, 4, 4),
     "sixteens": lambda data: data.values("sixteens", data.size // 256, 16, 16),
     "square": lambda data: data.values("square", data.rows, data.rows),
+    "frames": lambda data: data.values("frames", data.size // 668, 400),
+    "power_of_two": lambda data: data.values("power_of_two", data.side(1)),
+    "composite": lambda data: data.values("composite", scipy.fft.next_fast_len(data.size * 3 // 5)),
+    "prime": lambda data: data.values("prime", _next_prime(data.size // 8)),
+    "plane": lambda data: data.values("plane", *[data.side(2)] * 2),
+    "volume": lambda data: data.values("volume", *[data.side(3) * 3 // 4] * 3),
     "left": lambda data: data.values("left", min(data.rows, 509), min(data.columns, 515)),
     "right": lambda data: data.values("right", min(data.columns, 515), min(data.rows, 521)),
     "queries": lambda data: data.heads("queries", min(data.columns // 2, 64)),
@@ -187,6 +205,7 @@ def _others(library: str, data: Data, folder: Path) -> dict[str, Callable[[], An
         "io": lambda: io,
         "pickle": lambda: pickle,
         "safetensors": lambda: safetensors,
+        "threads": ndrs.get_num_threads,
         "rows": lambda: data.rows,
         "columns": lambda: data.columns,
         "size": lambda: data.size,

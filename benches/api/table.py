@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from .counts import DOTS, EINSUM, HISTOGRAMS, UNIQUE, WINDOWS
+from .fft import FFT
 from .fused import FUSED
 from .names import EVERYDAY_NAMES
 from .order import ORDER_STATISTICS
@@ -432,6 +433,7 @@ FAMILIES = {
     "objects": PYTHON_OBJECTS,
     "everyday names": EVERYDAY_NAMES,
     "random": RANDOM,
+    "fft": FFT,
     "products": PRODUCTS,
     "einsum": EINSUM,
     "linear": LINEAR,

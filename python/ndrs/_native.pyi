@@ -20,6 +20,7 @@ import numpy.typing as npt
 from _typeshed import ReadableBuffer, SupportsRead, SupportsWrite
 
 from . import cuda as cuda
+from . import fft as fft
 from . import nn as nn
 from . import random as random
 from ._results import TopK, UniqueAll, UniqueCounts, UniqueInverse

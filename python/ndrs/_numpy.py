@@ -92,6 +92,39 @@ def _where(condition: Any, *choices: Any) -> Any:
     return nd.where(condition, *choices)
 
 
+def _fft_input(name: str, a: Any) -> Any:
+    if name.startswith(("irfft", "hfft")) and a.dtype == nd.float16:
+        raise TypeError(f"NumPy's {name} of float16 gives float16, and ndrs's gives float32")
+    return a
+
+
+def _fft_adapter(name: str) -> Callable[..., Tensor]:
+    transform: Callable[..., Tensor] = getattr(nd.fft, name)
+
+    def adapter(a: Any, n: int | None = None, axis: int = -1, norm: Any = None) -> Tensor:
+        return transform(_fft_input(name, a), n, axis, norm)
+
+    return adapter
+
+
+def _fftn_adapter(name: str, default_axes: tuple[int, ...] | None) -> Callable[..., Tensor]:
+    transform: Callable[..., Tensor] = getattr(nd.fft, name)
+
+    def adapter(a: Any, s: Any = None, axes: Any = default_axes, norm: Any = None) -> Tensor:
+        return transform(_fft_input(name, a), s, axes, norm)
+
+    return adapter
+
+
+def _fft_adapters() -> dict[Callable[..., Any], Callable[..., Any]]:
+    adapters = {name: _fft_adapter(name) for name in ["hfft", "ihfft"]}
+    for name in ["fft", "ifft", "rfft", "irfft"]:
+        adapters[name] = _fft_adapter(name)
+        adapters[f"{name}2"] = _fftn_adapter(f"{name}2", (-2, -1))
+        adapters[f"{name}n"] = _fftn_adapter(f"{name}n", None)
+    return {getattr(np.fft, name): adapter for name, adapter in adapters.items()}
+
+
 def _take_along_axis(arr: Any, indices: Any, axis: int | None = -1) -> Tensor:
     if axis is None:
         return nd.take_along_axis(arr.ravel(), indices, 0)
@@ -192,6 +225,9 @@ _FUNCTIONS: dict[Callable[..., Any], Callable[..., Any]] = {
     np.interp: nd.interp,
     np.unique: nd.unique,
     np.lib.stride_tricks.sliding_window_view: nd.sliding_window_view,
+    **_fft_adapters(),
+    np.fft.fftshift: lambda x, axes=None: nd.fft.fftshift(x, axes),
+    np.fft.ifftshift: lambda x, axes=None: nd.fft.ifftshift(x, axes),
     np.real: lambda val: val.real,
     np.imag: lambda val: val.imag,
     np.shape: lambda a: a.shape,

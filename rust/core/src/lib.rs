@@ -40,6 +40,8 @@ mod device;
 pub mod dlpack;
 mod dtype;
 mod explain;
+#[cfg(feature = "fft")]
+pub mod fft;
 mod format;
 #[doc(hidden)]
 pub mod formula;

@@ -104,8 +104,9 @@ const MAX_INTS: usize = 1 << 16;
 /// An integer, or a sequence of them.
 pub struct Ints(pub SmallVec<[isize; 4]>);
 
+/// An integer that is a size or an axis. One that is too large for that is a ValueError.
 #[inline(always)]
-fn size_or_axis(item: &Object) -> Result<isize> {
+pub fn size_or_axis(item: &Object) -> Result<isize> {
     match small_int(item).map(isize::try_from) {
         Some(Ok(value)) => Ok(value),
         _ => other_size_or_axis(item),

@@ -22,6 +22,7 @@ mod dtype_info;
 mod einsum;
 mod elementwise;
 mod error;
+mod fft;
 mod files;
 mod flags;
 mod flat;
@@ -88,6 +89,7 @@ fn _native(module: &Bound<PyModule>) -> PyResult<()> {
         diagonals::register,
         windows::register,
         fusion::register,
+        fft::register,
         files::register,
         checkpoint::register,
         gguf::register,

@@ -1,0 +1,186 @@
+//! Each kind of transform, as calls to rustfft or realfft with the padding and scaling around them.
+
+use crate::transform::{Direction, Kind, Precision, Transform};
+use bytemuck::{Pod, cast_slice, cast_slice_mut};
+use num_complex::Complex;
+use realfft::{ComplexToReal, RealFftPlanner, RealToComplex};
+use rustfft::{Fft, FftDirection, FftNum, FftPlanner};
+use std::sync::Arc;
+
+/// The parts of the scratch memory start on multiples of this, so that no vector crosses a cache line.
+const LINE_BYTES: usize = 64;
+
+/// A planned transform of either precision. See [`Plan`](crate::Plan).
+pub(crate) trait LanePlan: Send + Sync {
+    fn scratch_bytes(&self) -> usize;
+
+    fn run(&self, input: &[u8], output: &mut [u8], scratch: &mut [u8], scale: f64);
+}
+
+/// `f32` or `f64`.
+trait Float: FftNum + Pod {
+    fn rounded(value: f64) -> Self {
+        Self::from_f64(value).expect("a float converts to a float")
+    }
+}
+
+impl Float for f32 {}
+impl Float for f64 {}
+
+pub(crate) fn plan(transform: Transform) -> Box<dyn LanePlan> {
+    match transform.precision {
+        Precision::Single => plan_for::<f32>(transform),
+        Precision::Double => plan_for::<f64>(transform),
+    }
+}
+
+/// A planner keeps every table that it has made, so each plan has a new one.
+fn plan_for<T: Float>(transform: Transform) -> Box<dyn LanePlan> {
+    let len = transform.len;
+    match transform.kind {
+        Kind::ComplexToComplex => {
+            let direction = match transform.direction {
+                Direction::Forward => FftDirection::Forward,
+                Direction::Inverse => FftDirection::Inverse,
+            };
+            Box::new(FromComplex(FftPlanner::<T>::new().plan_fft(len, direction)))
+        }
+        Kind::RealToComplex | Kind::RealToHalfSpectrum => {
+            Box::new(FromReal { transform, fft: RealFftPlanner::<T>::new().plan_fft_forward(len) })
+        }
+        Kind::HalfSpectrumToReal => {
+            Box::new(ToReal { transform, fft: RealFftPlanner::<T>::new().plan_fft_inverse(len) })
+        }
+    }
+}
+
+/// Each lane of `input`, with the lane of `output` that it goes to.
+fn lane_pairs<'a, I: Pod, O: Pod>(
+    input: &'a [u8],
+    output: &'a mut [u8],
+    output_len: usize,
+) -> impl Iterator<Item = (&'a [I], &'a mut [O])> {
+    let input: &[I] = cast_slice(input);
+    let output: &mut [O] = cast_slice_mut(output);
+    let lanes = output.len() / output_len;
+    assert!(
+        output.len().is_multiple_of(output_len) && input.len().is_multiple_of(lanes),
+        "the input and the output are not the same number of lanes"
+    );
+    input.chunks_exact(input.len() / lanes).zip(output.chunks_exact_mut(output_len))
+}
+
+fn copy_padded<E: Pod>(source: &[E], target: &mut [E]) {
+    let (front, padding) = target.split_at_mut(source.len());
+    front.copy_from_slice(source);
+    padding.fill(E::zeroed());
+}
+
+fn scale_all<T: Float>(values: &mut [u8], scale: f64) {
+    if scale != 1.0 {
+        let scale = T::rounded(scale);
+        for value in cast_slice_mut::<u8, T>(values) {
+            *value = *value * scale;
+        }
+    }
+}
+
+fn conjugate<T: Float>(terms: &mut [Complex<T>]) {
+    for term in terms {
+        *term = term.conj();
+    }
+}
+
+/// The scratch memory for a copy of a lane of `len` elements, which realfft overwrites.
+fn copy_bytes<E>(len: usize) -> usize {
+    (len * size_of::<E>()).next_multiple_of(LINE_BYTES)
+}
+
+/// Cuts the room for that copy from the scratch memory for realfft itself.
+fn split_scratch<E: Pod, T: Float>(
+    scratch: &mut [u8],
+    len: usize,
+) -> (&mut [E], &mut [Complex<T>]) {
+    let (copy, rest) = scratch.split_at_mut(copy_bytes::<E>(len));
+    (&mut cast_slice_mut(copy)[..len], cast_slice_mut(rest))
+}
+
+struct FromComplex<T>(Arc<dyn Fft<T>>);
+
+impl<T: Float> LanePlan for FromComplex<T> {
+    fn scratch_bytes(&self) -> usize {
+        self.0.get_inplace_scratch_len() * size_of::<Complex<T>>()
+    }
+
+    fn run(&self, input: &[u8], output: &mut [u8], scratch: &mut [u8], scale: f64) {
+        if input.len() == output.len() {
+            output.copy_from_slice(input);
+        } else {
+            for (source, target) in lane_pairs(input, output, self.0.len()) {
+                copy_padded::<Complex<T>>(source, target);
+            }
+        }
+        self.0.process_with_scratch(cast_slice_mut(output), cast_slice_mut(scratch));
+        scale_all::<T>(output, scale);
+    }
+}
+
+struct FromReal<T> {
+    transform: Transform,
+    fft: Arc<dyn RealToComplex<T>>,
+}
+
+impl<T: Float> LanePlan for FromReal<T> {
+    fn scratch_bytes(&self) -> usize {
+        copy_bytes::<T>(self.fft.len()) + self.fft.get_scratch_len() * size_of::<Complex<T>>()
+    }
+
+    fn run(&self, input: &[u8], output: &mut [u8], scratch: &mut [u8], scale: f64) {
+        let (signal, scratch) = split_scratch::<T, T>(scratch, self.fft.len());
+        let half_len = self.fft.complex_len();
+        for (source, target) in lane_pairs(input, output, self.transform.output_len()) {
+            copy_padded(source, signal);
+            let (half, rest) = target.split_at_mut(half_len);
+            self.fft
+                .process_with_scratch(signal, half, scratch)
+                .expect("the lengths are the plan's");
+            if self.transform.direction == Direction::Inverse {
+                conjugate(half);
+            }
+            for (mirrored, term) in rest.iter_mut().rev().zip(&half[1..]) {
+                *mirrored = term.conj();
+            }
+        }
+        scale_all::<T>(output, scale);
+    }
+}
+
+struct ToReal<T> {
+    transform: Transform,
+    fft: Arc<dyn ComplexToReal<T>>,
+}
+
+impl<T: Float> LanePlan for ToReal<T> {
+    fn scratch_bytes(&self) -> usize {
+        let copy = copy_bytes::<Complex<T>>(self.fft.complex_len());
+        copy + self.fft.get_scratch_len() * size_of::<Complex<T>>()
+    }
+
+    fn run(&self, input: &[u8], output: &mut [u8], scratch: &mut [u8], scale: f64) {
+        let len = self.fft.len();
+        let (half, scratch) = split_scratch::<Complex<T>, T>(scratch, self.fft.complex_len());
+        for (source, target) in lane_pairs(input, output, len) {
+            copy_padded(source, half);
+            if self.transform.direction == Direction::Forward {
+                conjugate(half);
+            }
+            // A term that is its own mirror image is real, so its imaginary part is ignored.
+            half[0].im = T::zero();
+            if len.is_multiple_of(2) {
+                half[len / 2].im = T::zero();
+            }
+            self.fft.process_with_scratch(half, target, scratch).expect("the spectrum is valid");
+        }
+        scale_all::<T>(output, scale);
+    }
+}
