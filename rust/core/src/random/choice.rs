@@ -8,6 +8,7 @@ use crate::layout::{checked_bytes, resolve_axis};
 use crate::ops::kernel_call::KernelCall;
 use crate::tensor::Tensor;
 use ndrs_kernels::random::order;
+use ndrs_kernels::search::Extreme;
 
 /// A population of more than this many times its sample is not listed. Repeats are drawn again instead.
 const MAX_LISTED_PER_DRAW: usize = 8;
@@ -156,15 +157,10 @@ impl Generator {
     fn distinct_weighted_positions(&self, probabilities: &Tensor, count: usize) -> Result<Tensor> {
         let waits =
             self.exponential(PROBABILITY_SCALE.recip(), probabilities.shape(), DType::F64)?;
-        let keys = (probabilities / waits)?;
-        let mut ranked = keys.to_vec::<f64>()?;
-        let (_, &mut least_kept, _) =
-            ranked.select_nth_unstable_by(count - 1, |a, b| b.total_cmp(a));
-        if least_kept == 0.0 {
+        let greatest = (probabilities / waits)?.topk(count, 0, Extreme::Greatest)?;
+        if greatest.values.get::<f64>(&[-1])? == 0.0 {
             bail!(Value, "choice: p has fewer than {count} probabilities above 0");
         }
-        let kept = keys.greater_equal(least_kept)?.flat_nonzero()?;
-        let order = keys.take(&kept, 0)?.argsort(0, true)?;
-        kept.take(&order.narrow(0, 0, count)?, 0)
+        Ok(greatest.indices)
     }
 }
