@@ -1,14 +1,17 @@
 //! Each kind of transform, as calls to rustfft or realfft with the padding and scaling around them.
 
 use crate::transform::{Direction, Kind, Precision, Transform};
+use crate::untangle::Untangler;
 use bytemuck::{Pod, cast_slice, cast_slice_mut};
 use num_complex::Complex;
-use realfft::{ComplexToReal, RealFftPlanner, RealToComplex};
+use realfft::{ComplexToReal, RealFftPlanner, RealToComplex, RealToComplexOdd};
 use rustfft::{Fft, FftDirection, FftNum, FftPlanner};
 use std::sync::Arc;
 
 /// The parts of the scratch memory start on multiples of this, so that no vector crosses a cache line.
 const LINE_BYTES: usize = 64;
+/// Short real lanes go to rustfft in batches of about this many bytes.
+const BATCH_BYTES: usize = 4096;
 
 /// A planned transform of either precision. See [`Plan`](crate::Plan).
 pub(crate) trait LanePlan: Send + Sync {
@@ -45,8 +48,13 @@ fn plan_for<T: Float>(transform: Transform) -> Box<dyn LanePlan> {
             };
             Box::new(FromComplex(FftPlanner::<T>::new().plan_fft(len, direction)))
         }
+        Kind::RealToComplex | Kind::RealToHalfSpectrum if len.is_multiple_of(2) => {
+            let fft = FftPlanner::<T>::new().plan_fft_forward(len / 2);
+            Box::new(FromEvenReal { transform, fft, untangler: Untangler::new(len / 2) })
+        }
         Kind::RealToComplex | Kind::RealToHalfSpectrum => {
-            Box::new(FromReal { transform, fft: RealFftPlanner::<T>::new().plan_fft_forward(len) })
+            let fft = RealToComplexOdd::new(len, &mut FftPlanner::<T>::new());
+            Box::new(FromOddReal { transform, fft })
         }
         Kind::HalfSpectrumToReal => {
             Box::new(ToReal { transform, fft: RealFftPlanner::<T>::new().plan_fft_inverse(len) })
@@ -62,12 +70,18 @@ fn lane_pairs<'a, I: Pod, O: Pod>(
 ) -> impl Iterator<Item = (&'a [I], &'a mut [O])> {
     let input: &[I] = cast_slice(input);
     let output: &mut [O] = cast_slice_mut(output);
+    let input_len = lane_len(input, output, output_len);
+    input.chunks_exact(input_len).zip(output.chunks_exact_mut(output_len))
+}
+
+/// The length of the lanes of `input`, which are as many as those of `output`.
+fn lane_len<I, O>(input: &[I], output: &[O], output_len: usize) -> usize {
     let lanes = output.len() / output_len;
     assert!(
         output.len().is_multiple_of(output_len) && input.len().is_multiple_of(lanes),
         "the input and the output are not the same number of lanes"
     );
-    input.chunks_exact(input.len() / lanes).zip(output.chunks_exact_mut(output_len))
+    input.len() / lanes
 }
 
 fn copy_padded<E: Pod>(source: &[E], target: &mut [E]) {
@@ -91,12 +105,12 @@ fn conjugate<T: Float>(terms: &mut [Complex<T>]) {
     }
 }
 
-/// The scratch memory for a copy of a lane of `len` elements, which realfft overwrites.
+/// The scratch memory for a copy of `len` elements, which a transform overwrites.
 fn copy_bytes<E>(len: usize) -> usize {
     (len * size_of::<E>()).next_multiple_of(LINE_BYTES)
 }
 
-/// Cuts the room for that copy from the scratch memory for realfft itself.
+/// Cuts the room for that copy from the scratch memory for the transform itself.
 fn split_scratch<E: Pod, T: Float>(
     scratch: &mut [u8],
     len: usize,
@@ -125,33 +139,95 @@ impl<T: Float> LanePlan for FromComplex<T> {
     }
 }
 
-struct FromReal<T> {
-    transform: Transform,
-    fft: Arc<dyn RealToComplex<T>>,
-}
-
-impl<T: Float> LanePlan for FromReal<T> {
-    fn scratch_bytes(&self) -> usize {
-        copy_bytes::<T>(self.fft.len()) + self.fft.get_scratch_len() * size_of::<Complex<T>>()
-    }
-
-    fn run(&self, input: &[u8], output: &mut [u8], scratch: &mut [u8], scale: f64) {
-        let (signal, scratch) = split_scratch::<T, T>(scratch, self.fft.len());
-        let half_len = self.fft.complex_len();
-        for (source, target) in lane_pairs(input, output, self.transform.output_len()) {
-            copy_padded(source, signal);
-            let (half, rest) = target.split_at_mut(half_len);
-            self.fft
-                .process_with_scratch(signal, half, scratch)
-                .expect("the lengths are the plan's");
-            if self.transform.direction == Direction::Inverse {
+/// Makes the result for real lanes from their forward half spectra, which are at the front of each lane.
+fn complete_spectra<T: Float>(transform: Transform, output: &mut [u8], scale: f64) {
+    if transform.kind == Kind::RealToComplex || transform.direction == Direction::Inverse {
+        for lane in
+            cast_slice_mut::<u8, Complex<T>>(output).chunks_exact_mut(transform.output_len())
+        {
+            let (half, rest) = lane.split_at_mut(transform.len / 2 + 1);
+            if transform.direction == Direction::Inverse {
                 conjugate(half);
             }
             for (mirrored, term) in rest.iter_mut().rev().zip(&half[1..]) {
                 *mirrored = term.conj();
             }
         }
-        scale_all::<T>(output, scale);
+    }
+    scale_all::<T>(output, scale);
+}
+
+/// Real lanes of an even length, which are transformed as half as many complex numbers.
+struct FromEvenReal<T> {
+    transform: Transform,
+    fft: Arc<dyn Fft<T>>,
+    untangler: Untangler<T>,
+}
+
+impl<T: Float> FromEvenReal<T> {
+    fn batch_lanes(&self) -> usize {
+        (BATCH_BYTES / size_of::<T>() / self.transform.len).max(1)
+    }
+}
+
+impl<T: Float> LanePlan for FromEvenReal<T> {
+    fn scratch_bytes(&self) -> usize {
+        let batch = copy_bytes::<T>(self.batch_lanes() * self.transform.len);
+        let scratch_len =
+            self.fft.get_inplace_scratch_len().max(self.fft.get_immutable_scratch_len());
+        batch + scratch_len * size_of::<Complex<T>>()
+    }
+
+    fn run(&self, input: &[u8], output: &mut [u8], scratch: &mut [u8], scale: f64) {
+        let len = self.transform.len;
+        let output_len = self.transform.output_len();
+        let (batch, scratch) = split_scratch::<T, T>(scratch, self.batch_lanes() * len);
+        let signals: &[T] = cast_slice(input);
+        let spectra: &mut [Complex<T>] = cast_slice_mut(output);
+        let input_len = lane_len(signals, spectra, output_len);
+        let sources = signals.chunks(self.batch_lanes() * input_len);
+        for (source, target) in sources.zip(spectra.chunks_mut(self.batch_lanes() * output_len)) {
+            let batch = &mut batch[..target.len() / output_len * len];
+            if input_len == len {
+                self.fft.process_immutable_with_scratch(
+                    cast_slice(source),
+                    cast_slice_mut(batch),
+                    scratch,
+                );
+            } else {
+                for (lane, padded) in
+                    source.chunks_exact(input_len).zip(batch.chunks_exact_mut(len))
+                {
+                    copy_padded(lane, padded);
+                }
+                self.fft.process_with_scratch(cast_slice_mut(batch), scratch);
+            }
+            self.untangler.run(cast_slice(batch), target, output_len);
+        }
+        complete_spectra::<T>(self.transform, output, scale);
+    }
+}
+
+struct FromOddReal<T> {
+    transform: Transform,
+    fft: RealToComplexOdd<T>,
+}
+
+impl<T: Float> LanePlan for FromOddReal<T> {
+    fn scratch_bytes(&self) -> usize {
+        copy_bytes::<T>(self.fft.len()) + self.fft.get_scratch_len() * size_of::<Complex<T>>()
+    }
+
+    fn run(&self, input: &[u8], output: &mut [u8], scratch: &mut [u8], scale: f64) {
+        let (signal, scratch) = split_scratch::<T, T>(scratch, self.fft.len());
+        for (source, target) in lane_pairs(input, output, self.transform.output_len()) {
+            copy_padded(source, signal);
+            let half = &mut target[..self.fft.complex_len()];
+            self.fft
+                .process_with_scratch(signal, half, scratch)
+                .expect("the lengths are the plan's");
+        }
+        complete_spectra::<T>(self.transform, output, scale);
     }
 }
 

@@ -6,6 +6,7 @@
 
 mod lanes;
 mod transform;
+mod untangle;
 
 pub use transform::{Direction, Kind, Precision, Transform};
 
