@@ -27,6 +27,7 @@ FORWARDED = (
     "ldexp",
     "logaddexp2",
     "modf",
+    "nan_to_num",
     "rad2deg",
     "radians",
     "real_if_close",

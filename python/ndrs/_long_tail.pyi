@@ -92,6 +92,7 @@ matvec: _Forwarder
 mgrid: _Forwarder
 min_scalar_type: _Forwarder
 modf: _Forwarder
+nan_to_num: _Forwarder
 ndenumerate: _Forwarder
 ndindex: _Forwarder
 nditer: _Forwarder
