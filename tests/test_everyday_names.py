@@ -244,6 +244,48 @@ def test_a_dtype_and_an_out_together():
     assert check("np.add(x, x, out=total, dtype='uint16')", x=x, total=np.zeros(2))
 
 
+@pytest.mark.parametrize(
+    "source",
+    [
+        "np.divide(x, y, out=total, where=y != 0)",
+        "np.add(x, 1, out=x, where=[True, False, True])",
+        "np.multiply(x[0], y[0], out=total, where=x > 0, dtype='float32')",
+        "np.less(x, y, out=total, where=False)",
+    ],
+)
+def test_a_mask_chooses_what_an_op_writes(source, device, rng):
+    for run in [ndrs.fuse, lambda function: function]:
+        x, y = rng.integers(-2, 3, (2, 4, 3))
+        assert check(source, device, run, x=scatter(rng, x), y=y, total=np.full((4, 3), 9.0))
+
+
+def test_a_mask_with_no_out_or_a_wrong_one():
+    x = np.arange(3)
+    assert ndrs.add(x, 1, where=x > 0).tolist() == [0, 2, 3]
+    assert not check("np.add(x, 1, out=x, where=x)", x=x)
+    assert not check("np.add(x, 0.5, out=x, where=x > 0)", x=x)
+    assert not check("np.add(x, 1, out=x, where=[[True], [False]])", x=x)
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "np.linspace(start=0, stop=1, num=3), np.linspace(0, 1, 4, False)",
+        "np.arange(start=1, stop=4), np.arange(0, 4, 2, 'int8')",
+        "np.eye(N=2, M=3)",
+        "tuple(np.meshgrid([1, 2, 3], [4.0, 5.0], sparse=True))",
+        "np.array([['1.5', '2'], ['-1e3', 'nan']], dtype=float), np.asarray(['7'], 'int8')",
+        "np.array([None, 1], dtype=np.float32)",
+    ],
+)
+def test_numpys_ways_to_make_an_array(source):
+    assert check(source)
+
+
+def test_text_that_is_no_number_is_refused():
+    assert not check("np.array(['one'], dtype=float)")
+
+
 def test_an_alias_is_the_function_or_dtype_that_numpy_means():
     for name, alias in vars(_aliases).items():
         if isinstance(alias, ndrs.dtype):

@@ -518,10 +518,24 @@ def _call_fused(
 ) -> _R: ...
 def _set_records_small_ops(records: _Bool) -> None: ...
 def _unpickle(buffer: Any, dtype: _DType, shape: _Ints, device: str) -> Tensor: ...
-def abs(x: _Array, /, *, out: _Out = None, dtype: _DType | None = None) -> Tensor: ...
-def acos(x: _Array, /, *, out: _Out = None, dtype: _DType | None = None) -> Tensor: ...
-def acosh(x: _Array, /, *, out: _Out = None, dtype: _DType | None = None) -> Tensor: ...
-def add(x1: _Array, x2: _Array, /, *, out: _Out = None, dtype: _DType | None = None) -> Tensor: ...
+def abs(
+    x: _Array, /, *, out: _Out = None, dtype: _DType | None = None, where: _Array | None = None
+) -> Tensor: ...
+def acos(
+    x: _Array, /, *, out: _Out = None, dtype: _DType | None = None, where: _Array | None = None
+) -> Tensor: ...
+def acosh(
+    x: _Array, /, *, out: _Out = None, dtype: _DType | None = None, where: _Array | None = None
+) -> Tensor: ...
+def add(
+    x1: _Array,
+    x2: _Array,
+    /,
+    *,
+    out: _Out = None,
+    dtype: _DType | None = None,
+    where: _Array | None = None,
+) -> Tensor: ...
 def all(
     x: _Array, /, axis: _Axes = None, *, keepdims: _Bool = False, out: _Out = None
 ) -> Tensor: ...
@@ -533,7 +547,6 @@ def any(
 ) -> Tensor: ...
 def arange(
     start: float,
-    /,
     stop: float | None = None,
     step: float = 1,
     dtype: _DType | None = None,
@@ -576,8 +589,12 @@ def asarray(
     order: _Order | None = None,
 ) -> Tensor: ...
 def ascontiguousarray(a: Any, dtype: _DType | None = None) -> Tensor: ...
-def asin(x: _Array, /, *, out: _Out = None, dtype: _DType | None = None) -> Tensor: ...
-def asinh(x: _Array, /, *, out: _Out = None, dtype: _DType | None = None) -> Tensor: ...
+def asin(
+    x: _Array, /, *, out: _Out = None, dtype: _DType | None = None, where: _Array | None = None
+) -> Tensor: ...
+def asinh(
+    x: _Array, /, *, out: _Out = None, dtype: _DType | None = None, where: _Array | None = None
+) -> Tensor: ...
 def astype(
     x: _Array,
     dtype: _DType,
@@ -587,35 +604,79 @@ def astype(
     device: str | None = None,
     saturate: _Bool | None = None,
 ) -> Tensor: ...
-def atan(x: _Array, /, *, out: _Out = None, dtype: _DType | None = None) -> Tensor: ...
-def atan2(
-    x1: _Array, x2: _Array, /, *, out: _Out = None, dtype: _DType | None = None
+def atan(
+    x: _Array, /, *, out: _Out = None, dtype: _DType | None = None, where: _Array | None = None
 ) -> Tensor: ...
-def atanh(x: _Array, /, *, out: _Out = None, dtype: _DType | None = None) -> Tensor: ...
+def atan2(
+    x1: _Array,
+    x2: _Array,
+    /,
+    *,
+    out: _Out = None,
+    dtype: _DType | None = None,
+    where: _Array | None = None,
+) -> Tensor: ...
+def atanh(
+    x: _Array, /, *, out: _Out = None, dtype: _DType | None = None, where: _Array | None = None
+) -> Tensor: ...
 def available_isas() -> list[str]: ...
 def bincount(x: _Array, /, weights: _Array | None = None, minlength: int = 0) -> Tensor: ...
 def bitwise_and(
-    x1: _Array, x2: _Array, /, *, out: _Out = None, dtype: _DType | None = None
+    x1: _Array,
+    x2: _Array,
+    /,
+    *,
+    out: _Out = None,
+    dtype: _DType | None = None,
+    where: _Array | None = None,
 ) -> Tensor: ...
-def bitwise_invert(x: _Array, /, *, out: _Out = None, dtype: _DType | None = None) -> Tensor: ...
+def bitwise_invert(
+    x: _Array, /, *, out: _Out = None, dtype: _DType | None = None, where: _Array | None = None
+) -> Tensor: ...
 def bitwise_left_shift(
-    x1: _Array, x2: _Array, /, *, out: _Out = None, dtype: _DType | None = None
+    x1: _Array,
+    x2: _Array,
+    /,
+    *,
+    out: _Out = None,
+    dtype: _DType | None = None,
+    where: _Array | None = None,
 ) -> Tensor: ...
 def bitwise_or(
-    x1: _Array, x2: _Array, /, *, out: _Out = None, dtype: _DType | None = None
+    x1: _Array,
+    x2: _Array,
+    /,
+    *,
+    out: _Out = None,
+    dtype: _DType | None = None,
+    where: _Array | None = None,
 ) -> Tensor: ...
 def bitwise_right_shift(
-    x1: _Array, x2: _Array, /, *, out: _Out = None, dtype: _DType | None = None
+    x1: _Array,
+    x2: _Array,
+    /,
+    *,
+    out: _Out = None,
+    dtype: _DType | None = None,
+    where: _Array | None = None,
 ) -> Tensor: ...
 def bitwise_xor(
-    x1: _Array, x2: _Array, /, *, out: _Out = None, dtype: _DType | None = None
+    x1: _Array,
+    x2: _Array,
+    /,
+    *,
+    out: _Out = None,
+    dtype: _DType | None = None,
+    where: _Array | None = None,
 ) -> Tensor: ...
 def broadcast_arrays(*arrays: _Array) -> tuple[Tensor, ...]: ...
 def broadcast_shapes(*shapes: _Ints) -> tuple[int, ...]: ...
 def broadcast_to(x: _Array, /, shape: _Ints) -> Tensor: ...
 def cached_bytes() -> int: ...
 def can_cast(from_: _DType | Tensor, to: _DType, /) -> _Bool: ...
-def ceil(x: _Array, /, *, out: _Out = None, dtype: _DType | None = None) -> Tensor: ...
+def ceil(
+    x: _Array, /, *, out: _Out = None, dtype: _DType | None = None, where: _Array | None = None
+) -> Tensor: ...
 def clip(
     x: _Array,
     /,
@@ -627,15 +688,33 @@ def clip(
     a_max: _Array | None = None,
 ) -> Tensor: ...
 def complex(
-    x1: _Array, x2: _Array, /, *, out: _Out = None, dtype: _DType | None = None
+    x1: _Array,
+    x2: _Array,
+    /,
+    *,
+    out: _Out = None,
+    dtype: _DType | None = None,
+    where: _Array | None = None,
 ) -> Tensor: ...
 def concat(arrays: Iterable[_Array], /, axis: int | None = 0) -> Tensor: ...
-def conj(x: _Array, /, *, out: _Out = None, dtype: _DType | None = None) -> Tensor: ...
-def copysign(
-    x1: _Array, x2: _Array, /, *, out: _Out = None, dtype: _DType | None = None
+def conj(
+    x: _Array, /, *, out: _Out = None, dtype: _DType | None = None, where: _Array | None = None
 ) -> Tensor: ...
-def cos(x: _Array, /, *, out: _Out = None, dtype: _DType | None = None) -> Tensor: ...
-def cosh(x: _Array, /, *, out: _Out = None, dtype: _DType | None = None) -> Tensor: ...
+def copysign(
+    x1: _Array,
+    x2: _Array,
+    /,
+    *,
+    out: _Out = None,
+    dtype: _DType | None = None,
+    where: _Array | None = None,
+) -> Tensor: ...
+def cos(
+    x: _Array, /, *, out: _Out = None, dtype: _DType | None = None, where: _Array | None = None
+) -> Tensor: ...
+def cosh(
+    x: _Array, /, *, out: _Out = None, dtype: _DType | None = None, where: _Array | None = None
+) -> Tensor: ...
 def count_nonzero(x: _Array, /, axis: _Axes = None, *, keepdims: _Bool = False) -> Tensor: ...
 def cumprod(
     x: _Array, /, axis: int | None = None, *, dtype: _DType | None = None, out: _Out = None
@@ -670,7 +749,13 @@ def diff(
     append: _Array | None = None,
 ) -> Tensor: ...
 def divide(
-    x1: _Array, x2: _Array, /, *, out: _Out = None, dtype: _DType | None = None
+    x1: _Array,
+    x2: _Array,
+    /,
+    *,
+    out: _Out = None,
+    dtype: _DType | None = None,
+    where: _Array | None = None,
 ) -> Tensor: ...
 def dot(a: _Array, b: _Array, out: _Out = None) -> Tensor: ...
 def einsum(
@@ -689,25 +774,44 @@ def empty_like(
     x: _Array, /, dtype: _DType | None = None, *, device: str | None = None, order: _Order = "C"
 ) -> Tensor: ...
 def equal(
-    x1: _Array, x2: _Array, /, *, out: _Out = None, dtype: _DType | None = None
-) -> Tensor: ...
-def erf(x: _Array, /, *, out: _Out = None, dtype: _DType | None = None) -> Tensor: ...
-def exp(x: _Array, /, *, out: _Out = None, dtype: _DType | None = None) -> Tensor: ...
-def expand_dims(x: _Array, /, axis: _Ints = 0) -> Tensor: ...
-def expm1(x: _Array, /, *, out: _Out = None, dtype: _DType | None = None) -> Tensor: ...
-def eye(
-    n_rows: int,
-    n_cols: int | None = None,
+    x1: _Array,
+    x2: _Array,
     /,
+    *,
+    out: _Out = None,
+    dtype: _DType | None = None,
+    where: _Array | None = None,
+) -> Tensor: ...
+def erf(
+    x: _Array, /, *, out: _Out = None, dtype: _DType | None = None, where: _Array | None = None
+) -> Tensor: ...
+def exp(
+    x: _Array, /, *, out: _Out = None, dtype: _DType | None = None, where: _Array | None = None
+) -> Tensor: ...
+def expand_dims(x: _Array, /, axis: _Ints = 0) -> Tensor: ...
+def expm1(
+    x: _Array, /, *, out: _Out = None, dtype: _DType | None = None, where: _Array | None = None
+) -> Tensor: ...
+def eye(
+    N: int,
+    M: int | None = None,
     k: int = 0,
     dtype: _DType | None = None,
     *,
     device: str | None = None,
 ) -> Tensor: ...
 def flip(x: _Array, /, axis: _Axes = None) -> Tensor: ...
-def floor(x: _Array, /, *, out: _Out = None, dtype: _DType | None = None) -> Tensor: ...
+def floor(
+    x: _Array, /, *, out: _Out = None, dtype: _DType | None = None, where: _Array | None = None
+) -> Tensor: ...
 def floor_divide(
-    x1: _Array, x2: _Array, /, *, out: _Out = None, dtype: _DType | None = None
+    x1: _Array,
+    x2: _Array,
+    /,
+    *,
+    out: _Out = None,
+    dtype: _DType | None = None,
+    where: _Array | None = None,
 ) -> Tensor: ...
 def format_values(x: _Array, /, sep: str = ",", elide: _Bool = True) -> str: ...
 def from_dlpack(x: Any, /, *, device: str | None = None, copy: _Bool | None = None) -> Tensor: ...
@@ -734,10 +838,22 @@ def full_like(
 def get_isa() -> str: ...
 def get_num_threads() -> int: ...
 def greater(
-    x1: _Array, x2: _Array, /, *, out: _Out = None, dtype: _DType | None = None
+    x1: _Array,
+    x2: _Array,
+    /,
+    *,
+    out: _Out = None,
+    dtype: _DType | None = None,
+    where: _Array | None = None,
 ) -> Tensor: ...
 def greater_equal(
-    x1: _Array, x2: _Array, /, *, out: _Out = None, dtype: _DType | None = None
+    x1: _Array,
+    x2: _Array,
+    /,
+    *,
+    out: _Out = None,
+    dtype: _DType | None = None,
+    where: _Array | None = None,
 ) -> Tensor: ...
 def histogram(
     a: _Array,
@@ -747,9 +863,17 @@ def histogram(
     weights: _Array | None = None,
 ) -> tuple[Tensor, Tensor]: ...
 def hypot(
-    x1: _Array, x2: _Array, /, *, out: _Out = None, dtype: _DType | None = None
+    x1: _Array,
+    x2: _Array,
+    /,
+    *,
+    out: _Out = None,
+    dtype: _DType | None = None,
+    where: _Array | None = None,
 ) -> Tensor: ...
-def imag(x: _Array, /, *, out: _Out = None, dtype: _DType | None = None) -> Tensor: ...
+def imag(
+    x: _Array, /, *, out: _Out = None, dtype: _DType | None = None, where: _Array | None = None
+) -> Tensor: ...
 def isclose(
     a: _Array, b: _Array, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: _Bool = False
 ) -> Tensor: ...
@@ -763,45 +887,98 @@ def interp(
     period: float | None = None,
 ) -> Tensor: ...
 def isdtype(dtype: _DType, kind: str | _DType | tuple[str | _DType, ...]) -> _Bool: ...
-def isfinite(x: _Array, /, *, out: _Out = None, dtype: _DType | None = None) -> Tensor: ...
+def isfinite(
+    x: _Array, /, *, out: _Out = None, dtype: _DType | None = None, where: _Array | None = None
+) -> Tensor: ...
 def isin(x1: _Array, x2: _Array, /, *, invert: _Bool = False) -> Tensor: ...
-def isinf(x: _Array, /, *, out: _Out = None, dtype: _DType | None = None) -> Tensor: ...
-def isnan(x: _Array, /, *, out: _Out = None, dtype: _DType | None = None) -> Tensor: ...
-def less(x1: _Array, x2: _Array, /, *, out: _Out = None, dtype: _DType | None = None) -> Tensor: ...
+def isinf(
+    x: _Array, /, *, out: _Out = None, dtype: _DType | None = None, where: _Array | None = None
+) -> Tensor: ...
+def isnan(
+    x: _Array, /, *, out: _Out = None, dtype: _DType | None = None, where: _Array | None = None
+) -> Tensor: ...
+def less(
+    x1: _Array,
+    x2: _Array,
+    /,
+    *,
+    out: _Out = None,
+    dtype: _DType | None = None,
+    where: _Array | None = None,
+) -> Tensor: ...
 def less_equal(
-    x1: _Array, x2: _Array, /, *, out: _Out = None, dtype: _DType | None = None
+    x1: _Array,
+    x2: _Array,
+    /,
+    *,
+    out: _Out = None,
+    dtype: _DType | None = None,
+    where: _Array | None = None,
 ) -> Tensor: ...
 def linspace(
     start: _Number,
     stop: _Number,
-    /,
     num: int = 50,
+    endpoint: _Bool = True,
     *,
     dtype: _DType | None = None,
     device: str | None = None,
-    endpoint: _Bool = True,
 ) -> Tensor: ...
 def load(
     path: _Path | ReadableBuffer | SupportsRead[bytes],
     mmap: _Bool = False,
     device: str | None = None,
 ) -> Any: ...
-def log(x: _Array, /, *, out: _Out = None, dtype: _DType | None = None) -> Tensor: ...
-def log10(x: _Array, /, *, out: _Out = None, dtype: _DType | None = None) -> Tensor: ...
-def log1p(x: _Array, /, *, out: _Out = None, dtype: _DType | None = None) -> Tensor: ...
-def log2(x: _Array, /, *, out: _Out = None, dtype: _DType | None = None) -> Tensor: ...
+def log(
+    x: _Array, /, *, out: _Out = None, dtype: _DType | None = None, where: _Array | None = None
+) -> Tensor: ...
+def log10(
+    x: _Array, /, *, out: _Out = None, dtype: _DType | None = None, where: _Array | None = None
+) -> Tensor: ...
+def log1p(
+    x: _Array, /, *, out: _Out = None, dtype: _DType | None = None, where: _Array | None = None
+) -> Tensor: ...
+def log2(
+    x: _Array, /, *, out: _Out = None, dtype: _DType | None = None, where: _Array | None = None
+) -> Tensor: ...
 def logaddexp(
-    x1: _Array, x2: _Array, /, *, out: _Out = None, dtype: _DType | None = None
+    x1: _Array,
+    x2: _Array,
+    /,
+    *,
+    out: _Out = None,
+    dtype: _DType | None = None,
+    where: _Array | None = None,
 ) -> Tensor: ...
 def logical_and(
-    x1: _Array, x2: _Array, /, *, out: _Out = None, dtype: _DType | None = None
+    x1: _Array,
+    x2: _Array,
+    /,
+    *,
+    out: _Out = None,
+    dtype: _DType | None = None,
+    where: _Array | None = None,
 ) -> Tensor: ...
-def logical_not(x: _Array, /, *, out: _Out = None, dtype: _DType | None = None) -> Tensor: ...
+def logical_not(
+    x: _Array, /, *, out: _Out = None, dtype: _DType | None = None, where: _Array | None = None
+) -> Tensor: ...
 def logical_or(
-    x1: _Array, x2: _Array, /, *, out: _Out = None, dtype: _DType | None = None
+    x1: _Array,
+    x2: _Array,
+    /,
+    *,
+    out: _Out = None,
+    dtype: _DType | None = None,
+    where: _Array | None = None,
 ) -> Tensor: ...
 def logical_xor(
-    x1: _Array, x2: _Array, /, *, out: _Out = None, dtype: _DType | None = None
+    x1: _Array,
+    x2: _Array,
+    /,
+    *,
+    out: _Out = None,
+    dtype: _DType | None = None,
+    where: _Array | None = None,
 ) -> Tensor: ...
 def matmul(x1: _Array, x2: _Array, /, *, out: _Out = None) -> Tensor: ...
 def matrix_transpose(x: _Array, /) -> Tensor: ...
@@ -809,7 +986,13 @@ def max(
     x: _Array, /, axis: _Axes = None, *, keepdims: _Bool = False, out: _Out = None
 ) -> Tensor: ...
 def maximum(
-    x1: _Array, x2: _Array, /, *, out: _Out = None, dtype: _DType | None = None
+    x1: _Array,
+    x2: _Array,
+    /,
+    *,
+    out: _Out = None,
+    dtype: _DType | None = None,
+    where: _Array | None = None,
 ) -> Tensor: ...
 def may_share_memory(a: _Array, b: _Array, /) -> _Bool: ...
 def mean(
@@ -830,16 +1013,30 @@ def median(
     overwrite_input: _Bool = False,
     out: _Out = None,
 ) -> Tensor: ...
-def meshgrid(*arrays: _Array, indexing: str = "xy") -> tuple[Tensor, ...]: ...
+def meshgrid(
+    *arrays: _Array, indexing: str = "xy", sparse: _Bool = False
+) -> tuple[Tensor, ...]: ...
 def min(
     x: _Array, /, axis: _Axes = None, *, keepdims: _Bool = False, out: _Out = None
 ) -> Tensor: ...
 def minimum(
-    x1: _Array, x2: _Array, /, *, out: _Out = None, dtype: _DType | None = None
+    x1: _Array,
+    x2: _Array,
+    /,
+    *,
+    out: _Out = None,
+    dtype: _DType | None = None,
+    where: _Array | None = None,
 ) -> Tensor: ...
 def moveaxis(x: _Array, /, source: _Ints, destination: _Ints) -> Tensor: ...
 def multiply(
-    x1: _Array, x2: _Array, /, *, out: _Out = None, dtype: _DType | None = None
+    x1: _Array,
+    x2: _Array,
+    /,
+    *,
+    out: _Out = None,
+    dtype: _DType | None = None,
+    where: _Array | None = None,
 ) -> Tensor: ...
 def nanargmax(
     x: _Array, /, axis: int | None = None, *, keepdims: _Bool = False, out: _Out = None
@@ -937,13 +1134,27 @@ def nanvar(
     keepdims: _Bool = False,
     out: _Out = None,
 ) -> Tensor: ...
-def negative(x: _Array, /, *, out: _Out = None, dtype: _DType | None = None) -> Tensor: ...
+def negative(
+    x: _Array, /, *, out: _Out = None, dtype: _DType | None = None, where: _Array | None = None
+) -> Tensor: ...
 def nextafter(
-    x1: _Array, x2: _Array, /, *, out: _Out = None, dtype: _DType | None = None
+    x1: _Array,
+    x2: _Array,
+    /,
+    *,
+    out: _Out = None,
+    dtype: _DType | None = None,
+    where: _Array | None = None,
 ) -> Tensor: ...
 def nonzero(x: _Array, /) -> tuple[Tensor, ...]: ...
 def not_equal(
-    x1: _Array, x2: _Array, /, *, out: _Out = None, dtype: _DType | None = None
+    x1: _Array,
+    x2: _Array,
+    /,
+    *,
+    out: _Out = None,
+    dtype: _DType | None = None,
+    where: _Array | None = None,
 ) -> Tensor: ...
 def ones(
     shape: _Ints, dtype: _DType | None = None, *, device: str | None = None, order: _Order = "C"
@@ -968,8 +1179,18 @@ def percentile(
     out: _Out = None,
 ) -> Tensor: ...
 def permute_dims(x: _Array, /, axes: _Ints) -> Tensor: ...
-def positive(x: _Array, /, *, out: _Out = None, dtype: _DType | None = None) -> Tensor: ...
-def pow(x1: _Array, x2: _Array, /, *, out: _Out = None, dtype: _DType | None = None) -> Tensor: ...
+def positive(
+    x: _Array, /, *, out: _Out = None, dtype: _DType | None = None, where: _Array | None = None
+) -> Tensor: ...
+def pow(
+    x1: _Array,
+    x2: _Array,
+    /,
+    *,
+    out: _Out = None,
+    dtype: _DType | None = None,
+    where: _Array | None = None,
+) -> Tensor: ...
 def prod(
     x: _Array,
     /,
@@ -998,11 +1219,21 @@ def quantize(
     *,
     scale_dtype: _DType | None = None,
 ) -> QuantizedTensor: ...
-def real(x: _Array, /, *, out: _Out = None, dtype: _DType | None = None) -> Tensor: ...
-def reciprocal(x: _Array, /, *, out: _Out = None, dtype: _DType | None = None) -> Tensor: ...
+def real(
+    x: _Array, /, *, out: _Out = None, dtype: _DType | None = None, where: _Array | None = None
+) -> Tensor: ...
+def reciprocal(
+    x: _Array, /, *, out: _Out = None, dtype: _DType | None = None, where: _Array | None = None
+) -> Tensor: ...
 def register_op(dtype: _DType, op: str, function: Callable[..., Any], /) -> None: ...
 def remainder(
-    x1: _Array, x2: _Array, /, *, out: _Out = None, dtype: _DType | None = None
+    x1: _Array,
+    x2: _Array,
+    /,
+    *,
+    out: _Out = None,
+    dtype: _DType | None = None,
+    where: _Array | None = None,
 ) -> Tensor: ...
 def repeat(x: _Array, /, repeats: _Array, axis: int | None = None) -> Tensor: ...
 def reshape(
@@ -1026,10 +1257,18 @@ def searchsorted(
 ) -> Tensor: ...
 def set_isa(name: str, /) -> None: ...
 def set_num_threads(count: int, /) -> None: ...
-def sign(x: _Array, /, *, out: _Out = None, dtype: _DType | None = None) -> Tensor: ...
-def signbit(x: _Array, /, *, out: _Out = None, dtype: _DType | None = None) -> Tensor: ...
-def sin(x: _Array, /, *, out: _Out = None, dtype: _DType | None = None) -> Tensor: ...
-def sinh(x: _Array, /, *, out: _Out = None, dtype: _DType | None = None) -> Tensor: ...
+def sign(
+    x: _Array, /, *, out: _Out = None, dtype: _DType | None = None, where: _Array | None = None
+) -> Tensor: ...
+def signbit(
+    x: _Array, /, *, out: _Out = None, dtype: _DType | None = None, where: _Array | None = None
+) -> Tensor: ...
+def sin(
+    x: _Array, /, *, out: _Out = None, dtype: _DType | None = None, where: _Array | None = None
+) -> Tensor: ...
+def sinh(
+    x: _Array, /, *, out: _Out = None, dtype: _DType | None = None, where: _Array | None = None
+) -> Tensor: ...
 def sliding_window_view(
     x: _Array,
     window_shape: _Ints,
@@ -1050,8 +1289,12 @@ def sort(
 def split(
     x: _Array, /, indices_or_sections: int | Iterable[int], axis: int = 0
 ) -> list[Tensor]: ...
-def sqrt(x: _Array, /, *, out: _Out = None, dtype: _DType | None = None) -> Tensor: ...
-def square(x: _Array, /, *, out: _Out = None, dtype: _DType | None = None) -> Tensor: ...
+def sqrt(
+    x: _Array, /, *, out: _Out = None, dtype: _DType | None = None, where: _Array | None = None
+) -> Tensor: ...
+def square(
+    x: _Array, /, *, out: _Out = None, dtype: _DType | None = None, where: _Array | None = None
+) -> Tensor: ...
 def squeeze(x: _Array, /, axis: _Axes = None) -> Tensor: ...
 def stack(arrays: Iterable[_Array], /, axis: int = 0) -> Tensor: ...
 def std(
@@ -1065,7 +1308,13 @@ def std(
     out: _Out = None,
 ) -> Tensor: ...
 def subtract(
-    x1: _Array, x2: _Array, /, *, out: _Out = None, dtype: _DType | None = None
+    x1: _Array,
+    x2: _Array,
+    /,
+    *,
+    out: _Out = None,
+    dtype: _DType | None = None,
+    where: _Array | None = None,
 ) -> Tensor: ...
 def sum(
     x: _Array,
@@ -1078,8 +1327,12 @@ def sum(
 ) -> Tensor: ...
 def take(x: _Array, /, indices: _Array, axis: int | None = None) -> Tensor: ...
 def take_along_axis(x: _Array, indices: _Array, /, axis: int = -1) -> Tensor: ...
-def tan(x: _Array, /, *, out: _Out = None, dtype: _DType | None = None) -> Tensor: ...
-def tanh(x: _Array, /, *, out: _Out = None, dtype: _DType | None = None) -> Tensor: ...
+def tan(
+    x: _Array, /, *, out: _Out = None, dtype: _DType | None = None, where: _Array | None = None
+) -> Tensor: ...
+def tanh(
+    x: _Array, /, *, out: _Out = None, dtype: _DType | None = None, where: _Array | None = None
+) -> Tensor: ...
 def tensordot(x1: _Array, x2: _Array, /, axes: int | Sequence[_Ints] = 2) -> Tensor: ...
 def tile(x: _Array, /, reps: _Ints) -> Tensor: ...
 def topk(
@@ -1095,7 +1348,9 @@ def trace(
 ) -> Tensor: ...
 def tril(x: _Array, /, k: int = 0) -> Tensor: ...
 def triu(x: _Array, /, k: int = 0) -> Tensor: ...
-def trunc(x: _Array, /, *, out: _Out = None, dtype: _DType | None = None) -> Tensor: ...
+def trunc(
+    x: _Array, /, *, out: _Out = None, dtype: _DType | None = None, where: _Array | None = None
+) -> Tensor: ...
 def unique(
     ar: _Array,
     return_index: _Bool = False,

@@ -155,6 +155,7 @@ Unless a function says otherwise, these parameters have the same meaning everywh
 | `dtype` | The dtype of the result: one of ndrs's, its name, or a NumPy dtype |
 | `device` | `"cpu"`, `"cuda"`, or a numbered GPU such as `"cuda:1"` |
 | `out` | An existing tensor in which to write the result, which is then returned |
+| `where` | A mask of the elements to write. The others keep their values in `out`, or else are 0. |
 
 In a signature, the parameters before `/` are positional only, and those after `*` are keywords
 only. `ndrs.__version__` is the package's version, and `ndrs.__array_namespace_info__()` gives the

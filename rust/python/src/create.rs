@@ -109,8 +109,8 @@ fn full_like(
 /// Tensor([2, 5, 8], dtype=int64)
 /// ```
 #[pyfunction]
-#[pyo3(signature = (start, /, stop=None, step=Number(Scalar::Int(1)), dtype=None, *, device=None))]
-#[pyo3(text_signature = "(start, /, stop=None, step=1, dtype=None, *, device=None)")]
+#[pyo3(signature = (start, stop=None, step=Number(Scalar::Int(1)), dtype=None, *, device=None))]
+#[pyo3(text_signature = "(start, stop=None, step=1, dtype=None, *, device=None)")]
 fn arange(
     start: Number,
     stop: Option<Number>,
@@ -140,21 +140,22 @@ extract!(Diagonal, |object| {
     }
 });
 
-/// A matrix with ones on diagonal `k` and zeros elsewhere. It is square unless `n_cols` is given.
+/// An N × M matrix with ones on diagonal `k` and zeros elsewhere. It is square unless `M` is given.
 ///
 /// Diagonal 0 is the main one, and a positive `k` is above it.
 #[pyfunction]
-#[pyo3(signature = (n_rows, n_cols=None, /, k=Diagonal(0), dtype=None, *, device=None))]
-#[pyo3(text_signature = "(n_rows, n_cols=None, /, k=0, dtype=None, *, device=None)")]
+#[pyo3(signature = (N, M=None, k=Diagonal(0), dtype=None, *, device=None))]
+#[pyo3(text_signature = "(N, M=None, k=0, dtype=None, *, device=None)")]
+#[allow(non_snake_case)] // These are NumPy's names.
 fn eye(
-    n_rows: isize,
-    n_cols: Option<isize>,
+    N: isize,
+    M: Option<isize>,
     k: Diagonal,
     dtype: Option<DTypeArg>,
     device: Option<DeviceArg>,
 ) -> Result<PyTensor> {
-    let rows = count("eye", n_rows)?;
-    let cols = count("eye", n_cols.unwrap_or(n_rows))?;
+    let rows = count("eye", N)?;
+    let cols = count("eye", M.unwrap_or(N))?;
     wrap(Tensor::eye(rows, cols, k.0, dtype_or(dtype, DType::F64), device_or(device, Device::Cpu)))
 }
 
@@ -165,14 +166,14 @@ fn eye(
 /// Tensor([0.0 , 0.25, 0.5 , 0.75, 1.0 ], dtype=float64)
 /// ```
 #[pyfunction]
-#[pyo3(signature = (start, stop, /, num=50, *, dtype=None, device=None, endpoint=true))]
+#[pyo3(signature = (start, stop, num=50, endpoint=true, *, dtype=None, device=None))]
 fn linspace(
     start: Number,
     stop: Number,
     num: isize,
+    endpoint: bool,
     dtype: Option<DTypeArg>,
     device: Option<DeviceArg>,
-    endpoint: bool,
 ) -> Result<PyTensor> {
     let dtype = dtype_or(dtype, stop.0.promote(start.0.promote(DType::F64)));
     let device = device_or(device, Device::Cpu);
@@ -215,7 +216,8 @@ extract!(Indexing, |object| match object.extract::<&str>()? {
 /// The coordinates of every point of a grid, as one tensor for each of the given vectors.
 ///
 /// With `indexing="ij"`, each vector runs along the axis of its position. With "xy", the first runs
-/// along the columns and the second along the rows, as in an image.
+/// along the columns and the second along the rows, as in an image. With `sparse=True`, each result
+/// has length 1 on the other axes, to be broadcast.
 ///
 /// ```pycon
 /// >>> x, y = ndrs.meshgrid(ndrs.arange(3), ndrs.arange(2))
@@ -223,9 +225,14 @@ extract!(Indexing, |object| match object.extract::<&str>()? {
 /// ([[0, 1, 2], [0, 1, 2]], [[0, 0, 0], [1, 1, 1]])
 /// ```
 #[pyfunction]
-#[pyo3(signature = (*arrays, indexing=Indexing::Cartesian))]
-#[pyo3(text_signature = "(*arrays, indexing='xy')")]
-fn meshgrid(py: Python<'_>, arrays: Tensors, indexing: Indexing) -> Result<Bound<'_, PyTuple>> {
+#[pyo3(signature = (*arrays, indexing=Indexing::Cartesian, sparse=false))]
+#[pyo3(text_signature = "(*arrays, indexing='xy', sparse=False)")]
+fn meshgrid(
+    py: Python<'_>,
+    arrays: Tensors,
+    indexing: Indexing,
+    sparse: bool,
+) -> Result<Bound<'_, PyTuple>> {
     let Tensors(vectors) = arrays;
     let rank = vectors.len();
     let mut shape: Vec<usize> = vectors.iter().map(Tensor::size).collect();
@@ -238,7 +245,8 @@ fn meshgrid(py: Python<'_>, arrays: Tensors, indexing: Indexing) -> Result<Bound
     for (vector, axis) in vectors.iter().zip(axis_of_vector) {
         let mut along_axis = vec![1; rank];
         along_axis[axis] = vector.size() as isize;
-        grids.push(vector.reshape(&along_axis)?.broadcast_to(&shape)?.copy()?);
+        let line = vector.reshape(&along_axis)?;
+        grids.push(if sparse { line.copy()? } else { line.broadcast_to(&shape)?.copy()? });
     }
     tuple_of(py, grids)
 }

@@ -3,9 +3,10 @@
 use crate::args::{Object, Out, copied_out, tuple_of, with_out};
 use crate::dtype::DTypeArg;
 use crate::error::{Result, raise};
+use crate::interop::to_tensor_on;
 use crate::operand::{Input, Operand, move_literals_to_gpu, simple_arg};
 use crate::tensor::{PyTensor, wrap, wrap_value};
-use ndrs::{Arg, Op, Scalar, Tensor};
+use ndrs::{Arg, DType, Op, Scalar, Tensor};
 use pyo3::prelude::*;
 use smallvec::SmallVec;
 
@@ -39,53 +40,75 @@ fn view_of_part(op: Op, x: &Tensor) -> Option<ndrs::Result<Tensor>> {
     (op == Op::Real && !x.dtype().is_record()).then(|| Ok(x.clone()))
 }
 
-/// As [`call`], for the operands as Python gave them.
-fn call_on<'py>(
-    op: Op,
-    objects: &[&Object<'py>],
+/// The keyword arguments of an op's function.
+struct Options<'a, 'py> {
     out: Out<'py>,
     dtype: Option<DTypeArg>,
-) -> Returned<'py> {
-    if dtype.is_some() {
-        return convert_and_call(op, objects, out, dtype);
+    /// NumPy's `where`, which is true for the elements of the result that are to be written.
+    mask: Option<&'a Object<'py>>,
+}
+
+/// As [`call`], for the operands as Python gave them.
+fn call_on<'py>(op: Op, objects: &[&Object<'py>], options: Options<'_, 'py>) -> Returned<'py> {
+    if options.dtype.is_some() || options.mask.is_some() {
+        return convert_and_call(op, objects, options);
     }
     let mut args = [Arg::Scalar(Scalar::Bool(false)); MAX_ARITY];
     for (arg, object) in args.iter_mut().zip(objects) {
         let Some(simple) = simple_arg(object) else {
-            return convert_and_call(op, objects, out, None);
+            return convert_and_call(op, objects, options);
         };
         *arg = simple;
     }
-    call(objects[0].py(), op, &args[..objects.len()], out)
+    call(objects[0].py(), op, &args[..objects.len()], options.out)
 }
 
 #[inline(never)]
 fn convert_and_call<'py>(
     op: Op,
     objects: &[&Object<'py>],
-    out: Out<'py>,
-    dtype: Option<DTypeArg>,
+    options: Options<'_, 'py>,
 ) -> Returned<'py> {
+    let py = objects[0].py();
+    let Options { out, dtype, mask } = options;
     let mut operands: SmallVec<[Operand; MAX_ARITY]> = SmallVec::new();
     for object in objects {
         operands.push(object.extract()?);
     }
     move_literals_to_gpu(&mut operands)?;
     let args: SmallVec<[Arg; MAX_ARITY]> = operands.iter().map(Operand::arg).collect();
-    let py = objects[0].py();
-    match dtype {
-        Some(DTypeArg(dtype)) => with_out(py, out, |out| ndrs::apply_as(op, &args, dtype, out)),
-        None => call(py, op, &args, out),
+    let Some(mask) = mask else {
+        return match dtype {
+            Some(DTypeArg(dtype)) => with_out(py, out, |out| ndrs::apply_as(op, &args, dtype, out)),
+            None => call(py, op, &args, out),
+        };
+    };
+    let result = match dtype {
+        Some(DTypeArg(dtype)) => ndrs::apply_as(op, &args, dtype, None)?,
+        None => ndrs::apply(op, &args)?,
+    };
+    let mask = to_tensor_on(mask, Some(DType::Bool), result.device())?;
+    if mask.dtype() != DType::Bool {
+        raise!(PyTypeError, "{}: where must be bool, not {}", op.name(), mask.dtype());
     }
+    with_out(py, out, |out| match out {
+        Some(out) => result.copy_into_where(op.name(), out, &mask).map(|()| out.clone()),
+        None => mask.r#where(&result, false),
+    })
 }
 
 macro_rules! functions {
     ($($(#[$doc:meta])* $variant:ident $name:ident($($arg:ident),+) $rule:ident, $kernel:path, $cost:literal;)+) => {
         $($(#[$doc])*
         #[pyfunction]
-        #[pyo3(signature = ($($arg),+, /, *, out=None, dtype=None))]
-        fn $name<'py>($($arg: &Object<'py>),+, out: Out<'py>, dtype: Option<DTypeArg>) -> Returned<'py> {
-            call_on(Op::$variant, &[$($arg),+], out, dtype)
+        #[pyo3(signature = ($($arg),+, /, *, out=None, dtype=None, r#where=None))]
+        fn $name<'py>(
+            $($arg: &Object<'py>),+,
+            out: Out<'py>,
+            dtype: Option<DTypeArg>,
+            r#where: Option<&Object<'py>>,
+        ) -> Returned<'py> {
+            call_on(Op::$variant, &[$($arg),+], Options { out, dtype, mask: r#where })
         })+
 
         pub fn register(module: &Bound<PyModule>) -> PyResult<()> {
@@ -106,7 +129,7 @@ ndrs::for_each_op!(functions);
 #[pyo3(signature = (x, /, decimals=0, *, out=None))]
 fn round_to_decimals<'py>(x: &Object<'py>, decimals: i32, out: Out<'py>) -> Returned<'py> {
     if decimals == 0 {
-        return round(x, out, None);
+        return round(x, out, None, None);
     }
     copied_out(x.py(), "round", x.extract::<Input>()?.round_to(decimals), out)
 }
@@ -123,7 +146,7 @@ fn select_or_find<'py>(
     out: Out<'py>,
 ) -> Result<Object<'py>> {
     match (x1, x2) {
-        (Some(x1), Some(x2)) => Ok(r#where(condition, x1, x2, out, None)?.into_any()),
+        (Some(x1), Some(x2)) => Ok(r#where(condition, x1, x2, out, None, None)?.into_any()),
         (None, None) if out.is_none() => {
             let indices = condition.extract::<Input>()?.nonzero()?;
             Ok(tuple_of(condition.py(), indices)?.into_any())

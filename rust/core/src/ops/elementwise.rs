@@ -1,6 +1,6 @@
 //! The ops of the op table, with broadcasting and promotion.
 
-use super::builder::Builder;
+use super::builder::{Builder, check_kind};
 use super::fast_path::{self, KernelOp};
 use super::operand::{Arg, AsArg};
 use super::record;
@@ -336,9 +336,12 @@ impl Tensor {
             let x = self.cast(dtype.widened())?;
             let scaled = if decimals > 0 { &x * scale } else { &x / scale };
             let whole = scaled?.round()?;
-            let rounded = if decimals > 0 { &whole / scale } else { &whole * scale };
-            // A scale that is itself infinite would turn zero into NaN.
-            let rounded = whole.equal(0)?.r#where(&whole, rounded?)?;
+            let rounded = if decimals > 0 {
+                whole.divide(scale)?
+            } else {
+                // A scale that is itself infinite would turn zero into NaN.
+                whole.equal(0)?.r#where(&whole, whole.multiply(scale)?)?
+            };
             whole.isfinite()?.r#where(rounded, x)?.cast(dtype)
         })
     }
@@ -361,6 +364,14 @@ impl Tensor {
             let nearest = (quotient + excess.greater(unit / 2)?)?;
             (nearest * unit)?.cast(dtype)
         })
+    }
+
+    /// As [`copy_into`](Self::copy_into), with broadcasting, for only the elements of `out` where `mask`
+    /// is true. It is how NumPy's `where=` writes a result.
+    pub fn copy_into_where(&self, op: &str, out: &Tensor, mask: &Tensor) -> Result<()> {
+        check_kind(op, self.dtype(), out)?;
+        let values = self.cast(out.dtype())?;
+        apply_into(Op::Where, &[mask.as_arg(), values.as_arg(), out.as_arg()], out)
     }
 
     /// Replaces each element by `op` of it and `other`, as Python's `+=` does.

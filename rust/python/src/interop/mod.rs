@@ -12,10 +12,12 @@ mod sequence;
 mod torch;
 
 use crate::args::{CopyMode, Object, type_name, weak_scalar};
-use crate::error::{Result, raise};
+use crate::call::call_method;
+use crate::error::{Raised, Result, raise};
 use crate::numpy;
 use crate::tensor::PyTensor;
 use ndrs::{DType, Device, Tensor};
+use pyo3::exceptions::PyTypeError;
 use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::types::PyMemoryView;
@@ -64,18 +66,30 @@ pub fn convert(object: &Object, dtype: Option<DType>, copy: CopyMode) -> Result<
     Ok(Converted { tensor: import(object, copy)?, is_fresh: false })
 }
 
-/// A new tensor from a number or nested sequences. NumPy reads records, and sequences of arrays.
+/// A new tensor from a number or nested sequences. NumPy reads records, sequences of arrays, and
+/// strings that are to become numbers.
 fn build(object: &Object, dtype: Option<DType>) -> Result<Tensor> {
     if let Some(record) = dtype.filter(|dtype| dtype.is_record()) {
-        let py = object.py();
-        let array =
-            numpy::module(py)?.call_method1("array", (object, numpy::dtype_to(py, record)?))?;
-        return ndarray::import(&array, CopyMode::IfNeeded);
+        return build_in_numpy(object, record);
     }
-    match sequence::from_numbers(object, dtype)? {
-        Some(tensor) => Ok(tensor),
-        None => ndarray::import(&sequence::with_arrays(object, 0)?, CopyMode::IfNeeded),
+    if let Some(tensor) = sequence::from_numbers(object, dtype)? {
+        return Ok(tensor);
     }
+    let items = sequence::with_arrays(object, 0)?;
+    match (ndarray::import(&items, CopyMode::IfNeeded), dtype) {
+        (Err(Raised(error)), Some(dtype)) if error.is_instance_of::<PyTypeError>(object.py()) => {
+            build_in_numpy(&items, dtype)
+        }
+        (imported, _) => imported,
+    }
+}
+
+/// `numpy.array(object, dtype)` as a tensor.
+fn build_in_numpy(object: &Object, dtype: DType) -> Result<Tensor> {
+    let py = object.py();
+    let array =
+        call_method(numpy::module(py)?, "array", (object, numpy::dtype_to(py, dtype)?), None)?;
+    ndarray::import(&array, CopyMode::IfNeeded)
 }
 
 /// A tensor on the memory of another library's array, by the first protocol that the array has.
