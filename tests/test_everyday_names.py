@@ -386,4 +386,5 @@ def test_stride_tricks():
     x = np.arange(6)
     assert check("np.lib.stride_tricks.as_strided(x, shape=(4, 3), strides=x.strides * 2)", x=x)
     assert check("np.lib.stride_tricks.as_strided(x, (2,))", x=x)
+    assert ndrs.lib.stride_tricks.sliding_window_view is ndrs.sliding_window_view
     assert not ndrs.lib.stride_tricks.as_strided(put(x), writeable=False).writable

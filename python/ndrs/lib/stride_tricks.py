@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from .. import _native as nd
+from .._native import sliding_window_view
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from .._native import _Array, _Ints
 
-__all__ = ["as_strided"]
+__all__ = ["as_strided", "sliding_window_view"]
 
 
 def as_strided(
