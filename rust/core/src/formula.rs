@@ -1,5 +1,6 @@
 //! `formula!`, and the type that it expands to.
 
+use crate::graph;
 use crate::{Arg, AsArg, Op, Result, Scalar, Tensor, apply};
 use std::ops;
 
@@ -72,11 +73,11 @@ impl Value {
 
     /// The result of `op`. Numbers alone give a number, since a tensor would decide the formula's dtype.
     fn of(op: Op, args: &[Arg]) -> Result<Value> {
-        let result = apply(op, args)?;
-        if args.iter().all(|arg| arg.scalar().is_some()) {
-            return Ok(Value::Number(result.item()?));
+        if args.iter().any(|arg| arg.tensor().is_some()) {
+            return apply(op, args).map(Value::Tensor);
         }
-        Ok(Value::Tensor(result))
+        // Inside `fuse`, reading a recorded result would compute everything that is pending.
+        graph::eagerly(|| apply(op, args))?.item().map(Value::Number)
     }
 }
 

@@ -148,7 +148,9 @@ fn a_formula_has_the_precedence_of_rust() -> Result<()> {
     assert_eq!(formula!(-1 % 3)?.to_scalar::<i64>()?, 2);
 
     let large = Tensor::ones(&[512, 512], DType::F32)?;
-    assert_eq!(ndrs::explain(|| formula!((large - 1.0) / -2.0 + large * 3))?.len(), 1);
+    assert_eq!(ndrs::explain(|| formula!((large - 1.0) / 2.0 + large * 3))?.len(), 1);
+    // Numbers that meet take a tiny pass of their own, and do not split the tensor's.
+    assert_eq!(ndrs::explain(|| formula!((large - 1.0) / (1.0 + 1.0) + large * 3))?.len(), 2);
     Ok(())
 }
 

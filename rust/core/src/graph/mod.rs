@@ -29,9 +29,7 @@ mod small;
 mod writes;
 
 pub(crate) use node::Node;
-#[cfg(feature = "files")]
-pub(crate) use scope::eagerly;
-pub(crate) use scope::is_recording;
+pub(crate) use scope::{eagerly, is_recording};
 pub use small::set_records_small_ops;
 pub(crate) use small::{records, records_op_on};
 

@@ -118,7 +118,6 @@ pub(super) fn current_or_new() -> Arc<Scope> {
 
 /// Runs `code` with each op executed at once, even in a scope. It may write only to new tensors, and
 /// must not open a scope.
-#[cfg(feature = "files")]
 pub(crate) fn eagerly<T>(code: impl FnOnce() -> T) -> T {
     struct Resume(Option<Author>);
     impl Drop for Resume {
