@@ -51,7 +51,7 @@ ONLY_IN_NUMPY = [
     "np.block([[x, x], [a, x]])",
     "np.einsum('ij,kj', x, x)",
     "np.modf(x / 5)[0]",
-    "np.fft.fft(x)",
+    "np.cov(x)",
     "np.arange(3, like=x)",
     "np.sort(x, kind='stable')",
 ]
