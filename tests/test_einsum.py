@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from . import oracle
-from .support import BOOL, COMPLEX, DTYPES, F32, FLOATS, FP8, get, pick, put, same, scatter
+from .support import BOOL, COMPLEX, DTYPES, F32, F64, FLOATS, FP8, get, pick, put, same, scatter
 
 
 def whole_numbers(rng, shape, dtype):
@@ -220,6 +220,18 @@ def test_numpys_products(name, rng):
         same(getattr(ndrs, name)(x, y), want, f"{shapes} {dtypes}", zeros=False)
         same(ndrs.fuse(getattr(ndrs, name))(x, y), want, zeros=False)
     assert refused < 270
+
+
+@pytest.mark.parametrize("dtype", [F32, F64, *COMPLEX], ids=str)
+def test_long_vectors(dtype, backend, rng):
+    for length in [15, 16, 17, 100, 4097, 8192, 8193, 150_000]:
+        a = whole_numbers(rng, length, dtype)
+        b = whole_numbers(rng, length, dtype)
+        x = put(a, backend)
+        y = put(b, backend)
+        same(ndrs.dot(x, y), np.dot(a, b), zeros=False)
+        same(ndrs.vdot(x, y), np.vdot(a, b), zeros=False)
+        same(ndrs.outer(x[:7], y), np.outer(a[:7], b), zeros=False)
 
 
 def test_dot_as_a_method_and_with_out():

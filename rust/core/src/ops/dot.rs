@@ -1,13 +1,17 @@
-//! NumPy's `dot`, `inner`, `outer` and `vdot`, in terms of the other products.
+//! NumPy's `dot`, `inner`, `outer` and `vdot`, mostly in terms of the other products.
 
 use super::contract::try_row_dots;
 use super::kernel_call::KernelCall;
+use crate::device::Device;
 use crate::dtype::DType;
 use crate::error::{Result, Tuple};
 use crate::graph;
 use crate::runtime::cache_size;
 use crate::tensor::Tensor;
 use ndrs_kernels::product;
+
+/// A complex `vdot` is summed in parts of this many elements, which threads can share.
+const PART_LEN: usize = 1 << 13;
 
 /// The outer product of the flattened operands as `shape`, in one call of a kernel, if there is one.
 pub(super) fn try_outer(
@@ -40,6 +44,23 @@ fn multiply(left: &Tensor, right: &Tensor) -> Result<Tensor> {
         return Ok(sum);
     }
     left.matmul(right)
+}
+
+/// `vdot` of two tensors in main memory that have one size and one complex dtype, and are not empty.
+fn conjugate_dot(left: &Tensor, right: &Tensor) -> Result<Tensor> {
+    let dtype = left.dtype();
+    let parts = left.size().div_ceil(PART_LEN);
+    let shape: &[usize] = if parts == 1 { &[] } else { &[parts] };
+    let call = KernelCall::new("vdot").input_bytes(left)?.input_bytes(right)?;
+    let sums = call.output_bytes(shape, dtype)?.run(|cpu, (left, right), mut out| {
+        let part_bytes = PART_LEN * dtype.itemsize();
+        let pairs = left.chunks(part_bytes).zip(right.chunks(part_bytes));
+        let work = pairs.map(|(left, right)| (left, right, out.split_off_front(dtype.itemsize())));
+        cpu.par_each(work, |(left, right, out)| {
+            product::conjugate_dot(cpu.isa, dtype.elem(), left, right, out)
+        })
+    })?;
+    if parts == 1 { Ok(sums) } else { sums.sum(..) }
 }
 
 /// Refuses operands unless the last axis of `left` is as long as `right_axis` of `right`.
@@ -92,6 +113,10 @@ impl Tensor {
         if self.size() != other.size() {
             let shape = Tuple(self.shape());
             bail!(Value, "vdot: shapes {shape} and {} differ in size", Tuple(other.shape()));
+        }
+        let is_alike_complex = self.dtype().is_complex() && self.dtype() == other.dtype();
+        if is_alike_complex && self.device() == Device::Cpu && self.size() > 0 {
+            return conjugate_dot(self, other);
         }
         let left = if self.dtype().is_complex() { self.conj()?.ravel()? } else { self.ravel()? };
         multiply(&left, &other.ravel()?)

@@ -7,7 +7,7 @@
 //! | `source`, `coded`, `gguf`, `complex` | Operands, which yield parts of themselves decoded |
 //! | `pairs`, `halves` | Quicker arithmetic for bfloat16 on AVX-512, and for 64-bit integers on AVX2 |
 //! | `plan`, `blocking`, `scratch` | Which loop runs, and on what parts |
-//! | `operand`, `strided`, `quantised`, `row_dots`, `outer` | The public products |
+//! | `operand`, `strided`, `quantised`, `row_dots`, `conjugate_dot`, `outer` | The public products |
 //!
 //! No operand is ever decoded whole.
 
@@ -15,6 +15,7 @@ mod blocking;
 mod codec;
 mod coded;
 mod complex;
+mod conjugate_dot;
 mod dot_kernel;
 mod element;
 mod gguf;
@@ -34,6 +35,7 @@ mod strided;
 mod sums;
 mod tiny;
 
+pub use conjugate_dot::conjugate_dot;
 pub use operand::Operand;
 pub use outer::outer;
 pub use plan::depth_parts;
