@@ -157,6 +157,25 @@ def test_results_that_a_float_holds_are_exact():
             assert (x.nanmean().item(), ndrs.nanstd(x).item()) == (number, number)
 
 
+@pytest.mark.parametrize("dtype", [F32, F64], ids=str)
+def test_large_tensors(dtype, backend, rng):
+    # Sums of whole numbers are exact in any order.
+    a = rng.integers(-9, 10, (701, 515)).astype(dtype)
+    a[rng.random(a.shape) < 0.3] = NAN
+    a[5] = a[:, 7] = NAN
+    # A NaN that a sum makes is not skipped.
+    a[0, 0] = a[-1, -1] = INF
+    a[0, -1] = -INF
+    x = put(a, backend)
+    for name in ["nansum", "nanmean", "nanmin", "nanmax"]:
+        for axis in [None, 0, 1]:
+            same(getattr(ndrs, name)(x, axis), from_numpy(name, a, axis), f"{name} along {axis}")
+        same(getattr(ndrs, name)(x[1:-1, ::2]), from_numpy(name, a[1:-1, ::2]), name)
+    # Only a filler that has no effect may be skipped.
+    filled_sum = ndrs.fuse(lambda x: ndrs.where(x == x, x, 1).sum(axis=1))
+    same(filled_sum(x), np.where(a == a, a, 1).sum(axis=1))
+
+
 def test_dtype_and_out():
     a = np.array([[1.5, NAN], [2.5, 4]], F32)
     for name in ["nansum", "nanprod", "nanmean"]:

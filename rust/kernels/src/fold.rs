@@ -22,6 +22,8 @@ struct Least<T>(PhantomData<T>);
 struct Greatest<T>(PhantomData<T>);
 struct Product<T>(PhantomData<T>);
 struct SumOfSquares<T>(PhantomData<T>);
+/// The rule `R`, for floats among which a NaN counts as its identity.
+struct SkippingNans<R>(PhantomData<R>);
 /// A sum of integers in 64 bits.
 struct WideSum<T>(PhantomData<T>);
 /// With its sign cleared, a float's bits compare as an unsigned integer does, with NaN greatest.
@@ -98,6 +100,23 @@ rules! {
     GreatestMagnitude [u32, u64]: |x| -> T { x & (T::MAX >> 1) }, 0, |a, b| a.max(b);
     Any (u8): |x| -> u8 { x.min(1) }, 0, |a, b| a | b;
     All (u8): |x| -> u8 { x.min(1) }, 1, |a, b| a.min(b);
+}
+
+impl<T: Copy + PartialEq, R: Rule<Value = T, Total = T>> Rule for SkippingNans<R> {
+    type Value = T;
+    type Total = T;
+    const IDENTITY: T = R::IDENTITY;
+
+    #[inline(always)]
+    #[allow(clippy::eq_op)]
+    fn term(value: T) -> T {
+        if value == value { value } else { R::IDENTITY }
+    }
+
+    #[inline(always)]
+    fn merge(a: T, b: T) -> T {
+        R::merge(a, b)
+    }
 }
 
 /// Makes the [`Fold`] of a rule, from how to fold a run, and perhaps how to merge rows. `R` names the rule
@@ -252,4 +271,26 @@ pub fn max_abs(elem: Elem, isa: Isa) -> Option<Fold> {
     by_type!(@each [F32 u32, F64 u64] elem, T, {
         fold!(isa, GreatestMagnitude<T>, integers::extreme::<R>)
     })
+}
+
+/// Defines folds of floats that skip NaN. A NaN that arises among their totals is not skipped.
+macro_rules! skipping_nans {
+    ($($(#[$doc:meta])* $name:ident: $Rule:ident, $plain:ident;)+) => {$(
+        $(#[$doc])*
+        pub fn $name(elem: Elem, isa: Isa) -> Option<Fold> {
+            let fold = by_type!(elem, T:
+                float => fold!(isa, SkippingNans<$Rule<T>>, floats::across::<R, N>),
+            )?;
+            Some(Fold { merge_totals: $plain(elem, isa)?.merge_totals, ..fold })
+        }
+    )+};
+}
+
+skipping_nans! {
+    /// The sum of the floats that are not NaN.
+    nan_sum: Sum, sum;
+    /// The least of the floats that are not NaN, or infinity.
+    nan_min: Least, min;
+    /// The greatest of the floats that are not NaN, or minus infinity.
+    nan_max: Greatest, max;
 }

@@ -216,6 +216,9 @@ fn folds() {
             ("min", fold::min(elem, isa), true),
             ("max", fold::max(elem, isa), true),
             ("max_abs", fold::max_abs(elem, isa), true),
+            ("nan_sum", fold::nan_sum(elem, isa), false),
+            ("nan_min", fold::nan_min(elem, isa), true),
+            ("nan_max", fold::nan_max(elem, isa), true),
         ];
         for (name, fold, takes_any_value) in folds {
             let Some(fold) = fold else { continue };

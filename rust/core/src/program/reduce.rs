@@ -3,7 +3,7 @@
 use super::instr::{Cast, Expr, Program, Value};
 use super::moment::Moment;
 use super::op::Op;
-use crate::dtype::DType;
+use crate::dtype::{DType, Scalar};
 use crate::layout::AxisSet;
 use ndrs_kernels::{Isa, fold};
 use smallvec::SmallVec;
@@ -37,6 +37,16 @@ impl Fold {
             Fold::Prod => fold::product(dtype.elem(), isa),
             Fold::Min => fold::min(dtype.elem(), isa),
             Fold::Max => fold::max(dtype.elem(), isa),
+        }
+    }
+
+    /// The CPU kernels that read each NaN as `filler`, if that has no effect on the total.
+    fn kernels_for_filled_nans(self, filler: f64, dtype: DType, isa: Isa) -> Option<fold::Fold> {
+        match self {
+            Fold::Sum if filler == 0.0 => fold::nan_sum(dtype.elem(), isa),
+            Fold::Min if filler == f64::INFINITY => fold::nan_min(dtype.elem(), isa),
+            Fold::Max if filler == f64::NEG_INFINITY => fold::nan_max(dtype.elem(), isa),
+            _ => None,
         }
     }
 }
@@ -87,6 +97,16 @@ impl Reduce {
             }
             (Fold::Sum, Expr::Cast(Cast::Plain, x)) => {
                 (x, fold::widening_sum(program.dtype(x).elem(), elem, isa))
+            }
+            (_, Expr::Apply(Op::Where, [condition, x, filler])) => {
+                let is_number = Expr::Apply(Op::Equal, [x; 3]);
+                match program.instrs[filler].expr {
+                    Expr::Const(filler) if program.instrs[condition].expr == is_number => {
+                        let filler = Scalar::decode(dtype, &filler.0).to_f64();
+                        (x, self.fold.kernels_for_filled_nans(filler, dtype, isa))
+                    }
+                    _ => (self.value, None),
+                }
             }
             _ => (self.value, None),
         };
