@@ -81,9 +81,14 @@ def check_selection(rng, a, x, axis):
         np.testing.assert_array_equal(np.sort(got, axis), np.sort(want, axis))
 
     k = min(length, pick(rng, [0, 1, 2, 10, 100, length // 3, length]))
+    check_topk(a, x, k, axis)
+
+
+def check_topk(a, x, k, axis):
+    ascending = np.argsort(comparable(a), axis, stable=True)
     backwards = np.argsort(np.flip(comparable(a), axis), axis, stable=True)
-    descending = length - 1 - np.flip(backwards, axis)
-    for largest, ranked in [(False, order), (True, descending)]:
+    descending = a.shape[axis] - 1 - np.flip(backwards, axis)
+    for largest, ranked in [(False, ascending), (True, descending)]:
         want = np.take(ranked, range(k), axis)
         top = ndrs.topk(x, k, axis, largest)
         same(top.indices, want)
@@ -91,7 +96,7 @@ def check_selection(rng, a, x, axis):
 
 
 def test_selection_in_one_row(backend, rng):
-    for length in [1, 2, 31, 33, 64, 65, 128, 129, 257, 1500, 9000]:
+    for length in [1, 2, 3, 4, 5, 31, 33, 64, 65, 128, 129, 257, 1500, 9000]:
         for dtype in [F32, F64, I64, pick(rng, REALS)]:
             for a in patterns(rng, length, dtype):
                 check_selection(rng, a, put(a, backend), 0)
@@ -120,6 +125,20 @@ def test_threads_share_long_rows(dtype, rng):
         a = values(rng, shape, dtype, special=False)
         check_selection(rng, a, put(a), 1)
         same(ndrs.median(a, 1), np.median(a, 1))
+
+
+@pytest.mark.parametrize("dtype", [F32, F64, I64, BOOL, FP8[0]], ids=str)
+def test_a_few_of_a_long_row_are_found_by_groups(dtype, device, rng):
+    for length in [2**14, 20_011]:
+        rows = np.stack(list(patterns(rng, length, dtype)))
+        if dtype in FLOATS:
+            rows[1, :-3] = np.nan
+        # The extremes of this row lie after the last whole group.
+        rows[2, -2:] = np.array([0, 1]) if dtype == BOOL else np.array([-400, 400])
+        x = put(rows.T.copy(), device)
+        for k in [1, 7, 60]:
+            check_topk(rows.T, x, k, 0)
+            check_topk(rows[0], x[:, 0], k, 0)
 
 
 def test_complex_numbers_are_partitioned_as_they_sort(rng):

@@ -17,8 +17,8 @@ QUANTILES = [
     Row("xp.percentile(x, [25, 75], 1, method='nearest')", COMMON, torch=None),
 ]
 
-# An argsort would be checked against ties that each library breaks in its own way, and a partition
-# against an order that none defines. So these rows read the one position that is defined.
+# Each library leaves a partition in its own order, so a row reads the one position that is defined.
+# Each also breaks ties in its own way, so positions are not compared.
 PARTIAL_SORTS = [
     Row("xp.partition(v, size // 2)[size // 2]", COMMON, "v.kthvalue(size // 2 + 1).values"),
     Row("xp.partition(x, 9, 1)[:, 9]", COMMON, "x.kthvalue(10, 1).values"),

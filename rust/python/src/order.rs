@@ -1,12 +1,13 @@
 //! Order statistics: medians, quantiles, partitions and the greatest few.
 
 use crate::args::{Ints, Object, Out, axes, copied_out, count};
-use crate::call::call_in;
+use crate::call;
 use crate::error::Result;
 use crate::operand::{Input, Operand};
 use crate::tensor::{PyTensor, wrap};
 use ndrs::{Axes, Extreme, TopK};
 use pyo3::prelude::*;
+use pyo3::sync::PyOnceLock;
 
 macro_rules! medians {
     ($($(#[$doc:meta])* $name:ident;)+) => {$(
@@ -136,7 +137,11 @@ fn topk<'py>(
 ) -> Result<Object<'py>> {
     let extreme = if largest { Extreme::Greatest } else { Extreme::Least };
     let TopK { values, indices } = x.topk(count("topk", k)?, axis, extreme)?;
-    Ok(call_in(py, "ndrs._results", "TopK", (PyTensor(values), PyTensor(indices)))?)
+    // Importing the class on each call would take a large part of a small one.
+    static CLASS: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
+    let find_class = || call::import(py, "ndrs._results")?.getattr("TopK").map(Bound::unbind);
+    let class = CLASS.get_or_try_init(py, find_class)?.bind(py);
+    Ok(call::call(class, (PyTensor(values), PyTensor(indices)), None)?)
 }
 
 #[pymethods]

@@ -1,13 +1,13 @@
 //! Selection that gives positions. Of equal keys, the one at the earlier position ranks first.
 
-use super::keys::{Conversion, Encoding, Key};
+use super::keys::{CONVERTED_AT_ONCE, Conversion, Encoding, Key};
 use super::pairs::{self, Pairs};
 use super::range::KeyRange;
 use super::scratch::try_with_capacity;
 use super::select::Selector;
 use super::team::Team;
 use crate::isa::Isa;
-use crate::output::Output;
+use crate::output::{Output, initialise};
 use crate::safe_kernel::SafeKernel;
 use std::collections::TryReserveError;
 use std::mem::MaybeUninit;
@@ -24,88 +24,106 @@ pub enum Positions<'a> {
     First(usize),
 }
 
-/// Writes the positions that are wanted of each row of `len` values, and leaves keys in their place.
+/// Writes the positions that are wanted of each row of `len` values.
 pub(super) fn argselect_rows<K: Key>(
     isa: Isa,
     encoding: Encoding,
-    values: &mut [K],
+    values: &[K],
     len: usize,
     wanted: Positions,
     team: Team,
     mut out: Output<u64>,
 ) -> Result<(), TryReserveError> {
-    let order = RowOrder { isa, encoding, wanted, team, selector: Selector::new(isa, team) };
-    if let Positions::First(_) = wanted {
-        let mut scratch = try_with_capacity(len)?;
-        for row in values.chunks_exact_mut(len) {
-            out.write_slice(order.positions(row, &mut scratch.spare_capacity_mut()[..len]));
+    let order = RowOrder { isa, encoding, team, selector: Selector::new(isa, team) };
+    let needs_scratch = matches!(wanted, Positions::First(_));
+    let mut scratch = try_with_capacity(if needs_scratch { len } else { 0 })?;
+    let position_bits = pairs::position_bits::<K>(len);
+    let batch_len = CONVERTED_AT_ONCE.next_multiple_of(len).min(values.len());
+    let mut batch_keys = try_with_capacity(batch_len)?;
+    for rows in values.chunks(batch_len) {
+        let range = order.encode(rows, len, &mut batch_keys);
+        let first_written = out.written().len();
+        for keys in batch_keys.chunks_exact(len) {
+            let packer = Pairs { keys, range, position_bits };
+            match wanted {
+                Positions::Partitioned(ranks) => {
+                    let pairs = order.pack(&packer, out.spare());
+                    if !order.try_select(&packer, pairs, ranks) {
+                        order.sort_first(&packer, pairs, len);
+                    }
+                    // SAFETY: `pack` has initialised the first `len` spare slots.
+                    unsafe { out.advance(len) };
+                }
+                Positions::First(count) => {
+                    let pairs = order.pack(&packer, scratch.spare_capacity_mut());
+                    let is_selected = order.try_select(&packer, pairs, &[count - 1]);
+                    let candidates = if is_selected { &mut pairs[..count] } else { pairs };
+                    order.sort_first(&packer, candidates, count);
+                    out.write_slice(&candidates[..count]);
+                }
+            }
         }
-        return Ok(());
-    }
-    for row in values.chunks_exact_mut(len) {
-        order.positions(row, &mut out.spare()[..len]);
-        // SAFETY: there are `len` spare slots, and `positions` initialises every slot that it is given.
-        unsafe { out.advance(len) };
+        team.for_each(&mut out.written()[first_written..], |_, pairs| {
+            isa.run(KeepPositions { pairs, mask: (1 << position_bits) - 1 })
+        });
     }
     Ok(())
 }
 
+/// The steps that order a row's pairs.
 struct RowOrder<'a> {
     isa: Isa,
     encoding: Encoding,
-    wanted: Positions<'a>,
     team: Team<'a>,
     selector: Selector<'a, u64>,
 }
 
 impl RowOrder<'_> {
-    /// Initialises a slot for each value of a row, and returns those that hold the positions wanted.
+    /// Initialises the first slots with the pairs of a row, and returns those.
     #[inline]
-    fn positions<'s, K: Key>(&self, row: &mut [K], slots: &'s mut [MaybeUninit<u64>]) -> &'s [u64] {
+    fn pack<'s, K: Key>(
+        &self,
+        packer: &Pairs<K>,
+        slots: &'s mut [MaybeUninit<u64>],
+    ) -> &'s mut [u64] {
         let isa = self.isa;
-        let range = self.encode(row);
-        let packer =
-            Pairs { keys: row, range, position_bits: pairs::position_bits::<K>(row.len()) };
-        let dropped_bits = packer.bits_dropped_at_first();
-        self.team.for_each(slots, |first, slots| {
-            isa.run(Pack { packer: &packer, dropped_bits, first, slots })
-        });
-        // SAFETY: the parts tile the slots, and `Pack` has written every slot of each.
-        let pairs: &mut [u64] =
-            unsafe { std::slice::from_raw_parts_mut(slots.as_mut_ptr().cast(), slots.len()) };
-
-        let sort = |pairs: &mut [u64]| {
-            self.selector.sort(pairs);
-            packer.break_ties(pairs, dropped_bits, &mut |run| self.selector.sort(run));
-        };
-        let pairs = match self.wanted {
-            Positions::Partitioned(ranks) => {
-                if !self.try_select(&packer, pairs, ranks) {
-                    sort(pairs);
-                }
-                pairs
-            }
-            Positions::First(count) => {
-                let is_selected = self.try_select(&packer, pairs, &[count - 1]);
-                sort(if is_selected { &mut pairs[..count] } else { pairs });
-                &mut pairs[..count]
-            }
-        };
-        let mask = packer.position_mask();
-        self.team.for_each(pairs, |_, pairs| isa.run(KeepPositions { pairs, mask }));
-        pairs
+        let slots = &mut slots[..packer.keys.len()];
+        self.team.for_each(slots, |first, slots| isa.run(Pack { packer, first, slots }));
+        // SAFETY: the team's parts tile the slots, and `Pack` has written every slot of each.
+        unsafe { std::slice::from_raw_parts_mut(slots.as_mut_ptr().cast(), slots.len()) }
     }
 
-    /// Turns a row's values into keys, and gives a range that holds those.
+    /// Puts the least `count` of the pairs first, in the order of their whole keys.
     #[inline]
-    fn encode<K: Key>(&self, row: &mut [K]) -> KeyRange {
+    fn sort_first<K: Key>(&self, packer: &Pairs<K>, pairs: &mut [u64], count: usize) {
+        self.selector.sort(pairs);
+        let dropped_bits = packer.bits_dropped_at_first();
+        if dropped_bits == 0 {
+            return;
+        }
+        let last_tie = pairs[count - 1] | packer.position_mask();
+        let later_ties = pairs[count..].iter().take_while(|&&pair| pair <= last_tie).count();
+        let sort = &mut |run: &mut [u64]| self.selector.sort(run);
+        packer.break_ties(&mut pairs[..count + later_ties], dropped_bits, sort);
+    }
+
+    /// Fills `keys`, which has room, with those of some rows of `len`. It gives a range that holds them.
+    #[inline]
+    fn encode<K: Key>(&self, rows: &[K], len: usize, keys: &mut Vec<K>) -> KeyRange {
         let RowOrder { isa, encoding, .. } = *self;
-        let needs_range = !pairs::fits_halves::<K>(row.len());
-        let encode_part = |_, part: &mut [K]| {
+        let needs_range = !pairs::fits_halves::<K>(len);
+        let encode_part = |first: usize, slots: &mut [MaybeUninit<K>]| {
+            let values = &rows[first..][..slots.len()];
+            let part = initialise(slots, |index| values[index]);
             encoding.convert(isa, Conversion::EncodeWithOneZero, part);
             if needs_range { KeyRange::of(isa, part, 0) } else { KeyRange::whole::<K>() }
         };
-        self.team.reduce(row, encode_part, KeyRange::union)
+        keys.clear();
+        let slots = &mut keys.spare_capacity_mut()[..rows.len()];
+        let range = self.team.reduce(slots, encode_part, KeyRange::union);
+        // SAFETY: the vector has that many slots, which the team's parts tile, and each part is initialised.
+        unsafe { keys.set_len(rows.len()) };
+        range
     }
 
     /// Selects ranks among the pairs, and says whether that is a selection among their keys. It is not
@@ -143,7 +161,6 @@ impl RowOrder<'_> {
 /// Fills the slots with the pairs from position `first` on.
 struct Pack<'a, K> {
     packer: &'a Pairs<'a, K>,
-    dropped_bits: u32,
     first: usize,
     slots: &'a mut [MaybeUninit<u64>],
 }
@@ -151,8 +168,9 @@ struct Pack<'a, K> {
 impl<K: Key> SafeKernel for Pack<'_, K> {
     #[inline(always)]
     fn run<const FMA: bool>(self) {
-        let Pack { packer, dropped_bits, first, slots } = self;
+        let Pack { packer, first, slots } = self;
         let packer = *packer;
+        let dropped_bits = packer.bits_dropped_at_first();
         let keys = &packer.keys[first..][..slots.len()];
         for (index, (slot, &key)) in slots.iter_mut().zip(keys).enumerate() {
             slot.write(packer.pair(key, first + index, dropped_bits));

@@ -5,6 +5,9 @@ use crate::kernel::Elem;
 use crate::plain::Plain;
 use crate::safe_kernel::SafeKernel;
 
+/// Short rows are converted to keys and back about this many elements at a time, within the cache.
+pub(super) const CONVERTED_AT_ONCE: usize = 4096;
+
 /// Which end comes first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[allow(missing_docs)]

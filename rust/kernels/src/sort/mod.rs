@@ -37,7 +37,7 @@ use crate::isa::Isa;
 use crate::kernel::Elem;
 use crate::output::Output;
 use crate::plain::{cast, cast_mut};
-use keys::{Conversion, Encoding, Key};
+use keys::{CONVERTED_AT_ONCE, Conversion, Encoding, Key};
 use pairs::Pairs;
 use range::KeyRange;
 use scratch::try_with_capacity;
@@ -47,8 +47,8 @@ use vectors::VectorSort;
 
 /// Rows shorter than this never repay the tables of a radix sort.
 const MIN_RADIX_LEN: usize = 512;
-/// Short rows are converted to keys and back about this many elements at a time, within the cache.
-const CONVERTED_AT_ONCE: usize = 4096;
+/// From this length on, narrow keys are sorted in linear time as quickly as they are selected.
+const MAX_WIDENED_LEN: usize = 1 << 16;
 /// A row is halved about the median of this many of its keys, if it has at least the other number.
 const SAMPLES: usize = 255;
 const MIN_HALVED_LEN: usize = 1024;
@@ -96,8 +96,9 @@ pub fn select(
     match elem.width() {
         4 => select_rows::<u32>(isa, encoding, cast_mut(values), len, ranks, team),
         8 => select_rows::<u64>(isa, encoding, cast_mut(values), len, ranks, team),
-        // Sorting narrower keys already takes linear time.
-        _ => return sort(isa, elem, Direction::Ascending, values, len),
+        _ if len >= MAX_WIDENED_LEN => sort(isa, elem, Direction::Ascending, values, len)?,
+        2 => select_widened::<u16>(isa, encoding, cast_mut(values), len, ranks),
+        _ => select_widened::<u8>(isa, encoding, values, len, ranks),
     }
     Ok(())
 }
@@ -120,14 +121,50 @@ fn select_rows<K: Key>(
     }
 }
 
-/// Writes some positions of each row of `len` elements, which are ranked as [`argsort`] ranks them. The
-/// values are overwritten.
+/// As [`select_rows`], for narrow keys, which are copied to 32 bits for the vectors.
+fn select_widened<K: Key>(
+    isa: Isa,
+    encoding: Encoding,
+    values: &mut [K],
+    len: usize,
+    ranks: &[usize],
+) {
+    let selector = Selector::<u32>::new(isa, Team::Alone);
+    let mut wide_keys = Vec::new();
+    for rows in values.chunks_mut(CONVERTED_AT_ONCE.next_multiple_of(len)) {
+        encoding.convert(isa, Conversion::Encode, rows);
+        while_widened(rows, &mut wide_keys, |wide_rows| {
+            for row in wide_rows.chunks_exact_mut(len) {
+                selector.select(row, ranks);
+            }
+        });
+        encoding.convert(isa, Conversion::Decode, rows);
+    }
+}
+
+/// Reorders narrow keys by reordering a copy of them in `wide_keys`.
+#[inline]
+fn while_widened<K: Key>(
+    keys: &mut [K],
+    wide_keys: &mut Vec<u32>,
+    reorder: impl FnOnce(&mut [u32]),
+) {
+    wide_keys.clear();
+    wide_keys.extend(keys.iter().map(|&key| key.into() as u32));
+    reorder(wide_keys);
+    for (key, &wide_key) in keys.iter_mut().zip(&*wide_keys) {
+        *key = K::truncate(wide_key.into());
+    }
+}
+
+/// Writes some positions of each row of `len` elements, which are ranked as [`argsort`] ranks them.
+/// There is at least one row.
 #[allow(clippy::too_many_arguments)]
 pub fn argselect(
     isa: Isa,
     elem: Elem,
     direction: Direction,
-    values: &mut [u8],
+    values: &[u8],
     len: usize,
     wanted: Positions,
     team: Team,
@@ -135,7 +172,7 @@ pub fn argselect(
 ) -> Result<(), TryReserveError> {
     let encoding = Encoding::new(elem, direction);
     by_key!(elem, K => {
-        argselect::argselect_rows::<K>(isa, encoding, cast_mut(values), len, wanted, team, out.cast())
+        argselect::argselect_rows::<K>(isa, encoding, cast(values), len, wanted, team, out.cast())
     })
 }
 
@@ -196,12 +233,7 @@ impl<K: Key> Method<K> {
         match self {
             Method::Vectors(vectors) => vectors.sort(row),
             Method::Widened(vectors, wide_keys) => {
-                wide_keys.clear();
-                wide_keys.extend(row.iter().map(|&key| key.into() as u32));
-                vectors.sort(wide_keys);
-                for (key, &wide_key) in row.iter_mut().zip(&*wide_keys) {
-                    *key = K::truncate(wide_key.into());
-                }
+                while_widened(row, wide_keys, |wide_row| vectors.sort(wide_row))
             }
             Method::Radix(scratch) => radix::sort(row, scratch, 0, size_of::<K>()),
             Method::Comparisons => row.sort_unstable(),

@@ -34,9 +34,13 @@ impl<'a, K: Key> Selector<'a, K> {
 
     #[inline]
     pub fn sort(&self, keys: &mut [K]) {
-        match self.vectors {
-            Some(vectors) => vectors.sort(keys),
-            None => keys.sort_unstable(),
+        match (keys.len(), self.vectors) {
+            (2, _) => sort_few::<K, 2>(keys),
+            (3, _) => sort_few::<K, 3>(keys),
+            (4, _) => sort_few::<K, 4>(keys),
+            (5, _) => sort_few::<K, 5>(keys),
+            (_, Some(vectors)) => vectors.sort(keys),
+            (_, None) => keys.sort_unstable(),
         }
     }
 
@@ -44,6 +48,9 @@ impl<'a, K: Key> Selector<'a, K> {
     #[inline]
     pub fn select(&self, keys: &mut [K], ranks: &[usize]) {
         debug_assert!(ranks.last().is_none_or(|&rank| rank < keys.len()));
+        if self.sorts(keys.len(), ranks.len()) {
+            return self.sort(keys);
+        }
         self.select_in_part(keys, 0, ranks, 2 * (keys.len() + 1).ilog2())
     }
 
@@ -88,6 +95,20 @@ impl<'a, K: Key> Selector<'a, K> {
             Some(part_len) => partition_shared(vectors, self.team, keys, part_len, pivot),
         }
     }
+}
+
+/// Sorts `N` keys with no branch. So few are quicker in scalar registers than in part of a vector.
+#[inline(always)]
+fn sort_few<K: Key, const N: usize>(keys: &mut [K]) {
+    let mut sorted: [K; N] = std::array::from_fn(|index| keys[index]);
+    for end in 1..N {
+        for at in (0..end).rev() {
+            let pair = [sorted[at], sorted[at + 1]];
+            sorted[at] = pair[0].min(pair[1]);
+            sorted[at + 1] = pair[0].max(pair[1]);
+        }
+    }
+    keys.copy_from_slice(&sorted);
 }
 
 /// A key that is likely to lie a little nearer the middle than rank `target` does, so that a partition
