@@ -6,12 +6,14 @@ pages with those that are committed.
 
 import importlib
 import inspect
+import math
 import pkgutil
 from dataclasses import dataclass, field
 from types import ModuleType
 from typing import Any
 
 import ndrs
+from ndrs._forwarded import FORWARDED
 
 
 @dataclass
@@ -48,7 +50,7 @@ def entries_of(module: ModuleType) -> list[Entry]:
     names_by_object: dict[int, list[str]] = {}
     for name in _public_names(module):
         value = getattr(module, name)
-        if callable(value):
+        if callable(value) or isinstance(value, ndrs.dtype):
             names_by_object.setdefault(id(value), []).append(name)
         elif not inspect.ismodule(value):
             entries.append(_describe(module.__name__, name, value))
@@ -68,20 +70,40 @@ def _alphabetical(entry: Entry) -> tuple[str, str]:
 
 
 def _public_names(module: ModuleType) -> list[str]:
-    # The package's own `__all__`, if it has one, is only what `import *` takes.
-    names = dir(module) if module is ndrs else getattr(module, "__all__", dir(module))
+    """Those that forward to NumPy are left out, since NumPy documents them."""
+    names = set(getattr(module, "__all__", dir(module)))
+    if module is ndrs:
+        names -= set(FORWARDED)
     return sorted(name for name in names if not name.startswith("_"))
 
 
 def _describe(owner: str, name: str, value: Any) -> Entry:
     if isinstance(value, ndrs.dtype):
-        return Entry(owner, name, "", f"A dtype of {8 * value.itemsize} bits.")
+        return Entry(owner, name, "", _dtype_doc(value))
     if inspect.isclass(value):
         signature = _signature(value) if _has_constructor(value) else ""
         return Entry(owner, name, signature, _doc(value), members=_members(name, value))
     if callable(value):
         return Entry(owner, name, _signature(value), _doc(value))
     return Entry(owner, name, "", f"The constant `{value!r}`.")
+
+
+def _dtype_doc(dtype: ndrs.dtype) -> str:
+    """Each dtype is an instance, and so has no docstring of its own."""
+    bits = 8 * dtype.itemsize
+    if dtype.kind == "b":
+        return "The dtype of True and False, with one byte for each."
+    if dtype.kind == "c":
+        return f"The dtype of complex numbers whose two parts are {ndrs.finfo(dtype).dtype}."
+    if dtype.kind == "f":
+        floats = ndrs.finfo(dtype)
+        precision = 1 - round(math.log2(floats.eps))
+        return (
+            f"The dtype of {bits}-bit floats with {precision} bits of precision. "
+            f"The largest finite value is {floats.max:g}."
+        )
+    integers = ndrs.iinfo(dtype)
+    return f"The dtype of {bits}-bit integers from {integers.min:,} to {integers.max:,}."
 
 
 def _members(class_name: str, cls: type) -> list[Entry]:

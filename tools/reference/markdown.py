@@ -14,7 +14,7 @@ FOLDER = Path(__file__).parents[2] / "docs/reference"
 _NOTICE = "<!-- `make reference` writes this page from the docstrings. Edit those instead. -->"
 _LINE_WIDTH = 110
 # A full name in backticks, or else a block of code, in which names are not linked.
-_MENTION = re.compile(r"```.*?```|(?<!\[)`(?P<name>ndrs\.[\w.]+)`", re.DOTALL)
+_MENTION = re.compile(r"```.*?```|(?<!\[)`(?P<name>\w+\.[\w.]+)`", re.DOTALL)
 
 # The link to each entry, by its full name.
 Links = dict[str, str]
@@ -46,7 +46,7 @@ def _links_into(page: Page) -> Links:
         return f"{page.subject.file}#{anchor}{suffix}"
 
     link_to(page.subject.title)
-    links = dict.fromkeys(page.forwarded, page.subject.file)
+    links = {f"ndrs.{name}": page.subject.file for name in page.forwarded}
     for entry in page.entries:
         link = link_to(entry.name)
         for name in [entry.name, *entry.aliases]:
@@ -57,7 +57,7 @@ def _links_into(page: Page) -> Links:
 
 
 def _link_mentions(text: str, links: Links) -> str:
-    """Turns each mention of a full name, such as `ndrs.sum`, into a link."""
+    """Turns each mention of a full name, such as `ndrs.sum` or `Tensor.sum`, into a link."""
 
     def link(mention: re.Match[str]) -> str:
         if mention["name"] not in links:
@@ -99,7 +99,7 @@ def _linked_names(entries: list[Entry], links: Links) -> str:
 
 
 def _forwarded_names(page: Page) -> str:
-    return _list([f"`{name.removeprefix('ndrs.')}`" for name in page.forwarded])
+    return _list([f"`{name}`" for name in page.forwarded])
 
 
 def _page(page: Page) -> str:

@@ -131,14 +131,15 @@ SUBJECTS = [
     ),
 ]
 
-OTHERS = Subject("other.md", "Other names", "These names belong to none of the other subjects.")
+OTHER_NAMES = Subject("other.md", "Other names", "These names belong to none of the other subjects.")
 
-FORWARDED = Subject(
+FORWARDED_NAMES = Subject(
     "forwarded.md",
     "Names that forward to NumPy",
-    "Each of these calls [NumPy's function of the same name](../handoff.md#numpys-functions), and\n"
-    "has its parameters. NumPy works on the tensor's own memory, which must be on the CPU, and\n"
-    "the arrays that it returns become tensors. The call runs at NumPy's speed, and does not fuse.",
+    "Each of these names in `ndrs` stands for NumPy's of the same name, and has its parameters.\n"
+    "NumPy works on the tensor's own memory, which must be on the CPU, and the arrays that it\n"
+    "returns become tensors. The call runs at NumPy's speed, and does not fuse. Settings such as\n"
+    "`errstate` and `set_printoptions` change only NumPy's own behaviour.",
 )
 
 INDEX_INTRODUCTION = """\
