@@ -30,9 +30,8 @@ SUBJECTS = [
         "Making tensors",
         '`order` is `"C"` for a row-major result, or `"F"` for a column-major one.',
         """
-        arange array asarray ascontiguousarray asfortranarray copy diag diagflat empty empty_like
-        eye from_dlpack frombuffer fromiter full full_like identity linspace logspace meshgrid ones
-        ones_like tri tril triu zeros zeros_like
+        arange array asarray ascontiguousarray copy diag empty empty_like eye from_dlpack frombuffer
+        full full_like identity linspace meshgrid ones ones_like tri tril triu zeros zeros_like
         """,
     ),
     Subject(
@@ -42,9 +41,8 @@ SUBJECTS = [
         """
         astype bfloat16 bool can_cast complex128 complex64 dtype e finfo float16 float32 float64
         float8_e4m3fn float8_e5m2 iinfo inf int16 int32 int64 int8 isdtype issubdtype nan newaxis pi
-        promote_types register_op result_type uint16 uint32 uint64 uint8
-        complexfloating euler_gamma floating generic inexact integer number signedinteger
-        unsignedinteger
+        register_op result_type uint16 uint32 uint64 uint8 complexfloating euler_gamma floating
+        generic inexact integer number signedinteger unsignedinteger
         """,
     ),
     Subject(
@@ -53,10 +51,10 @@ SUBJECTS = [
         "A [view](../tensors.md#views) shares the memory of the tensor that it was made from.",
         """
         as_strided atleast_1d atleast_2d atleast_3d broadcast_arrays broadcast_shapes broadcast_to
-        column_stack concat concatenate diagonal dstack expand_dims flip hstack matrix_transpose
+        column_stack concat diagonal dstack expand_dims flip hstack matrix_transpose
         may_share_memory moveaxis pad permute_dims ravel repeat reshape roll sliding_window_view
-        split squeeze stack swapaxes tile transpose unstack vstack
-        append fliplr flipud ndim shape size
+        split squeeze stack swapaxes tile transpose unstack vstack append fliplr flipud ndim shape
+        size
         """,
     ),
     Subject(
@@ -131,7 +129,9 @@ SUBJECTS = [
     ),
 ]
 
-OTHER_NAMES = Subject("other.md", "Other names", "These names belong to none of the other subjects.")
+OTHER_NAMES = Subject(
+    "other.md", "Other names", "These names belong to none of the other subjects."
+)
 
 FORWARDED_NAMES = Subject(
     "forwarded.md",
