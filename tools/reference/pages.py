@@ -5,7 +5,6 @@ from types import ModuleType
 
 import ndrs
 from ndrs._forwarded import FORWARDED
-from ndrs import _forwarded
 
 from .entries import Entry, entries_of, public_modules
 from .subjects import FORWARDED_NAMES, OTHER_NAMES, SUBJECTS, Subject
@@ -25,10 +24,7 @@ def make_pages() -> list[Page]:
     page_of_name = {name: page for page in pages for name in page.subject.names.split()}
     others = Page(OTHER_NAMES)
     for entry in entries_of(ndrs):
-        if entry.name in _forwarded.FORWARDED:
-            forwarded.forwarded.append(f"ndrs.{entry.name}")
-        else:
-            page_of_name.get(entry.name, others).entries.append(entry)
+        page_of_name.get(entry.name, others).entries.append(entry)
 
     pages += [_module_page(module) for module in public_modules() if module is not ndrs]
     pages += [others, Page(FORWARDED_NAMES, forwarded=sorted(FORWARDED))]
