@@ -7,7 +7,7 @@ from benches.api.table import FAMILIES, NOT_HERE
 
 
 def public_callables():
-    modules = [ndrs, ndrs.fft, ndrs.nn, ndrs.random, ndrs.image]
+    modules = [ndrs, ndrs.fft, ndrs.linalg, ndrs.nn, ndrs.random, ndrs.image]
     classes = [ndrs.Tensor, ndrs.QuantizedTensor, ndrs.Pipeline, ndrs.random.Generator]
     return {
         name

@@ -76,7 +76,7 @@ def test_another_crate_with_each_feature_alone(folder):
         '[package]\nname = "user"\nedition = "2024"\n[dependencies]\n'
         f'ndrs = {{ git = "{ROOT.as_uri()}", default-features = false }}'
     )
-    for feature in ["", "files", "pipeline", "cuda", "fft", "image", "ndarray", "half"]:
+    for feature in ["", "files", "pipeline", "cuda", "fft", "image", "linalg", "ndarray", "half"]:
         run(
             "cargo",
             "check",

@@ -77,6 +77,17 @@ class Data:
         """The side, a power of two, of a cube of this rank that has about `size` elements."""
         return 1 << round(math.log2(self.size) / rank - 0.1)
 
+    def general(self, *shape: int) -> Any:
+        """Square matrices whose singular values are near 1, so that libraries agree on a result."""
+        side = shape[-1]
+        orthogonal = np.linalg.qr(self.values("orthogonal", *shape)).Q
+        return (orthogonal + self.values("noise", *shape) * (0.1 / side**0.5)).astype(self.dtype)
+
+    def definite(self, *shape: int) -> Any:
+        """Positive-definite matrices."""
+        general = self.general(*shape)
+        return general @ general.mT.conj()
+
     def weight(self) -> Any:
         """A Linear layer's, whose rows are whole blocks of any format."""
         inputs = (
@@ -147,6 +158,16 @@ ARRAYS: dict[str, Callable[[Data], Any]] = {
     "prime": lambda data: data.values("prime", _next_prime(data.size // 8)),
     "plane": lambda data: data.values("plane", *[data.side(2)] * 2),
     "volume": lambda data: data.values("volume", *[data.side(3) * 3 // 4] * 3),
+    **{
+        f"{make.__name__}_{name}": lambda data, make=make, shape=shape: make(data, *shape(data))
+        for make in (Data.general, Data.definite)
+        for name, shape in {
+            "threes": lambda data: (data.size // 200, 3, 3),
+            "sixteens": lambda data: (data.size // 4000, 16, 16),
+            "square": lambda data: (min(data.rows * 4 // 11 + 4, data.columns) // 8 * 8,) * 2,
+        }.items()
+    },
+    "tall": lambda data: data.values("tall", data.rows * 8, data.columns // 32 + 3),
     "left": lambda data: data.values("left", min(data.rows, 509), min(data.columns, 515)),
     "right": lambda data: data.values("right", min(data.columns, 515), min(data.rows, 521)),
     "queries": lambda data: data.heads("queries", min(data.columns // 2, 64)),

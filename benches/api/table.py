@@ -7,6 +7,7 @@ from dataclasses import replace
 from .counts import DOTS, EINSUM, HISTOGRAMS, UNIQUE, WINDOWS
 from .fft import FFT
 from .fused import FUSED
+from .linalg import LINALG
 from .names import EVERYDAY_NAMES
 from .order import ORDER_STATISTICS
 from .row import (
@@ -436,6 +437,7 @@ FAMILIES = {
     "fft": FFT,
     "products": PRODUCTS,
     "einsum": EINSUM,
+    "linalg": LINALG,
     "linear": LINEAR,
     "nn": NN,
     "files": FILES_AND_IMAGES,

@@ -21,6 +21,7 @@ from _typeshed import ReadableBuffer, SupportsRead, SupportsWrite
 
 from . import cuda as cuda
 from . import fft as fft
+from . import linalg as linalg
 from . import nn as nn
 from . import random as random
 from ._results import TopK, UniqueAll, UniqueCounts, UniqueInverse

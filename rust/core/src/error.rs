@@ -22,6 +22,9 @@ pub enum Error {
     /// A number does not fit its dtype.
     #[error("{0}")]
     Overflow(String),
+    /// A function of `linalg` has no answer for a matrix, such as the inverse of a singular one.
+    #[error("{0}")]
+    LinAlg(String),
     /// An allocation failed.
     #[error("{0}")]
     Memory(String),

@@ -49,6 +49,8 @@ mod graph;
 #[cfg(feature = "image")]
 pub mod image;
 mod layout;
+#[cfg(feature = "linalg")]
+pub mod linalg;
 #[doc(hidden)]
 pub mod macros;
 #[cfg(feature = "ndarray")]

@@ -72,6 +72,7 @@ fn exception(py: Python, cause: &Error, message: String) -> PyErr {
         Error::Buffer(_) => PyBufferError::new_err(message),
         Error::Timeout(_) => PyTimeoutError::new_err(message),
         Error::Compile(_) => from_class(py, "ndrs._errors", "CompileError", (message,)),
+        Error::LinAlg(_) => from_class(py, "numpy.linalg", "LinAlgError", (message,)),
         Error::Axis { op, axis, rank } => {
             from_class(py, "numpy.exceptions", "AxisError", (axis, rank, op))
         }

@@ -35,6 +35,7 @@ mod index;
 mod interop;
 mod iterator;
 mod join;
+mod linalg;
 mod lists;
 mod metadata;
 mod nan;
@@ -101,6 +102,8 @@ fn _native(module: &Bound<PyModule>) -> PyResult<()> {
         pipeline::register,
         products::register,
         einsum::register,
+        // This takes some of its functions from `products` and `shape`.
+        linalg::register,
         quant::register,
         random_module::register,
         record::register,

@@ -77,6 +77,23 @@ impl Tensor {
         }
     }
 
+    /// The root of the sum of the squared magnitudes. The tensor must not be empty.
+    #[cfg(feature = "linalg")]
+    pub(crate) fn euclidean_norm(&self, op: &'static str, axes: Axes) -> Result<Tensor> {
+        let keepdims = axes.keepdims;
+        let axes = axes.resolve(op, self.ndim())?;
+        let mean_dtype = Reduction::Mean.dtype(self.dtype());
+        // This is a standard deviation about 0, with no division.
+        let moment = Moment {
+            statistic: Statistic::StandardDeviation { divisor: 1.0 },
+            count: self.reduced_count(axes),
+            element: mean_dtype.widened(),
+            result: mean_dtype.real(),
+        };
+        let norms = Lanes { op, elements: self, centres: &[], axes }.moment(moment)?;
+        norms.shaped(&self.reduced_shape(axes, keepdims))
+    }
+
     /// Each lane's mean as `dtype`, and what rounding left out of that, which matters if the mean is
     /// large beside the spread. The axes are kept, and the tensor must not be empty.
     pub(crate) fn mean_in_two_parts(
