@@ -179,10 +179,22 @@ INLINE f64 gelu_tanh(f64 x) {
   return u < 0 && near != 0 ? fma(near, rest / (1 + exp(u)), near) : near;
 }
 
+// Below -37, erfc would be subnormal, and its product with x would lose bits. There gelu is the normal
+// density times the series -(1 - 1/x^2 + 3/x^4 - ...), and the exponential is formed e^32 higher.
+INLINE f64 gelu_far_tail(f64 x) {
+  const f64 LOWERED_DENSITY = 5.052271083536892e-15;  // 1 / (e^32 sqrt(2 pi))
+  const f64 square = x * x;
+  const f64 w = 1 / square;
+  const f64 series = w * (1 - 3 * w * (1 - 5 * w * (1 - 7 * w * (1 - 9 * w * (1 - 11 * w)))));
+  const f64 shortfall = series + 0.5 * fma(x, x, -square) * (1 - series);
+  return fma(LOWERED_DENSITY, shortfall, -LOWERED_DENSITY) * exp(32 - 0.5 * square);
+}
+
 INLINE f64 gelu(f64 x) {
+  if (x < -37) return x < -40 ? -0.0 : gelu_far_tail(x);
   const f64 z = x * -0.7071067811865476;
   const f64 lost = fma(x, -0.7071067811865476, -z) + x * 4.833646656726457e-17;
-  return x < -40 ? -0.0 : 0.5 * x * erfc(z) * (z > 0.5 ? 1 - lost * (z + sqrt(z * z + 1.6)) : 1);
+  return 0.5 * x * erfc(z) * (z > 0.5 ? 1 - lost * (z + sqrt(z * z + 1.6)) : 1);
 }
 
 // Only folds, scans and users' kernels compute on these. Elementwise ops work on the parts.
