@@ -3,7 +3,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(abspath $(VENV))/bin
 QUICK := $(VENV)/quick
-SOURCES := Cargo.toml Cargo.lock pyproject.toml $(shell find rust/kernels rust/fft rust/core rust/python python -type f -not -path '*/__pycache__/*')
+SOURCES := Cargo.toml Cargo.lock pyproject.toml $(shell find rust/kernels rust/fft rust/faer rust/linalg rust/core rust/python python -type f -not -path '*/__pycache__/*')
 # The crates that are outside the workspace.
 APART := benches/rust rust/fuzz
 export PYO3_PYTHON := $(BIN)/python
