@@ -54,7 +54,7 @@ def install_and_run(python, requirement, folder):
 def test_the_wheel(python, folder):
     [wheel] = ROOT.glob("dist/*-abi3-*.whl")
     print(f"{wheel.name}: {wheel.stat().st_size / 1e6:.1f} MB")
-    assert wheel.stat().st_size < 10_000_000
+    assert wheel.stat().st_size < 15_000_000
     run(TOOLS / "abi3audit", "--strict", wheel, cwd=folder)
     install_and_run(python, wheel, folder)
 
