@@ -342,7 +342,9 @@ impl Tensor {
                 // A scale that is itself infinite would turn zero into NaN.
                 whole.equal(0)?.r#where(&whole, whole.multiply(scale)?)?
             };
-            whole.isfinite()?.r#where(rounded, x)?.cast(dtype)
+            // Unlike `isfinite`, this comparison and the `where` stay in registers.
+            let is_finite = whole.abs()?.less(f64::INFINITY)?;
+            is_finite.r#where(rounded, x)?.cast(dtype)
         })
     }
 
