@@ -25,7 +25,7 @@ TURN_SECONDS = {"small": 0.0005, "large": 0.004}
 PAUSE_SECONDS = 0.012
 # A peer that takes this many times as long as another in its first turn gets no more.
 OUTRUN = 2.5
-# The error allowed, as a share of the result's largest value, by the operands' itemsize.
+# The error allowed, as a share of the result's largest value, by the bytes in a real number.
 TOLERANCE = {2: 4e-2, 4: 1e-3}
 TIGHT_TOLERANCE = 1e-5
 
@@ -120,7 +120,9 @@ def contenders_for(
 def check(point: Point, contenders: dict[str, Contender]) -> None:
     """Compares ndrs's result with the first peer's."""
     own, peer, *_ = contenders.values()
-    tolerance = TOLERANCE.get(operands.dtype_named(point.dtype).itemsize, TIGHT_TOLERANCE)
+    dtype = operands.dtype_named(point.dtype)
+    real_bytes = dtype.itemsize // 2 if dtype.kind == "c" else dtype.itemsize
+    tolerance = TOLERANCE.get(real_bytes, TIGHT_TOLERANCE)
     _assert_close(own.result(), peer.result(), tolerance, point.name)
 
 
