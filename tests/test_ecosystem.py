@@ -39,9 +39,10 @@ CALLS = [
     "np.hstack([x, x])",
     "np.diag(x, -1)",
     "np.isclose(x, 3)",
+    "np.median(x, axis=0)",
+    "np.einsum('ij,kj', x, x)",
 ]
 ONLY_IN_NUMPY = [
-    "np.median(x, axis=0)",
     "np.cbrt(x)",
     "np.add.outer(x, a)",
     "np.add(x, 1, dtype='f4')",
@@ -49,7 +50,6 @@ ONLY_IN_NUMPY = [
     "np.round(x / 7, 2)",
     "np.linalg.svd(x).S",
     "np.block([[x, x], [a, x]])",
-    "np.einsum('ij,kj', x, x)",
     "np.modf(x / 5)[0]",
     "np.cov(x)",
     "np.arange(3, like=x)",
