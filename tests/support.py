@@ -21,6 +21,8 @@ REALS = [BOOL, *INTS, *FLOATS]
 COMPLEX = [np.dtype("complex64"), np.dtype("complex128")]
 C64, C128 = COMPLEX
 DTYPES = [*REALS, *COMPLEX]
+# Those that NumPy has without ml_dtypes.
+NUMPY_DTYPES = [BOOL, *INTS, F16, F32, F64, *COMPLEX]
 
 
 def pick(rng, options):

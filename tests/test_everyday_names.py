@@ -18,6 +18,7 @@ from .support import (
     F32,
     F64,
     INTS,
+    NUMPY_DTYPES,
     pick,
     put,
     random_shape,
@@ -26,7 +27,6 @@ from .support import (
     values,
 )
 
-NUMPYS_DTYPES = [BOOL, *INTS, np.dtype("float16"), F32, F64, np.dtype("complex64"), C128]
 ERRORS = (ValueError, TypeError, IndexError)
 
 
@@ -98,7 +98,7 @@ x.flat[y.ravel() != 0] = [1, 0]; x.flat[1:] = y.ravel(); x.put([0, k], 1); x.rea
 def test_what_only_moves_elements(source, device, rng):
     accepted = 0
     for _ in range(40):
-        dtype = pick(rng, NUMPYS_DTYPES)
+        dtype = pick(rng, NUMPY_DTYPES)
         x = small_array(rng, dtype)
         y = scatter(rng, values(rng, x.shape, dtype))
         # Lists of arrays, and `__array__`, go through NumPy, which cannot read a GPU's memory.
@@ -306,7 +306,7 @@ def test_array_copies_by_default():
     assert ndrs.ascontiguousarray(x) is x and ndrs.ascontiguousarray(x.T).is_contiguous()
 
 
-@pytest.mark.parametrize("dtype", NUMPYS_DTYPES, ids=str)
+@pytest.mark.parametrize("dtype", NUMPY_DTYPES, ids=str)
 def test_calling_a_dtype(dtype):
     for argument in ["", "3", "2.75", "True", "[1, 2]", "x", "x[1]"]:
         assert check(f"np.{dtype.name}({argument})", x=np.array([1.5, 7.0]))
@@ -318,13 +318,13 @@ def test_calling_a_dtype(dtype):
 
 def test_kinds_of_dtype():
     kinds = "generic number integer signedinteger unsignedinteger inexact floating complexfloating"
-    names = kinds.split() + [dtype.name for dtype in NUMPYS_DTYPES]
+    names = kinds.split() + [dtype.name for dtype in NUMPY_DTYPES]
     for outer in names:
         for inner in names:
             want = np.issubdtype(getattr(np, inner), getattr(np, outer))
             for first, second in [(ndrs, ndrs), (np, ndrs), (ndrs, np)]:
                 assert ndrs.issubdtype(getattr(first, inner), getattr(second, outer)) is want
-        for dtype in NUMPYS_DTYPES:
+        for dtype in NUMPY_DTYPES:
             want = isinstance(dtype.type(1), getattr(np, outer))
             for scalar in [dtype.type(1), ndrs.ones(1, dtype)[0]]:
                 assert isinstance(scalar, getattr(ndrs, outer)) is want

@@ -15,12 +15,10 @@ import pytest
 import safetensors.numpy
 
 from .support import (
-    BOOL,
-    COMPLEX,
     F16,
     F32,
     F64,
-    INTS,
+    NUMPY_DTYPES,
     pick,
     put,
     random_shape,
@@ -28,8 +26,6 @@ from .support import (
     scatter,
     values,
 )
-
-NUMPY_DTYPES = [BOOL, *INTS, F16, F32, F64, *COMPLEX]
 
 
 class Trickle(io.RawIOBase):
