@@ -4,7 +4,7 @@
 mod common;
 
 use common::*;
-use ndrs_kernels::chain::{self, Code, Instr, LaneType};
+use ndrs_kernels::chain::{self, Code, Instr, LaneType, Streams};
 use ndrs_kernels::narrow::*;
 use ndrs_kernels::{Elem, Isa, Kernel, Run, arith, compare, copy};
 
@@ -32,8 +32,11 @@ fn run_in(
     let lane = LaneType::of(elem).unwrap();
     let results = PLACES.map(|place| {
         let pointers = [0, 1, 2].map(|slot| arenas[slot].put(slots[slot], place));
+        // Prefetching changes the size of a block, and must change no value.
+        let mut streams = Streams::default();
+        (0..len as u32 % 4).for_each(|slot| streams.push(slot));
         // SAFETY: each slot holds what its instructions need.
-        unsafe { chain::run(isa, lane, chain, &pointers, len) };
+        unsafe { chain::run(isa, lane, chain, &streams, &pointers, len) };
         copy::fence();
         arenas[2].get(slots[2].len(), place)
     });
@@ -160,6 +163,7 @@ fn fp8_at_every_tie_and_beside_it() {
                 isa,
                 LaneType::F32,
                 &chain,
+                &Streams::default(),
                 &[x.as_ptr().cast_mut().cast(), got.as_mut_ptr()],
                 x.len(),
             )

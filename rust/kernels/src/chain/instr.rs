@@ -7,13 +7,12 @@ use crate::Elem;
 /// A load or a store that names a type converts from or to it. `Stream` is a store past the cache.
 /// The `K` forms read one element for all lanes, and the `R` forms swap the operands. `TakeIfLess` and
 /// its like set `x` to `y` where their comparison holds, and the `Keep` forms where it does not.
-/// `Fetch` only warms the cache with elements that come later.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[allow(missing_docs)]
 #[rustfmt::skip]
 pub enum Code {
     // For every type of lane.
-    Load, LoadK, Store, Stream, Fetch,
+    Load, LoadK, Store, Stream,
     Add, Sub, SubR, Mul, Min, MinR, Max, MaxR,
     AddK, SubK, SubRK, MulK, MinK, MaxK,
     Square, Neg, Abs,
@@ -124,5 +123,16 @@ impl Instr {
     /// An instruction that compares nothing, and whose slot is not local.
     pub fn new(code: Code, slot: u32) -> Instr {
         Instr { code, slot, is_local: false, compared: [0; 2] }
+    }
+
+    /// Whether it reads or writes a slot.
+    pub fn touches(&self, slot: u32) -> bool {
+        use Code::*;
+        match self.code {
+            Square | Neg | Abs | Sqrt | Round => false,
+            TakeIfLess | TakeIfLessEqual | TakeIfEqual | KeepIfLess | KeepIfLessEqual
+            | KeepIfEqual => self.slot == slot || self.compared.contains(&slot),
+            _ => self.slot == slot,
+        }
     }
 }

@@ -1,20 +1,22 @@
 //! The loop that interprets a chain.
 
 use super::instr::{Code, Instr};
-use crate::vector::{Comparison, LaneOp, LaneType, Vector, VectorBody, prefetch};
+use super::streams::{Prefetcher, Streams};
+use crate::vector::{Comparison, LaneOp, LaneType, Vector, VectorBody};
 use std::marker::PhantomData;
 
 /// The most bytes in a block.
 pub const BLOCK_BYTES: usize = 1024;
-/// How many bytes past the block `Fetch` prefetches.
-const PREFETCH_DISTANCE: usize = 32 << 10;
-const CACHE_LINE: usize = 64;
+/// The most bytes in a block of a chain that prefetches. A longer one leaves the memory idle for
+/// part of each turn.
+const STREAMED_BLOCK_BYTES: usize = 512;
 /// A shorter run does not repay a partial vector at its start.
 const MIN_ALIGNED_BYTES: usize = 2048;
 
 #[derive(Clone, Copy)]
 pub(super) struct Job<'a> {
     pub chain: &'a [Instr],
+    pub streams: &'a Streams,
     pub slots: &'a [*mut u8],
     pub len: usize,
 }
@@ -67,16 +69,21 @@ impl<T: Lane> VectorBody<Job<'_>> for Machine<T> {
         let lanes = size_of::<V>() / size_of::<T>();
         const { assert!(N * size_of::<V>() <= BLOCK_BYTES) };
         let mut at = unaligned_head::<T, V>(job);
+        let streams = job.streams.slots();
+        let prefetcher = Prefetcher::new(streams, job.slots);
+        let takes_longest = streams.is_empty() || N * size_of::<V>() <= STREAMED_BLOCK_BYTES;
         // SAFETY: each block lies within `len`.
         unsafe {
             if at > 0 {
                 block::<T, V, 1, false>(job, 0, at);
             }
-            while job.len - at >= N * lanes {
+            while takes_longest && job.len - at >= N * lanes {
+                prefetcher.fetch(at * size_of::<T>(), N * size_of::<V>());
                 block::<T, V, N, true>(job, at, 0);
                 at += N * lanes;
             }
-            if const { N > 8 } && job.len - at >= 8 * lanes {
+            while const { N > 8 } && job.len - at >= 8 * lanes {
+                prefetcher.fetch(at * size_of::<T>(), 8 * size_of::<V>());
                 block::<T, V, 8, true>(job, at, 0);
                 at += 8 * lanes;
             }
@@ -217,12 +224,6 @@ unsafe fn block<T: Lane, V: Vector, const N: usize, const WHOLE: bool>(
                 Load => each!(|i| x[i] = read!(start, i)),
                 Store => store!(store_f32, size_of::<T>()),
                 Stream => stream!(store_f32, size_of::<T>()),
-                Fetch => {
-                    let ahead = start.wrapping_add(PREFETCH_DISTANCE);
-                    for line in 0..N * size_of::<V>() / CACHE_LINE {
-                        prefetch::<false>(ahead.wrapping_add(line * CACHE_LINE));
-                    }
-                }
                 Add => binary!(|x, y| op!(Add, x, y)),
                 Sub => binary!(|x, y| op!(Sub, x, y)),
                 SubR => binary!(|x, y| op!(Sub, y, x)),

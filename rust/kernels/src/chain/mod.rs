@@ -6,15 +6,17 @@
 
 mod instr;
 mod machine;
+mod streams;
 
 pub use crate::vector::LaneType;
 pub use instr::{Code, Instr};
 pub use machine::BLOCK_BYTES;
+pub use streams::{PREFETCH_DISTANCE, Streams};
 
 use crate::Isa;
 use machine::{Job, Machine};
 
-/// Runs `chain` over `len` elements, with an accumulator of type `lane`.
+/// Runs `chain` over `len` elements, with an accumulator of type `lane`, and prefetches `streams`.
 ///
 /// # Safety
 ///
@@ -25,8 +27,15 @@ use machine::{Job, Machine};
 ///
 /// # Panics
 ///
-/// If `lane` does not have one of the instructions.
-pub unsafe fn run(isa: Isa, lane: LaneType, chain: &[Instr], slots: &[*mut u8], len: usize) {
+/// If `lane` does not have one of the instructions, or a stream's slot does not exist.
+pub unsafe fn run(
+    isa: Isa,
+    lane: LaneType,
+    chain: &[Instr],
+    streams: &Streams,
+    slots: &[*mut u8],
+    len: usize,
+) {
     debug_assert!(chain.iter().all(|instr| (instr.slot as usize) < slots.len()));
     let machine = match lane {
         LaneType::F32 => isa.vectorise::<Job, Machine<f32>>(),
@@ -36,5 +45,5 @@ pub unsafe fn run(isa: Isa, lane: LaneType, chain: &[Instr], slots: &[*mut u8], 
     };
     // SAFETY: the machine touches only `len` elements of each instruction's slots, and `isa` proves
     // that the processor has these vectors.
-    unsafe { machine(Job { chain, slots, len }) }
+    unsafe { machine(Job { chain, streams, slots, len }) }
 }

@@ -19,8 +19,6 @@ pub(super) struct Input {
     pub uniform: bool,
     /// Whether its runs are dense, and it is too large for a core's own cache.
     pub is_large: bool,
-    /// The bytes in an element, if those that later runs will read should be prefetched.
-    pub prefetched_width: Option<usize>,
 }
 
 /// A value that a loop writes to an output.
@@ -117,7 +115,6 @@ pub(super) fn lower(
         }
     }
     lowering.end_chain();
-    lowering.add_prefetches();
     for (index, store) in stores.iter().enumerate() {
         let source =
             if lowering.written[index] { None } else { Some(lowering.run_of(store.value)) };
@@ -370,7 +367,8 @@ impl Lowering<'_> {
         let instrs = self.chain_start..self.steps.chain.len();
         self.chain_start = instrs.end;
         if !instrs.is_empty() {
-            self.steps.each_run.push(Step::Chain { lane: self.lane, instrs });
+            let streams = chain::Streams::default();
+            self.steps.each_run.push(Step::Chain { lane: self.lane, instrs, streams });
         }
     }
 
@@ -401,19 +399,6 @@ impl Lowering<'_> {
             self.end_chain();
             self.lane = lane;
         }
-    }
-
-    /// Appends the prefetches to the last chain, if there is one.
-    fn add_prefetches(&mut self) {
-        let Steps { each_run, chain, .. } = &mut self.steps;
-        let last_chain = each_run.iter_mut().rfind(|step| matches!(step, Step::Chain { .. }));
-        let Some(Step::Chain { lane, instrs }) = last_chain else { return };
-        for (slot, input) in self.inputs.iter().enumerate() {
-            if input.prefetched_width == Some(lane.width()) {
-                chain.push(chain::Instr::new(Code::Fetch, slot as u32));
-            }
-        }
-        instrs.end = chain.len();
     }
 
     /// Brings `value`, which the open chain's lanes hold, into the accumulator.

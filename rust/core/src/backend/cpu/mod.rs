@@ -6,6 +6,7 @@ mod chain_form;
 mod lower;
 mod map;
 mod normalise;
+mod prefetch;
 mod range;
 mod reduce;
 mod retry;

@@ -25,7 +25,7 @@ pub(super) enum Step {
     /// Repeats the one element at `from`, which is `width` bytes wide, along the run at `out`.
     Fill { out: Slot, from: Slot, width: usize },
     /// Runs these instructions of [`Steps::chain`] on the register machine.
-    Chain { lane: chain::LaneType, instrs: Range<usize> },
+    Chain { lane: chain::LaneType, instrs: Range<usize>, streams: chain::Streams },
 }
 
 /// How an output lies in memory, which decides how it may be written.

@@ -1,6 +1,7 @@
 //! Prepares a loop to run a tile at a time: chooses the tile and the sinks, and lowers the program.
 
 use super::lower::{Input, Store, lower};
+use super::prefetch;
 use super::steps::{Sink, Steps, Temp};
 use super::tile::{RUN, Tile};
 use crate::layout::Dims;
@@ -13,8 +14,6 @@ use smallvec::{SmallVec, smallvec};
 const CACHE_LINE: usize = 64;
 /// About the size of an L2 cache.
 const CORE_CACHE_BYTES: usize = 1 << 20;
-/// The processor's own prefetcher keeps up with programs that cost less than this.
-const MIN_COST_TO_PREFETCH: usize = 8;
 /// The fewest elements in a run that is written with streaming stores.
 const MIN_STREAMED_RUN: usize = 256;
 /// The bounds on the rows of a tile that is transposed straight into streaming stores.
@@ -69,16 +68,10 @@ impl<'a> TiledLoop<'a> {
         let plan = &task.plan;
         let mut tiled = TiledLoop::unlowered(plan, task.inputs, task.stores.len(), isa);
         let describe_input = |operand: &Operand| {
-            let width = operand.dtype.itemsize();
-            let bytes = operand.distinct(&plan.shape) * width;
-            let is_dense = tiled.tile.is_dense(operand);
-            let is_prefetched = is_dense
-                && bytes >= cache_size() / 4
-                && task.program.cost() >= MIN_COST_TO_PREFETCH * width.div_ceil(4);
+            let bytes = operand.distinct(&plan.shape) * operand.dtype.itemsize();
             Input {
                 uniform: tiled.tile.is_uniform(operand),
-                is_large: is_dense && bytes >= CORE_CACHE_BYTES,
-                prefetched_width: is_prefetched.then_some(width),
+                is_large: tiled.tile.is_dense(operand) && bytes >= CORE_CACHE_BYTES,
             }
         };
         let inputs: SmallVec<[Input; 8]> =
@@ -87,6 +80,10 @@ impl<'a> TiledLoop<'a> {
         let stores: SmallVec<[Store; 2]> =
             stores.map(|(&value, &sink)| Store { value, sink }).collect();
         tiled.steps = lower(task.program, isa, &inputs, &stores, reduced, plan.operands.len());
+        if inputs.iter().any(|input| input.is_large) {
+            let streamed = prefetch::choose(plan, tiled.tile, task.inputs, &tiled.sinks);
+            prefetch::assign(plan, streamed, &mut tiled.steps);
+        }
 
         if reduced.is_none() {
             tiled.widen_tile();

@@ -246,8 +246,9 @@ impl<'a> Worker<'a> {
                         let repeated = Rect { ptr: slots[from], row: 0, col: 0 };
                         copy::copy(isa, run, repeated, 1, len, width);
                     }
-                    Step::Chain { lane, ref instrs } => {
-                        chain::run(isa, lane, &self.tiled.steps.chain[instrs.clone()], slots, len)
+                    Step::Chain { lane, ref instrs, ref streams } => {
+                        let instrs = &self.tiled.steps.chain[instrs.clone()];
+                        chain::run(isa, lane, instrs, streams, slots, len)
                     }
                 }
             }

@@ -136,7 +136,6 @@ fn run(program: &Program, plan: &Plan, stores: &[Store], isa: Isa) {
     let describe = |operand: &Operand| Input {
         uniform: tiled.tile.is_uniform(operand),
         is_large: tiled.tile.is_dense(operand),
-        prefetched_width: tiled.tile.is_dense(operand).then_some(operand.dtype.itemsize()),
     };
     let inputs: Vec<Input> = plan.operands[..input_count].iter().map(describe).collect();
     tiled.steps = lower(program, isa, &inputs, stores, None, plan.operands.len());
@@ -222,8 +221,8 @@ fn random_programs_give_the_bits_of_one_kernel_per_instruction() {
     (0..2000).for_each(check_random_program);
 }
 
-const VARYING: Input = Input { uniform: false, is_large: false, prefetched_width: None };
-const UNIFORM: Input = Input { uniform: true, is_large: false, prefetched_width: None };
+const VARYING: Input = Input { uniform: false, is_large: false };
+const UNIFORM: Input = Input { uniform: true, is_large: false };
 
 fn lower_to_dense(program: &Program, inputs: &[Input], value: Value) -> Steps {
     let stores = [Store { value, sink: Sink::Dense }];
