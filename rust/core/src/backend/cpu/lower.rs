@@ -49,6 +49,8 @@ struct ValueState {
     repeated: Option<Slot>,
     /// Whether `slot` is a buffer that can be reused after the last use.
     is_temporary: bool,
+    /// Whether its instruction has been put off until its first use.
+    is_waiting: bool,
 }
 
 /// A buffer whose value is no longer needed.
@@ -100,7 +102,7 @@ pub(super) fn lower(
         stores,
         first_temp: operands,
         written: smallvec![false; stores.len()],
-        values: count_uses(program, results),
+        values: count_uses(program, results.clone()),
         free: SmallVec::new(),
         accumulator: None,
         chain_start: 0,
@@ -110,10 +112,17 @@ pub(super) fn lower(
         steps: Steps::default(),
     };
     for (value, instr) in program.instrs.iter().enumerate() {
-        if lowering.values[value].uses_left > 0 {
+        if lowering.values[value].uses_left == 0 {
+            continue;
+        }
+        if lowering.can_wait_for_use(instr) {
+            lowering.values[value].is_waiting = true;
+        } else {
+            for_each_operand(program, instr, |operand| lowering.lower_if_waiting(operand));
             lowering.lower_instr(value, instr);
         }
     }
+    results.for_each(|result| lowering.lower_if_waiting(result));
     lowering.end_chain();
     for (index, store) in stores.iter().enumerate() {
         let source =
@@ -137,16 +146,35 @@ fn count_uses(
         if values[value].uses_left == 0 {
             continue;
         }
-        let choice = Choice::of(program, instr).map(|choice| choice.operands());
-        for &arg in choice.as_ref().map_or(instr.args(), |operands| operands) {
-            values[arg].uses_left += 1;
-        }
+        for_each_operand(program, instr, |operand| values[operand].uses_left += 1);
     }
     values
 }
 
+/// Visits the values that an instruction reads once it is lowered.
+fn for_each_operand(program: &Program, instr: &Instr, visit: impl FnMut(Value)) {
+    let choice = Choice::of(program, instr).map(|choice| choice.operands());
+    let operands = choice.as_ref().map_or(instr.args(), |operands| operands);
+    operands.iter().copied().for_each(visit);
+}
+
 // Choosing how to compute each instruction.
 impl Lowering<'_> {
+    /// Whether an instruction only converts an input. Left until its first use, it goes straight to
+    /// the accumulator, and is not saved and loaded again.
+    fn can_wait_for_use(&self, instr: &Instr) -> bool {
+        let Expr::Cast(_, from) = instr.expr else { return false };
+        // An input that is also an output must be read before it is written.
+        matches!(self.program.instrs[from].expr, Expr::Input(_))
+            && self.stores.iter().all(|store| store.sink != Sink::Aliased)
+    }
+
+    fn lower_if_waiting(&mut self, value: Value) {
+        if std::mem::take(&mut self.values[value].is_waiting) {
+            self.lower_instr(value, &self.program.instrs[value]);
+        }
+    }
+
     fn lower_instr(&mut self, value: Value, instr: &Instr) {
         if let Some(choice) = Choice::of(self.program, instr) {
             return self.chain_choice(value, choice);
@@ -183,7 +211,7 @@ impl Lowering<'_> {
     }
 
     /// Whether an instruction is all the work of a loop over large inputs. There is nothing to keep
-    /// in registers then, and its slice kernel reads memory faster than the machine does.
+    /// in registers then, and its slice kernel has less to do than the machine.
     fn is_lone_op(&self, value: Value, instr: &Instr) -> bool {
         let is_large_input = |&arg: &Value| match self.program.instrs[arg].expr {
             Expr::Input(input) => self.inputs[input].is_large,

@@ -254,6 +254,21 @@ fn normalising_an_image_is_one_chain_with_no_buffer() {
 }
 
 #[test]
+fn inputs_are_converted_where_they_are_first_used() {
+    let mut program = Program::default();
+    let pixels = [0, 1].map(|input| program.push(DType::U8, Expr::Input(input)));
+    let wide = pixels.map(|pixel| program.cast(pixel, DType::F32));
+    let weight = program.constant(0.3, DType::F32);
+    let scaled = wide.map(|channel| program.apply(Op::Multiply, &[channel, weight]));
+    let sum = program.apply(Op::Add, &scaled);
+
+    let steps = lower_to_dense(&program, &[VARYING, VARYING], sum);
+    let codes: Vec<Code> = steps.chain.iter().map(|instr| instr.code).collect();
+    use Code::*;
+    assert_eq!(codes, [LoadU8, MulK, Store, LoadU8, MulK, Add, Store]);
+}
+
+#[test]
 fn a_lone_op_on_large_inputs_is_a_slice_kernel() {
     let mut program = Program::default();
     let left = program.push(DType::F32, Expr::Input(0));
