@@ -275,12 +275,10 @@ pub fn max_abs(elem: Elem, isa: Isa) -> Option<Fold> {
 
 /// Defines folds of floats that skip NaN. A NaN that arises among their totals is not skipped.
 macro_rules! skipping_nans {
-    ($($(#[$doc:meta])* $name:ident: $Rule:ident, $plain:ident;)+) => {$(
+    ($($(#[$doc:meta])* $name:ident: $Rule:ident, $across:expr, $plain:ident;)+) => {$(
         $(#[$doc])*
         pub fn $name(elem: Elem, isa: Isa) -> Option<Fold> {
-            let fold = by_type!(elem, T:
-                float => fold!(isa, SkippingNans<$Rule<T>>, floats::across::<R, N>),
-            )?;
+            let fold = by_type!(elem, T: float => fold!(isa, SkippingNans<$Rule<T>>, $across))?;
             Some(Fold { merge_totals: $plain(elem, isa)?.merge_totals, ..fold })
         }
     )+};
@@ -288,9 +286,9 @@ macro_rules! skipping_nans {
 
 skipping_nans! {
     /// The sum of the floats that are not NaN.
-    nan_sum: Sum, sum;
+    nan_sum: Sum, floats::across::<R, N>, sum;
     /// The least of the floats that are not NaN, or infinity.
-    nan_min: Least, min;
+    nan_min: Least, T::extreme_number::<false>, min;
     /// The greatest of the floats that are not NaN, or minus infinity.
-    nan_max: Greatest, max;
+    nan_max: Greatest, T::extreme_number::<true>, max;
 }

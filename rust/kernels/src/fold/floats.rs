@@ -230,10 +230,19 @@ struct BoundedProduct<T>(PhantomData<T>);
 /// The greatest or the least of the numbers, and a sum, which is the cheapest way to notice a NaN.
 struct ExtremeAndSum<T, const GREATEST: bool>(PhantomData<T>);
 
+/// The greatest or the least of the numbers, with NaN skipped. Either zero may win a tie of zeros.
+struct ExtremeNumber<T, const GREATEST: bool>(PhantomData<T>);
+
 /// The folds across a run that are more than their rules.
 pub(crate) trait FloatFolds: Copy {
     /// The greatest or the least of a run. NaN wins, and −0 is below 0.
     fn extreme<const GREATEST: bool>(values: &[Unaligned<Self>]) -> Self;
+
+    /// As [`extreme`](Self::extreme), with each NaN read as the infinity that never wins.
+    fn extreme_number<const GREATEST: bool>(values: &[Unaligned<Self>]) -> Self;
+
+    /// `best`, unless it is a zero and the run has the zero that beats the other.
+    fn with_better_zero<const GREATEST: bool>(best: Self, values: &[Unaligned<Self>]) -> Self;
 
     /// The product of a run by the rule `R`. It overflows or underflows just where a product from first
     /// to last would: lanes are used only for stretches in which no order of the factors can do either.
@@ -256,6 +265,24 @@ macro_rules! float_folds {
             fn merge(a: [$F; 2], b: [$F; 2]) -> [$F; 2] {
                 let a_wins = if GREATEST { a[0] > b[0] } else { a[0] < b[0] };
                 [if a_wins { a[0] } else { b[0] }, a[1] + b[1]]
+            }
+        }
+
+        impl<const GREATEST: bool> LaneFold<1> for ExtremeNumber<$F, GREATEST> {
+            type Value = $F;
+            type Total = $F;
+            const IDENTITY: [$F; 1] = [if GREATEST { $F::NEG_INFINITY } else { $F::INFINITY }];
+
+            #[inline(always)]
+            fn term(&self, value: $F) -> [$F; 1] {
+                // A NaN loses every comparison, so this replaces it.
+                Self::merge([value], Self::IDENTITY)
+            }
+
+            #[inline(always)]
+            fn merge([a]: [$F; 1], [b]: [$F; 1]) -> [$F; 1] {
+                let a_wins = if GREATEST { a > b } else { a < b };
+                [if a_wins { a } else { b }]
             }
         }
 
@@ -284,6 +311,17 @@ macro_rules! float_folds {
                 if sum.is_nan() && any(values, $F::is_nan) {
                     return $F::NAN;
                 }
+                $F::with_better_zero::<GREATEST>(best, values)
+            }
+
+            #[inline(always)]
+            fn extreme_number<const GREATEST: bool>(values: &[Unaligned<$F>]) -> $F {
+                let [best] = ExtremeNumber::<$F, GREATEST>(PhantomData).across::<$lanes>(values);
+                $F::with_better_zero::<GREATEST>(best, values)
+            }
+
+            #[inline(always)]
+            fn with_better_zero<const GREATEST: bool>(best: $F, values: &[Unaligned<$F>]) -> $F {
                 let better_zero: $F = if GREATEST { 0.0 } else { -0.0 };
                 if best == 0.0 && any(values, |x| x.to_bits() == better_zero.to_bits()) {
                     return better_zero;
