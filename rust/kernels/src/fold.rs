@@ -22,6 +22,7 @@ struct Least<T>(PhantomData<T>);
 struct Greatest<T>(PhantomData<T>);
 struct Product<T>(PhantomData<T>);
 struct SumOfSquares<T>(PhantomData<T>);
+struct SumOfMagnitudes<T>(PhantomData<T>);
 /// The rule `R`, for floats among which a NaN counts as its identity.
 struct SkippingNans<R>(PhantomData<R>);
 /// A sum of integers in 64 bits.
@@ -73,6 +74,7 @@ rules! {
     Sum [f32, f64]: |x| -> T { x }, 0.0, |a, b| a + b;
     Sum [[f32; 2], [f64; 2]]: |x| -> T { x }, [0.0; 2], |a, b| [a[0] + b[0], a[1] + b[1]];
     SumOfSquares [f32, f64]: |x| -> T { x * x }, 0.0, |a, b| a + b;
+    SumOfMagnitudes [f32, f64]: |x| -> T { x.abs() }, 0.0, |a, b| a + b;
     SumOfBf16 (u16): |x| -> f32 { from_bf16(x) }, 0.0, |a, b| a + b;
     WideSum [i8, i16, i32, u8, u16, u32]: |x| -> u64 { x as u64 }, 0, |a, b| a.wrapping_add(b);
     Count (u8): |x| -> u64 { x.min(1).into() }, 0, |a, b| a.wrapping_add(b);
@@ -204,6 +206,14 @@ unsafe fn merge_pairs<R: Rule>(job: Rows) {
 pub fn sum_of_squares(elem: Elem, isa: Isa) -> Option<Fold> {
     let fold = by_type!(elem, T:
         float => fold!(isa, SumOfSquares<T>, floats::across::<R, N>),
+    )?;
+    Some(Fold { merge_totals: sum(elem, isa)?.merge_totals, ..fold })
+}
+
+/// The sum of the absolute values of floats.
+pub fn sum_of_magnitudes(elem: Elem, isa: Isa) -> Option<Fold> {
+    let fold = by_type!(elem, T:
+        float => fold!(isa, SumOfMagnitudes<T>, floats::across::<R, N>),
     )?;
     Some(Fold { merge_totals: sum(elem, isa)?.merge_totals, ..fold })
 }

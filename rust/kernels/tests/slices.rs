@@ -212,6 +212,7 @@ fn folds() {
         let folds = [
             ("sum", fold::sum(elem, isa), false),
             ("squares", fold::sum_of_squares(elem, isa), false),
+            ("magnitudes", fold::sum_of_magnitudes(elem, isa), false),
             ("widening sum", fold::widening_sum(elem, I64, isa), true),
             ("min", fold::min(elem, isa), true),
             ("max", fold::max(elem, isa), true),

@@ -92,6 +92,9 @@ impl Reduce {
             (Fold::Max, Expr::Apply(Op::Abs, [x, ..])) if program.dtype(x) == dtype => {
                 (x, fold::max_abs(elem, isa))
             }
+            (Fold::Sum, Expr::Apply(Op::Abs, [x, ..])) if program.dtype(x) == dtype => {
+                (x, fold::sum_of_magnitudes(elem, isa))
+            }
             (Fold::Sum, Expr::Apply(Op::Square | Op::Multiply, [x, y, _])) if x == y => {
                 (x, fold::sum_of_squares(elem, isa))
             }
