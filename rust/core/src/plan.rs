@@ -15,6 +15,7 @@ const SHORT_ROW: usize = 128;
 /// A map follows an input only along an axis this long. Shorter rows are better gathered from the
 /// input than scattered to the output.
 const MIN_SCATTERED_ROW: usize = 16;
+const CACHE_LINE: usize = 64;
 /// In a list of axes, a new one of length 1.
 const NEW_AXIS: usize = usize::MAX;
 
@@ -358,6 +359,13 @@ impl Plan {
         }
     }
 
+    /// Memory moves in whole cache lines, so the gaps between an operand's elements count too.
+    fn bytes_moved_per_element(&self, operand: &Operand) -> usize {
+        let (row, col) = operand.tile_strides();
+        let step = if self.is_transposed(operand) { row } else { col };
+        step.unsigned_abs().min(CACHE_LINE).max(operand.dtype.itemsize())
+    }
+
     /// The bytes of a range of the operands.
     pub fn bytes(&self, operands: Range<usize>) -> usize {
         let bytes = |operand: &Operand| operand.distinct(&self.shape) * operand.dtype.itemsize();
@@ -368,8 +376,11 @@ impl Plan {
 impl Loop<'_> {
     /// The time that it takes, as the bytes that could be moved in that time.
     pub fn work(&self) -> usize {
-        let widths: usize = self.plan.operands.iter().map(|operand| operand.dtype.itemsize()).sum();
-        self.plan.size().saturating_mul(widths + self.program.cost())
+        let mut per_element = self.program.cost();
+        for operand in &self.plan.operands {
+            per_element += self.plan.bytes_moved_per_element(operand);
+        }
+        self.plan.size().saturating_mul(per_element)
     }
 }
 
