@@ -127,14 +127,17 @@ impl<T: Float> LanePlan for FromComplex<T> {
     }
 
     fn run(&self, input: &[u8], output: &mut [u8], scratch: &mut [u8], scale: f64) {
-        if input.len() == output.len() {
-            output.copy_from_slice(input);
+        let fft = &self.0;
+        let scratch = cast_slice_mut(scratch);
+        // A long transform that keeps its input needs more scratch memory, so it runs on a copy.
+        if input.len() == output.len() && fft.get_immutable_scratch_len() <= scratch.len() {
+            fft.process_immutable_with_scratch(cast_slice(input), cast_slice_mut(output), scratch);
         } else {
-            for (source, target) in lane_pairs(input, output, self.0.len()) {
+            for (source, target) in lane_pairs(input, output, fft.len()) {
                 copy_padded::<Complex<T>>(source, target);
             }
+            fft.process_with_scratch(cast_slice_mut(output), scratch);
         }
-        self.0.process_with_scratch(cast_slice_mut(output), cast_slice_mut(scratch));
         scale_all::<T>(output, scale);
     }
 }
