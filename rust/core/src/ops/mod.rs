@@ -43,6 +43,7 @@ mod record;
 mod reduce;
 mod repeat;
 mod reshape;
+mod round;
 mod row_major;
 mod scalar_writer;
 mod scan;
