@@ -57,6 +57,14 @@ elementwise! {
     pow_minus_half(a) { float => 1.0 / half_power(a) }
     /// The nearest integer, ties to even.
     round(a) { bool => a, bits => a, float => a.round_ties_even() }
+    /// `round(a * scale) / scale`, or `a` if the product is not finite.
+    round_scaled(a, scale) {
+        float => {
+            let whole = (a * scale).round_ties_even();
+            let rounded = whole / scale;
+            if whole.is_finite() { rounded } else { a }
+        },
+    }
     /// The larger operand, or NaN if either is. A tie, such as −0 with 0, gives `a`.
     maximum(a, b) {
         bool => ((a | b) != 0) as u8,

@@ -1,7 +1,10 @@
 //! Rounding to decimal places.
 
+use super::elementwise::apply;
+use super::operand::AsArg;
 use crate::dtype::{DType, Kind};
 use crate::error::Result;
+use crate::program::Op;
 use crate::tensor::Tensor;
 
 impl Tensor {
@@ -26,14 +29,12 @@ impl Tensor {
         let scale = 10f64.powf(decimals.unsigned_abs().into());
         crate::fuse(|| {
             let x = self.cast(dtype.widened())?;
-            let scaled = if decimals > 0 { &x * scale } else { &x / scale };
-            let whole = scaled?.round()?;
-            let rounded = if decimals > 0 {
-                whole.divide(scale)?
-            } else {
-                // A scale that is itself infinite would turn zero into NaN.
-                whole.equal(0)?.r#where(&whole, whole.multiply(scale)?)?
-            };
+            if decimals > 0 {
+                return apply(Op::RoundScaled, &[x.as_arg(), scale.as_arg()])?.cast(dtype);
+            }
+            let whole = x.divide(scale)?.round()?;
+            // A scale that is itself infinite would turn zero into NaN.
+            let rounded = whole.equal(0)?.r#where(&whole, whole.multiply(scale)?)?;
             // Unlike `isfinite`, this comparison and the `where` stay in registers.
             let is_finite = whole.abs()?.less(f64::INFINITY)?;
             is_finite.r#where(rounded, x)?.cast(dtype)

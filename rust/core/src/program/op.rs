@@ -251,6 +251,8 @@ macro_rules! define_ops_and_internal_ones {
             PowHalf pow(x) Float, arith::pow_half, 8;
             #[doc(hidden)]
             PowMinusHalf pow(x) Float, arith::pow_minus_half, 14;
+            #[doc(hidden)]
+            RoundScaled round(x, scale) Float, arith::round_scaled, 9;
         }
 
         impl Op {

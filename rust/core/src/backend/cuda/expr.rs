@@ -103,6 +103,7 @@ pub(crate) fn op(op: Op, dtype: DType) -> &'static str {
         Op::Gelu => "gelu(a)",
         Op::GeluTanh => "gelu_tanh(a)",
         Op::Round => "rint(a)",
+        Op::RoundScaled => "is_finite(a * b) ? rint(a * b) / b : a",
         Op::Sqrt => "sqrt(a)",
         Op::PowHalf => "a == -T(infinity()) ? -a : fabs(sqrt(a))",
         Op::PowMinusHalf => "1 / (a == -T(infinity()) ? -a : fabs(sqrt(a)))",
