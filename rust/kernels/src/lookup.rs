@@ -27,6 +27,8 @@ pub fn cost(width: usize, banked: bool, isa: Isa) -> usize {
 pub fn single(width: usize, isa: Isa) -> Option<Kernel> {
     match (width, isa.lanes()) {
         #[cfg(target_arch = "x86_64")]
+        (1, 16) if is_x86_feature_detected!("avx512vbmi") => Some(permute_bytes),
+        #[cfg(target_arch = "x86_64")]
         (1 | 2 | 4, 16) => {
             by_width!(@each [1 u8, 2 u16, 4 u32] width, T, crate::isa::avx512::<Run, InRegisters<T>> as Kernel)
         }
@@ -72,6 +74,38 @@ unsafe fn look_up<T, const BANKED: bool>(run: Run) {
         }
         for i in whole..run.len {
             out.add(i).write_unaligned(entry(i, *index.add(i)).read_unaligned());
+        }
+    }
+}
+
+/// Looks up bytes, 64 at a time. The top bit of an index chooses a half of the table.
+///
+/// # Safety
+///
+/// The processor has the features, and `run` meets the contract of [`single`] for a width of 1.
+#[cfg(target_arch = "x86_64")]
+#[target_feature(enable = "avx512bw,avx512vbmi")]
+unsafe fn permute_bytes(run: Run) {
+    use std::arch::x86_64::*;
+    let [index, table, _] = run.args;
+    // SAFETY: the table has 256 entries of one byte.
+    let quarters = unsafe { table.cast::<[__m512i; 4]>().read_unaligned() };
+    let entries = |indices: __m512i| {
+        let low = _mm512_permutex2var_epi8(quarters[0], indices, quarters[1]);
+        let high = _mm512_permutex2var_epi8(quarters[2], indices, quarters[3]);
+        _mm512_mask_blend_epi8(_mm512_movepi8_mask(indices), low, high)
+    };
+    let whole = run.len / 64 * 64;
+    let rest = (1 << (run.len - whole)) - 1;
+    // SAFETY: each whole vector ends within `len`, and the mask keeps the last one within it.
+    unsafe {
+        for at in (0..whole).step_by(64) {
+            let indices = _mm512_loadu_si512(index.add(at).cast());
+            _mm512_storeu_si512(run.out.add(at).cast(), entries(indices));
+        }
+        if rest != 0 {
+            let indices = _mm512_maskz_loadu_epi8(rest, index.add(whole).cast());
+            _mm512_mask_storeu_epi8(run.out.add(whole).cast(), rest, entries(indices));
         }
     }
 }
