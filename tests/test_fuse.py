@@ -89,6 +89,30 @@ def test_tables_give_the_computed_bits(dtype, backend, rng):
         assert only.method == "table" or backend != "cpu"
 
 
+@pytest.mark.parametrize("dtype", [BF16, F16, "int16"], ids=str)
+def test_tables_of_16_bit_inputs_give_the_computed_bits(dtype, rng):
+    every_value = ndrs.asarray(np.arange(1 << 16, dtype=np.uint16).view(dtype))
+    bits = rng.integers(0, 1 << 16, (1031, 1033), dtype=np.uint16)
+    x = ndrs.asarray(bits.view(dtype))
+    scale = ndrs.asarray(0.75, ndrs.float32)
+    for function in [
+        ndrs.nn.gelu,
+        lambda x: ndrs.asinh(x.astype(F32) * scale),
+        lambda x: ndrs.asinh(x.astype(F32)) > 1,
+    ]:
+        [small] = passes(function, every_value)
+        assert small.method != "table"
+        computed = np.asarray(function(every_value))
+        for view in [np.s_[:], np.s_[::-1, 1:]]:
+            [large] = passes(function, x[view])
+            assert large.method == "table"
+            assert ndrs.fuse(function)(x[view]).tobytes() == computed[bits[view]].tobytes()
+
+    if dtype != "int16":
+        want = np.asarray(ndrs.tanh(every_value))[bits]
+        assert ndrs.tanh(x, out=x).tobytes() == want.tobytes()
+
+
 def int8_rows(x):
     scale = abs(x).max(axis=-1, keepdims=True) / 127
     return ndrs.round(x / scale).astype(ndrs.int8), scale

@@ -1,4 +1,4 @@
-//! Table look-ups by an 8-bit index.
+//! Table look-ups by an index of 8 or 16 bits.
 
 use crate::{Isa, Kernel, Run};
 
@@ -22,6 +22,11 @@ pub fn cost(width: usize, banked: bool, isa: Isa) -> usize {
     }
 }
 
+/// As [`cost`], for a [`wide`] table, which is too large for the first cache.
+pub fn wide_cost(isa: Isa) -> usize {
+    2 * isa.lanes().max(8)
+}
+
 /// `out[i] = table[index[i]]`, with the arguments `[index, table]`. The table has 256 entries of
 /// `width` bytes. AVX-512 holds it in registers. Elsewhere scalar loads beat the gather instructions.
 pub fn single(width: usize, isa: Isa) -> Option<Kernel> {
@@ -32,32 +37,44 @@ pub fn single(width: usize, isa: Isa) -> Option<Kernel> {
         (1 | 2 | 4, 16) => {
             by_width!(@each [1 u8, 2 u16, 4 u32] width, T, crate::isa::avx512::<Run, InRegisters<T>> as Kernel)
         }
-        _ => by_width!(width, T => look_up::<T, false> as Kernel),
+        _ => by_width!(width, T => look_up::<T, 1, false> as Kernel),
     }
 }
 
 /// `out[i] = table[base[i] + index[i]]`, with the arguments `[index, table, base]`. Each base is a
 /// `u16`, and the table must have 256 entries from there on.
 pub fn banked(width: usize) -> Option<Kernel> {
-    by_width!(width, T => look_up::<T, true> as Kernel)
+    by_width!(width, T => look_up::<T, 1, true> as Kernel)
 }
 
-unsafe fn look_up<T, const BANKED: bool>(run: Run) {
+/// As [`single`], with a little-endian index of 16 bits and a table of 65,536 entries.
+pub fn wide(width: usize) -> Option<Kernel> {
+    by_width!(@each [1 u8, 2 u16, 4 u32] width, T, look_up::<T, 2, false> as Kernel)
+}
+
+unsafe fn look_up<T, const INDEX_BYTES: usize, const BANKED: bool>(run: Run) {
     let [index, table, base] = run.args;
-    let entry = |i: usize, index: u8| {
+    let entry = |i: usize, index: u32| {
         // SAFETY: `i < len`, and the table covers every base and index, by the contracts above.
         unsafe {
             let base = if BANKED { base.cast::<u16>().add(i).read_unaligned() } else { 0 };
-            table.cast::<T>().add(usize::from(base) + usize::from(index))
+            table.cast::<T>().add(usize::from(base) + index as usize)
         }
     };
-    let (out, whole) = (run.out.cast::<T>(), run.len / 8 * 8);
+    let out = run.out.cast::<T>();
+    let whole = run.len / 8 * 8;
+    let index_mask = (1 << (8 * INDEX_BYTES)) - 1;
     // SAFETY: each position is below `len`, and each entry is in the table.
     unsafe {
-        // Loads and stores are the limit, so indices are read four at a time.
+        // Loads and stores are the limit, so indices are read four bytes at a time.
         for i in (0..whole).step_by(8) {
-            let indices = index.add(i).cast::<[u32; 2]>().read_unaligned().map(u32::from_le);
-            let nth = |k: usize| entry(i + k, (indices[k / 4] >> (k % 4 * 8)) as u8);
+            let first = index.add(i * INDEX_BYTES).cast::<[[u32; 2]; INDEX_BYTES]>();
+            let indices = first.read_unaligned();
+            let nth = |k: usize| {
+                let byte = k * INDEX_BYTES;
+                let packed = u32::from_le(indices.as_flattened()[byte / 4]);
+                entry(i + k, (packed >> (byte % 4 * 8)) & index_mask)
+            };
             #[cfg(target_arch = "x86_64")]
             if size_of::<T>() == 2 {
                 use std::arch::x86_64::*;
@@ -73,7 +90,9 @@ unsafe fn look_up<T, const BANKED: bool>(run: Run) {
             (0..8).for_each(|k| out.add(i + k).write_unaligned(nth(k).read_unaligned()));
         }
         for i in whole..run.len {
-            out.add(i).write_unaligned(entry(i, *index.add(i)).read_unaligned());
+            let mut bytes = [0; 4];
+            index.add(i * INDEX_BYTES).copy_to_nonoverlapping(bytes.as_mut_ptr(), INDEX_BYTES);
+            out.add(i).write_unaligned(entry(i, u32::from_le_bytes(bytes)).read_unaligned());
         }
     }
 }
@@ -159,7 +178,7 @@ impl<T> crate::isa::Body<Run> for InRegisters<T> {
                     (_, words) => _mm512_storeu_si512(out.add(i).cast(), words),
                 }
             }
-            look_up::<T, false>(Run {
+            look_up::<T, 1, false>(Run {
                 out: out.add(whole).cast(),
                 args: [index.add(whole), table, table],
                 len: run.len - whole,

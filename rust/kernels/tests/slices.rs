@@ -265,6 +265,31 @@ fn check_lookup(
 }
 
 #[test]
+fn wide_look_ups() {
+    let mut index_arena = Arena::new();
+    let mut out_arena = Arena::new();
+    let mut rng = Rng(7);
+    for width in [1, 2, 4] {
+        let kernel = lookup::wide(width).unwrap();
+        let table = random(&mut rng, U8, width << 16);
+        for (len, place) in lengths_and_places() {
+            let indices = random(&mut rng, U16, len);
+            let mut expected = vec![];
+            for &index in indices.as_chunks().0 {
+                let start = usize::from(u16::from_le_bytes(index)) * width;
+                expected.extend_from_slice(&table[start..][..width]);
+            }
+            let args =
+                [index_arena.put(&indices, place).cast_const(), table.as_ptr(), table.as_ptr()];
+            let out = out_arena.put(&vec![0; len * width], place);
+            // SAFETY: the table has 65,536 entries, and the indices and the output have `len` elements.
+            unsafe { kernel(Run { out, args, len }) };
+            assert_eq!(out_arena.get(len * width, place), expected, "{len} of width {width}");
+        }
+    }
+}
+
+#[test]
 fn look_ups() {
     let mut arenas = std::array::from_fn(|_| Arena::new());
     let mut rng = Rng(7);

@@ -1,7 +1,7 @@
-//! Runs a program over one 8-bit input as a look-up.
+//! Runs a program over one input of 8 or 16 bits as a look-up.
 //!
-//! Such an input has 256 values. If the other inputs vary only by channel, the program is run once
-//! on all 256 for each channel, which is exact whatever it computes.
+//! Such an input has 256 or 65,536 values. If the other inputs vary only by channel, the program is run
+//! once on all of those for each channel, which is exact whatever it computes.
 
 use super::map;
 use super::steps::{Sink, Step, Temp};
@@ -10,10 +10,13 @@ use super::tiled_loop::TiledLoop;
 use crate::dtype::DType;
 use crate::layout::{AxisSet, Strides};
 use crate::plan::{Loop, Operand, Plan};
-use ndrs_kernels::{Isa, lookup};
+use crate::program::{Expr, Instr, Op};
+use ndrs_kernels::{Isa, Kernel, lookup};
 use smallvec::smallvec;
 
 const MAX_CHANNELS: usize = 16;
+/// The values of a 16-bit input.
+const WIDE_ENTRIES: usize = 1 << 16;
 /// Building a table must be a small part of the work.
 const USES_PER_ENTRY: usize = 16;
 
@@ -31,8 +34,7 @@ static BASES: [u16; MAX_CHANNELS] = {
 pub(super) struct Table {
     /// The operands are the index, the table, the bases if it is banked, and the output.
     plan: Plan,
-    /// Whether the channel changes within a run, so that each element needs its channel's base.
-    is_banked: bool,
+    kernel: Kernel,
     _entries: Vec<u8>,
 }
 
@@ -49,7 +51,8 @@ impl Table {
         }
         let index = largest_input(task)?;
         let tile = Tile::new(plan);
-        if plan.operands[index].dtype.itemsize() != 1 || tile.is_uniform(&plan.operands[index]) {
+        let index_width = plan.operands[index].dtype.itemsize();
+        if !matches!(index_width, 1 | 2) || tile.is_uniform(&plan.operands[index]) {
             return None;
         }
 
@@ -65,14 +68,25 @@ impl Table {
 
         let output = &plan.operands[task.inputs];
         let width = output.dtype.itemsize();
+        // If the channel changes within a run, each element needs its channel's base.
         let is_banked = others().any(|other| !tile.is_uniform(other));
-        if !is_worth_building(plan, channels)
+        let kernel = if index_width == 2 {
+            let is_quicker = channel_axis.is_none()
+                && plan.size() >= WIDE_ENTRIES * USES_PER_ENTRY
+                && task.program.cost() > lookup::wide_cost(isa)
+                && !task.program.instrs.iter().any(is_slow_for_huge_values);
+            lookup::wide(width).filter(|_| is_quicker)?
+        } else if !is_worth_building(plan, channels)
             || task.program.cost() < lookup::cost(width, is_banked, isa)
         {
             return None;
-        }
+        } else if is_banked {
+            lookup::banked(width)?
+        } else {
+            lookup::single(width, isa)?
+        };
 
-        // SAFETY: the inputs are claimed, the index has 8 bits, and the others vary only by channel.
+        // SAFETY: the inputs are claimed, the index has 8 or 16 bits, and the others vary only by channel.
         let entries = unsafe { tabulate(task, index, channel_axis, isa) };
         let per_channel = |start: *const u8, stride: usize, dtype: DType| {
             let mut strides = Strides::from_elem(0, plan.shape.len());
@@ -91,16 +105,14 @@ impl Table {
             smallvec![index, table, output.clone()]
         };
         let plan = Plan { operands, shape: plan.shape.clone(), reduced: plan.reduced };
-        Some(Table { plan, is_banked, _entries: entries })
+        Some(Table { plan, kernel, _entries: entries })
     }
 
     /// The loop that does the look-ups.
     pub fn tiled_loop(&self, isa: Isa) -> TiledLoop<'_> {
         let output = self.plan.operands.len() - 1;
         let width = self.plan.operands[output].dtype.itemsize();
-        let kernel =
-            if self.is_banked { lookup::banked(width) } else { lookup::single(width, isa) };
-        let kernel = kernel.expect("every numeric width has a look-up");
+        let kernel = self.kernel;
 
         let mut tiled = TiledLoop::unlowered(&self.plan, output, 1, isa);
         let mut out = output;
@@ -118,12 +130,20 @@ impl Table {
     }
 }
 
+/// Whether an instruction's kernel redoes huge operands one at a time. Real data has few of those, but
+/// nearly half of all bfloat16 are.
+fn is_slow_for_huge_values(instr: &Instr) -> bool {
+    use Op::{Cos, FloorDivide, Remainder, Sin, Tan};
+    instr.dtype.is_complex()
+        || matches!(instr.expr, Expr::Apply(Sin | Cos | Tan | FloorDivide | Remainder, _))
+}
+
 /// The input with the most elements of its own.
 pub(super) fn largest_input(task: &Loop) -> Option<usize> {
     (0..task.inputs).max_by_key(|&input| task.plan.operands[input].distinct(&task.plan.shape))
 }
 
-/// Whether a loop is long enough to repay a table for this many channels.
+/// Whether a loop is long enough to repay a table of 256 entries for this many channels.
 pub(super) fn is_worth_building(plan: &Plan, channels: usize) -> bool {
     plan.size() >= channels * 256 * USES_PER_ENTRY
 }
@@ -132,33 +152,42 @@ pub(super) fn is_worth_building(plan: &Plan, channels: usize) -> bool {
 ///
 /// # Safety
 ///
-/// The loop's inputs are claimed. Input `index` has 8 bits, and the others vary along `channel_axis`
-/// alone.
+/// The loop's inputs are claimed. Input `index` has 8 or 16 bits, and the others vary along
+/// `channel_axis` alone.
 pub(super) unsafe fn tabulate(
     task: &Loop,
     index: usize,
     channel_axis: Option<usize>,
     isa: Isa,
 ) -> Vec<u8> {
-    debug_assert!(task.stores.len() == 1 && task.plan.operands[index].dtype.itemsize() == 1);
+    let index_width = task.plan.operands[index].dtype.itemsize();
+    debug_assert!(task.stores.len() == 1 && matches!(index_width, 1 | 2));
+    let every_word: Vec<[u8; 2]>;
+    let indices = if index_width == 1 {
+        &lookup::EVERY_BYTE
+    } else {
+        every_word = (0..WIDE_ENTRIES).map(|value| (value as u16).to_le_bytes()).collect();
+        every_word.as_flattened()
+    };
+    let values = indices.len() / index_width;
     let channels = channel_axis.map_or(1, |axis| task.plan.shape[axis]);
     let width = task.plan.operands[task.inputs].dtype.itemsize();
-    let mut entries = vec![0u8; channels * 256 * width];
+    let mut entries = vec![0u8; channels * values * width];
 
     let mut operands = task.plan.operands.clone();
     for operand in &mut operands {
         let channel_stride = channel_axis.map_or(0, |axis| operand.strides[axis]);
         operand.strides = smallvec![channel_stride, 0];
     }
-    operands[index].address = lookup::EVERY_BYTE.as_ptr().expose_provenance();
-    operands[index].strides = smallvec![0, 1];
+    operands[index].address = indices.as_ptr().expose_provenance();
+    operands[index].strides = smallvec![0, index_width as isize];
     operands[task.inputs].address = entries.as_mut_ptr().expose_provenance();
-    operands[task.inputs].strides = smallvec![256 * width as isize, width as isize];
+    operands[task.inputs].strides = smallvec![(values * width) as isize, width as isize];
 
-    let plan = Plan { shape: smallvec![channels, 256], reduced: AxisSet::default(), operands };
+    let plan = Plan { shape: smallvec![channels, values], reduced: AxisSet::default(), operands };
     let every_value = Loop { plan, stores: task.stores.clone(), ..*task };
-    // SAFETY: the index is a static and the output is `entries`, each of the plan's size. The other
+    // SAFETY: `indices` has a row of the plan, and `entries` has room for all of its results. The other
     // inputs are claimed, and are read only along their channels.
-    unsafe { map::run(&TiledLoop::new(&every_value, isa), 0) };
+    unsafe { map::run(&TiledLoop::new(&every_value, isa), every_value.work()) };
     entries
 }
