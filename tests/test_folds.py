@@ -60,6 +60,7 @@ def test_sums_that_take_their_last_step_themselves(dtype, isa, rng):
         a = rng.integers(-9, 9, shape).astype(dtype)
         x = ndrs.asarray(a, copy=True)
         same(ndrs.fuse(lambda x, axis=axis: (x * x).sum(axis))(x), (a * a).sum(axis))
+        same(ndrs.fuse(lambda x, axis=axis: abs(x).sum(axis))(x), abs(a).sum(axis))
         same(ndrs.fuse(lambda x, axis=axis: (x > 0).sum(axis))(x), (a > 0).sum(axis))
         same(x.astype(BF16).sum(axis), a.sum(axis).astype(BF16))
         same(x.mean(axis), (a.astype(F64).sum(axis) / (a.size // a.sum(axis).size)).astype(dtype))
@@ -102,6 +103,25 @@ def test_a_product_overflows_where_one_in_order_does(dtype, isa, rng):
     got = ndrs.asarray(near_one).prod().item()
     error = abs(got / near_one.astype(np.longdouble).prod() - 1)
     assert error < (1e-6 if dtype == F32 else 1e-12)
+
+
+@pytest.mark.parametrize("dtype", [F32, F64], ids=str)
+def test_a_product_takes_each_factor_once(dtype, isa, rng):
+    for length in [*range(1, 100), 2047, 2049, 2100]:
+        # Powers of two multiply exactly, and leaving out or repeating any of these shows.
+        factors = np.resize([2, 0.5], length) * rng.choice([-1, 1], (3, length))
+        a = factors.astype(dtype)
+        same(ndrs.asarray(a).prod(1), a.prod(1), f"length {length}")
+
+
+@pytest.mark.parametrize("dtype", [F32, F64], ids=str)
+def test_extremes_that_skip_nan_order_the_zeros(dtype, isa, rng):
+    a = rng.choice([-0.0, np.nan, -1], (40, 2000)).astype(dtype)
+    has_zero = np.arange(40) % 2 == 0
+    a[has_zero, rng.integers(0, 2000, 20)] = 0
+    want = np.where(has_zero, 0.0, -0.0).astype(dtype)
+    assert ndrs.nanmax(ndrs.asarray(a), 1).tobytes() == want.tobytes()
+    assert ndrs.nanmin(ndrs.asarray(-a), 1).tobytes() == (-want).tobytes()
 
 
 @pytest.mark.parametrize("dtype", [F32, F64], ids=str)
