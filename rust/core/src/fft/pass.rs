@@ -12,7 +12,10 @@ use ndrs_fft::{Kind, Plan, Precision, Transform};
 use ndrs_kernels::copy::{self, Rect};
 use ndrs_kernels::{Extents, Output, Tile, Tiling};
 
-/// Short lanes are transformed in groups of about this many bytes, which stay in the first cache.
+/// Contiguous lanes take each pass of a transform in groups of about this many bytes. So short a pass
+/// gives the prefetcher time to get ahead of the others.
+const ROW_GROUP_BYTES: usize = 4 << 10;
+/// Strided lanes are transformed in groups of about this many bytes, which stay in the first cache.
 const GROUP_BYTES: usize = 16 << 10;
 /// Strided lanes are gathered together, so that this many bytes are read from each row at a time.
 const MIN_RUN_BYTES: usize = 256;
@@ -87,7 +90,7 @@ impl Pass {
     ) -> Result<()> {
         let input_lane_bytes = input.len() / extents.outer;
         let output_lane_bytes = self.output_lane_bytes();
-        let group_len = (GROUP_BYTES / output_lane_bytes).max(1);
+        let group_len = (ROW_GROUP_BYTES / output_lane_bytes).max(1);
         cpu.par_rows(extents.outer, (input, out), |(input, mut out)| {
             let mut scratch = Scratch::new(self.op, plan.scratch_bytes())?;
             for group in input.chunks(group_len * input_lane_bytes) {
