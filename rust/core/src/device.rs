@@ -25,6 +25,15 @@ impl Device {
     pub fn ordinal(self) -> Option<u32> {
         if let Device::Cuda(ordinal) = self { Some(ordinal) } else { None }
     }
+
+    /// Refuses an op whose tensors are on this device and on another.
+    #[inline]
+    pub(crate) fn check_same(self, op: &str, other: Device) -> Result<()> {
+        if self != other {
+            bail!(Value, "{op}: the tensors are on {self} and {other}; move one with to()");
+        }
+        Ok(())
+    }
 }
 
 impl fmt::Display for Device {

@@ -284,10 +284,7 @@ pub(crate) fn on_cpu<T>(
 ) -> Result<T> {
     let mut claims: SmallVec<[Claim; 4]> = SmallVec::new();
     for (at, view) in views.iter().enumerate() {
-        let device = view.storage.device;
-        if device != Device::Cpu {
-            bail!(Value, "{op}: the tensors are on cpu and {device}; move one with to()");
-        }
+        Device::Cpu.check_same(op, view.storage.device)?;
         claims.push(view.claim(at >= first_written)?);
     }
     locks::with_nonblocking(op, &claims, work, body)

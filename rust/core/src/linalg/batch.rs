@@ -42,18 +42,6 @@ pub(super) fn adjoint(x: &Tensor) -> Result<Tensor> {
     conjugate.swap_axes(-1, -2)
 }
 
-pub(super) fn check_same_device(op: &str, a: &Tensor, b: &Tensor) -> Result<()> {
-    if a.device() != b.device() {
-        bail!(
-            Value,
-            "{op}: the tensors are on {} and {}; move one with to()",
-            a.device(),
-            b.device()
-        );
-    }
-    Ok(())
-}
-
 fn error(op: &str, failure: Failure) -> Error {
     match failure {
         Failure::Singular => error!(LinAlg, "{op}: Singular matrix"),

@@ -1,7 +1,7 @@
 //! What follows from counting the small singular values as zero: the rank, the pseudo-inverse and
 //! least squares.
 
-use super::batch::{adjoint, check_same_device, compute, matrix_shape, result_dtype};
+use super::batch::{adjoint, compute, matrix_shape, result_dtype};
 use crate::dtype::DType;
 use crate::error::{Result, Tuple};
 use crate::layout::{Dims, broadcast_with};
@@ -106,7 +106,7 @@ fn shortened(a: &Tensor, b: &Tensor) -> Result<[Tensor; 2]> {
 pub fn lstsq(a: &Tensor, b: &Tensor, cutoff: Cutoff) -> Result<LeastSquares> {
     let [rows, cols] = matrix_shape("lstsq", a)?;
     b.dtype().check_numeric("lstsq")?;
-    check_same_device("lstsq", a, b)?;
+    a.device().check_same("lstsq", b.device())?;
     let (b_batch, right_cols) = match *b.shape() {
         [len] if len == rows => {
             let fit = lstsq(a, &b.expand_dims(&[1])?, cutoff)?;

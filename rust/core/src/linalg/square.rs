@@ -1,6 +1,6 @@
 //! Determinants, inverses, solutions and powers of square matrices.
 
-use super::batch::{check_same_device, compute, compute_with, square_side};
+use super::batch::{compute, compute_with, square_side};
 use crate::error::{Result, Tuple};
 use crate::layout::{Dims, broadcast_with};
 use crate::tensor::Tensor;
@@ -36,7 +36,7 @@ pub fn inv(x: &Tensor) -> Result<Tensor> {
 pub fn solve(a: &Tensor, b: &Tensor) -> Result<Tensor> {
     let side = square_side("solve", a)?;
     b.dtype().check_numeric("solve")?;
-    check_same_device("solve", a, b)?;
+    a.device().check_same("solve", b.device())?;
     let (b_batch, cols) = match *b.shape() {
         [rows] if rows == side => return solve(a, &b.expand_dims(&[1])?)?.squeeze(Some(&[-1])),
         [ref batch @ .., rows, cols] if rows == side => (batch, cols),

@@ -108,13 +108,7 @@ impl Builder {
 
     #[inline]
     fn set_device(&mut self, device: Device) -> Result<()> {
-        match self.device.replace(device) {
-            Some(other) if other != device => {
-                let op = self.op;
-                bail!(Value, "{op}: the tensors are on {other} and {device}; move one with to()")
-            }
-            _ => Ok(()),
-        }
+        self.device.get_or_insert(device).check_same(self.op, device)
     }
 
     /// `value` as a new tensor; or written to `out`, which it must reach by a cast within its kind.

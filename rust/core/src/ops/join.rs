@@ -142,10 +142,7 @@ fn write_parts(joined: &Tensor, parts: &[&Tensor], axis: usize) -> Result<()> {
     let mut start = 0;
     for &part in parts {
         part.dtype().check_cast("concat", joined.dtype())?;
-        if part.device() != device {
-            let other = part.device();
-            bail!(Value, "concat: the tensors are on {device} and {other}; move one with to()");
-        }
+        device.check_same("concat", part.device())?;
         let place = joined.narrow(axis, start, part.shape()[axis])?;
         start += part.shape()[axis];
         if part.size() > 0 {

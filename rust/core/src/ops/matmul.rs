@@ -209,10 +209,7 @@ impl Tensor {
         let common = self.dtype().promote(other.dtype());
         common.check_numeric("matmul")?;
         let device = self.device();
-        if device != other.device() {
-            let other = other.device();
-            bail!(Value, "matmul: the tensors are on {device} and {other}; move one with to()");
-        }
+        device.check_same("matmul", other.device())?;
         let Some(extents) = Extents::new(self.shape(), other.shape()) else {
             let shapes = [Tuple(self.shape()), Tuple(other.shape())];
             bail!(Value, "matmul: shapes {} and {} do not multiply", shapes[0], shapes[1]);

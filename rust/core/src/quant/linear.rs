@@ -29,10 +29,7 @@ impl QuantizedTensor {
         if x.dtype().kind() > Kind::Float {
             bail!(Type, "linear: quantised weights do not take {}", x.dtype());
         }
-        if x.device() != self.device() {
-            let devices = format!("{} and {}", x.device(), self.device());
-            bail!(Value, "linear: the tensors are on {devices}; move one with to()");
-        }
+        x.device().check_same("linear", self.device())?;
         let dtype = if x.dtype().is_float() { x.dtype() } else { DType::F32 };
         let inputs = x.to_row_major(dtype.widened())?.shaped(&matrix(x.shape()))?;
         let product = if !self.has_kernel_for(&inputs) {

@@ -49,10 +49,7 @@ pub fn einsum(subscripts: &str, operands: &[&Tensor]) -> Result<Tensor> {
     let mut terms = SmallVec::<[Term; 3]>::new();
     for (operand, labels) in operands.iter().zip(&subscripts.inputs) {
         operand.dtype().check_numeric("einsum")?;
-        if operand.device() != device {
-            let other = operand.device();
-            bail!(Value, "einsum: the tensors are on {device} and {other}; move one with to()");
-        }
+        device.check_same("einsum", operand.device())?;
         terms.push(Term::of_operand(operand, labels));
     }
     let wanted = LabelSet::of(output);

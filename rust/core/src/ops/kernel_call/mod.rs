@@ -94,14 +94,7 @@ struct Summary {
 impl Summary {
     #[inline]
     fn add_operand(&mut self, device: Device, bytes: usize) -> Result<()> {
-        let first = *self.device.get_or_insert(device);
-        if device != first {
-            bail!(
-                Value,
-                "{}: the tensors are on {first} and {device}; move one with to()",
-                self.op
-            );
-        }
+        self.device.get_or_insert(device).check_same(self.op, device)?;
         self.work = self.work.saturating_add(bytes);
         Ok(())
     }

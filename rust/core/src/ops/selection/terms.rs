@@ -100,11 +100,10 @@ pub(super) fn separate(x: &Tensor, index: &[Index]) -> Result<Separated> {
             Index::NewAxis => view_axis..view_axis + 1,
             _ => view_axis..view_axis + indexed,
         };
+        if let Index::Tensor(given) = entry {
+            x.device().check_same("index", given.device())?;
+        }
         match entry {
-            Index::Tensor(given) if given.device() != x.device() => {
-                let devices = format!("{} and {}", x.device(), given.device());
-                bail!(Value, "index: the tensors are on {devices}; move one with to()");
-            }
             Index::Tensor(mask) if mask.dtype() == DType::Bool => {
                 push_mask_terms(&mut terms, mask, &view.layout().select(view_axes.clone()))?;
             }
