@@ -62,6 +62,12 @@ def test_devices_do_not_mix():
     assert "device='cuda:0'" in repr(x)
 
 
+def test_a_python_number_goes_to_the_device_of_the_tensor():
+    x = ndrs.zeros(4, F32, device="cuda")
+    x.flat[::2] = 3
+    assert ndrs.add(x, 1, where=True).tolist() == [4, 1, 4, 1]
+
+
 def test_two_devices():
     if cuda.device_count() < 2:
         pytest.skip("there is one GPU")

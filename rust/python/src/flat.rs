@@ -178,11 +178,7 @@ impl PyTensor {
                 let element = element_view(tensor, &position)?;
                 return self.assign_with(values, |value| element.assign(value));
             }
-            let mut values = to_tensor_on(values, Some(tensor.dtype()), tensor.device())?;
-            // A number stays in main memory, but is about to be repeated into an array.
-            if values.ndim() == 0 {
-                values = values.to(tensor.device())?;
-            }
+            let values = to_tensor_on(values, Some(tensor.dtype()), tensor.device())?;
             // As in NumPy, no values are no assignment.
             if values.size() == 0 { Ok(()) } else { assign_cycled(tensor, index, &values) }
         })

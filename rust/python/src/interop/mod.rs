@@ -114,10 +114,10 @@ pub fn to_tensor(object: &Object, dtype: Option<DType>) -> Result<Tensor> {
     Ok(convert(object, dtype, CopyMode::IfNeeded)?.tensor)
 }
 
-/// As [`to_tensor`], but a [host literal](is_host_literal) goes to `device`.
+/// As [`to_tensor`], but a Python number or a [host literal](is_host_literal) goes to `device`.
 pub fn to_tensor_on(object: &Object, dtype: Option<DType>, device: Device) -> Result<Tensor> {
-    let tensor = to_tensor(object, dtype)?;
-    if tensor.device() != device && is_host_literal(object)? {
+    let Converted { tensor, is_fresh } = convert(object, dtype, CopyMode::IfNeeded)?;
+    if tensor.device() != device && (is_fresh || is_host_literal(object)?) {
         return Ok(tensor.to(device)?);
     }
     Ok(tensor)
