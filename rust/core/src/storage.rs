@@ -13,6 +13,7 @@
 //!   under a claim or an internal mutex, since a foreign deleter may run any code.
 //! - **S6.** Another library cannot take claims. Whoever shares memory with one promises, in an
 //!   `unsafe` block, that it does not write while ndrs reads or writes.
+//! - **S7.** A storage has weak references only if it was made pending, or has been marked as shared.
 
 mod view;
 
@@ -21,16 +22,18 @@ pub(crate) use view::{Protection, View};
 use crate::device::Device;
 use crate::dtype::{DType, Element};
 use crate::error::Result;
-use crate::runtime::buffer::Buffer;
+use crate::runtime::buffer::{Buffer, SANITIZED};
 #[cfg(feature = "cuda")]
 use crate::runtime::cuda::{memory::CudaBytes, stream::Queue};
 use crate::runtime::fork::lock;
 use std::any::Any;
+use std::cell::RefCell;
 use std::mem::MaybeUninit;
 use std::ops::Deref;
 use std::sync::atomic::{
     AtomicBool, AtomicU64, AtomicUsize,
     Ordering::{Acquire, Relaxed, Release},
+    fence,
 };
 use std::sync::{Arc, Mutex, OnceLock};
 
@@ -205,6 +208,27 @@ impl Drop for Leaf {
     }
 }
 
+/// The allocation of a storage, with nothing in it and no other reference to it.
+type Slot = Arc<MaybeUninit<Storage>>;
+
+/// The most slots that a thread keeps. They take about 30 KiB.
+const MAX_SPARE_SLOTS: usize = 256;
+
+thread_local! {
+    /// The slots of storages that this thread has dropped. Freeing one and allocating another takes
+    /// up to five atomic operations, which is much of what a scalar costs.
+    static SPARE_SLOTS: RefCell<Vec<Slot>> = const { RefCell::new(Vec::new()) };
+}
+
+#[inline(always)]
+fn take_slot() -> Slot {
+    // A thread that is ending has no list.
+    match SPARE_SLOTS.try_with(|slots| slots.borrow_mut().pop()) {
+        Ok(Some(slot)) => slot,
+        _ => Arc::new_uninit(),
+    }
+}
+
 impl Storage {
     #[inline]
     pub fn new(data: DataPtr, bytes: usize, device: Device, access: Access) -> Arc<Storage> {
@@ -213,17 +237,17 @@ impl Storage {
 
     /// Writable memory with any contents, which must be written before a tensor shows it (S1).
     pub fn uninit(op: &str, device: Device, bytes: usize) -> Result<Arc<Storage>> {
-        let slot = Arc::new_uninit();
+        let slot = take_slot();
         if device == Device::Cpu
             && let Some(buffer) = Buffer::small(bytes)
         {
-            // SAFETY: the slot is new, and has not been cloned.
+            // SAFETY: nothing else refers to a slot that was just taken.
             return Ok(unsafe {
                 Storage::emplace(slot, Data::Ready(buffer.into()), bytes, device)
             });
         }
         let data = Data::Ready(DataPtr::uninit(op, device, bytes)?);
-        // SAFETY: the slot is new, and has not been cloned.
+        // SAFETY: nothing else refers to a slot that was just taken.
         Ok(unsafe { Storage::emplace(slot, data, bytes, device) })
     }
 
@@ -234,10 +258,10 @@ impl Storage {
         if bytes > size_of::<AtomicU64>() {
             return Storage::uninit(op, Device::Cpu, bytes);
         }
-        let slot = Arc::new_uninit();
+        let slot = take_slot();
         let data = DataPtr::Cpu(CpuBytes { address: 0, owner: Owner::Storage });
         let data = Data::Inline { data, cell: AtomicU64::new(0) };
-        // SAFETY: the slot is new, and has not been cloned.
+        // SAFETY: nothing else refers to a slot that was just taken.
         let storage = unsafe { Storage::emplace(slot, data, bytes, Device::Cpu) };
         let start = Arc::as_ptr(&storage);
         // SAFETY: the storage is new, so no other reference to it exists.
@@ -255,18 +279,40 @@ impl Storage {
     ///
     /// Nothing else refers to `slot`.
     #[inline(always)]
-    unsafe fn emplace(
-        slot: Arc<MaybeUninit<Storage>>,
-        data: Data,
-        bytes: usize,
-        device: Device,
-    ) -> Arc<Storage> {
+    unsafe fn emplace(slot: Slot, data: Data, bytes: usize, device: Device) -> Arc<Storage> {
         let storage = Storage::with_data(data, bytes, device, Access::Writable);
         // SAFETY: the slot has no other owner, so it may be written, and then it is initialised.
         unsafe {
             Arc::as_ptr(&slot).cast::<Storage>().cast_mut().write(storage);
             slot.assume_init()
         }
+    }
+
+    /// Drops a reference. If it is the last, this thread keeps the storage's slot for reuse.
+    fn release(self: Arc<Storage>) {
+        if Arc::strong_count(&self) > 1 || SANITIZED {
+            return;
+        }
+        // This shows all that other threads did before they dropped their references.
+        fence(Acquire);
+        if self.is_shared() || matches!(self.data, Data::Pending { .. }) {
+            return;
+        }
+        debug_assert_eq!(Arc::weak_count(&self), 0, "the storage breaks S7");
+        let storage = Arc::into_raw(self).cast_mut();
+        // SAFETY: this was the only strong reference, and there is no weak one (S7), so nothing else can
+        // reach the storage. A `MaybeUninit` has the layout of its contents, and does not drop them again.
+        let slot: Slot = unsafe {
+            storage.drop_in_place();
+            Arc::from_raw(storage.cast_const().cast())
+        };
+        // If the list is full or gone, the slot is freed with the closure.
+        let _ = SPARE_SLOTS.try_with(|slots| {
+            let mut slots = slots.borrow_mut();
+            if slots.len() < MAX_SPARE_SLOTS {
+                slots.push(slot);
+            }
+        });
     }
 
     pub fn pending(producer: Arc<dyn Producer>, bytes: usize, device: Device) -> Arc<Storage> {

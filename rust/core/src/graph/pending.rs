@@ -234,7 +234,7 @@ impl Pending {
         let source = *self.positions.entry(key(Arc::as_ptr(storage))).or_insert(next);
         if source == next {
             self.new_bytes = self.new_bytes.saturating_add(storage.bytes);
-            self.values.push(Value::Ready(Leaf::new(storage.clone())));
+            self.values.push(Value::Ready(Leaf::new(Arc::clone(storage))));
         }
         Arg { source, layout: layout.clone(), dtype: *dtype }
     }

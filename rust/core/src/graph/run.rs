@@ -94,12 +94,16 @@ impl Memory<'_> {
                 let node = &self.nodes[index];
                 self.stored[index] = if let Output::Destination { view, .. } = &self.outputs[index]
                 {
-                    Some(view.storage.clone())
+                    Some(Arc::clone(&view.storage))
                 } else if let Some(spent) = self.spent_input(group, member, node) {
                     self.stored[spent].clone()
                 } else {
                     let shape = node.result_shape();
-                    Some(View::uninit(node.op, &shape, node.dtype(), node.device)?.storage)
+                    Some(
+                        View::uninit(node.op, &shape, node.dtype(), node.device)?
+                            .storage
+                            .into_arc(),
+                    )
                 };
             }
         }

@@ -41,7 +41,7 @@ impl Arguments {
                 && view.layout.span(view.dtype.itemsize()).len() > LARGE_ARGUMENT
         };
         let mut storages: Vec<_> =
-            views.filter(is_large).map(|view| view.storage.clone()).collect();
+            views.filter(is_large).map(|view| Arc::clone(&view.storage)).collect();
         storages.sort_unstable_by_key(Arc::as_ptr);
         Arguments(storages)
     }

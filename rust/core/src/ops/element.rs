@@ -45,8 +45,9 @@ impl Tensor {
             unsafe { copy_element(pointer(to), pointer(from), width) };
             Ok(())
         })?;
-        let layout = Layout::element(0);
-        Ok(Some(Tensor(View { storage, layout, dtype, protection: Protection::Frozen })))
+        let mut view = View::new(storage, Layout::element(0), dtype);
+        view.protection = Protection::Frozen;
+        Ok(Some(Tensor(view)))
     }
 
     /// Sets one element, and says whether it did. It does so only outside `fuse`, if `position` names a

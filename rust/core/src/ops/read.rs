@@ -35,8 +35,11 @@ impl Tensor {
         if !self.is_contiguous() || self.nbytes() != self.0.storage.bytes {
             return self.to_vec();
         }
-        let view = self.0;
-        view.storage.into_vec().or_else(|storage| Tensor(View { storage, ..view }).to_vec())
+        let View { storage, layout, dtype, .. } = self.0;
+        match storage.into_arc().into_vec() {
+            Ok(values) => Ok(values),
+            Err(storage) => Tensor(View::new(storage, layout, dtype)).to_vec(),
+        }
     }
 
     /// The exact value of each element, in row-major order.

@@ -6,8 +6,40 @@ use crate::dtype::DType;
 use crate::error::Result;
 use crate::layout::{Layout, Order, checked_bytes};
 use crate::runtime::locks::Claim;
-use std::ops::Range;
+use std::mem::ManuallyDrop;
+use std::ops::{Deref, Range};
 use std::sync::Arc;
+
+/// A view's reference to its storage, which is dropped through [`Storage::release`].
+#[derive(Clone)]
+pub(crate) struct StorageRef(ManuallyDrop<Arc<Storage>>);
+
+impl StorageRef {
+    #[inline]
+    fn new(storage: Arc<Storage>) -> StorageRef {
+        StorageRef(ManuallyDrop::new(storage))
+    }
+
+    pub fn into_arc(self) -> Arc<Storage> {
+        Arc::clone(&self)
+    }
+}
+
+impl Deref for StorageRef {
+    type Target = Arc<Storage>;
+
+    #[inline(always)]
+    fn deref(&self) -> &Arc<Storage> {
+        &self.0
+    }
+}
+
+impl Drop for StorageRef {
+    fn drop(&mut self) {
+        // SAFETY: the field is taken only here, and is not used afterwards.
+        unsafe { ManuallyDrop::take(&mut self.0) }.release();
+    }
+}
 
 /// A limit that a view sets on writes, beyond its storage's [`Access`]. Views of it inherit the limit.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -22,7 +54,7 @@ pub(crate) enum Protection {
 /// Typed, strided elements of a storage.
 #[derive(Clone)]
 pub(crate) struct View {
-    pub storage: Arc<Storage>,
+    pub storage: StorageRef,
     pub layout: Layout,
     pub dtype: DType,
     pub protection: Protection,
@@ -32,7 +64,7 @@ impl View {
     /// A view that allows what its storage does, through a layout that keeps L2.
     #[inline]
     pub fn new(storage: Arc<Storage>, layout: Layout, dtype: DType) -> View {
-        View { storage, layout, dtype, protection: Protection::None }
+        View { storage: StorageRef::new(storage), layout, dtype, protection: Protection::None }
     }
 
     /// A new row-major view whose bytes must all be written before it is shown (S1).
