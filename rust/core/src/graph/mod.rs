@@ -42,6 +42,7 @@ use crate::storage::{Producer, Storage, View};
 use scope::{Arguments, Body, EXPOSED, current};
 
 /// Whether `view` has yet to be computed, in this thread's scope or in another's.
+#[inline]
 pub(crate) fn is_pending(view: &View) -> bool {
     view.storage.ready().is_none()
 }

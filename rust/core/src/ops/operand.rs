@@ -25,7 +25,7 @@ impl<'a> Arg<'a> {
     }
 
     /// The dtype that some operands promote to.
-    #[inline]
+    #[inline(always)]
     pub fn promote(args: &[Arg]) -> DType {
         let tensor_dtypes = args.iter().filter_map(Arg::tensor).map(Tensor::dtype);
         let mut dtype = match args {

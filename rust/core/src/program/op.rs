@@ -283,6 +283,7 @@ impl Op {
     }
 
     /// The dtypes for operands that promote to `common`.
+    #[inline(always)]
     pub(crate) fn signature(self, common: DType) -> Signature {
         let dtype = match (self.rule(), common.kind()) {
             (Rule::Keep | Rule::Part | Rule::Select, _) => common,

@@ -23,3 +23,15 @@ pub(in crate::ops) struct KernelOp<'a> {
     /// The rough cost of one element, where a float32 addition is 1.
     pub cost: usize,
 }
+
+impl KernelOp<'_> {
+    /// The cost of `len` elements, in bytes moved.
+    #[inline(always)]
+    pub(super) fn work(&self, len: usize) -> usize {
+        let mut per_element = self.to.itemsize() + self.cost;
+        for dtype in &self.from[..self.args.len()] {
+            per_element += dtype.itemsize();
+        }
+        len.saturating_mul(per_element)
+    }
+}

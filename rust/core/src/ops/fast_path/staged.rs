@@ -5,7 +5,8 @@
 
 use super::eligibility::{MAX_COPIED_BYTES, new_result};
 use super::kernel_op::{KernelOp, MAX_ARGS, NO_CLAIM};
-use super::strided::{Elements, copy_strided};
+use super::strided::{Elements, copy_strided, repeat_element};
+use crate::device::Device;
 use crate::dtype::{DType, Item};
 use crate::error::Result;
 use crate::graph;
@@ -14,10 +15,9 @@ use crate::ops::operand::Arg;
 use crate::program::Cast;
 use crate::runtime::buffer::Buffer;
 use crate::runtime::locks::{self, Claim, intersect};
-use crate::runtime::{self, Isa};
+use crate::runtime::{self, Isa, pool};
 use crate::storage::pointer;
 use crate::tensor::Tensor;
-use ndrs_kernels::copy::{Rect, copy};
 use ndrs_kernels::{Kernel, Run};
 
 /// Each run in scratch memory has room for a multiple of this many elements, and so starts on a
@@ -89,13 +89,13 @@ impl Runs<'_> {
         if input.is_copied {
             let run = self.take(input.width);
             if input.elements.shape.is_empty() {
-                let value = Rect { ptr: pointer(address), row: 0, col: 0 };
-                let repeated = Rect { ptr: pointer(run), row: 0, col: input.width as isize };
                 // Filling the padding too spares the loop its slow last elements.
                 let len = self.len.next_multiple_of(RUN_STEP);
                 // SAFETY: the one element is readable, and the run is unused scratch memory with room
                 // for that many.
-                unsafe { copy(self.isa, repeated, value, 1, len, input.width) };
+                unsafe {
+                    repeat_element(self.isa, pointer(run), pointer(address), len, input.width)
+                };
             } else {
                 let dense = Layout::dense(self.shape, input.width, self.order);
                 let run = Elements::new(run, &dense);
@@ -170,17 +170,40 @@ fn cast_kernel(from: DType, to: DType, isa: Isa) -> Option<Kernel> {
     if from.is_record() { None } else { Cast::Plain.kernel(from, to, isa) }
 }
 
-/// Runs `op` into `out` or a new tensor, if its operands broadcast to `shape` and need little scratch
-/// memory. The tensors are in main memory, and `len` is the size of the shape. `out` is writable, and
-/// has that shape and the result's dtype.
+/// The tensor whose shape the result would have, if every tensor is in main memory, the op is not to be
+/// recorded, and `out` can take the result as it is.
+#[inline]
+fn shape_giver<'a>(op: &KernelOp<'a>, out: Option<&'a Tensor>) -> Option<&'a Tensor> {
+    let can_use_now =
+        |tensor: &Tensor| tensor.device() == Device::Cpu && !graph::records_op_on(&tensor.0);
+    let mut largest: Option<&Tensor> = None;
+    for tensor in op.args.iter().filter_map(Arg::tensor) {
+        if !can_use_now(tensor) {
+            return None;
+        }
+        if largest.is_none_or(|other| (tensor.size(), tensor.ndim()) > (other.size(), other.ndim()))
+        {
+            largest = Some(tensor);
+        }
+    }
+    let Some(out) = out else { return largest };
+    (out.dtype() == op.result && out.is_writable() && can_use_now(out)).then_some(out)
+}
+
+/// Runs `op` into `out` or a new tensor, if it is small, its operands broadcast to the shape of `out`
+/// or of the largest, and they need little scratch memory.
 pub(super) fn try_run(
     op: &KernelOp,
     kernel: Kernel,
-    shape: &[usize],
-    len: usize,
     out: Option<&Tensor>,
-    work: usize,
 ) -> Result<Option<Tensor>> {
+    let Some(largest) = shape_giver(op, out) else { return Ok(None) };
+    let shape = largest.shape();
+    let len = largest.size();
+    let work = op.work(len);
+    if len == 0 || !pool::is_small(work) {
+        return Ok(None);
+    }
     let isa = runtime::isa()?;
     let order = best_order(op.args, shape);
     let arity = op.args.len();

@@ -30,6 +30,25 @@ impl<'a> Elements<'a> {
     }
 }
 
+/// Writes `len` copies of one element of `width` bytes.
+///
+/// # Safety
+///
+/// The element at `from` is readable. `to` is writable for `len` elements, and is apart from it.
+#[inline]
+pub(super) unsafe fn repeat_element(
+    isa: Isa,
+    to: *mut u8,
+    from: *const u8,
+    len: usize,
+    width: usize,
+) {
+    let element = Rect { ptr: from.cast_mut(), row: 0, col: 0 };
+    let run = Rect { ptr: to, row: 0, col: width as isize };
+    // SAFETY: the rectangles are that one element and those `len`.
+    unsafe { copy(isa, run, element, 1, len, width) }
+}
+
 /// An axis of a copy, with its stride on each side.
 #[derive(Clone, Copy)]
 struct Axis {
