@@ -4,30 +4,34 @@ use crate::args::{CopyMode, Object, small_int};
 use crate::error::{Result, raise};
 use crate::index::with_entries;
 use crate::interop::to_tensor_on;
+use crate::operand::simple_arg;
 use crate::tensor::PyTensor;
 use ndrs::{DType, Index, Tensor};
 use pyo3::prelude::*;
 use pyo3::types::PyEllipsis;
-use smallvec::{SmallVec, smallvec};
+use smallvec::SmallVec;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 /// One element's position along each axis.
 type Position = SmallVec<[isize; 4]>;
 
-/// The position of the element that has this number in row-major order. A negative number counts
-/// from the end.
-fn unravel(tensor: &Tensor, number: i64) -> Result<Position> {
+/// Fills an empty `position` with that of the element that has this number in row-major order. A
+/// negative number counts from the end.
+#[inline(always)]
+fn unravel(tensor: &Tensor, number: i64, position: &mut Position) -> Result<()> {
     let size = tensor.size() as i64;
     if !(-size..size).contains(&number) {
         raise!(PyIndexError, "flat: {number} is out of bounds for size {size}");
     }
     let mut remaining = if number < 0 { number + size } else { number } as usize;
-    let mut position: Position = smallvec![0; tensor.ndim()];
-    for (at, &extent) in position.iter_mut().zip(tensor.shape()).rev() {
-        *at = (remaining % extent) as isize;
+    let Some((_, inner_extents)) = tensor.shape().split_first() else { return Ok(()) };
+    for &extent in inner_extents.iter().rev() {
+        position.push((remaining % extent) as isize);
         remaining /= extent;
     }
-    Ok(position)
+    position.push(remaining as isize);
+    position.reverse();
+    Ok(())
 }
 
 /// As [`unravel`], for many numbers that are in range. It gives an index with an entry for each axis.
@@ -48,12 +52,27 @@ fn element_view(tensor: &Tensor, position: &Position) -> Result<Tensor> {
 }
 
 /// The element that has this number in row-major order, as a scalar.
-fn element(tensor: &Tensor, number: i64) -> Result<PyTensor> {
-    let position = unravel(tensor, number)?;
-    match tensor.try_frozen_element(&position)? {
-        Some(element) => Ok(PyTensor(element)),
-        None => Ok(PyTensor(element_view(tensor, &position)?.frozen_copy()?)),
+fn element<'py>(py: Python<'py>, tensor: &Tensor, number: i64) -> Result<Bound<'py, PyTensor>> {
+    let mut position = Position::new();
+    unravel(tensor, number, &mut position)?;
+    if let Some(element) = tensor.try_frozen_element(&position)? {
+        return Ok(Bound::new(py, PyTensor(element))?);
     }
+    Ok(Bound::new(py, PyTensor(element_view(tensor, &position)?.frozen_copy()?))?)
+}
+
+/// Sets the element that has this number in row-major order.
+fn set_element(target: &PyTensor, number: i64, value: &Object) -> Result<()> {
+    let tensor = &target.0;
+    let mut position = Position::new();
+    unravel(tensor, number, &mut position)?;
+    if let Some(value) = simple_arg(value)
+        && tensor.try_set_element(&position, value)?
+    {
+        return Ok(());
+    }
+    let element = element_view(tensor, &position)?;
+    target.assign_with(value, |value| element.assign(value))
 }
 
 /// `values`, of which there is at least one, repeated or cut short to fill the shape of `selected`.
@@ -101,24 +120,28 @@ impl Flat {
         this
     }
 
-    fn __next__(&self) -> Result<Option<PyTensor>> {
+    fn __next__<'py>(&self, py: Python<'py>) -> Result<Option<Bound<'py, PyTensor>>> {
         let number = self.next.load(Relaxed);
         if number == self.__len__() {
             return Ok(None);
         }
         self.next.store(number + 1, Relaxed);
-        element(&self.tensor.get().0, number as i64).map(Some)
+        element(py, &self.tensor.get().0, number as i64).map(Some)
     }
 
-    fn __getitem__(&self, key: &Object) -> Result<PyTensor> {
+    fn __getitem__<'py>(&self, key: &Object<'py>) -> Result<Bound<'py, PyTensor>> {
+        let py = key.py();
         let tensor = &self.tensor.get().0;
         if let Some(number) = small_int(key) {
-            return element(tensor, number);
+            return element(py, tensor, number);
         }
-        with_entries(key, tensor.device(), |index| match index {
-            &[Index::At(number)] => element(tensor, number as i64),
-            [Index::Tensor(_)] => Ok(PyTensor(tensor.ravel()?.index(index)?)),
-            _ => Ok(PyTensor(tensor.ravel()?.index(index)?.copy()?)),
+        with_entries(key, tensor.device(), |index| {
+            let selected = match index {
+                &[Index::At(number)] => return element(py, tensor, number as i64),
+                [Index::Tensor(_)] => tensor.ravel()?.index(index)?,
+                _ => tensor.ravel()?.index(index)?.copy()?,
+            };
+            Ok(Bound::new(py, PyTensor(selected))?)
         })
     }
 
@@ -171,12 +194,13 @@ impl PyTensor {
 
     /// Sets the elements at `indices` of the flattened tensor, as `x.flat[indices] = values` does.
     fn put(&self, indices: &Object, values: &Object) -> Result<()> {
+        if let Some(number) = small_int(indices) {
+            return set_element(self, number, values);
+        }
         let tensor = &self.0;
         with_entries(indices, tensor.device(), |index| {
             if let &[Index::At(number)] = index {
-                let position = unravel(tensor, number as i64)?;
-                let element = element_view(tensor, &position)?;
-                return self.assign_with(values, |value| element.assign(value));
+                return set_element(self, number as i64, values);
             }
             let values = to_tensor_on(values, Some(tensor.dtype()), tensor.device())?;
             // As in NumPy, no values are no assignment.
