@@ -36,14 +36,20 @@ struct Parameter<'a> {
 }
 
 impl Parameter<'_> {
-    /// The values as float64: one for each element of `shape`, or one for all.
-    fn checked_values(&self, op: &'static str, shape: &[usize]) -> Result<Tensor> {
-        let Parameter { name, value, domain } = self;
-        let values = match *value {
-            Arg::Scalar(scalar) => Tensor::from_scalars(&[scalar], &[], DType::F64)?,
-            Arg::Tensor(tensor) => tensor.cast(DType::F64)?,
-        };
+    /// Refuses values that are outside the domain.
+    fn check(&self, op: &str, values: &[f64]) -> Result<()> {
+        let Parameter { name, domain, .. } = self;
+        if let Some(value) = values.iter().find(|&value| !domain.range.contains(value)) {
+            bail!(Value, "{op}: {name} must be {}, not {value:?}", domain.description);
+        }
+        Ok(())
+    }
+
+    /// The parameter's `tensor` as float64: one value for each element of `shape`, or one for all.
+    fn checked_values(&self, op: &'static str, tensor: &Tensor, shape: &[usize]) -> Result<Tensor> {
+        let values = tensor.cast(DType::F64)?;
         if !broadcasts_to(values.shape(), shape) {
+            let name = self.name;
             let own = Tuple(values.shape());
             bail!(
                 Value,
@@ -51,14 +57,7 @@ impl Parameter<'_> {
                 Tuple(shape)
             );
         }
-        KernelCall::new(op).input::<f64>(&values)?.read(|_, values| {
-            match values.iter().find(|&value| !domain.range.contains(value)) {
-                Some(value) => {
-                    bail!(Value, "{op}: {name} must be {}, not {value:?}", domain.description)
-                }
-                None => Ok(()),
-            }
-        })?;
+        KernelCall::new(op).input::<f64>(&values)?.read(|_, values| self.check(op, values))?;
         if values.size() == 1 { Ok(values) } else { values.broadcast_to(shape) }
     }
 }
@@ -130,15 +129,29 @@ impl Generator {
         shape: &[usize],
         kernel: fn(Isa, Stream, [&[f64]; N], Output<T>),
     ) -> Result<Tensor> {
-        let mut tensors = Vec::with_capacity(N);
-        for parameter in &parameters {
-            tensors.push(parameter.checked_values(op, shape)?);
+        // A parameter is either among `constants`, or is the next of `tensors`.
+        let mut constants = [None; N];
+        let mut tensors = Vec::new();
+        for (parameter, constant) in parameters.iter().zip(&mut constants) {
+            match parameter.value {
+                Arg::Scalar(scalar) => {
+                    let value = scalar.rounded(op, DType::F64)?.to_f64();
+                    parameter.check(op, &[value])?;
+                    *constant = Some(value);
+                }
+                Arg::Tensor(tensor) => tensors.push(parameter.checked_values(op, tensor, shape)?),
+            }
         }
         let call = KernelCall::new(op).input_list::<f64>(tensors.iter(), DType::F64)?;
         let call = call.output::<T>(shape)?;
         let count: usize = shape.iter().product();
         let stream = self.take(count);
-        call.extra_work(count.saturating_mul(WORK_PER_NUMBER)).run(|cpu, parameters, out| {
+        call.extra_work(count.saturating_mul(WORK_PER_NUMBER)).run(|cpu, arrays, out| {
+            let mut arrays = arrays.into_iter();
+            let parameters = constants.each_ref().map(|constant| match constant {
+                Some(value) => std::slice::from_ref(value),
+                None => arrays.next().expect("each other parameter has a tensor"),
+            });
             cpu.par_rows(count, (0..count, out), |(numbers, out)| {
                 let share = std::array::from_fn(|index| match parameters[index] {
                     shared @ [_] => shared,
