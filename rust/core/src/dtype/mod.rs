@@ -76,10 +76,31 @@ macro_rules! dtypes {
             /// The bytes in one element.
             #[inline]
             pub fn itemsize(self) -> usize {
-                match self {
-                    $(DType::$variant => const { Elem::$elem.width() },)+
-                    DType::Record(record) => record.definition().itemsize,
+                // Every op asks several times. A `match` that gave the widths would compile to an
+                // indirect jump, and so would this if the two functions below were written here.
+                const WIDTHS: &[usize] = &[$(Elem::$elem.width()),+];
+                match WIDTHS.get(self.row()) {
+                    Some(&width) => width,
+                    None => self.record_itemsize(),
                 }
+            }
+
+            /// Its position in [`ALL`](Self::ALL), or one past the end for a record.
+            #[inline]
+            fn row(self) -> usize {
+                enum Row { $($variant,)+ Record }
+                let row = match self {
+                    $(DType::$variant => Row::$variant,)+
+                    DType::Record(_) => Row::Record,
+                };
+                row as usize
+            }
+
+            #[cold]
+            #[inline(never)]
+            fn record_itemsize(self) -> usize {
+                let DType::Record(record) = self else { unreachable!("a number has a width") };
+                record.definition().itemsize
             }
 
             /// The kernels' name for a numeric dtype.
