@@ -65,6 +65,45 @@ def test_mixed_operands_give_what_a_fused_op_does(name):
         assert_same(out, want)
 
 
+@pytest.mark.parametrize("dtype", [*INTS, F32, F64, "complex64", "complex128"], ids=str)
+def test_a_number_reaches_every_element_of_a_long_operand(dtype):
+    rng = np.random.default_rng(2)
+    for size in [1, 2, 127, 128, 129, 512, 513, 2047, 2048, 2049, 5000]:
+        array = rng.integers(0, 9, size).astype(dtype)
+        x = ndrs.asarray(array, copy=True)
+        assert_same(x + 3, array + 3)
+        assert_same(9 - x, 9 - array)
+        assert_same(x == 3, array == 3)
+        assert_same(ndrs.where(x == 3, 7, x), np.where(array == 3, 7, array))
+        assert_same(ndrs.where(x == 3, x, 7), np.where(array == 3, array, 7))
+
+
+def test_results_keep_their_values_while_others_come_and_go():
+    rng = np.random.default_rng(3)
+    array = np.arange(1000.0)
+    x = ndrs.asarray(array, copy=True)
+    makers = [
+        lambda x, at: x[at],
+        lambda x, at: x[at] * 2,
+        lambda x, at: x[at:] + 1,
+        lambda x, at: (x + at)[::7],
+        lambda x, at: np.asarray(x[at:] - 1),
+        lambda x, at: ndrs.asarray(np.asarray(x[at:] * 3)),
+    ]
+    kept = []
+    for _ in range(5):
+        for at in rng.integers(1000, size=400).tolist():
+            make = pick(rng, makers)
+            kept.append((make(x, at), make(array, at)))
+        # Another thread drops some, and ends with their allocations.
+        thread = threading.Thread(target=kept.__delitem__, args=[slice(None, None, 2)])
+        thread.start()
+        thread.join()
+        del kept[::2]
+    for got, want in kept:
+        assert np.array_equal(got, want)
+
+
 @pytest.mark.parametrize("dtype", [F16, BF16, F32, F64, INTS[0], INTS[3]], ids=str)
 def test_a_destination_may_overlap_the_operands(dtype):
     rng = np.random.default_rng(0)
