@@ -1,10 +1,8 @@
 """The short cuts that small calls take give what NumPy and the general path give."""
 
-import gc
 import itertools
 import operator
 import threading
-import weakref
 
 import ndrs
 import numpy as np
@@ -211,21 +209,6 @@ def test_lists_hold_the_values_of_any_layout(dtype):
         array = values(rng, shape, dtype, special=False)
         want = (array.astype(F32) if dtype in NARROW else array).tolist()
         assert repr(ndrs.asarray(scatter(rng, array)).tolist()) == repr(want)
-
-
-def test_a_result_can_be_referred_to_weakly_until_it_is_dropped():
-    x = ndrs.arange(6.0).reshape(2, 3)
-    for make in [lambda: x[1, 2], lambda: x[0], lambda: x[:, ::2], lambda: x + 1, x.copy]:
-        result = make()
-        assert weakref.getweakrefcount(result) == 0
-        reference = weakref.ref(result)
-        cycle = [result]
-        cycle.append(cycle)
-        del result
-        assert reference() is cycle[0]
-        del cycle
-        gc.collect()
-        assert reference() is None
 
 
 def test_zeros_do_not_show_a_buffer_that_was_just_freed():

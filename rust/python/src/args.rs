@@ -253,6 +253,6 @@ pub fn with_out<'py>(
     let result = op(out.as_ref().map(|out| &out.get().0))?;
     match out {
         Some(out) => Ok(out),
-        None => wrap_value(Ok(result))?.into_object(py),
+        None => Ok(Bound::new(py, wrap_value(Ok(result))?)?),
     }
 }

@@ -58,7 +58,7 @@ fn asarray<'py>(
     if needs_reordering(&tensor) || copy == CopyMode::Always && is_shared {
         tensor = tensor.copy_in(order.unwrap_or_default())?;
     }
-    PyTensor(tensor).into_object(obj.py())
+    Ok(Bound::new(obj.py(), PyTensor(tensor))?)
 }
 
 /// `tensor`, or a view of it with leading axes of length 1 that bring it up to `rank`.
@@ -71,7 +71,7 @@ fn with_rank_at_least(tensor: Bound<PyTensor>, rank: usize) -> Result<Bound<PyTe
         raise!(PyValueError, "array: {rank} axes are over the limit of {MAX_RANK}");
     }
     let new_axes: Vec<isize> = (0..(rank - inner.ndim()) as isize).collect();
-    wrap(inner.expand_dims(&new_axes))?.into_object(tensor.py())
+    Ok(Bound::new(tensor.py(), wrap(inner.expand_dims(&new_axes))?)?)
 }
 
 /// Makes a new tensor from numbers, nested sequences or another array.

@@ -86,8 +86,8 @@ impl PyTensor {
 
     /// A copy in new memory. `order` is "C" for row-major or "F" for column-major.
     #[pyo3(signature = (order=ROW_MAJOR), text_signature = "($self, order='C')")]
-    fn copy<'py>(&self, py: Python<'py>, order: OrderArg) -> Result<Bound<'py, PyTensor>> {
-        self.wrap_alike(self.0.copy_in(order.0))?.into_object(py)
+    fn copy(&self, order: OrderArg) -> Result<PyTensor> {
+        self.wrap_alike(self.0.copy_in(order.0))
     }
 
     /// The values as another dtype. See `ndrs.astype`.
@@ -100,7 +100,7 @@ impl PyTensor {
     ) -> Result<Bound<'py, PyTensor>> {
         let tensor = this.get();
         if copy && saturate.is_none() && !tensor.0.dtype().is_complex() {
-            return tensor.wrap_alike(tensor.0.astype(dtype.0))?.into_object(this.py());
+            return Ok(Bound::new(this.py(), tensor.wrap_alike(tensor.0.astype(dtype.0))?)?);
         }
         astype(this.py(), Input::Tensor(this), dtype, copy, None, saturate)
     }
@@ -111,7 +111,7 @@ impl PyTensor {
         if tensor.0.device() == device.0 {
             return Ok(this);
         }
-        tensor.wrap_alike(tensor.0.to(device.0))?.into_object(this.py())
+        Ok(Bound::new(this.py(), tensor.wrap_alike(tensor.0.to(device.0))?)?)
     }
 
     /// The Array API's name for `to`.
@@ -273,7 +273,7 @@ fn astype<'py>(
         Input::Tensor(source) => source.get().wrap_alike(Ok(moved))?,
         Input::Converted(_) => PyTensor(moved),
     };
-    result.into_object(py)
+    Ok(Bound::new(py, result)?)
 }
 
 /// Whether `x` is complex, and is empty or a single zero. Dask casts such a chunk to a real dtype to
@@ -299,5 +299,5 @@ fn format_values(x: Input, sep: &str, elide: bool) -> Result<String> {
 
 pub fn register(module: &Bound<PyModule>) -> PyResult<()> {
     add_functions!(module, astype, format_values);
-    Ok(())
+    module.add_class::<PyTensor>()
 }

@@ -144,7 +144,7 @@ impl ElementwiseKernel {
         let mut outputs = objects.split_off(input_count);
         if outputs.is_empty() {
             for tensor in results {
-                outputs.push(PyTensor(tensor).into_object(py)?.into_any());
+                outputs.push(Bound::new(py, PyTensor(tensor))?.into_any());
             }
         }
         if outputs.len() == 1 {

@@ -19,15 +19,15 @@ type Returned<'py> = Result<Bound<'py, PyTensor>>;
 pub fn call<'py>(py: Python<'py>, op: Op, args: &[Arg], out: Out<'py>) -> Returned<'py> {
     // NumPy's `where` is no ufunc, and gives an array even of rank 0.
     if op == Op::Where && out.is_none() {
-        return PyTensor(ndrs::apply(op, args)?).into_object(py);
+        return Ok(Bound::new(py, PyTensor(ndrs::apply(op, args)?))?);
     }
     if matches!(op, Op::Real | Op::Imag)
         && let ([Arg::Tensor(x)], None) = (args, &out)
         && let Some(part) = view_of_part(op, x)
     {
-        return wrap(part)?.into_object(py);
+        return Ok(Bound::new(py, wrap(part)?)?);
     }
-    let Some(out) = out else { return wrap_value(ndrs::apply(op, args))?.into_object(py) };
+    let Some(out) = out else { return Ok(Bound::new(py, wrap_value(ndrs::apply(op, args))?)?) };
     ndrs::apply_into(op, args, &out.get().0)?;
     Ok(out)
 }

@@ -56,9 +56,9 @@ fn element<'py>(py: Python<'py>, tensor: &Tensor, number: i64) -> Result<Bound<'
     let mut position = Position::new();
     unravel(tensor, number, &mut position)?;
     if let Some(element) = tensor.try_frozen_element(&position)? {
-        return PyTensor(element).into_object(py);
+        return Ok(Bound::new(py, PyTensor(element))?);
     }
-    PyTensor(element_view(tensor, &position)?.frozen_copy()?).into_object(py)
+    Ok(Bound::new(py, PyTensor(element_view(tensor, &position)?.frozen_copy()?))?)
 }
 
 /// Sets the element that has this number in row-major order.
@@ -141,7 +141,7 @@ impl Flat {
                 [Index::Tensor(_)] => tensor.ravel()?.index(index)?,
                 _ => tensor.ravel()?.index(index)?.copy()?,
             };
-            PyTensor(selected).into_object(py)
+            Ok(Bound::new(py, PyTensor(selected))?)
         })
     }
 

@@ -151,12 +151,12 @@ impl PyTensor {
     ) -> Result<Bound<'py, PyTensor>> {
         if self.0.ndim() == 1 {
             if let Some(element) = self.0.try_frozen_element(&[position])? {
-                return PyTensor(element).into_object(py);
+                return Ok(Bound::new(py, PyTensor(element))?);
             }
         } else if !self.0.is_frozen()
             && let Some(row) = self.0.try_row(position)
         {
-            return PyTensor(row).into_object(py);
+            return Ok(Bound::new(py, PyTensor(row))?);
         }
         self.select(py, &[Index::At(position)])
     }
@@ -165,7 +165,7 @@ impl PyTensor {
     fn select<'py>(&self, py: Python<'py>, index: &[Index]) -> Result<Bound<'py, PyTensor>> {
         let selected = self.0.index(index)?;
         if selected.ndim() > 0 && !selected.is_frozen() {
-            return PyTensor(selected).into_object(py);
+            return Ok(Bound::new(py, PyTensor(selected))?);
         }
         // As in NumPy, an ellipsis asks for an array, and a scalar's array is a copy.
         let has_ellipsis = index.iter().any(|entry| matches!(entry, Index::Ellipsis));
@@ -176,7 +176,7 @@ impl PyTensor {
         } else {
             selected
         };
-        PyTensor(result).into_object(py)
+        Ok(Bound::new(py, PyTensor(result))?)
     }
 
     /// Calls `assign` with `value` as an operand to assign to this tensor.
@@ -223,7 +223,7 @@ impl PyTensor {
         if let Some(position) = as_element(key, self.0.ndim(), &mut [0; MAX_ELEMENT_RANK])
             && let Some(element) = self.0.try_frozen_element(position)?
         {
-            return PyTensor(element).into_object(py);
+            return Ok(Bound::new(py, PyTensor(element))?);
         }
         if self.0.dtype().is_record()
             && let Ok(name) = key.extract()
@@ -232,7 +232,7 @@ impl PyTensor {
             // A writable copy of a scalar's array field would lose writes in silence.
             let is_array_in_scalar = self.is_scalar() && field.ndim() > 0;
             let field = if is_array_in_scalar { field.into_read_only() } else { field };
-            return wrap(Ok(field))?.into_object(py);
+            return Ok(Bound::new(py, wrap(Ok(field))?)?);
         }
         with_entries(key, self.0.device(), |index| self.select(py, index))
     }

@@ -51,6 +51,6 @@ impl PyTensor {
     fn __reversed__(&self, py: Python) -> Result<TensorIterator> {
         // A tensor with no axes raises here, as it does for `iter`.
         self.__len__()?;
-        TensorIterator::new(PyTensor(self.0.flip(Some(&[0]))?).into_object(py)?)
+        TensorIterator::new(Bound::new(py, PyTensor(self.0.flip(Some(&[0]))?))?)
     }
 }

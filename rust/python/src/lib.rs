@@ -72,7 +72,6 @@ fn _native(module: &Bound<PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
 
     for register in [
-        tensor::register,
         attributes::register,
         flags::register,
         flat::register,

@@ -70,7 +70,7 @@ impl PyTensor {
     fn __round__<'py>(&self, py: Python<'py>, ndigits: Option<Object<'py>>) -> Result<Object<'py>> {
         if self.0.ndim() > 0 {
             let decimals = ndigits.map_or(Ok(0), |ndigits| ndigits.extract())?;
-            return Ok(PyTensor(self.0.round_to(decimals)?).into_object(py)?.into_any());
+            return Ok(Bound::new(py, PyTensor(self.0.round_to(decimals)?))?.into_any());
         }
         Ok(py.import("builtins")?.call_method1("round", (self.to_number(py)?, ndigits))?)
     }

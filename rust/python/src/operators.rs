@@ -67,7 +67,7 @@ impl PyTensor {
     ) -> Result<Object<'py>> {
         if let Some(arg) = simple_arg(other.object()) {
             let py = other.object().py();
-            return Ok(self.apply_with(op, arg, side)?.into_object(py)?.into_any());
+            return Ok(Bound::new(py, self.apply_with(op, arg, side)?)?.into_any());
         }
         self.operate(other, side, operator, |other| self.apply_with(op, other.arg(), side))
     }
