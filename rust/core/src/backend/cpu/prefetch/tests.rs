@@ -29,7 +29,7 @@ fn large_operands_are_prefetched_unless_they_are_written_past_the_cache() {
     let operands = [1, 2, 3].map(|place| matrix(place * FAR, ROW_BYTES));
     assert_eq!(chosen(MANY_ROWS, &operands, Sink::Dense), [0, 1, 2]);
     assert_eq!(chosen(MANY_ROWS, &operands, Sink::Stream), [0, 1]);
-    assert_eq!(chosen(70, &operands, Sink::Dense), []);
+    assert!(chosen(70, &operands, Sink::Dense).is_empty());
 }
 
 #[test]
