@@ -1,16 +1,35 @@
 //! Guards that leave a thread's current CUDA context as they found it.
 
-use cudarc::driver::{result, sys};
+use crate::error::Result;
+use cudarc::driver::{CudaContext, result, sys};
+use std::ptr::null_mut;
 
 /// When dropped, restores the context that was current before, which may be another library's.
-pub(crate) struct Entered(pub(super) Option<sys::CUcontext>);
+///
+/// That may also be none. The CUDA runtime, and so PyTorch, would take a context that was left behind
+/// as the thread's choice of device.
+pub(crate) struct Entered(sys::CUcontext);
+
+impl Entered {
+    /// Notes the current context, for code that may change it.
+    pub(super) fn remember() -> Result<Entered> {
+        Ok(Entered(result::ctx::get_current()?.unwrap_or(null_mut())))
+    }
+
+    /// Makes `context` current.
+    pub(super) fn new(context: &CudaContext) -> Result<Entered> {
+        let entered = Entered::remember()?;
+        if entered.0 != context.cu_ctx() {
+            context.bind_to_thread()?;
+        }
+        Ok(entered)
+    }
+}
 
 impl Drop for Entered {
     fn drop(&mut self) {
-        if let Some(previous) = self.0 {
-            // SAFETY: the context was current on this thread when the guard was made, so it is live.
-            let _ = unsafe { result::ctx::set_current(previous) };
-        }
+        // SAFETY: the context is null, or was current on this thread when the guard was made, and so is live.
+        let _ = unsafe { result::ctx::set_current(self.0) };
     }
 }
 
@@ -34,7 +53,7 @@ impl<T> std::ops::Deref for Restoring<T> {
 
 impl<T> Drop for Restoring<T> {
     fn drop(&mut self) {
-        let _entered = result::ctx::get_current().map(Entered);
+        let _entered = Entered::remember();
         self.0 = None;
     }
 }

@@ -118,7 +118,7 @@ impl Gpu {
     }
 
     fn start(ordinal: u32) -> Result<Gpu> {
-        let _entered = Entered(result::ctx::get_current()?);
+        let _entered = Entered::remember()?;
         let context = CudaContext::new(ordinal as usize)?;
         // SAFETY: nothing has been allocated yet, and `memory` orders the streams itself.
         unsafe { context.disable_event_tracking() };
@@ -134,11 +134,7 @@ impl Gpu {
     pub fn enter(&self) -> Result<Entered> {
         // This fails in the child of a fork.
         driver()?;
-        let previous = result::ctx::get_current()?;
-        if previous != Some(self.context.cu_ctx()) {
-            self.context.bind_to_thread()?;
-        }
-        Ok(Entered(previous))
+        Entered::new(&self.context)
     }
 
     /// Waits for all work on the device, and frees the retired memory.
