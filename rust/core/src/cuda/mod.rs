@@ -25,11 +25,10 @@ use cudarc::driver::sys::{CUpointer_attribute, cuPointerGetAttribute};
 
 /// Whether ops can run on a GPU; if not, the error says what is missing.
 pub fn check_available() -> Result<()> {
-    driver()?;
-    if device_count() == 0 {
+    let Some(&newest_arch) = driver()?.archs.iter().max() else {
         bail!(Device, "cuda: the NVIDIA driver found no GPU");
-    }
-    Nvrtc::get()?;
+    };
+    Nvrtc::get()?.nearest_arch(newest_arch)?;
     Ok(())
 }
 

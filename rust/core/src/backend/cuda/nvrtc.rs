@@ -104,16 +104,22 @@ impl Nvrtc {
         Ok(Nvrtc { functions, version, archs, include_options })
     }
 
-    /// Compiles to CUBIN; or, for a device newer than the compiler, to PTX for the driver to finish.
-    pub fn compile(&self, unit: &Unit, arch: u32) -> Result<Image> {
+    /// The newest compute capability that it can compile for, and whose code runs on `arch`.
+    pub fn nearest_arch(&self, arch: u32) -> Result<u32> {
         let supported = self.archs.iter().map(|&supported| supported as u32);
         let Some(nearest) = supported.filter(|&supported| supported <= arch).max() else {
             let (major, minor) = self.version;
             bail!(
                 Device,
-                "cuda: NVRTC {major}.{minor} cannot compile for sm_{arch}; install the one from CUDA 12"
+                "cuda: NVRTC {major}.{minor} cannot compile for sm_{arch}; install the Python package's `cuda12` extra"
             );
         };
+        Ok(nearest)
+    }
+
+    /// Compiles to CUBIN; or, for a device newer than the compiler, to PTX for the driver to finish.
+    pub fn compile(&self, unit: &Unit, arch: u32) -> Result<Image> {
+        let nearest = self.nearest_arch(arch)?;
         let makes_cubin = nearest == arch;
         let target = if makes_cubin { "sm" } else { "compute" };
         let mut options = vec![c_string(&format!("-arch={target}_{nearest}"))?];

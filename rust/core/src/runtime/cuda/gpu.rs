@@ -26,11 +26,24 @@ pub(crate) struct Driver {
     pub version: i32,
     /// The [`fork::generation`] of the process that loaded the driver.
     generation: usize,
+    /// The compute capability of each device, such as 90.
+    pub archs: Vec<u32>,
     /// Each device, which is started on first use.
     gpus: Vec<OnceLock<Gpu>>,
 }
 
 static DRIVER: OnceLock<Result<Driver, String>> = OnceLock::new();
+
+/// The compute capability of a device, which this does not start.
+fn arch_of(ordinal: i32) -> Result<u32, DriverError> {
+    use sys::CUdevice_attribute::*;
+    let device = result::device::get(ordinal)?;
+    // SAFETY: the driver has just given this device.
+    let attribute = |which| unsafe { result::device::get_attribute(device, which) };
+    let major = attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?;
+    let minor = attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?;
+    Ok((major * 10 + minor) as u32)
+}
 
 fn load_driver() -> Result<Driver, String> {
     // SAFETY: this loads NVIDIA's driver library, whose initialisers are sound.
@@ -46,13 +59,11 @@ fn load_driver() -> Result<Driver, String> {
             version / 1000
         ));
     }
-    let count = CudaContext::device_count()
+    let archs: Vec<u32> = CudaContext::device_count()
+        .and_then(|count| (0..count).map(arch_of).collect())
         .map_err(|error| format!("the NVIDIA driver found no GPU ({:?})", error.0))?;
-    Ok(Driver {
-        version,
-        generation: fork::generation(),
-        gpus: (0..count).map(|_| OnceLock::new()).collect(),
-    })
+    let gpus = archs.iter().map(|_| OnceLock::new()).collect();
+    Ok(Driver { version, generation: fork::generation(), archs, gpus })
 }
 
 /// The driver, which the first call loads.
@@ -122,8 +133,7 @@ impl Gpu {
         let context = CudaContext::new(ordinal as usize)?;
         // SAFETY: nothing has been allocated yet, and `memory` orders the streams itself.
         unsafe { context.disable_event_tracking() };
-        let (major, minor) = context.compute_capability()?;
-        let arch = (major * 10 + minor) as u32;
+        let arch = driver()?.archs[ordinal as usize];
         let default_stream = Arc::new(context.default_stream().into());
         let gpu = Gpu { ordinal, context, arch, default_stream, retired: Mutex::default() };
         gpu.keep_freed_memory()?;

@@ -2,7 +2,7 @@
 //!
 //! They are bound here and not through cudarc, which cannot be given a path or a major version.
 
-use super::gpu::{driver, started};
+use super::gpu::driver;
 use crate::error::Result;
 use crate::runtime::fork::lock;
 use libloading::Library;
@@ -11,6 +11,9 @@ use std::sync::Mutex;
 
 /// The folders of an installation that may hold its libraries.
 const LIBRARY_FOLDERS: [&str; 5] = ["lib", "lib64", "bin", "bin/x64", "bin/x86_64"];
+
+/// CUDA 13 dropped the devices before this compute capability, such as the V100.
+const OLDEST_ARCH_OF_CUDA_13: u32 = 75;
 
 /// What [`add_library_root`] was given.
 static ROOTS: Mutex<Vec<PathBuf>> = Mutex::new(Vec::new());
@@ -36,12 +39,13 @@ fn file_name(stem: &str, major: i32) -> String {
     }
 }
 
-/// The major versions that the driver and its devices can use, best first.
-fn majors() -> Vec<i32> {
-    let newest = driver().map_or(13, |driver| (driver.version / 1000).min(13));
-    // CUDA 13 dropped the devices before Turing.
-    let newest = if started().any(|gpu| gpu.arch < 75) { 12 } else { newest };
-    (12..=newest).rev().collect()
+/// The major versions that the driver can use, best first. One version serves all the devices.
+fn majors() -> &'static [i32] {
+    match driver() {
+        Ok(driver) if driver.version < 13_000 => &[12],
+        Ok(driver) if driver.archs.iter().any(|&arch| arch < OLDEST_ARCH_OF_CUDA_13) => &[12, 13],
+        _ => &[13, 12],
+    }
 }
 
 fn open(path: &Path) -> Option<Library> {
@@ -79,7 +83,7 @@ fn open_in(home: &Path, name: &str, companion: &str) -> Option<Library> {
 pub(crate) fn find(stem: &str, package: &str, companion: &str) -> Result<Found> {
     let mut roots = lock(&ROOTS).clone();
     roots.extend(std::env::var_os("CUDA_PATH").map(PathBuf::from));
-    for major in majors() {
+    for &major in majors() {
         let name = file_name(stem, major);
         for root in &roots {
             for home in [root.join(format!("cu{major}")), root.join(package), root.clone()] {
