@@ -64,6 +64,10 @@ fn functions() -> Result<&'static Functions> {
     Ok(FUNCTIONS.get_or_init(|| functions))
 }
 
+/// The bytes of `alpha` or `beta`, aligned as cuBLAS needs a complex128 to be.
+#[repr(C, align(16))]
+struct Factor([u8; 16]);
+
 /// How cuBLAS, which is column-major, reads the transposes of a batch of matrices.
 struct Transposes {
     /// 1 if it must transpose what lies in memory, and otherwise 0.
@@ -121,8 +125,8 @@ pub(crate) fn products(left: &View, right: &View, shape: &[usize], dtype: DType)
     let second_leading = to_int(second.leading_dimension)?;
     let operand_type = data_type(left.dtype);
     let compute_type = if dtype.real() == DType::F64 { COMPUTE_64F } else { COMPUTE_32F };
-    let alpha = Scalar::Int(1).encode("matmul", dtype)?;
-    let beta = [0u128];
+    let alpha = Factor(Scalar::Int(1).encode("matmul", dtype)?.0);
+    let beta = Factor([0; 16]);
     let out = View::uninit("matmul", shape, dtype, left.storage.device)?;
     let out_address = out.address()?;
 
@@ -155,7 +159,7 @@ pub(crate) fn products(left: &View, right: &View, shape: &[usize], dtype: DType)
                 operand_type,
                 second_leading,
                 second.batch_stride,
-                beta.as_ptr().cast(),
+                beta.0.as_ptr(),
                 out_address,
                 data_type(dtype),
                 cols,
