@@ -303,6 +303,12 @@ impl Layout {
         self.shape.iter().copied().zip(self.strides.iter().copied())
     }
 
+    /// The bits that are set in some stride that matters. The elements share any alignment that those lack.
+    pub fn stride_bits(&self) -> usize {
+        let strides = self.axes().filter(|&(extent, _)| extent > 1);
+        strides.fold(0, |bits, (_, stride)| bits | stride as usize)
+    }
+
     /// Whether the elements fill a block of memory in the given order.
     #[inline(always)]
     pub fn is_dense(&self, itemsize: usize, order: Order) -> bool {

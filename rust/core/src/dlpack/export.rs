@@ -38,28 +38,35 @@ unsafe extern "C" fn delete<M>(managed: *mut M) {
 }
 
 /// Why this tensor's memory should not be shared: a consumer might crash on it, corrupt it or refuse it.
-fn sharing_hazard(tensor: &Tensor, versioned: bool, copy: Option<bool>) -> Option<&'static str> {
+fn sharing_hazard(
+    tensor: &Tensor,
+    versioned: bool,
+    copy: Option<bool>,
+) -> Result<Option<&'static str>> {
     if tensor.size() == 0 {
-        return None;
+        return Ok(None);
     }
     let width = tensor.dtype().itemsize();
     let strides =
         || tensor.layout().axes().filter(|&(extent, _)| extent > 1).map(|(_, stride)| stride);
     if strides().any(|stride| stride < 0) {
-        return Some("it has negative strides");
+        return Ok(Some("it has negative strides"));
     }
     if strides().any(|stride| stride % width as isize != 0) {
-        return Some("its strides are not whole elements");
+        return Ok(Some("its strides are not whole elements"));
+    }
+    if tensor.device() != Device::Cpu && !tensor.is_aligned()? {
+        return Ok(Some("it is not aligned, so a GPU's kernels would fault on it"));
     }
     if !versioned && !tensor.layout().is_compact(width) {
-        return Some("a legacy consumer needs dense memory");
+        return Ok(Some("a legacy consumer needs dense memory"));
     }
     // PyTorch ignores the read-only flag, so the flag is relied on only when a copy is forbidden.
     let relies_on_flag = versioned && copy == Some(false);
     if tensor.0.access() == Access::ReadOnly && !relies_on_flag {
-        return Some("it is read-only");
+        return Ok(Some("it is read-only"));
     }
-    None
+    Ok(None)
 }
 
 /// A copy that is broadcast along the axes that `tensor` is, and so stores each element once.
@@ -92,8 +99,8 @@ fn shape_and_strides(tensor: &Tensor) -> Vec<i64> {
 /// The caller owns the result, and must hand it on or [`delete`](Managed::delete) it.
 ///
 /// Memory is shared unless `copy` is `Some(true)`, or sharing is unsafe for some consumer: negative
-/// strides, read-only memory, or gaps in a legacy export. Then it is copied, or refused if `copy` is
-/// `Some(false)`.
+/// strides, read-only memory, misaligned elements on a GPU, or gaps in a legacy export. Then it is
+/// copied, or refused if `copy` is `Some(false)`.
 pub fn export(
     tensor: &Tensor,
     device: Device,
@@ -107,7 +114,7 @@ pub fn export(
     let reason_to_copy = if changes_device {
         Some("it is on another device")
     } else {
-        sharing_hazard(tensor, versioned, copy)
+        sharing_hazard(tensor, versioned, copy)?
     };
     if copy == Some(false)
         && let Some(reason) = reason_to_copy

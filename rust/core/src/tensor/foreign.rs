@@ -126,6 +126,13 @@ impl Tensor {
         Ok(tensor)
     }
 
+    /// Whether each element is at a multiple of its dtype's alignment, as other libraries need on a
+    /// GPU. A field of a packed record may not be.
+    pub fn is_aligned(&self) -> Result<bool> {
+        let address_bits = self.0.address()? | self.layout().stride_bits();
+        Ok(self.size() == 0 || address_bits.is_multiple_of(self.dtype().alignment()))
+    }
+
     /// Describes this tensor for another library. The memory is valid while any view of it lives. On
     /// a GPU it is ready for use on the current stream.
     ///

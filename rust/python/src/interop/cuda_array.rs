@@ -53,6 +53,8 @@ pub fn import(object: &Object) -> Result<Tensor> {
 #[pymethods]
 impl PyTensor {
     /// Version 3 of the CUDA array interface. Only a CUDA tensor of one of NumPy's dtypes has it.
+    ///
+    /// A misaligned tensor, such as a field of a packed record, raises BufferError.
     #[getter]
     fn __cuda_array_interface__<'py>(&self, py: Python<'py>) -> Result<Bound<'py, PyDict>> {
         let tensor = &self.0;
@@ -61,6 +63,13 @@ impl PyTensor {
             Device::Cuda(ordinal) if numpy::is_builtin(dtype) => ordinal,
             device => raise!(PyAttributeError, "a {dtype} tensor on {device} has no {INTERFACE}"),
         };
+        // The interface has no owner, so nothing could keep a copy alive.
+        if !tensor.is_aligned()? {
+            raise!(
+                PyBufferError,
+                "{INTERFACE}: the tensor is not aligned, so a GPU's kernels would fault on it; pass its copy()"
+            );
+        }
         let address = tensor.to_foreign()?.address;
         let address = if tensor.size() == 0 { 0 } else { address };
         let is_read_only = !tensor.is_writable();

@@ -183,7 +183,8 @@ impl PyTensor {
     /// A DLPack capsule on the same memory.
     ///
     /// It holds a copy only where sharing could crash or corrupt the consumer: negative strides,
-    /// read-only memory, or gaps under the legacy protocol. `copy=False` raises BufferError instead.
+    /// read-only memory, misaligned elements on a GPU, or gaps under the legacy protocol.
+    /// `copy=False` raises BufferError instead.
     #[pyo3(signature = (*, stream=None, max_version=None, dl_device=None, copy=None))]
     fn __dlpack__<'py>(
         &self,
