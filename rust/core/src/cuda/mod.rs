@@ -10,6 +10,7 @@ mod stream;
 
 pub use crate::runtime::cuda::libraries::add_library_root;
 pub use crate::runtime::cuda::memory::CudaBytes;
+pub use crate::runtime::cuda::{StreamFinder, watch_for_captures};
 pub use crate::runtime::cuda::{current_device, device_count, set_device};
 pub use cudarc;
 pub use elementwise::ElementwiseKernel;
@@ -20,7 +21,7 @@ pub use stream::{Event, Stream};
 use crate::backend::cuda::nvrtc::Nvrtc;
 use crate::error::Result;
 use crate::graph;
-use crate::runtime::cuda::{Gpu, driver};
+use crate::runtime::cuda::{Freeing, Gpu, driver};
 use cudarc::driver::sys::{CUpointer_attribute, cuPointerGetAttribute};
 
 /// Whether ops can run on a GPU; if not, the error says what is missing.
@@ -40,7 +41,7 @@ pub fn device_name(ordinal: u32) -> Result<String> {
 /// Waits for all work on a device.
 pub fn synchronize(ordinal: u32) -> Result<()> {
     graph::flush()?;
-    Gpu::get(ordinal)?.synchronize()
+    Gpu::get(ordinal)?.synchronize(Freeing::All)
 }
 
 /// The number of the device that holds an address.

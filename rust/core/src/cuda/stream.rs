@@ -3,7 +3,7 @@
 use crate::error::Result;
 use crate::graph;
 use crate::runtime::cuda::stream::{Queue, is_done};
-use crate::runtime::cuda::{Gpu, Restoring, current_device, set_device};
+use crate::runtime::cuda::{Freeing, Gpu, Restoring, current_device, set_device};
 use crate::runtime::host;
 use cudarc::driver::{CudaEvent, CudaStream, result, sys};
 use std::cell::RefCell;
@@ -116,7 +116,8 @@ impl Stream {
     pub fn synchronize(&self) -> Result<()> {
         graph::flush()?;
         self.0.synchronize()?;
-        self.0.gpu.free_retired();
+        let _entered = self.0.gpu.enter()?;
+        self.0.gpu.free_retired(Freeing::All);
         Ok(())
     }
 }

@@ -110,7 +110,7 @@ pub fn park_if_terminated<T>(call: impl FnOnce() -> T) -> T {
 }
 
 /// Runs the whole life of a thread that ndrs has started, and that may drop tensors.
-#[cfg(any(feature = "image", feature = "pipeline"))]
+#[cfg(any(feature = "cuda", feature = "image", feature = "pipeline"))]
 pub(crate) fn run_in_background(life: impl FnOnce()) {
     if RELEASE.get().is_none() {
         return life();

@@ -26,7 +26,7 @@ pub fn empty_cache() -> Result<()> {
     buffer::empty_cache();
     #[cfg(feature = "cuda")]
     for gpu in cuda::started() {
-        gpu.empty_cache()?;
+        gpu.empty_cache(cuda::Freeing::All)?;
     }
     Ok(())
 }

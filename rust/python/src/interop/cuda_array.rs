@@ -1,5 +1,6 @@
 //! The CUDA array interface, which CuPy and Numba use.
 
+use super::torch;
 use crate::args::{Ints, Object, Shape};
 use crate::dtype::DTypeArg;
 use crate::error::{Result, raise};
@@ -70,6 +71,7 @@ impl PyTensor {
                 "{INTERFACE}: the tensor is not aligned, so a GPU's kernels would fault on it; pass its copy()"
             );
         }
+        torch::watch_for_captures(py)?;
         let address = tensor.to_foreign()?.address;
         let address = if tensor.size() == 0 { 0 } else { address };
         let is_read_only = !tensor.is_writable();

@@ -210,6 +210,9 @@ impl PyTensor {
             device = wanted;
         }
         let consumer = consumer_stream(device, stream)?;
+        if device != Device::Cpu {
+            torch::watch_for_captures(py)?;
+        }
         let is_versioned = max_version.is_some_and(|(major, _)| major >= 1);
         let managed = dlpack::export(&self.0, device, is_versioned, copy)?;
         // SAFETY: `export` has just given this function ownership.

@@ -1,12 +1,13 @@
 //! The driver and its devices.
 
 use super::context::{Entered, Restoring};
+use super::retired::{Freeing, Retired};
 use crate::device::CURRENT_GPU;
 use crate::error::{Error, Result};
-use crate::runtime::fork::{self, lock};
+use crate::runtime::fork;
 use crate::runtime::host;
-use cudarc::driver::{CudaContext, CudaEvent, CudaStream, DriverError, result, sys};
-use std::sync::{Arc, Mutex, OnceLock};
+use cudarc::driver::{CudaContext, CudaStream, DriverError, result, sys};
+use std::sync::{Arc, OnceLock};
 
 /// The oldest driver that is supported, as `cuDriverGetVersion` counts.
 const OLDEST_DRIVER: i32 = 12_000;
@@ -97,13 +98,6 @@ pub(crate) fn started() -> impl Iterator<Item = &'static Gpu> {
 /// A stream that tensors share. The last of them may be dropped on any thread.
 pub(crate) type SharedStream = Arc<Restoring<Arc<CudaStream>>>;
 
-/// Memory that no tensor uses any more, but that queued work may still touch.
-struct Retired {
-    /// The memory may be freed once all of these have happened.
-    events: Vec<CudaEvent>,
-    _owner: Box<dyn Send + Sync>,
-}
-
 /// A device, through its primary context, which other libraries share.
 pub(crate) struct Gpu {
     pub ordinal: u32,
@@ -111,7 +105,7 @@ pub(crate) struct Gpu {
     /// The compute capability, such as 90.
     pub arch: u32,
     pub default_stream: SharedStream,
-    retired: Mutex<Vec<Retired>>,
+    pub(super) retired: Retired,
 }
 
 impl Gpu {
@@ -135,7 +129,8 @@ impl Gpu {
         unsafe { context.disable_event_tracking() };
         let arch = driver()?.archs[ordinal as usize];
         let default_stream = Arc::new(context.default_stream().into());
-        let gpu = Gpu { ordinal, context, arch, default_stream, retired: Mutex::default() };
+        let retired = Retired::new(context.clone(), driver()?.version);
+        let gpu = Gpu { ordinal, context, arch, default_stream, retired };
         gpu.keep_freed_memory()?;
         Ok(gpu)
     }
@@ -148,10 +143,10 @@ impl Gpu {
     }
 
     /// Waits for all work on the device, and frees the retired memory.
-    pub fn synchronize(&self) -> Result<()> {
+    pub fn synchronize(&'static self, freeing: Freeing) -> Result<()> {
         let _entered = self.enter()?;
         host::without_gil(|| self.context.synchronize())?;
-        self.free_retired();
+        self.free_retired(freeing);
         Ok(())
     }
 
@@ -174,31 +169,19 @@ impl Gpu {
         Ok(())
     }
 
-    /// Keeps `owner` alive until all of `events` have happened.
-    pub(super) fn retire(&self, owner: Box<dyn Send + Sync>, events: Vec<CudaEvent>) {
-        lock(&self.retired).push(Retired { events, _owner: owner });
-    }
-
-    /// Frees the retired memory whose work is done.
-    pub fn free_retired(&self) {
-        let mut retired = lock(&self.retired);
-        if retired.is_empty() {
-            return;
-        }
-        let _entered = self.enter();
-        let is_done = |memory: &mut Retired| memory.events.iter().all(CudaEvent::is_complete);
-        let done: Vec<Retired> = retired.extract_if(.., is_done).collect();
-        // Unlock first, since a foreign deleter may run any code (S5).
-        drop(retired);
-        drop(done);
+    /// Frees the retired memory whose work is done. The device must have been entered.
+    pub fn free_retired(&'static self, freeing: Freeing) {
+        self.retired.catch_up();
+        self.retired.free(freeing);
     }
 
     /// Returns the pool's unused memory to the driver.
-    pub fn empty_cache(&self) -> Result<()> {
+    pub fn empty_cache(&'static self, freeing: Freeing) -> Result<()> {
         let _entered = self.enter()?;
+        self.retired.catch_up();
         // The first wait frees what was retired, and the second lets those frees take effect.
-        self.synchronize()?;
-        self.synchronize()?;
+        self.synchronize(freeing)?;
+        self.synchronize(freeing)?;
         if let Some(pool) = self.pool()? {
             // SAFETY: a device's default pool lives as long as its context.
             unsafe { result::mem_pool::trim_to(pool, 0) }?;

@@ -5,22 +5,13 @@
 //! freed only after all of those streams. A block that another library has seen is freed only after
 //! all work on the device.
 
-use super::gpu::driver;
+use super::capture::Relaxed;
+use super::retired::{Freeing, Owner};
 use super::stream::Queue;
 use crate::error::{Error, Result};
 use crate::runtime::fork::lock;
-use crate::runtime::host;
-use cudarc::driver::{CudaEvent, CudaSlice, DevicePtr, sys};
-use std::sync::Mutex;
-
-/// The first driver that can record an event after every stream of a context.
-const FIRST_DRIVER_WITH_CONTEXT_EVENTS: i32 = 12_050;
-
-/// What keeps device memory valid.
-enum Owner {
-    Slice(CudaSlice<u8>),
-    Other(#[allow(dead_code)] Box<dyn Send + Sync>),
-}
+use cudarc::driver::{CudaEvent, CudaSlice, DevicePtr};
+use std::sync::{Mutex, PoisonError};
 
 /// The streams that have used a block.
 struct Users {
@@ -42,10 +33,15 @@ pub struct CudaBytes {
 
 impl Queue {
     /// Uninitialised memory that only this stream may use. The device must have been entered.
+    ///
+    /// A launch may call this under its claims, so it runs no foreign deleter (S5).
     pub fn allocate(&self, op: &str, bytes: usize) -> Result<CudaSlice<u8>> {
         // SAFETY: any bytes are valid as `u8`, and callers write them before they are read.
         let attempt = || unsafe { self.stream.alloc::<u8>(bytes.max(1)) }.map_err(Error::from);
-        let retried = attempt().or_else(|_| self.gpu.empty_cache().and_then(|()| attempt()));
+        let retried = attempt().or_else(|_| {
+            self.gpu.empty_cache(Freeing::OwnOnly)?;
+            attempt()
+        });
         retried.map_err(|error| match error {
             Error::Memory(_) => {
                 error!(Memory, "{op}: cannot allocate {bytes} bytes on cuda:{}", self.gpu.ordinal)
@@ -71,7 +67,7 @@ impl CudaBytes {
     pub(crate) fn uninit(op: &str, ordinal: u32, bytes: usize) -> Result<CudaBytes> {
         let queue = Queue::current(Some(ordinal))?;
         let _entered = queue.gpu.enter()?;
-        queue.gpu.free_retired();
+        queue.gpu.free_retired(Freeing::OwnOnly);
         let slice = queue.allocate(op, bytes)?;
         Ok(CudaBytes::new(address_of(&slice), queue, Owner::Slice(slice)))
     }
@@ -106,19 +102,8 @@ impl CudaBytes {
 }
 
 impl Users {
-    /// Events that must happen before `owner` is dropped.
+    /// Events after ndrs's own work, which must happen before `owner` is dropped.
     fn outstanding(&self, owner: &Owner) -> Result<Vec<CudaEvent>> {
-        let context = &self.writer.gpu.context;
-        if self.shared && driver()?.version >= FIRST_DRIVER_WITH_CONTEXT_EVENTS {
-            let event = context.new_event(None)?;
-            // SAFETY: the context and the event are live, and the driver has this function.
-            unsafe { sys::cuCtxRecordEvent(context.cu_ctx(), event.cu_event()) }.result()?;
-            return Ok(vec![event]);
-        }
-        if self.shared {
-            host::without_gil(|| context.synchronize())?;
-            return Ok(vec![]);
-        }
         // A slice is freed in the order of its own stream, which therefore needs no event.
         let freeing_stream = match owner {
             Owner::Slice(slice) => Some(slice.stream().cu_stream()),
@@ -136,18 +121,17 @@ impl Users {
 
 impl Drop for CudaBytes {
     fn drop(&mut self) {
-        let users = lock(&self.users);
+        let users = self.users.get_mut().unwrap_or_else(PoisonError::into_inner);
         let owner = self.owner.take().expect("only `drop` takes the owner");
         let gpu = users.writer.gpu;
-        if let Ok(_entered) = gpu.enter()
-            && let Ok(events) = users.outstanding(&owner)
-        {
-            if events.iter().all(CudaEvent::is_complete) {
-                drop(owner);
-            } else {
-                gpu.retire(Box::new(owner), events);
+        if let Ok(_entered) = gpu.enter() {
+            let _relaxed = Relaxed::new();
+            if users.shared {
+                return gpu.retired.free_after_all_work(owner);
             }
-            return;
+            if let Ok(events) = users.outstanding(&owner) {
+                return gpu.retired.free_after(events, owner);
+            }
         }
         // The driver cannot be called, as after a fork or at exit. Leak the memory and its streams.
         std::mem::forget((owner, users.writer.clone(), users.readers.clone()));
