@@ -94,6 +94,12 @@ pub(super) fn lower(
     operands: usize,
 ) -> Steps {
     debug_assert!(inputs.len() + stores.len() <= operands);
+    // A loop that only copies an input needs no steps, even to repeat one that is uniform.
+    if let ([Store { value, sink: Sink::Dense }], None) = (stores, reduced)
+        && let Expr::Input(input) = program.instrs[*value].expr
+    {
+        return Steps { copies: smallvec![Some(input)], ..Steps::default() };
+    }
     let results = stores.iter().map(|store| store.value).chain(reduced);
     let mut lowering = Lowering {
         program,
