@@ -5,10 +5,15 @@
 
 use super::fused_loop::FusedLoop;
 use super::node::{Arg, Node};
+use crate::device::Device;
 use crate::layout::byte_bounds;
 
 /// Longer rows would not stay in the cache from one loop to the next.
 const MAX_ROW: usize = 1 << 17;
+/// On a GPU one block of threads takes a whole row. Fewer rows than this would leave most of it idle,
+/// so if they are longer than this, each loop is a launch of its own, in which blocks share a row.
+const MIN_GPU_ROWS: usize = 128;
+const MAX_LONE_GPU_ROW: usize = 1 << 14;
 /// More loops would not stay in the cache together either.
 const MAX_MEMBERS: usize = 128;
 
@@ -105,7 +110,9 @@ fn first_column_axis(fused: &FusedLoop, rows: usize) -> Option<usize> {
     let reduces_columns = fused.reduction.is_none_or(|reduction| {
         (0..rank).all(|axis| shape[axis] == 1 || reduction.axes.has(axis) == (axis >= first))
     });
-    if !reduces_columns || shape[first..].iter().product::<usize>() > MAX_ROW {
+    let underfills_gpu = fused.device != Device::Cpu && rows < MIN_GPU_ROWS;
+    let max_row = if underfills_gpu { MAX_LONE_GPU_ROW } else { MAX_ROW };
+    if !reduces_columns || shape[first..].iter().product::<usize>() > max_row {
         return None;
     }
     let columns_merge = |arg: &Arg| arg.layout.select(first..rank).collapsed().shape.len() <= 1;

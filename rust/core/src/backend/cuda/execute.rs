@@ -15,10 +15,12 @@ use smallvec::smallvec;
 
 /// A thread adds at most this many values in order. The rest of a sum is a tree.
 const MAX_STEPS: usize = 64;
+/// A reduction of few results is cut into about this many blocks, to keep a large GPU busy.
+const ENOUGH_BLOCKS: usize = 1024;
+/// It is not cut so far that a thread has fewer values than this, which would not repay a second launch.
+const MIN_STEPS: usize = 8;
 /// A parameter of more than this many words goes through device memory.
 const MAX_DIRECT_WORDS: usize = 500;
-/// The threads that run in lockstep, and whose reads of neighbouring memory are merged.
-const WARP: usize = 32;
 
 static KERNELS: Kernels<Spec> = Kernels::new();
 
@@ -81,9 +83,11 @@ impl Launch {
             BLOCK / outer.next_power_of_two().min(WARP)
         };
         let lanes = inner.div_ceil(4).next_power_of_two().min(max_lanes);
-        let span = inner.min(lanes * MAX_STEPS);
-        let parts = inner.div_ceil(lanes * MAX_STEPS);
-        let blocks = outer.div_ceil(BLOCK / lanes).saturating_mul(parts);
+        let blocks_per_part = outer.div_ceil(BLOCK / lanes);
+        let all_steps = inner.div_ceil(lanes).saturating_mul(blocks_per_part);
+        let span = inner.min(lanes * all_steps.div_ceil(ENOUGH_BLOCKS).clamp(MIN_STEPS, MAX_STEPS));
+        let parts = inner.div_ceil(span);
+        let blocks = blocks_per_part.saturating_mul(parts);
         Launch::new(Form::Reduce, vec![bound], Sharing { lanes, parts, span, part_stride }, blocks)
     }
 
