@@ -119,6 +119,9 @@ template <class S> INLINE void run_transposed(const S& s) {
   }
 }
 
+// Room for a total of any dtype from each thread. The stages of a kernel use it in turn.
+__shared__ c128 room_for_totals[BLOCK];
+
 // `lanes` threads share the inner axes of one outer position, and merge their totals as a tree.
 // Whichever of the two runs along the columns varies fastest among the threads.
 template <class S> INLINE void run_reduce(const S& s) {
@@ -159,7 +162,7 @@ template <class S> INLINE void run_reduce(const S& s) {
   }
 
   if constexpr (S::FOLDS) {
-    __shared__ Total totals[BLOCK];
+    Total* totals = (Total*)room_for_totals;
     UNROLL for (int j = 1; j < INNER_WIDTH; j++) total[0] = S::merge(total[0], total[j]);
     UNROLL for (int j = 0; j < OUTER_WIDTH; j++) {
       totals[threadIdx.x] = total[j];
