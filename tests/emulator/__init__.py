@@ -1,6 +1,6 @@
 """A stand-in for the CUDA driver, NVRTC and cuBLAS, which runs the CUDA tests on the CPU.
 
-    python -m tests.emulator [PYTEST ARGUMENTS]
+    python -m tests.emulator -m tests.gpu all
 
 Kernels are compiled by the host's C++ compiler. Queued work is put off for as long as the stream
 rules allow, so a missing wait gives a wrong value. Device memory faults when the host touches it,
@@ -19,15 +19,19 @@ HERE = Path(__file__).parent
 
 def environment(folder):
     """Builds the libraries in `folder`, and returns the environment in which ndrs finds them."""
-    libraries = Path(folder) / "nvidia" / "cu13" / "lib"
+    libraries = Path(folder) / "nvidia" / "lib"
     # Only the driver is on the library path, where PyTorch would otherwise find this cuBLAS.
     driver = Path(folder) / "driver"
     for made in (libraries, driver):
         made.mkdir(parents=True, exist_ok=True)
     compiler = ["c++", "-std=c++17", "-O1", "-shared", "-fPIC", f'-DHERE="{HERE}"']
+    # A fortified longjmp refuses to switch stacks.
+    compiler.append("-U_FORTIFY_SOURCE")
     cuda = [HERE / "driver.cpp", "-Wl,-soname,libcuda.so.1", "-o", driver / "libcuda.so"]
     subprocess.run([*compiler, *cuda], check=True)
-    subprocess.run([*compiler, HERE / "nvrtc.cpp", "-o", libraries / "libnvrtc.so.13"], check=True)
+    for major in (12, 13):
+        nvrtc = [HERE / "nvrtc.cpp", f"-DMAJOR={major}", "-o", libraries / f"libnvrtc.so.{major}"]
+        subprocess.run([*compiler, *nvrtc], check=True)
 
     blas = [HERE / "cublas.cpp", f"-L{driver}", "-lcuda", "-o", libraries / "libcublas.so.13"]
     subprocess.run([*compiler, *blas], check=True)

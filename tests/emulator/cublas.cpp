@@ -37,6 +37,7 @@ int cublasGemmStridedBatchedEx(void** handle, int flip_a, int flip_b, int m, int
                                int a_type, int lda, long a_step, const void* b, int b_type, int ldb, long b_step,
                                const void* beta, void* c, int c_type, int ldc, long c_step, int count, int compute, int) {
   if (lda < (flip_a ? k : m) || ldb < (flip_b ? n : k) || ldc < m || (compute == 70) != (c_type == 1 || c_type == 5)) return 7;
+  if (c_type == 5 && (size_t(alpha) | size_t(beta)) % 16) return 7;
   const Number scale = get(alpha, c_type, 0);
   if (get(beta, c_type, 0) != 0.0) return 15;
   return emulated_enqueue(*handle, [=] {

@@ -2,7 +2,6 @@
 
 #include <dlfcn.h>
 #include <sys/mman.h>
-#include <ucontext.h>
 #include <unistd.h>
 
 #include <cstdio>
@@ -16,15 +15,23 @@
 #include <string>
 #include <vector>
 
+#include "threads.h"
+
+// What ndrs has asked for, which tests read and reset. Memory counts as free once that is queued.
+struct Counts { long launches, waits, live_bytes, peak_bytes; } emulated_counts;
+
 namespace {
-enum Status { SUCCESS = 0, INVALID = 1, OUT_OF_MEMORY = 2, NO_CONTEXT = 201, BAD_IMAGE = 218, NOT_READY = 600 };
+enum Status {
+  SUCCESS = 0, INVALID = 1, OUT_OF_MEMORY = 2, NO_CONTEXT = 201, BAD_IMAGE = 218, NOT_READY = 600,
+  CAPTURE_UNSUPPORTED = 900, CAPTURE_INVALIDATED = 901, CAPTURE_IMPLICIT = 906,
+};
 const size_t PAGE = getpagesize(), CAPACITY = size_t(8) << 30;
 
 std::recursive_mutex everything;
 thread_local long current = 0;  // The device's number plus 1, which also serves as its context.
 #define ENTER std::lock_guard<std::recursive_mutex> held(everything); if (!current) return NO_CONTEXT
 
-struct Allocation { char* pages; size_t size; long context; };
+struct Allocation { char* pages; size_t size, bytes; long context; };
 auto& allocations = *new std::map<char*, Allocation>;
 size_t allocated = 0;
 
@@ -38,6 +45,7 @@ struct Accessible {
 struct Stream {
   std::deque<std::function<void()>> work;
   size_t queued = 0, done = 0;
+  bool is_blocking = false;
   void add(std::function<void()> step) {
     work.push_back(std::move(step));
     if (++queued - done > 100) finish(done + 1);
@@ -63,44 +71,13 @@ struct Event {
   void finish() const { for (auto [stream, until] : marks) stream->finish(until); }
 };
 
-struct Dim { unsigned x, y, z; };
-struct Thread { Dim thread, block, threads, blocks; void (*barrier)(); };
-struct Kernel { void (*run)(void**); const int* sizes; Thread* state; };
-
-// The threads of a block are fibers that take turns between barriers.
-struct Fiber { ucontext_t context; bool finished; char stack[1 << 17]; };
-Fiber *fibers = (Fiber*)calloc(1024, sizeof(Fiber)), *running;
-ucontext_t scheduler;
-std::function<void()> body;
-void barrier() { swapcontext(&running->context, &scheduler); }
-void start() { body(), running->finished = true; }
-
-void run_block(const Kernel& kernel, void** args) {
-  const Dim size = kernel.state->threads;
-  const unsigned count = size.x * size.y * size.z;
-  body = [&] { kernel.run(args); };
-  for (bool first = true, waiting = true; waiting; first = false) {
-    waiting = false;
-    // Backwards, so that a kernel which relies on the order of its threads is caught.
-    for (unsigned t = count; t-- > 0;) {
-      kernel.state->thread = {t % size.x, t / size.x % size.y, t / size.x / size.y};
-      running = &fibers[t];
-      if (first && t + 1 < count && fibers[count - 1].finished) {
-        kernel.run(args);  // It has no barrier.
-        continue;
-      }
-      if (first) {
-        getcontext(&running->context);
-        running->context.uc_stack = {running->stack, 0, sizeof running->stack};
-        running->context.uc_link = &scheduler;
-        running->finished = false;
-        makecontext(&running->context, start, 0);
-      }
-      if (!running->finished) swapcontext(&scheduler, &running->context);
-      waiting |= !running->finished;
-    }
-  }
-}
+// The stream that is being captured, of which there is at most one.
+Stream* captured = nullptr;
+bool is_capture_valid;
+enum { RELAXED = 2 };
+thread_local int capture_mode = 0;
+#define REFUSE_IN_CAPTURE if (captured) return is_capture_valid = false, CAPTURE_UNSUPPORTED
+#define REFUSE_UNLESS_RELAXED if (capture_mode != RELAXED) REFUSE_IN_CAPTURE
 
 int copy(void* to, const void* from, size_t bytes, Stream* stream) {
   ENTER;
@@ -118,7 +95,11 @@ int cuGetErrorString(int, const char** text) { return *text = "emulated failure"
 int cuDeviceGetCount(int* count) { return *count = 2, SUCCESS; }
 int cuDeviceGet(int* device, int ordinal) { return *device = ordinal, SUCCESS; }
 int cuDeviceGetName(char* name, int, int) { return strcpy(name, "Emulator"), SUCCESS; }
-int cuDeviceGetAttribute(int* value, int which, int) { return *value = which == 75 ? 7 : which == 76 ? 5 : 1, SUCCESS; }
+int cuDeviceGetAttribute(int* value, int which, int) {
+  enum { MAJOR = 75, MINOR = 76 };
+  const int arch = getenv("EMULATED_ARCH") ? atoi(getenv("EMULATED_ARCH")) : 75;
+  return *value = which == MAJOR ? arch / 10 : which == MINOR ? arch % 10 : 1, SUCCESS;
+}
 int cuDevicePrimaryCtxRetain(long* context, int device) { return *context = device + 1, SUCCESS; }
 int cuDevicePrimaryCtxRelease_v2(int) { return SUCCESS; }
 int cuCtxGetCurrent(long* context) { return *context = current, SUCCESS; }
@@ -127,28 +108,43 @@ int cuDeviceGetDefaultMemPool(long* pool, int) { return *pool = 1, SUCCESS; }
 int cuMemPoolSetAttribute(long, int, void*) { return SUCCESS; }
 int cuMemPoolTrimTo(long, size_t) { return SUCCESS; }
 
-int cuStreamCreate(Stream** stream, unsigned) { ENTER; return *stream = made(), SUCCESS; }
+int cuStreamCreate(Stream** stream, unsigned flags) { ENTER; return (*stream = made())->is_blocking = !flags, SUCCESS; }
 int cuStreamDestroy_v2(Stream*) { return SUCCESS; }
 int cuStreamQuery(Stream* stream) { ENTER; return resolve(stream)->work.empty() ? SUCCESS : NOT_READY; }
-int cuStreamSynchronize(Stream* stream) { ENTER; return resolve(stream)->finish(resolve(stream)->queued), SUCCESS; }
+int cuStreamSynchronize(Stream* stream) {
+  ENTER;
+  emulated_counts.waits++;
+  return resolve(stream)->finish(resolve(stream)->queued), SUCCESS;
+}
 int cuStreamWaitEvent(Stream* stream, Event* event, unsigned) {
   ENTER;
   resolve(stream)->add([snapshot = *event] { snapshot.finish(); });
   return SUCCESS;
 }
 
+int cuStreamBeginCapture_v2(Stream* stream, int) { ENTER; return captured = stream, is_capture_valid = true, SUCCESS; }
+int cuStreamEndCapture(Stream*, void**) { ENTER; return captured = nullptr, is_capture_valid ? SUCCESS : CAPTURE_INVALIDATED; }
+int cuThreadExchangeStreamCaptureMode(int* mode) { return std::swap(*mode, capture_mode), SUCCESS; }
+int cuStreamIsCapturing(Stream* stream, int* status) {
+  ENTER;
+  if (size_t(stream) <= 1 && captured && captured->is_blocking) return CAPTURE_IMPLICIT;
+  return *status = captured && stream == captured, SUCCESS;
+}
+
 int cuEventCreate(Event** event, unsigned) { ENTER; return *event = new Event, SUCCESS; }
 int cuEventDestroy_v2(Event* event) { return delete event, SUCCESS; }
 int cuEventRecord(Event* event, Stream* stream) { ENTER; return event->marks = {{resolve(stream), resolve(stream)->queued}}, SUCCESS; }
-int cuEventSynchronize(Event* event) { ENTER; return event->finish(), SUCCESS; }
+int cuEventSynchronize(Event* event) { ENTER; return emulated_counts.waits++, event->finish(), SUCCESS; }
 int cuEventElapsedTime(float* milliseconds, Event*, Event*) { return *milliseconds = 1, SUCCESS; }
 int cuEventQuery(Event* event) {
   ENTER;
+  REFUSE_UNLESS_RELAXED;
   for (auto [stream, until] : event->marks) if (stream->done < until) return NOT_READY;
   return SUCCESS;
 }
 int cuCtxRecordEvent(long, Event* event) {
   ENTER;
+  REFUSE_IN_CAPTURE;
   event->marks.clear();
   for (Stream* stream : streams) event->marks.push_back({stream, stream->queued});
   return SUCCESS;
@@ -166,12 +162,16 @@ int cuMemAllocAsync(char** address, size_t bytes, Stream*) {
   memset(pages, 0xcd, std::min(size, size_t(1) << 24));
   mprotect(pages, size + PAGE, PROT_NONE);
   *address = pages + (size - bytes) / 16 * 16;
-  allocations[*address] = {pages, size, current};
+  allocations[*address] = {pages, size, bytes, current};
   allocated += size;
+  emulated_counts.live_bytes += bytes;
+  emulated_counts.peak_bytes = std::max(emulated_counts.peak_bytes, emulated_counts.live_bytes);
   return SUCCESS;
 }
 int cuMemFreeAsync(char* address, Stream* stream) {
   ENTER;
+  REFUSE_UNLESS_RELAXED;
+  emulated_counts.live_bytes -= allocations.at(address).bytes;
   resolve(stream)->add([=] {
     const Allocation one = allocations.at(address);
     allocations.erase(address);
@@ -223,6 +223,7 @@ int cuLaunchKernel(Kernel* kernel, unsigned gx, unsigned gy, unsigned gz, unsign
                    Stream* stream, char** params, void**) {
   ENTER;
   if (!gx || !gy || !gz || size_t(bx) * by * bz - 1 >= 1024) return INVALID;
+  emulated_counts.launches++;
   std::vector<std::vector<char>> values;
   for (int i = 0; kernel->sizes[i]; i++) values.emplace_back(params[i], params[i] + kernel->sizes[i]);
   if (!values.empty() && values[0].size() > 4096) return INVALID;

@@ -26,9 +26,9 @@ static std::string without_assembly(std::string source) {
 }
 
 extern "C" {
-int nvrtcVersion(int* major, int* minor) { return *major = 13, *minor = 999, 0; }
+int nvrtcVersion(int* major, int* minor) { return *major = MAJOR, *minor = 999, 0; }
 int nvrtcGetNumSupportedArchs(int* count) { return *count = 1, 0; }
-int nvrtcGetSupportedArchs(int* archs) { return *archs = 75, 0; }
+int nvrtcGetSupportedArchs(int* archs) { return *archs = MAJOR == 12 ? 70 : 75, 0; }
 int nvrtcCreateProgram(Program** made, const char* source) { return *made = new Program{source}, 0; }
 int nvrtcDestroyProgram(Program** program) { return delete *program, 0; }
 int nvrtcAddNameExpression(Program* program, const char* name) { return program->name = name, 0; }
