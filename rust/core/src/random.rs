@@ -4,21 +4,19 @@
 mod choice;
 mod distributions;
 
-use crate::backend::cuda::gpu_launch::GpuLaunch;
+use crate::backend::cuda::gpu_launch;
 use crate::device::Device;
-use crate::dtype::{DType, Element, Scalar};
+use crate::dtype::{DType, Scalar};
 use crate::error::Result;
 use crate::graph::fuse_built_in;
 use crate::layout::checked_bytes;
 use crate::ops::kernel_call::KernelCall;
 use crate::ops::{Arg, AsArg};
 use crate::tensor::Tensor;
-use ndrs_kernels::random::{self, Draw, Normal, Sample, Stream};
-use std::f64::consts::TAU;
+use ndrs_kernels::random::{self, BLOCK_BYTES, Normal, Stream};
 use std::ops::RangeInclusive;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-const BLOCK_BYTES: usize = 16;
 /// Making a block costs about as much as moving this many bytes.
 const WORK_PER_BLOCK: usize = 64;
 /// The same for 16 bytes of normal numbers, which take two blocks, logarithms and cosines.
@@ -61,51 +59,31 @@ impl Generator {
         Stream { key: self.seed, first_block: self.position.fetch_add(blocks as u64, Relaxed) }
     }
 
-    /// The next `blocks` blocks, as a vector of uint64 on a GPU.
-    fn draw_on_gpu(&self, blocks: usize, draw: Draw, device: Device) -> Result<Tensor> {
-        let call =
-            KernelCall::on("random", device).output::<u64>(&[blocks * draw.words_per_block()])?;
-        let Stream { key, first_block } = self.take(blocks);
-        call.launch(|(), out| GpuLaunch::philox(key, first_block, draw, out))
-    }
-
     /// Uniform in [0, 1), on a grid as fine as `dtype` has just below 1.
     pub fn random(&self, shape: &[usize], dtype: DType, device: Device) -> Result<Tensor> {
         let Some(info) = dtype.float_info() else {
             bail!(Type, "random: {dtype} is not a floating-point dtype")
         };
         // The top bits of a word number a point of the grid.
-        let spacing = info.eps / 2.0;
-        let kept_bits = (spacing.recip() as u64).ilog2();
-        if device == Device::Cpu {
-            return match dtype {
-                DType::F64 => self.fractions_on_cpu::<f64>(shape, kept_bits),
-                DType::F32 => self.fractions_on_cpu::<f32>(shape, kept_bits),
-                _ => self.fractions_on_cpu::<f32>(shape, kept_bits)?.astype(dtype),
-            };
-        }
-        let word = if dtype == DType::F64 { DType::U64 } else { DType::U32 };
-        let bytes = checked_bytes("random", shape, word.itemsize())?;
-        let blocks = self.draw_on_gpu(bytes.div_ceil(BLOCK_BYTES), Draw::Bits, device)?;
-        let words = blocks.view(word)?.narrow(0, 0, bytes / word.itemsize())?;
-        let dropped_bits = 8 * word.itemsize() as u32 - kept_bits;
-        let values = fuse_built_in(|| {
-            let points = (words >> dropped_bits)?.astype(dtype.widened())?;
-            (points * spacing)?.cast(dtype)
-        })?;
-        values.shaped(shape)
-    }
-
-    fn fractions_on_cpu<F: Sample + Element>(&self, shape: &[usize], bits: u32) -> Result<Tensor> {
-        let call = KernelCall::new("random").output::<F>(shape)?;
+        let bits = ((2.0 / info.eps) as u64).ilog2();
+        let written = written_dtype(dtype, device);
+        let call = KernelCall::on("random", device).output_bytes(shape, written)?;
         let count: usize = shape.iter().product();
-        let blocks = (count * size_of::<F>()).div_ceil(BLOCK_BYTES);
+        let blocks = blocks_for(count, dtype);
         let stream = self.take(blocks);
-        call.extra_work(blocks.saturating_mul(WORK_PER_BLOCK)).run(|cpu, (), out| {
-            cpu.par_rows(count, (0..count, out), |(numbers, out)| {
-                random::fractions(cpu.isa, stream, numbers.start, bits, out)
-            })
-        })
+        if call.is_on_gpu() {
+            return call.launch(|(), out| gpu_launch::random::fractions(stream, bits, out));
+        }
+        let values =
+            call.extra_work(blocks.saturating_mul(WORK_PER_BLOCK)).run(|cpu, (), out| {
+                cpu.par_rows(count, (0..count, out), |(numbers, out)| match dtype {
+                    DType::F64 => {
+                        random::fractions::<f64>(cpu.isa, stream, numbers.start, bits, out.cast())
+                    }
+                    _ => random::fractions::<f32>(cpu.isa, stream, numbers.start, bits, out.cast()),
+                })
+            })?;
+        if written == dtype { Ok(values) } else { values.astype(dtype) }
     }
 
     /// Uniform from `low` up to `high`, which it never gives unless the two are equal.
@@ -117,12 +95,8 @@ impl Generator {
         dtype: DType,
         device: Device,
     ) -> Result<Tensor> {
-        let points = || {
-            let fractions = self.random(shape, dtype.widened(), device)?;
-            fractions.points_between("uniform", low.as_arg(), high.as_arg(), dtype)
-        };
-        // The CPU makes the fractions with a kernel, which leaves nothing to fuse.
-        if device == Device::Cpu { points() } else { fuse_built_in(points) }
+        let fractions = self.random(shape, dtype.widened(), device)?;
+        fractions.points_between("uniform", low.as_arg(), high.as_arg(), dtype)
     }
 
     /// Normal, by the Box–Muller transform.
@@ -136,39 +110,42 @@ impl Generator {
     ) -> Result<Tensor> {
         let mean = mean.as_arg();
         let std = std.as_arg();
-        let compute = dtype.widened();
-        let has_kernel = device == Device::Cpu && compute.is_float();
-        if has_kernel && let (Some(mean), Some(std)) = (real_number(mean), real_number(std)) {
-            let values = self.normals_on_cpu(mean, std, shape, compute)?;
-            return if dtype == compute { Ok(values) } else { values.astype(dtype) };
+        if !dtype.is_float() {
+            bail!(Type, "random: {dtype} is not a floating-point dtype");
         }
-        fuse_built_in(|| {
-            let standard = if has_kernel {
-                // Adding −0 changes no number.
-                self.normals_on_cpu(-0.0, 1.0, shape, compute)?
-            } else {
-                let first = self.random(shape, compute, device)?;
-                let second = self.random(shape, compute, device)?;
-                let radius = ((1.0 - first)?.log()? * -2)?.sqrt()?;
-                (radius * (second * TAU)?.cos()?)?
-            };
-            ((standard * std)? + mean)?.broadcast_to(shape)?.astype(dtype)
-        })
+        if let (Some(mean), Some(std)) = (real_number(mean), real_number(std)) {
+            return self.normals(mean, std, shape, dtype, device);
+        }
+        // Adding −0 changes no number.
+        let standard = self.normals(-0.0, 1.0, shape, dtype.widened(), device)?;
+        fuse_built_in(|| ((standard * std)? + mean)?.broadcast_to(shape)?.astype(dtype))
     }
 
-    /// `dtype` is float32 or float64.
-    fn normals_on_cpu(&self, mean: f64, std: f64, shape: &[usize], dtype: DType) -> Result<Tensor> {
-        let call = KernelCall::new("random").output_bytes(shape, dtype)?;
+    fn normals(
+        &self,
+        mean: f64,
+        std: f64,
+        shape: &[usize],
+        dtype: DType,
+        device: Device,
+    ) -> Result<Tensor> {
+        let written = written_dtype(dtype, device);
+        let call = KernelCall::on("random", device).output_bytes(shape, written)?;
         let count: usize = shape.iter().product();
-        let blocks = (count * dtype.itemsize()).div_ceil(BLOCK_BYTES);
+        let blocks = blocks_for(count, dtype);
         let radii = self.take(2 * blocks);
         let normal = Normal { radii, angles: radii.skip(blocks), mean, std };
-        call.extra_work(blocks.saturating_mul(WORK_PER_NORMAL_BLOCK)).run(|cpu, (), out| {
+        if call.is_on_gpu() {
+            return call.launch(|(), out| gpu_launch::random::normals(normal, out));
+        }
+        let call = call.extra_work(blocks.saturating_mul(WORK_PER_NORMAL_BLOCK));
+        let values = call.run(|cpu, (), out| {
             cpu.par_rows(count, (0..count, out), |(numbers, out)| match dtype {
                 DType::F64 => random::normals::<f64>(cpu.isa, normal, numbers.start, out.cast()),
                 _ => random::normals::<f32>(cpu.isa, normal, numbers.start, out.cast()),
             })
-        })
+        })?;
+        if written == dtype { Ok(values) } else { values.astype(dtype) }
     }
 
     /// Uniform integers in a range, both of whose ends `dtype` must hold.
@@ -194,12 +171,11 @@ impl Generator {
         let span = (high - low) as u64;
         // A sum with this wraps to the right bits if `low` is negative.
         let least = low as u64;
-        if device != Device::Cpu {
-            let above_least = self.draw_on_gpu(count, Draw::UpTo(span), device)?;
-            return fuse_built_in(|| (above_least + least)?.cast(dtype))?.shaped(shape);
-        }
-        let call = KernelCall::new("random").output_bytes(shape, dtype)?;
+        let call = KernelCall::on("random", device).output_bytes(shape, dtype)?;
         let stream = self.take(count);
+        if call.is_on_gpu() {
+            return call.launch(|(), out| gpu_launch::random::integers(stream, least, span, out));
+        }
         call.extra_work(count.saturating_mul(WORK_PER_BLOCK)).run(|cpu, (), out| {
             cpu.par_rows(count, (0..count, out), |(numbers, out)| {
                 let stream = stream.skip(numbers.start);
@@ -212,6 +188,16 @@ impl Generator {
     pub fn permutation(&self, len: usize, device: Device) -> Result<Tensor> {
         self.integers(0..=u64::MAX.into(), &[len], DType::U64, device)?.argsort(0, false)
     }
+}
+
+/// The dtype that a device's kernels write for floats of `dtype`. The CPU narrows them afterwards.
+fn written_dtype(dtype: DType, device: Device) -> DType {
+    if device == Device::Cpu { dtype.widened() } else { dtype }
+}
+
+/// The blocks that hold a word for each of `count` floats. A narrow float takes the word of a float32.
+fn blocks_for(count: usize, dtype: DType) -> usize {
+    count.div_ceil(BLOCK_BYTES / dtype.widened().itemsize())
 }
 
 /// The value of an operand that is a real number, and not a tensor.

@@ -3,17 +3,17 @@
 /// A block that is narrower than a whole row must be a multiple of this many columns.
 pub const GROUP: usize = 16;
 
-/// How a weight is coded. The GPU's kernel uses the same numbers.
+/// How a weight is coded. The GPU's kernel uses the same names.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Code {
     /// int8.
-    I8 = 0,
+    I8,
     /// Two to a byte, low half first, each stored with 8 added.
-    I4 = 1,
+    I4,
     /// float8_e4m3fn.
-    E4M3 = 2,
+    E4M3,
     /// float8_e5m2.
-    E5M2 = 3,
+    E5M2,
 }
 
 /// The shape of a quantised matrix, which is not empty, and of the blocks that share a scale.

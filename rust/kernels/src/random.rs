@@ -16,6 +16,8 @@ use crate::safe_kernel::SafeKernel;
 use std::mem::MaybeUninit;
 use std::ops::{Add, Mul, Sub};
 
+/// The size of a block.
+pub const BLOCK_BYTES: usize = 16;
 const ROUNDS: usize = 10;
 const MULTIPLIERS: [u64; 2] = [0xd251_1f53, 0xcd9e_8d57];
 const KEY_INCREMENTS: [u32; 2] = [0x9e37_79b9, 0xbb67_ae85];
@@ -34,25 +36,6 @@ struct Tag {
 }
 
 const UNTAGGED: Tag = Tag { part: 0, attempt: 0 };
-
-/// What is made of each block.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Draw {
-    /// Its bits, as two `u64`.
-    Bits,
-    /// One `u64` from 0 to this, inclusive. The whole block is scaled, so the bias is below 2⁻⁶⁴.
-    UpTo(u64),
-}
-
-impl Draw {
-    /// The number of `u64` that a block gives.
-    pub fn words_per_block(self) -> usize {
-        match self {
-            Draw::Bits => 2,
-            Draw::UpTo(_) => 1,
-        }
-    }
-}
 
 /// The blocks for a key, from some block on.
 #[derive(Clone, Copy, Debug)]
@@ -103,8 +86,8 @@ fn packed_block(stream: Stream, tag: Tag) -> [u64; 2] {
     [words[0] & LOW_HALF | words[1] << 32, words[2] & LOW_HALF | words[3] << 32]
 }
 
-/// Fills `out` with integers of `width` bytes, one for each block: `least` plus a [`Draw::UpTo`] of
-/// `span`. The sum wraps.
+/// Fills `out` with integers of `width` bytes, one for each block: `least` plus a number from 0 to
+/// `span`. The sum wraps. The whole block is scaled, so the bias is below 2⁻⁶⁴.
 pub fn integers(isa: Isa, stream: Stream, least: u64, span: u64, width: usize, out: Output<u8>) {
     by_width!(@each [1 u8, 2 u16, 4 u32, 8 u64] width, T, {
         let mut out = out.cast::<T>();
@@ -118,7 +101,7 @@ pub fn integers(isa: Isa, stream: Stream, least: u64, span: u64, width: usize, o
     .expect("an integer has at most 8 bytes")
 }
 
-/// Fills `slots` with a [`Draw::UpTo`] of `span` from each block.
+/// Fills `slots` with a number from 0 to `span` from each block.
 fn draw_up_to(isa: Isa, stream: Stream, span: u64, slots: &mut [MaybeUninit<u64>]) -> &[u64] {
     let Ok(range) = u32::try_from(span.saturating_add(1)) else {
         let mut buffer = [MaybeUninit::uninit(); BATCH];
@@ -241,7 +224,7 @@ fn draw_words<W: Plain>(
     len: usize,
     buffer: &mut BlockBuffer,
 ) -> &[W] {
-    let per_block = size_of::<[u64; 2]>() / size_of::<W>();
+    let per_block = BLOCK_BYTES / size_of::<W>();
     let skipped = first % per_block;
     let slots = &mut buffer[..(skipped + len).div_ceil(per_block)];
     &cast(draw_blocks(isa, stream.skip(first / per_block), slots))[skipped..][..len]

@@ -9,6 +9,7 @@ pub(crate) mod cuda;
 pub(crate) mod cuda {
     pub(crate) mod gpu_launch;
     mod params;
+    mod types;
 }
 pub(crate) mod parts;
 pub(crate) mod task;

@@ -2,7 +2,7 @@
 
 use super::axes::Axes;
 use super::kernel_call::KernelCall;
-use crate::backend::cuda::gpu_launch::{GpuLaunch, SEARCH_PART_LEN};
+use crate::backend::cuda::gpu_launch::lanes::{Teams, best_positions};
 use crate::device::Device;
 use crate::dtype::{DType, Kind};
 use crate::error::{Result, Tuple};
@@ -11,8 +11,8 @@ use crate::tensor::Tensor;
 use ndrs_kernels::Extents;
 use ndrs_kernels::search::{self, Extreme};
 
-/// On the CPU, threads share a lone lane in parts of this many elements.
-const CPU_PART_LEN: usize = 1 << 18;
+/// Threads share a lone lane in parts of this many elements.
+const PART_LEN: usize = 1 << 18;
 /// A lone lane of up to this many bytes is left to one thread.
 const MAX_UNSHARED_BYTES: usize = 2 << 20;
 
@@ -23,15 +23,40 @@ fn op_name(extreme: Extreme) -> &'static str {
     }
 }
 
+/// As [`search_lanes`], on a GPU. Each round keeps the best row of each part, until a lane has one.
+fn search_on_gpu(
+    x: &Tensor,
+    extreme: Extreme,
+    extents: Extents,
+    shape: &[usize],
+) -> Result<Tensor> {
+    if extents.size() == 0 {
+        return Tensor::uninit(op_name(extreme), shape, DType::I64, x.device());
+    }
+    let x = x.to_row_major(x.dtype())?;
+    let mut teams = Teams::new(extents);
+    let mut candidates = None;
+    loop {
+        let parts = teams.parts();
+        let call = KernelCall::new(op_name(extreme)).input_bytes(&x)?;
+        let call = call.optional_input::<i64>(candidates.as_ref())?;
+        let best = call.output::<i64>(&[parts.size()])?.launch(|(input, candidates), out| {
+            // SAFETY: the candidates are what the last round found in this input, and are private.
+            unsafe { best_positions(extreme, teams, input, candidates, out) }
+        })?;
+        if parts.len == 1 {
+            return best.shaped(shape);
+        }
+        candidates = Some(best);
+        teams = Teams::new(parts);
+    }
+}
+
 /// The position of the best element of each lane of `x`, as a tensor of `shape`.
 fn search_lanes(x: &Tensor, extreme: Extreme, extents: Extents, shape: &[usize]) -> Result<Tensor> {
-    let lanes = extents.outer * extents.inner;
-    let part_len = match x.device() {
-        Device::Cpu if lanes == 1 && x.nbytes() > MAX_UNSHARED_BYTES => CPU_PART_LEN,
-        Device::Cpu => extents.len,
-        _ => SEARCH_PART_LEN,
-    };
-    if extents.len <= part_len || lanes == 0 {
+    let is_shared = extents.outer * extents.inner == 1 && x.nbytes() > MAX_UNSHARED_BYTES;
+    let part_len = if is_shared { PART_LEN } else { extents.len };
+    if extents.len <= part_len {
         return search_parts(x, extreme, extents, part_len, shape);
     }
     // The best of each part is found first, and then the best of those.
@@ -53,9 +78,6 @@ fn search_parts(
     shape: &[usize],
 ) -> Result<Tensor> {
     let call = KernelCall::new(op_name(extreme)).input_bytes(x)?.output::<i64>(shape)?;
-    if call.is_on_gpu() {
-        return call.launch(|input, out| GpuLaunch::best_positions(extreme, extents, input, out));
-    }
     let elem = x.dtype().elem();
     call.run(|cpu, input, out| {
         if extents.inner > 1 {
@@ -119,6 +141,9 @@ fn arg_extreme(x: &Tensor, extreme: Extreme, axes: Axes) -> Result<Tensor> {
         } else if keepdims {
             shape.push(1);
         }
+    }
+    if x.device() != Device::Cpu {
+        return search_on_gpu(x, extreme, extents, &shape);
     }
     let dtype = if x.dtype() == DType::Bool { DType::U8 } else { x.dtype().widened() };
     if x.dtype() == dtype && x.is_contiguous() {

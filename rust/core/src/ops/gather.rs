@@ -1,11 +1,13 @@
 //! NumPy's advanced indexing: integer arrays and masks, mixed with slices.
 
 use super::elementwise::apply_into;
+use super::gpu_mask;
 use super::index::Index;
 use super::operand::{Arg, AsArg};
 use super::pick::{try_pick, try_pick_along};
 use super::put::{try_fill_masked, try_put};
 use super::selection::{Repeats, Selection};
+use crate::device::Device;
 use crate::dtype::DType;
 use crate::error::{Result, Tuple};
 use crate::layout::{Dims, Order, resolve_axis};
@@ -25,12 +27,25 @@ fn integer_indices(op: &str, indices: &Tensor) -> Result<Tensor> {
 }
 
 impl Tensor {
+    /// The one entry of `index`, if that is a mask of this tensor's shape.
+    fn whole_mask<'a>(&self, index: &'a [Index]) -> Option<&'a Tensor> {
+        let [Index::Tensor(mask)] = index else { return None };
+        (mask.dtype() == DType::Bool && mask.shape() == self.shape()).then_some(mask)
+    }
+
     /// `self[index]` as a new tensor, for an index that has a tensor in it.
     pub(super) fn gather(&self, index: &[Index]) -> Result<Tensor> {
         if let [Index::Tensor(only)] = index
             && let Some(picked) = try_pick(self, only)?
         {
             return Ok(picked);
+        }
+        if self.device() != Device::Cpu
+            && !self.dtype().is_record()
+            && let Some(mask) = self.whole_mask(index)
+        {
+            self.device().check_same("index", mask.device())?;
+            return gpu_mask::pick("index", mask, Some(self));
         }
         Selection::new(self, index)?.gather()
     }
@@ -59,14 +74,7 @@ impl Tensor {
         if !index.iter().any(|entry| matches!(entry, Index::Tensor(_))) {
             return self.index(index)?.assign(value);
         }
-        let whole_mask = match index {
-            [Index::Tensor(mask)]
-                if mask.dtype() == DType::Bool && mask.shape() == self.shape() =>
-            {
-                Some(&**mask)
-            }
-            _ => None,
-        };
+        let whole_mask = self.whole_mask(index);
         if let (Some(mask), Arg::Scalar(scalar)) = (whole_mask, value.as_arg())
             && try_fill_masked(self, mask, scalar)?.is_some()
         {

@@ -2,7 +2,7 @@
 
 use super::kernel_call::KernelCall;
 use super::reduce::Reduction;
-use crate::backend::cuda::gpu_launch::GpuLaunch;
+use crate::backend::cuda::gpu_launch::products::integer_matmul;
 use crate::device::Device;
 use crate::dtype::DType;
 use crate::error::{Result, Tuple};
@@ -192,7 +192,7 @@ fn launch(left: &Tensor, right: &Tensor, shape: &[usize], dtype: DType) -> Resul
         .strided(left)?
         .strided(right)?
         .output_bytes(shape, dtype)?
-        .launch(|(left, right), out| GpuLaunch::integer_matmul(left, right, out))
+        .launch(|(left, right), out| integer_matmul(left, right, out))
 }
 
 impl Tensor {

@@ -18,6 +18,7 @@ mod flags;
 mod freeze;
 pub(crate) mod fusion;
 mod gather;
+mod gpu_mask;
 mod histogram;
 mod index;
 mod interp;

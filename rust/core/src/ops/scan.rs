@@ -3,7 +3,7 @@
 use super::index::Slice;
 use super::kernel_call::KernelCall;
 use super::reduce::Reduction;
-use crate::backend::cuda::gpu_launch::{GpuLaunch, SCAN_CHUNK_LEN, ScanOutput};
+use crate::backend::cuda::gpu_launch::lanes::{self, ScanOutput, Teams, total_dtype};
 use crate::device::Device;
 use crate::dtype::{DType, Kind};
 use crate::error::Result;
@@ -20,12 +20,12 @@ fn op_name(scan: Scan) -> &'static str {
     }
 }
 
-/// The dtype in which a device scans for a result of `dtype`.
-fn compute_dtype(dtype: DType, device: Device) -> DType {
+/// The dtype in which the CPU scans for a result of `dtype`.
+fn compute_dtype(dtype: DType) -> DType {
     match dtype.kind() {
         Kind::Complex => DType::C128,
-        // The CPU's kernel widens float32 as it reads.
-        Kind::Float if dtype == DType::F32 && device == Device::Cpu => DType::F32,
+        // The kernel widens float32 as it reads.
+        Kind::Float if dtype == DType::F32 => DType::F32,
         Kind::Float => DType::F64,
         _ if dtype == DType::U64 => DType::U64,
         _ => DType::I64,
@@ -47,29 +47,32 @@ fn scan_on_cpu(x: &Tensor, scan: Scan, extents: Extents) -> Result<Tensor> {
     })
 }
 
-/// A GPU's threads each take one chunk of a lane, and start from the running total of those before it.
-fn scan_on_gpu(x: &Tensor, scan: Scan, extents: Extents) -> Result<Tensor> {
+/// Teams of a GPU's threads each take a part of a lane, and start from the running total of the parts
+/// before it. They convert as they read, and as they write `dtype`.
+fn scan_on_gpu(x: &Tensor, scan: Scan, extents: Extents, dtype: DType) -> Result<Tensor> {
     let op = op_name(scan);
-    let chunks = Extents { len: extents.len.div_ceil(SCAN_CHUNK_LEN), ..extents };
-    if chunks.len <= 1 {
-        return KernelCall::new(op).input_bytes(x)?.output_bytes(x.shape(), x.dtype())?.launch(
-            |input, out| GpuLaunch::scan(scan, extents, input, None, ScanOutput::Running, out),
-        );
+    let teams = Teams::new(extents);
+    let parts = teams.parts();
+    let mut carries = None;
+    if parts.len > 1 {
+        let totals = KernelCall::new(op)
+            .input_bytes(x)?
+            .output_bytes(&[parts.size()], total_dtype(dtype))?
+            .launch(|input, out| lanes::scan(scan, teams, input, ScanOutput::PartTotals, out))?;
+        carries = Some(scan_on_gpu(&totals, scan, parts, totals.dtype())?);
     }
-    let totals = KernelCall::new(op)
-        .input_bytes(x)?
-        .output_bytes(&[chunks.outer, chunks.len, chunks.inner], x.dtype())?
-        .launch(|input, out| {
-            GpuLaunch::scan(scan, extents, input, None, ScanOutput::ChunkTotals, out)
-        })?;
-    let carries = scan_on_gpu(&totals, scan, chunks)?;
+    let output = ScanOutput::Running { carries: carries.as_ref().map(|carries| &carries.0) };
     KernelCall::new(op)
         .input_bytes(x)?
-        .input_bytes(&carries)?
-        .output_bytes(x.shape(), x.dtype())?
-        .launch(|(input, carries), out| {
-            GpuLaunch::scan(scan, extents, input, Some(carries), ScanOutput::Running, out)
-        })
+        .output_bytes(x.shape(), dtype)?
+        .launch(|input, out| lanes::scan(scan, teams, input, output, out))
+}
+
+/// Whether a cast to `dtype` would change nothing that a scan reads of `x`.
+fn is_scanned_as_it_is(x: &Tensor, dtype: DType) -> bool {
+    let widens_integers =
+        x.dtype().kind() < Kind::Float && matches!(dtype, DType::I64 | DType::U64);
+    x.dtype() == dtype || widens_integers
 }
 
 /// The running sum or product along an axis, which has no initial element.
@@ -77,21 +80,20 @@ fn cumulative(x: &Tensor, scan: Scan, axis: isize, dtype: Option<DType>) -> Resu
     let op = op_name(scan);
     x.dtype().check_numeric(op)?;
     let dtype = dtype.unwrap_or(Reduction::Sum.dtype(x.dtype()));
-    let compute = compute_dtype(dtype, x.device());
     let extents = Extents::around(x.shape(), resolve_axis(op, axis, x.ndim())?);
-    let input = if dtype == compute {
-        x.to_row_major(compute)?
-    } else {
-        fuse_built_in(|| x.cast(dtype)?.cast(compute))?.to_row_major(compute)?
-    };
-    if extents.len == 1 {
-        return input.astype(dtype);
+    if extents.len == 1 || x.size() == 0 {
+        return x.astype(dtype);
     }
-    let scanned = match x.device() {
-        Device::Cpu => scan_on_cpu(&input, scan, extents)?,
-        _ => scan_on_gpu(&input, scan, extents)?,
-    };
-    if dtype == compute { Ok(scanned) } else { scanned.astype(dtype) }
+    if x.device() != Device::Cpu {
+        let read = if is_scanned_as_it_is(x, dtype) { x.dtype() } else { dtype };
+        return scan_on_gpu(&x.to_row_major(read)?, scan, extents, dtype);
+    }
+    let compute = compute_dtype(dtype);
+    if dtype == compute {
+        return scan_on_cpu(&x.to_row_major(compute)?, scan, extents);
+    }
+    let input = fuse_built_in(|| x.cast(dtype)?.cast(compute))?.to_row_major(compute)?;
+    scan_on_cpu(&input, scan, extents)?.astype(dtype)
 }
 
 /// `x` with `value` put before it along an axis.

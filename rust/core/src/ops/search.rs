@@ -1,9 +1,8 @@
 //! Finding positions: of true elements, and in sorted data.
 
 use super::flags::{CountedFlags, WORK_PER_FLAG};
-use super::index::Index;
+use super::gpu_mask;
 use super::kernel_call::{KernelCall, write_tensor};
-use super::selection::Repeats;
 use super::sort::complex_sort_keys;
 use crate::device::Device;
 use crate::dtype::DType;
@@ -42,19 +41,6 @@ fn nonzero_on_cpu(flags: &Tensor, shape: &[usize]) -> Result<Vec<Tensor>> {
         }
         Ok(per_axis)
     })
-}
-
-/// Each true element's position is scattered to its rank, and each false one's to a spare place in front.
-fn nonzero_on_gpu(flags: &Tensor) -> Result<Tensor> {
-    let device = flags.device();
-    let flags = flags.reshape(&[-1])?;
-    let ranks = flags.cumulative_sum(0, None, true)?;
-    let count = ranks.index(&[(-1).into()])?.item()?.to_f64() as usize;
-    let places = flags.r#where(ranks.index(&[(1..).into()])?, 0)?;
-    let positions = Tensor::positions(flags.size(), device)?;
-    let out = Tensor::uninit("nonzero", &[count + 1], DType::I64, device)?;
-    out.scatter(&[Index::from(places)], &positions, Repeats::KeepAny)?;
-    out.index(&[(1..).into()])
 }
 
 /// Whether `a` sorts strictly before `b`. NaN is the greatest.
@@ -113,7 +99,7 @@ impl Tensor {
     pub(crate) fn flat_nonzero(&self) -> Result<Tensor> {
         let flags = self.to_row_major(DType::Bool)?;
         if self.device() != Device::Cpu {
-            return nonzero_on_gpu(&flags);
+            return gpu_mask::pick("nonzero", &flags, None);
         }
         Ok(nonzero_on_cpu(&flags, &[flags.size()])?.remove(0))
     }

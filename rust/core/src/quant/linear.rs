@@ -2,7 +2,7 @@
 
 use super::blocks::matrix;
 use super::{Format, QuantizedTensor};
-use crate::backend::cuda::gpu_launch::GpuLaunch;
+use crate::backend::cuda::gpu_launch::products::packed_linear;
 use crate::device::Device;
 use crate::dtype::{DType, Kind};
 use crate::error::Result;
@@ -97,7 +97,7 @@ impl QuantizedTensor {
             .extra_work(input_count * rows * cols);
         if call.is_on_gpu() {
             return call.launch(|(inputs, codes, scales), out| {
-                GpuLaunch::packed_linear(packing, inputs, codes, scales, out)
+                packed_linear(packing, inputs, codes, scales, out)
             });
         }
         call.run(|cpu, (inputs, codes, scales), out| {

@@ -1,6 +1,7 @@
 //! The CUDA executor: chooses a kernel's form and launch shape for each loop.
 
-use super::launch::{BLOCK, Kernels};
+use super::launch::Kernels;
+use super::params::{BLOCK, WARP};
 use super::source::{self, Spec, UserCode};
 use super::stage::{BoundStage, Form, ParamWords, Sharing};
 use crate::error::Result;
@@ -137,7 +138,7 @@ pub(crate) unsafe fn run(queue: &Queue, loops: &[Loop]) -> Result<Execution> {
         }
         let form = Form::of_map(&only.plan, only.inputs);
         let threads = Launch::map(form, BoundStage::of_loop(only, form)).run(queue)?;
-        Ok(execution(if form == Form::Map { "registers" } else { "tiles" }, threads))
+        Ok(execution(if form == Form::Transposed { "tiles" } else { "registers" }, threads))
     }
 }
 

@@ -1,18 +1,7 @@
-//! The CUDA C++ for each dtype, cast, op and fold. Helpers are in `device/prelude.cuh`.
+//! The CUDA C++ for each cast, op and fold. Its helpers are in `device/`.
 
 use crate::dtype::{DType, Kind};
 use crate::program::{Cast, Fold, Op};
-
-/// The type that holds a dtype's bits. Narrow floats and bool are plain unsigned integers.
-pub(crate) fn c_type(dtype: DType) -> String {
-    let letter = match dtype.kind() {
-        Kind::Signed => 'i',
-        Kind::Complex => 'c',
-        Kind::Float if !dtype.is_narrow() => 'f',
-        _ => 'u',
-    };
-    format!("{letter}{}", 8 * dtype.itemsize())
-}
 
 /// A conversion of `a` to the type `R`.
 pub(crate) fn cast(cast: Cast, from: DType, to: DType) -> String {
@@ -87,19 +76,19 @@ pub(crate) fn op(op: Op, dtype: DType) -> &'static str {
         Op::Tanh => "tanh(a)",
         Op::Erf => "erf(a)",
         // CUDA's float32 versions of these are off by more than 2 ULP.
-        Op::Pow => "pow(f64(a), f64(b))",
         Op::Tan => "tan(f64(a))",
         Op::Sinh => "sinh(f64(a))",
         Op::Asinh => "asinh(f64(a))",
         Op::Acosh => "acosh(f64(a))",
         Op::Atanh => "atanh(f64(a))",
         Op::Atan2 => "atan2(f64(a), f64(b))",
-        Op::Hypot => "hypot(f64(a), f64(b))",
         Op::LogAddExp => {
             "a == b ? a + 0.6931471805599453 : (a > b ? a : b) + log1p(exp(-fabs(f64(a) - b)))"
         }
-        Op::Sigmoid => "gated(1, a)",
-        Op::Silu => "gated(a, a)",
+        Op::Pow => "power(a, b)",
+        Op::Hypot => "hypotenuse(a, b)",
+        Op::Sigmoid => "sigmoid(a)",
+        Op::Silu => "silu(a)",
         Op::Gelu => "gelu(a)",
         Op::GeluTanh => "gelu_tanh(a)",
         Op::Round => "rint(a)",

@@ -2,6 +2,7 @@
 
 use super::cache;
 use super::nvrtc::{Image, Unit};
+use super::params::BLOCK;
 use crate::device::Device;
 use crate::error::Result;
 use crate::runtime::cuda::Gpu;
@@ -15,9 +16,6 @@ use std::collections::HashMap;
 use std::ffi::c_void;
 use std::hash::Hash;
 use std::sync::{LazyLock, Mutex};
-
-/// The threads in a block of ndrs's own kernels.
-pub(crate) const BLOCK: usize = 256;
 
 /// A kernel in a module that is never unloaded.
 #[derive(Clone, Copy)]

@@ -10,9 +10,10 @@ pub(crate) mod nvrtc;
 mod params;
 pub(crate) mod source;
 pub(crate) mod stage;
-mod static_kernels;
+mod standalone;
 #[cfg(test)]
 mod tests;
 pub(crate) mod transfer;
+pub(crate) mod types;
 
 pub(crate) use execute::run;

@@ -1,12 +1,24 @@
-//! The parameter of each kernel in `device/static_kernels.cuh`.
+//! What the host and the device code must agree on: the sizes of a launch, and the parameter of each
+//! kernel in `device/standalone/`.
 //!
 //! Each struct mirrors the C++ struct of its name, which explains its fields. A test compiles the
 //! kernels with assertions of these sizes and offsets.
+
+/// The threads in a block of ndrs's own kernels.
+pub(super) const BLOCK: usize = 256;
+/// The threads that run in lockstep, and whose reads of neighbouring memory are merged.
+pub(super) const WARP: usize = 32;
+/// The most bytes that a thread moves with one instruction. A new tensor is aligned to that.
+pub(super) const VECTOR_BYTES: usize = 16;
 
 /// An address in a GPU's memory, or 0.
 #[derive(Clone, Copy, Debug)]
 #[repr(transparent)]
 pub(super) struct DevicePtr(pub u64);
+
+impl DevicePtr {
+    pub const NULL: DevicePtr = DevicePtr(0);
+}
 
 /// Where a field lies in its struct, in bytes.
 #[cfg(all(test, feature = "cuda"))]
@@ -17,43 +29,55 @@ pub(super) struct Field {
     pub size: usize,
 }
 
-/// The kernel that takes a struct, and how that lies in memory.
+/// How a struct lies in memory.
 #[cfg(all(test, feature = "cuda"))]
 #[derive(Clone, Debug)]
 pub(super) struct StructLayout {
-    pub kernel: &'static str,
+    pub name: &'static str,
     pub size: usize,
     pub fields: Vec<Field>,
 }
 
-macro_rules! params {
-    ($($kernel:ident($Params:ident { $($field:ident: $type:ty,)+ }))+) => {
-        $(
-            #[derive(Clone, Copy, Debug)]
-            #[repr(C)]
-            pub(super) struct $Params {
-                $(pub $field: $type,)+
-            }
-        )+
+macro_rules! mirrored {
+    ($Struct:ident { $($field:ident: $type:ty),+ $(,)? }) => {
+        #[derive(Clone, Copy, Debug)]
+        #[repr(C)]
+        pub(super) struct $Struct {
+            $(pub $field: $type,)+
+        }
 
-        /// A kernel's parameter, which tells the kernel too.
+        #[cfg(all(test, feature = "cuda"))]
+        impl $Struct {
+            pub fn layout() -> StructLayout {
+                StructLayout {
+                    name: stringify!($Struct),
+                    size: size_of::<$Struct>(),
+                    fields: vec![$(Field {
+                        name: stringify!($field),
+                        offset: std::mem::offset_of!($Struct, $field),
+                        size: size_of::<$type>(),
+                    }),+],
+                }
+            }
+        }
+    };
+}
+
+macro_rules! params {
+    ($($Params:ident in $file:literal $fields:tt)+) => {
+        $(mirrored!($Params $fields);)+
+
+        /// A kernel's parameter.
         #[derive(Clone, Copy, Debug)]
         pub(super) enum Params {
             $($Params($Params),)+
         }
 
         impl Params {
-            /// The kernel's name in the C++ source.
-            pub fn kernel(&self) -> &'static str {
+            /// The C++ that declares it, and the kernels that take it.
+            pub fn source(&self) -> &'static str {
                 match self {
-                    $(Params::$Params(_) => stringify!($kernel),)+
-                }
-            }
-
-            /// The number of threads that have work.
-            pub fn threads(&self) -> usize {
-                match self {
-                    $(Params::$Params(params) => params.threads as usize,)+
+                    $(Params::$Params(_) => include_str!(concat!("device/standalone/", $file)),)+
                 }
             }
 
@@ -65,97 +89,134 @@ macro_rules! params {
             }
         }
 
+        /// The layout and the source of each parameter.
         #[cfg(all(test, feature = "cuda"))]
-        pub(super) fn layouts() -> Vec<StructLayout> {
-            vec![$(StructLayout {
-                kernel: stringify!($kernel),
-                size: size_of::<$Params>(),
-                fields: vec![$(Field {
-                    name: stringify!($field),
-                    offset: std::mem::offset_of!($Params, $field),
-                    size: size_of::<$type>(),
-                }),+],
-            }),+]
+        pub(super) fn all() -> Vec<(StructLayout, &'static str)> {
+            vec![$(($Params::layout(), include_str!(concat!("device/standalone/", $file)))),+]
         }
     };
 }
 
+mirrored!(Divisor { value: i64, magic: u64, shift: u64 });
+
+impl Divisor {
+    /// For `n` below 2⁶³, `n / value` is (`n` + the high half of `n` × magic) >> shift.
+    pub fn new(value: usize) -> Divisor {
+        let wide = value as u128;
+        let shift = wide.next_power_of_two().ilog2();
+        let magic = (((1 << shift) - wide) << 64) / wide + 1;
+        Divisor { value: value as i64, magic: magic as u64, shift: shift.into() }
+    }
+}
+
+mirrored!(Lanes { teams: i64, len: i64, part_len: i64, columns: Divisor, parts: Divisor });
+
 params! {
-    scan(Scan {
-        threads: i64,
+    Scan in "scan.cuh" {
         out: DevicePtr,
         input: DevicePtr,
         carries: DevicePtr,
-        len: i64,
-        inner: i64,
-        chunk_len: i64,
-        is_product: bool,
+        lanes: Lanes,
         totals_only: bool,
-    })
+    }
 
-    best_position(Search {
-        threads: i64,
+    Search in "search.cuh" {
         out: DevicePtr,
         input: DevicePtr,
-        len: i64,
-        inner: i64,
-        part_len: i64,
-        seeks_greatest: bool,
-    })
+        candidates: DevicePtr,
+        input_len: i64,
+        lanes: Lanes,
+    }
 
-    transfer(Transfer {
-        threads: i64,
+    Flags in "mask.cuh" {
+        words: DevicePtr,
+        counts: DevicePtr,
+        flags: DevicePtr,
+        len: i64,
+        parts: i64,
+    }
+
+    Compaction in "mask.cuh" {
+        out: DevicePtr,
+        values: DevicePtr,
+        words: DevicePtr,
+        ends: DevicePtr,
+        parts: i64,
+    }
+
+    Transfer in "transfer.cuh" {
         first_block: DevicePtr,
         offsets: DevicePtr,
         dense: DevicePtr,
-        offset_count: i64,
-        block_stride: i64,
-        run_len: i64,
-        run_stride: i64,
-        dense_stride: i64,
         pieces: i64,
+        block_stride: i64,
+        run_stride: i64,
+        pieces_per_item: Divisor,
+        items_per_run: Divisor,
+        runs_per_block: Divisor,
         is_scatter: bool,
-    })
+        repeats_one_item: bool,
+    }
 
-    keep_last(Repeats {
-        threads: i64,
+    Repeats in "transfer.cuh" {
         offsets: DevicePtr,
         table: DevicePtr,
+        count: i64,
         slots: i64,
         marks: bool,
-    })
+    }
 
-    integer_matmul(Product {
-        threads: i64,
+    Product in "matmul.cuh" {
         out: DevicePtr,
         left: DevicePtr,
         right: DevicePtr,
+        matrices: i64,
         rows: i64,
         cols: i64,
         depth: i64,
         left_strides: [i64; 3],
         right_strides: [i64; 3],
-    })
+    }
 
-    philox(Random {
-        threads: i64,
+    Fractions in "random.cuh" {
         out: DevicePtr,
+        count: i64,
         key: u64,
         first_block: u64,
-        most: u64,
-        is_bounded: bool,
-    })
+        bits: i32,
+    }
 
-    packed_linear(Packed {
-        threads: i64,
+    Normals in "random.cuh" {
+        out: DevicePtr,
+        count: i64,
+        key: u64,
+        first_radius_block: u64,
+        first_angle_block: u64,
+        mean: f64,
+        std: f64,
+    }
+
+    Integers in "random.cuh" {
+        out: DevicePtr,
+        count: i64,
+        key: u64,
+        first_block: u64,
+        least: u64,
+        span: u64,
+    }
+
+    Packed in "linear.cuh" {
         out: DevicePtr,
         inputs: DevicePtr,
         codes: DevicePtr,
         scales: DevicePtr,
+        input_count: i64,
         rows: i64,
         cols: i64,
-        block_rows: i64,
-        block_cols: i64,
-        code: i32,
-    })
+        row_bytes: i64,
+        scales_per_row: i64,
+        block_rows: Divisor,
+        block_cols: Divisor,
+        input_sets: Divisor,
+    }
 }

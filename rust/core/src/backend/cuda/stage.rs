@@ -4,20 +4,23 @@
 //! `struct Loop` of `device/loops.cuh` and then the constants. The size of that depends on the stage,
 //! so it is built as words and has no Rust struct.
 
-use super::launch::BLOCK;
+use super::params::{BLOCK, VECTOR_BYTES};
 use crate::dtype::{DType, Item};
 use crate::layout::{Dims, byte_bounds};
 use crate::plan::{Class, Loop, Operand, Plan};
 use crate::program::{Expr, Fold, Program, Value};
 use smallvec::SmallVec;
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 /// The most inputs that go through shared memory.
 const MAX_TILES: usize = 2;
 /// A transposed input is worth shared memory if its loop has this many rows and columns.
 const MIN_TILED_EXTENT: usize = 16;
-/// The most bytes that a thread loads with one instruction.
-const VECTOR_BYTES: usize = 16;
+/// The numbers of interleaved channels that a thread splits in registers.
+const CHANNELS: RangeInclusive<usize> = 2..=4;
+/// That needs rows that can be cut into this many pixels at least.
+const MIN_CHANNELS_WIDTH: usize = 4;
 
 /// The 8-byte words of a generated kernel's parameter.
 pub(crate) type ParamWords = SmallVec<[u64; 32]>;
@@ -27,6 +30,7 @@ pub(crate) type ParamWords = SmallVec<[u64; 32]>;
 pub(crate) enum Form {
     Map,
     Transposed,
+    Channels,
     Reduce,
     Rows,
 }
@@ -37,10 +41,14 @@ impl Form {
         let is_transposed = |input: &Operand| plan.is_transposed(input) && !is_position(input);
         let is_large = plan.rows().min(plan.cols()) >= MIN_TILED_EXTENT;
         if is_large && plan.operands[..inputs].iter().any(is_transposed) {
-            Form::Transposed
-        } else {
-            Form::Map
+            return Form::Transposed;
         }
+        let width = thread_width(plan, inputs, Form::Channels);
+        let has_pixels = |input: &Operand| is_interleaved(plan, input, width);
+        if width >= MIN_CHANNELS_WIDTH && plan.operands[..inputs].iter().any(has_pixels) {
+            return Form::Channels;
+        }
+        Form::Map
     }
 
     /// Whether a thread loops over an axis. The other axes tell threads apart.
@@ -49,6 +57,7 @@ impl Form {
         match self {
             Form::Map => false,
             Form::Transposed => axis + 2 >= rank,
+            Form::Channels => axis + 2 == rank,
             Form::Reduce => plan.reduced.has(axis),
             Form::Rows => axis + 1 == rank,
         }
@@ -68,6 +77,8 @@ pub(crate) enum Mode {
     Unaligned,
     /// Through shared memory.
     Tile,
+    /// With the other channels of their pixels, as whole vectors.
+    Interleaved,
     /// There is no memory: the value is the offset itself.
     Position,
 }
@@ -115,6 +126,8 @@ pub(crate) struct Stage {
     pub same_row: bool,
     /// Whether the columns are an inner axis.
     pub columns_inner: bool,
+    /// The channels that a thread takes, which are 1 in any form but [`Form::Channels`].
+    pub channels: usize,
     /// The words that its constants take.
     pub constant_words: usize,
 }
@@ -174,13 +187,28 @@ fn is_aligned(plan: &Plan, operand: &Operand, axes: usize, bytes: usize) -> bool
     bits.is_multiple_of(bytes)
 }
 
+/// Whether the rows of a loop are the channels of an operand's pixels, and its columns those pixels,
+/// which are aligned for vectors of `width` elements.
+fn is_interleaved(plan: &Plan, operand: &Operand, width: usize) -> bool {
+    let itemsize = operand.dtype.itemsize();
+    let pixel_bytes = plan.rows() * itemsize;
+    CHANNELS.contains(&plan.rows())
+        && !is_position(operand)
+        && operand.tile_strides() == (itemsize as isize, pixel_bytes as isize)
+        && is_aligned(plan, operand, plan.shape.len() - 2, width * itemsize)
+}
+
 /// The neighbouring elements that a thread takes at once. Only a map's may run past the end of a row.
-fn thread_width(plan: &Plan, form: Form) -> usize {
+fn thread_width(plan: &Plan, inputs: usize, form: Form) -> usize {
     if form == Form::Transposed {
         return 1;
     }
     let mut widest = 1;
     for (position, operand) in plan.operands.iter().enumerate() {
+        // An input that is the same along a row is loaded once, however many elements a thread takes.
+        if position < inputs && operand.tile_strides().1 == 0 && !is_position(operand) {
+            continue;
+        }
         // A result that holds a plain and a scaled sum should not halve the width of the loads.
         let is_result = form == Form::Reduce && position + 1 == plan.operands.len();
         let dtype = if is_result { operand.dtype.real() } else { operand.dtype };
@@ -209,6 +237,9 @@ fn next_mode(stage: &Stage, plan: &Plan, form: Form) -> Mode {
         if tiles < MAX_TILES {
             return Mode::Tile;
         }
+    }
+    if form == Form::Channels && is_input && is_interleaved(plan, operand, stage.width) {
+        return Mode::Interleaved;
     }
     if stage.width == 1 {
         return Mode::Each;
@@ -272,7 +303,7 @@ impl<'a> BoundStage<'a> {
         let (inner_axes, outer_axes): (Dims, Dims) = (0..=columns)
             .filter(|&axis| axis == columns || plan.shape[axis] > 1)
             .partition(|&axis| form.is_inner(plan, axis));
-        let width = thread_width(plan, form);
+        let width = thread_width(plan, inputs, form);
         let mut stage = Stage {
             body,
             reduction,
@@ -283,6 +314,7 @@ impl<'a> BoundStage<'a> {
             width,
             same_row: plan.cols().is_multiple_of(width) || outer_axes.len() == 1,
             columns_inner: form.is_inner(plan, columns),
+            channels: if form == Form::Channels { plan.rows() } else { 1 },
             constant_words: constants.len(),
         };
         for operand in &plan.operands {

@@ -4,9 +4,9 @@
 use super::cache::compile_in;
 use super::execute::Launch;
 use super::nvrtc::{Nvrtc, Unit};
-use super::params::{self, StructLayout};
+use super::params::{self, Field, StructLayout};
 use super::stage::{BoundStage, Form};
-use super::{source, static_kernels};
+use super::{source, standalone};
 use crate::dtype::{DType, Kind};
 use crate::layout::AxisSet;
 use crate::plan::{Class, Loop, Operand, Plan};
@@ -23,7 +23,7 @@ struct Case {
     skew: usize,
 }
 
-const CASES: [Case; 8] = [
+const CASES: [Case; 9] = [
     Case { shape: [64, 256], strides: [256, 1], skew: 0 },
     Case { shape: [64, 256], strides: [0, 1], skew: 0 },
     Case { shape: [64, 256], strides: [512, 1], skew: 0 },
@@ -31,6 +31,7 @@ const CASES: [Case; 8] = [
     Case { shape: [64, 256], strides: [1, 64], skew: 0 },
     Case { shape: [64, 256], strides: [1024, -3], skew: 0 },
     Case { shape: [64, 256], strides: [256, 1], skew: 1 },
+    Case { shape: [3, 256], strides: [1, 3], skew: 0 },
     Case { shape: [1 << 24, 256], strides: [512, 1], skew: 0 },
 ];
 
@@ -81,11 +82,11 @@ fn program_with_every_op(dtype: DType) -> (Program, Value) {
     (program, result)
 }
 
-fn map_launch(dtype: DType, case: &Case) -> Launch {
-    let (program, value) = program_with_every_op(dtype);
+/// The launch of a map whose one input has the dtype of the `value` that it stores.
+fn launch_storing(program: &Program, value: Value, case: &Case) -> Launch {
     let map = Loop {
-        plan: plan(case, dtype, NO_AXES),
-        program: &program,
+        plan: plan(case, program.dtype(value), NO_AXES),
+        program,
         inputs: 1,
         stores: [value][..].into(),
         reduce: None,
@@ -127,48 +128,75 @@ fn reduce_launches(dtype: DType, case: &Case, axis_sets: &[AxisSet]) -> Vec<Laun
 /// The generated kernels for a dtype in a layout, each with the architecture to compile it for.
 fn generated_jobs(dtype: DType, case: &Case, axis_sets: &[AxisSet], arch: u32) -> Vec<(Unit, u32)> {
     let mut launches = reduce_launches(dtype, case, axis_sets);
-    launches.push(map_launch(dtype, case));
+    let (program, value) = program_with_every_op(dtype);
+    launches.push(launch_storing(&program, value, case));
     launches.iter().map(|launch| (source::unit(&launch.spec), arch)).collect()
 }
 
-/// Some template arguments that a static kernel is launched with.
-fn template_arguments(kernel: &str) -> Vec<Option<DType>> {
-    use DType::*;
-    let dtypes: &[DType] = match kernel {
-        "scan" => &[I64, U64, F64, C128],
-        "best_position" => &[U8, I64, F32],
-        "transfer" => &[U8, U64],
-        "integer_matmul" => &[I8, U64],
-        _ => return vec![None],
-    };
-    dtypes.iter().copied().map(Some).collect()
+/// Some of the kernels that take a struct, with every form of each among them.
+fn kernels_taking(layout: &StructLayout) -> &'static [&'static str] {
+    match layout.name {
+        "Scan" => &[
+            "scan<f32, f64, f32, false, 32>",
+            "scan<Truth, u64, i64, false, 1>",
+            "scan<bfloat16, f64, bfloat16, true, 1>",
+            "scan<c64, c128, c64, true, 32>",
+        ],
+        "Search" => &[
+            "best_position<float16, f32, true, false, 32>",
+            "best_position<Truth, u32, false, true, 1>",
+            "best_position<i8, i8, true, true, 32>",
+        ],
+        "Flags" => &["pack_flags"],
+        "Compaction" => &["compact<u64, true>", "compact<Pack<u64, 2>, false>"],
+        "Transfer" => &["transfer<u8>", "transfer<Pack<u64, 2>>"],
+        "Repeats" => &["keep_last"],
+        "Product" => &["thin_matmul<i8, u32>", "tiled_matmul<i16, u32>", "tiled_matmul<u64, u64>"],
+        "Fractions" => &["fractions<float8_e4m3fn, f32>", "fractions<f64, f64>"],
+        "Normals" => &["normals<float16, f32>", "normals<f64, f64>"],
+        "Integers" => &["integers<u8>"],
+        "Packed" => &["packed_linear<Code::I4, 8, true>", "packed_linear<Code::E4M3, 1, false>"],
+        other => panic!("no kernel is listed for {other}"),
+    }
 }
 
-/// A static kernel that compiles only if its parameter has `layout`.
-fn unit_asserting(layout: &StructLayout, dtype: Option<DType>) -> Unit {
-    let mut unit = static_kernels::unit(layout.kernel, dtype);
-    unit.source += "template <class P> __device__ P parameter_of(void (*)(P));\n";
-    unit.source += &format!("typedef decltype(parameter_of(&{})) Params;\n", unit.name);
-    let mut assert_equal = |expression: String, value: usize| {
-        let message = format!("Rust has {expression} as {value}");
-        unit.source += &format!("static_assert({expression} == {value}, {message:?});\n");
+/// C++ that compiles only if the type `name` has `layout`.
+fn assertions(name: &str, layout: &StructLayout) -> String {
+    let mut text = String::new();
+    let mut assert_equal = |expression: String, what: String, value: usize| {
+        text += &format!("static_assert({expression} == {value}, \"Rust has {what} {value}\");\n");
     };
-    assert_equal("sizeof(Params)".into(), layout.size);
-    for field in &layout.fields {
-        assert_equal(format!("OFFSET_OF({})", field.name), field.offset);
-        assert_equal(format!("sizeof(Params::{})", field.name), field.size);
+    assert_equal(format!("sizeof({name})"), "a struct of size".into(), layout.size);
+    for Field { name: field, offset, size } in &layout.fields {
+        // NVRTC has no `offsetof` without a header.
+        assert_equal(
+            format!("__INTADDR__(&(({name}*)0)->{field})"),
+            format!("{field} at"),
+            *offset,
+        );
+        assert_equal(format!("sizeof({name}::{field})"), format!("{field} of size"), *size);
     }
-    // NVRTC has no `offsetof` without a header.
-    unit.source.insert_str(0, "#define OFFSET_OF(field) __INTADDR__(&((Params*)0)->field)\n");
+    text
+}
+
+/// A kernel that compiles only if its parameter has `layout`, and the structs within are right too.
+fn unit_asserting(layout: &StructLayout, source: &str, kernel: &str) -> Unit {
+    let mut unit = standalone::unit(source, kernel);
+    unit.source += "template <class P> __device__ P parameter_of(void (*)(P));\n";
+    unit.source += &format!("typedef decltype(parameter_of(&{kernel})) Params;\n");
+    unit.source += &assertions("Params", layout);
+    for inner in [params::Divisor::layout(), params::Lanes::layout()] {
+        unit.source += &assertions(inner.name, &inner);
+    }
     unit
 }
 
 #[test]
-fn the_static_kernels_compile_and_take_the_structs_that_rust_passes() {
+fn the_standalone_kernels_compile_and_take_the_structs_that_rust_passes() {
     let mut jobs = vec![];
-    for layout in params::layouts() {
-        for dtype in template_arguments(layout.kernel) {
-            jobs.push((unit_asserting(&layout, dtype), ARCHS[jobs.len() % 2]));
+    for (layout, source) in params::all() {
+        for kernel in kernels_taking(&layout) {
+            jobs.push((unit_asserting(&layout, source, kernel), ARCHS[jobs.len() % 2]));
         }
     }
     compile_all(&jobs);
@@ -177,7 +205,7 @@ fn the_static_kernels_compile_and_take_the_structs_that_rust_passes() {
 #[test]
 fn a_struct_that_differs_from_the_kernels_is_noticed() {
     let nvrtc = nvrtc();
-    let right = params::layouts().into_iter().find(|layout| layout.kernel == "philox").unwrap();
+    let (right, source) = params::all().into_iter().find(|(it, _)| it.name == "Integers").unwrap();
     let mut swapped = right.clone();
     swapped.fields[2].offset = right.fields[3].offset;
     swapped.fields[3].offset = right.fields[2].offset;
@@ -185,14 +213,54 @@ fn a_struct_that_differs_from_the_kernels_is_noticed() {
     narrowed.fields[2].size = 4;
     let shortened = StructLayout { size: right.size - 8, ..right };
     let cases = [
-        (swapped, "Rust has OFFSET_OF(key) as 24"),
-        (narrowed, "Rust has sizeof(Params::key) as 4"),
-        (shortened, "Rust has sizeof(Params) as 40"),
+        (swapped, "Rust has key at 24"),
+        (narrowed, "Rust has key of size 4"),
+        (shortened, "Rust has a struct of size 40"),
     ];
     for (layout, complaint) in cases {
-        let error = nvrtc.compile(&unit_asserting(&layout, None), 90).unwrap_err().to_string();
+        let unit = unit_asserting(&layout, source, "integers<u8>");
+        let error = nvrtc.compile(&unit, 90).unwrap_err().to_string();
         assert!(error.contains(&format!("failed with \"{complaint}\"")), "{error}");
     }
+}
+
+#[test]
+fn a_divisor_divides_numbers_of_any_size() {
+    let edges =
+        (0..63).flat_map(|bit| [(1u64 << bit) - 1, 1 << bit, (1 << bit) + 1, 3 << bit >> 2]);
+    let edges: Vec<u64> = edges.chain([i64::MAX as u64]).collect();
+    for &value in edges.iter().filter(|&&value| value > 0) {
+        let params::Divisor { magic, shift, .. } = params::Divisor::new(value as usize);
+        for number in edges.iter().flat_map(|&edge| [edge, (edge / value * value).max(1) - 1]) {
+            let high = ((u128::from(number) * u128::from(magic)) >> 64) as u64;
+            assert_eq!((high + number) >> shift, number / value, "{number} / {value}");
+        }
+    }
+}
+
+#[test]
+fn the_folds_of_a_kernel_share_their_memory() {
+    let mut spec = reduce_launches(DType::C128, &CASES[0], &[]).remove(0).spec;
+    // An array for each would pass the 48 KiB that a kernel may have.
+    spec.stages = std::iter::repeat_n(spec.stages[0].clone(), 13).collect();
+    compile_all(&[(source::unit(&spec), 90)]);
+}
+
+#[test]
+fn float32_activations_and_powers_use_no_float64() {
+    let ptx_of = |ops: &[Op]| {
+        let mut program = Program::default();
+        let mut value = program.push(DType::F32, Expr::Input(0));
+        for &op in ops {
+            value = program.apply(op, &[value; 2][..op.arity()]);
+        }
+        let unit = source::unit(&launch_storing(&program, value, &CASES[0]).spec);
+        // A device that is newer than the compiler gets PTX.
+        String::from_utf8(nvrtc().compile(&unit, u32::MAX).unwrap().code).unwrap()
+    };
+    let ops = [Op::Sigmoid, Op::Silu, Op::Gelu, Op::GeluTanh, Op::Pow, Op::Hypot];
+    assert!(!ptx_of(&ops).contains(".f64"));
+    assert!(ptx_of(&[Op::Tan]).contains(".f64"));
 }
 
 fn nvrtc() -> &'static Nvrtc {

@@ -5,8 +5,8 @@
 
 use super::signature::{Parameter, ParameterType};
 use crate::backend::cuda::execute::Launch;
-use crate::backend::cuda::expr::c_type;
 use crate::backend::cuda::stage::{Body, BoundStage, Form, ParamWords, push_constant};
+use crate::backend::cuda::types::{c_type, value_type};
 use crate::dtype::{DType, Scalar};
 use crate::error::Result;
 use crate::layout::{AxisSet, Layout, Order};
@@ -37,9 +37,9 @@ pub(super) struct StageBuilder<'a> {
     results: Vec<String>,
 }
 
-/// The type that a user's code sees for a dtype. The narrow floats are in `user.cuh`.
+/// The type that a user's code sees for a dtype.
 fn user_type(dtype: DType) -> String {
-    if dtype.is_narrow() || dtype == DType::Bool { dtype.to_string() } else { c_type(dtype) }
+    if dtype == DType::Bool { "bool".into() } else { value_type(dtype) }
 }
 
 fn qualifier(role: Role) -> &'static str {

@@ -8,7 +8,9 @@ mod terms;
 
 use super::index::Index;
 use super::kernel_call::KernelCall;
-use crate::backend::cuda::gpu_launch::{GpuLaunch, RepeatsPhase, Transfer};
+use crate::backend::cuda::gpu_launch::transfer::{
+    Direction, Offsets, RepeatsPhase, keep_last, transfer,
+};
 use crate::dtype::DType;
 use crate::error::{Result, Tuple};
 use crate::layout::{Dims, Layout, MAX_RANK, Order, broadcast_with, checked_bytes};
@@ -35,6 +37,8 @@ pub(super) struct Selection<'a> {
     tensor: &'a Tensor,
     runs: RunLayout,
     offsets: Tensor,
+    /// The bits that are set in the strides of which the offsets are sums.
+    stride_bits: usize,
     shape: Dims,
     /// Whether two offsets may be equal, as those from a mask cannot.
     may_repeat: bool,
@@ -105,7 +109,8 @@ impl<'a> Selection<'a> {
             }
         }
         let offsets = checked_offsets(&terms, &offsets_shape, tensor.device())?;
-        Ok(Selection { tensor, runs, offsets, shape, may_repeat })
+        let stride_bits = terms.iter().fold(0, |bits, term| bits | term.stride as usize);
+        Ok(Selection { tensor, runs, offsets, stride_bits, shape, may_repeat })
     }
 
     /// The shape of the selected elements.
@@ -127,9 +132,10 @@ impl<'a> Selection<'a> {
             .output_bytes(&self.shape, self.tensor.dtype())?
             .extra_work(WORK_PER_RUN * run_count);
         if call.is_on_gpu() {
-            // SAFETY: the runs are elements of the tensor, and no offset has been marked as bad.
-            return call.launch(|(offsets, source), out| unsafe {
-                GpuLaunch::transfer(Transfer::Gather, source, runs, offsets, out)
+            return call.launch(|(view, source), out| {
+                let offsets = Offsets { view, stride_bits: self.stride_bits };
+                // SAFETY: the runs are elements of the tensor, and no offset has been marked as bad.
+                unsafe { transfer(Direction::Gather, source, runs, offsets, out) }
             });
         }
         call.run(|cpu, (offsets, source), out| {
@@ -157,9 +163,10 @@ impl<'a> Selection<'a> {
             if self.may_repeat && repeats == Repeats::KeepLast && values.size() > 1 {
                 self.mark_overwritten_offsets()?;
             }
-            // SAFETY: the runs are elements of the tensor, but for those whose offsets are marked as bad.
-            return call.launch(|(offsets, values), target| unsafe {
-                GpuLaunch::transfer(Transfer::Scatter, target, runs, offsets, values)
+            return call.launch(|(view, values), target| {
+                let offsets = Offsets { view, stride_bits: self.stride_bits };
+                // SAFETY: the runs are elements of the tensor, but for those whose offsets are marked as bad.
+                unsafe { transfer(Direction::Scatter, target, runs, offsets, values) }
             });
         }
         // If offsets may repeat, one thread writes a whole block in order, so that the last value stays.
@@ -178,7 +185,7 @@ impl<'a> Selection<'a> {
         let device = self.offsets.device();
         let table = Tensor::full_in(&[slots, 2], BAD_OFFSET, DType::I64, Order::RowMajor, device)?;
         for phase in [RepeatsPhase::FindLast, RepeatsPhase::MarkOthers] {
-            GpuLaunch::keep_last(phase, &self.offsets.0, &table.0)?.run("index")?;
+            keep_last(phase, &self.offsets.0, &table.0)?.run("index")?;
         }
         Ok(())
     }

@@ -42,8 +42,6 @@ template <int V, int M> INLINE void along(const Axis<M>& columns, Index (&at)[V]
 
 enum Mode { Vector, Uniform, Each, Unaligned, Position };
 
-template <class T, int V> struct alignas(sizeof(T) * V) Pack { T lane[V]; };
-
 template <Mode MODE, int m, class T, int V, int M>
 INLINE void load(T (&x)[V], const char* data, const Index (&at)[V][M]) {
   if constexpr (MODE == Vector && V > 1) {
@@ -116,6 +114,38 @@ template <class S> INLINE void run_transposed(const S& s) {
       }
     }
     if (phase == 0) __syncthreads();
+  }
+}
+
+// V neighbouring pixels of C interleaved channels, which are loaded as whole vectors.
+template <class T, int V, int C> struct Pixels {
+  Pack<T, V> packs[C];
+
+  INLINE void load(const char* from) {
+    UNROLL for (int i = 0; i < C; i++) packs[i] = read<Pack<T, V>, true>(from + i * sizeof(packs[i]));
+  }
+
+  INLINE void pick(T (&x)[V], int channel) const {
+    UNROLL for (int j = 0; j < V; j++) x[j] = packs[(j * C + channel) / V].lane[(j * C + channel) % V];
+  }
+};
+
+// Each thread takes all channels of WIDTH neighbouring pixels. It keeps those of the interleaved inputs
+// in registers, and works on one channel at a time.
+template <class S> INLINE void run_channels(const S& s) {
+  constexpr int RANK = decltype(s.loop)::OUTER_RANK;
+  const Index first = (Index(blockIdx.x) * BLOCK + Index(threadIdx.x)) * S::WIDTH;
+  if (first >= Index(s.loop.outer_count)) return;
+  Index base[S::M] = {};
+  locate<RANK>(s.loop.outer, first, base);
+  typename S::Shared pixels;
+  s.fill(pixels, 0, base);
+  UNROLL for (int channel = 0; channel < S::CHANNELS; channel++) {
+    Index at[S::WIDTH][S::M];
+    typename S::Total unused[S::WIDTH];
+    UNROLL for (int m = 0; m < S::M; m++) at[0][m] = base[m] + channel * Index(s.loop.inner[0].stride[m]);
+    along(s.loop.outer[RANK - 1], at);
+    s.body(at, unused, pixels, channel);
   }
 }
 
