@@ -13,8 +13,8 @@ NVRTC = $(addprefix CUDA_PATH=,$(shell ls -d $(BIN)/../lib/python*/site-packages
 # The group has NVRTC only on Linux. Elsewhere cargo reports those tests as filtered out.
 WITHOUT_NVRTC = $(if $(filter Linux,$(shell uname)),,--skip backend::cuda)
 
-.PHONY: demo test test-quick test-sanitized test-large test-gpu test-emulated test-arm test-old-x86 test-programs test-packaging
-.PHONY: test-llama-cpp bench-gguf bench-quality
+.PHONY: demo test test-quick test-sanitized test-large test-arm test-old-x86 test-programs test-packaging
+.PHONY: test-gpu-smoke test-gpu test-gpu-sanitized bench-gpu test-emulated test-llama-cpp bench-gguf bench-quality portable-wheel
 .PHONY: fuzz accuracy cuda-compile lint format reference bench bench-api bench-sweep bench-scaling bench-rust wheel clean
 
 demo: wheel $(VENV)/.demo
@@ -49,13 +49,22 @@ test-llama-cpp: wheel $(VENV)/.test $(LLAMA_CPP)/bin/llama-quantize
 $(LLAMA_CPP)/bin/llama-quantize: | $(VENV)/.ready
 	micromamba create -q -y -p $(LLAMA_CPP) -c conda-forge llama.cpp
 
-# Needs a GPU, and a $(PYTHON) that has the wheel and the test packages. It needs no Rust.
+# These need a GPU, and a $(PYTHON) that has the wheel and pytest, or for the benchmark the peers. They
+# install nothing, and need no Rust.
+test-gpu-smoke:
+	$(PYTHON) -m tests.gpu smoke $(ARGS)
+
 test-gpu:
-	$(PYTHON) -m pytest --require-cuda -k cuda -m 'not packaging'
-	compute-sanitizer --error-exitcode 1 --report-api-errors no $(PYTHON) -m pytest --require-cuda -k cuda
+	$(PYTHON) -m tests.gpu all $(ARGS)
+
+test-gpu-sanitized:
+	$(PYTHON) -m tests.gpu sanitize $(ARGS)
+
+bench-gpu:
+	$(PYTHON) -m benches.gpu $(ARGS)
 
 test-emulated: wheel $(VENV)/.test
-	$(BIN)/python -m tests.emulator
+	$(BIN)/python -m tests.emulator -m tests.gpu all $(ARGS)
 
 # The NEON kernels, from x86-64. It needs a cargo that has the aarch64-unknown-linux-gnu target, and
 # Debian's gcc-aarch64-linux-gnu, libc6-dev-arm64-cross and qemu-user.

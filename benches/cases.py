@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 import ml_dtypes
@@ -24,7 +25,6 @@ class Sizes:
 
 
 CPU = Sizes(matrix=(4096, 4096), rows=(4096, 1024), images=32, frames=(), square=1024)
-GPU = Sizes(matrix=(16384, 8192), rows=(32768, 4096), images=1024, frames=(32,), square=8192)
 
 
 @dataclass(frozen=True)
@@ -38,14 +38,21 @@ class Case:
     ndrs: Function | None = None
     torch: Function | None = None
     torch_out: Function | None = None
+    jax: Function | None = None
+    # Turns ndrs's tensors into the arguments of its form, before the timing.
+    prepare: Function | None = None
+    # The peers that cannot do it.
+    without: tuple[str, ...] = ()
     fused: bool = False
     # Whether compilers take part. They cannot win a case that is all call overhead.
     compiled: bool = True
     # 0 demands NumPy's exact values.
     tolerance: float = 0.0
-    gpu_target: float = 0.97
+    # Whether the result is a sample, of which only the mean and the deviation can be checked.
+    is_random: bool = False
 
 
+@lru_cache(maxsize=6)
 def floats(*shape: int, seed: int = 0) -> Any:
     return np.random.default_rng(seed).standard_normal(shape, dtype=np.float32)
 
@@ -207,7 +214,6 @@ CASES = [
         lambda xp, a, b: a @ b,
         torch_out=lambda a, b, out: torch.matmul(a, b, out=out),
         tolerance=1e-5,
-        gpu_target=0.95,
     ),
     add("tiny_add", 1, lambda _: (floats(16), floats(16, seed=1)), compiled=False),
     Case("tiny_slice", 1, lambda _: (floats(8, 8),), lambda xp, x: x[1:3, ::2], compiled=False),

@@ -12,8 +12,10 @@ import ndrs
 import numpy as np
 import torch
 
-from .cases import Case, Sizes
+from .cases import CPU, Case
 from .race import Call, once, race
+
+Data = tuple[Any, ...]
 
 # On a GPU, JAX would otherwise multiply float32 as TF32.
 jax.config.update("jax_default_matmul_precision", "highest")
@@ -39,8 +41,20 @@ class Result:
         return self.seconds[self.best_peer] / self.seconds["ndrs"]
 
 
-def check(case: Case, got: Any, want: Any) -> None:
+def own_call(case: Case, data: Data, device: str) -> Call:
+    own = case.ndrs or partial(case.array, ndrs)
+    inputs = [ndrs.asarray(x, device=device) for x in data]
+    if case.prepare:
+        inputs = case.prepare(*inputs)
+    return partial(ndrs.fuse(own) if case.fused else own, *inputs)
+
+
+def check(case: Case, data: Data, result: ndrs.Tensor) -> None:
+    got = result.to("cpu").numpy()
+    want = np.asarray(case.array(np, *data))
     assert (got.shape, got.dtype) == (want.shape, want.dtype), case.name
+    if case.is_random:
+        got, want = (np.array([x.mean(), x.std()]) for x in (got, want))
     if case.tolerance:
         bound = case.tolerance * float(np.abs(want).max())
         np.testing.assert_allclose(got, want, rtol=0, atol=bound, err_msg=case.name)
@@ -48,38 +62,40 @@ def check(case: Case, got: Any, want: Any) -> None:
         assert got.tobytes() == want.tobytes(), f"{case.name}: the values differ from NumPy's"
 
 
-def run(case: Case, sizes: Sizes, device: str) -> Result:
-    data = case.data(sizes)
-    on_gpu = device == "cuda"
-    own = case.ndrs or partial(case.array, ndrs)
-    inputs = [ndrs.asarray(x, device=device) for x in data]
-    mine = partial(ndrs.fuse(own) if case.fused else own, *inputs)
-    # Every library shares the device's primary context, so this waits for all of them.
-    wait = ndrs.cuda.synchronize if on_gpu else None
-    ndrs.empty_cache()
-    first_call = once(mine, 1, wait)
-    got = mine().to("cpu").numpy()
-    check(case, got, np.asarray(case.array(np, *data)))
-
+def peer_calls(case: Case, data: Data, device: str, result: ndrs.Tensor) -> dict[str, Call]:
+    """The calls of the peers and of the extras, given what ndrs makes of the data."""
     tensors = [torch.from_numpy(x).to(device, copy=True) for x in data]
     eager = case.torch or partial(case.array, torch)
-    contenders: dict[str, Call] = {"ndrs": mine, "torch": partial(eager, *tensors)}
-    if not on_gpu:
-        contenders["NumPy"] = partial(case.array, np, *data)
-    elif got.dtype.isbuiltin == 1:
+    calls: dict[str, Call] = {"torch": partial(eager, *tensors)}
+    if device == "cpu":
+        calls["NumPy"] = partial(case.array, np, *data)
+    elif np.dtype(str(result.dtype)).isbuiltin == 1:
         cupy = importlib.import_module("cupy")
-        contenders["CuPy"] = partial(case.array, cupy, *map(cupy.asarray, data))
+        calls["CuPy"] = partial(case.array, cupy, *map(cupy.asarray, data))
     if case.compiled:
         torch.compiler.reset()
-        contenders["torch.compile"] = partial(torch.compile(lambda *args: eager(*args)), *tensors)
-        jitted = jax.jit(partial(case.array, jax.numpy))
+        calls["torch.compile"] = partial(torch.compile(lambda *args: eager(*args)), *tensors)
+        jitted = jax.jit(case.jax or partial(case.array, jax.numpy))
         arrays = jax.device_put(data, jax.devices(device)[0])
-        contenders["jax.jit"] = lambda: jitted(*arrays).block_until_ready()
+        # On the CPU the others return when they are done. On a GPU nobody does.
+        if device == "cpu":
+            calls["jax.jit"] = lambda: jitted(*arrays).block_until_ready()
+        else:
+            calls["jax.jit"] = partial(jitted, *arrays)
         if case.torch_out:
-            contenders["torch out="] = partial(case.torch_out, *tensors, eager(*tensors))
-        half = (sum(x.nbytes for x in data) + got.nbytes) // 8
+            calls["torch out="] = partial(case.torch_out, *tensors, eager(*tensors))
+        half = (sum(x.nbytes for x in data) + result.nbytes) // 8
         source = torch.ones(half, device=device)
-        contenders["floor"] = partial(torch.zeros_like(source).copy_, source)
-    del got
-    target = case.gpu_target if on_gpu else case.target
-    return Result(case.name, target, race(contenders, wait), first_call)
+        calls["floor"] = partial(torch.zeros_like(source).copy_, source)
+    return {name: call for name, call in calls.items() if name not in case.without}
+
+
+def run(case: Case) -> Result:
+    """Races a case on the CPU."""
+    data = case.data(CPU)
+    mine = own_call(case, data, "cpu")
+    ndrs.empty_cache()
+    first_call = once(mine)
+    check(case, data, mine())
+    contenders = {"ndrs": mine, **peer_calls(case, data, "cpu", mine())}
+    return Result(case.name, case.target, race(contenders), first_call)

@@ -18,7 +18,7 @@ import numpy as np
 import torch
 
 from . import contenders, report
-from .cases import CPU, Case, dense
+from .cases import Case, dense
 from .environment import AVX2_CAP, WARM_ALLOCATOR, restart_with
 
 MEAN = np.array([0.485, 0.456, 0.406, 0.5], np.float32)
@@ -114,7 +114,7 @@ def main() -> None:
     results = []
     for job in JOBS:
         if not options.jobs or job.name in options.jobs:
-            result = contenders.run(job.case(), CPU, "cpu")
+            result = contenders.run(job.case())
             print(f"{job.name}: {result.ratio:.2f}× {result.best_peer}", file=sys.stderr)
             results.append(result)
     text = report.table(results, "cpu", summarise=True)

@@ -7,6 +7,8 @@ import time
 from collections.abc import Callable, Mapping
 
 Call = Callable[[], object]
+# Waits for the work of a burst, given the result of its last call.
+Wait = Callable[[object], object]
 
 ROUNDS = 7
 TURN_SECONDS = 0.06
@@ -14,18 +16,20 @@ TURN_SECONDS = 0.06
 PAUSE_SECONDS = 0.03
 
 
-def once(call: Call, repeats: int = 1, wait: Call | None = None) -> float:
+def once(call: Call, repeats: int = 1, wait: Wait | None = None) -> float:
     """Seconds per call over one burst, which ends with `wait`."""
     start = time.perf_counter()
-    for _ in range(repeats):
+    for _ in range(repeats - 1):
         call()
+    last_result = call()
     if wait:
-        wait()
+        wait(last_result)
+    del last_result
     return (time.perf_counter() - start) / repeats
 
 
 def race(
-    contenders: Mapping[str, Call], wait: Call | None = None, rounds: int = ROUNDS
+    contenders: Mapping[str, Call], wait: Wait | None = None, rounds: int = ROUNDS
 ) -> dict[str, float]:
     """The median seconds per call of each contender."""
     repeats = {}

@@ -9,7 +9,7 @@ import ndrs
 import torch
 
 from . import contenders, report
-from .cases import CASES, CPU
+from .cases import CASES
 from .environment import WARM_ALLOCATOR, restart_with
 
 MEAN_TARGET = 1.4
@@ -34,7 +34,7 @@ def main() -> None:
     options = parser.parse_args()
     restart_with(WARM_ALLOCATOR)
     torch.set_num_threads(ndrs.get_num_threads())
-    results = [contenders.run(case, CPU, "cpu") for case in CASES]
+    results = [contenders.run(case) for case in CASES]
     head = ["Case", "ndrs", "Best peer", "Its time", "Ratio"]
     table = report.markdown(head, [cells(result) for result in results])
     mean = statistics.geometric_mean(result.ratio for result in results)

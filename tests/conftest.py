@@ -1,52 +1,14 @@
-import ast
 import os
-import sys
 import zlib
 
 import ndrs
 import numpy as np
 import pytest
 
+pytest_plugins = ["tests.selection"]
+
 # JAX would otherwise take most of a GPU's memory.
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
-
-# All that `make test-quick` installs: ndrs, its dependencies, and the quick dependency group.
-QUICK_PACKAGES = {"ndrs", "numpy", "ml_dtypes", "tqdm", "pytest", "mpmath", "safetensors", "lmflow"}
-
-
-def pytest_addoption(parser):
-    parser.addoption("--require-cuda", action="store_true", help="fail if there is no GPU")
-    parser.addoption(
-        "--quick",
-        action="store_true",
-        help="leave out the tests marked heavy, and the files that import a heavy package",
-    )
-
-
-def heavy_imports(file):
-    """The packages that a file imports at its top level, and that a quick run does not have."""
-    modules = []
-    for node in ast.parse(file.read_bytes()).body:
-        if isinstance(node, ast.Import):
-            modules += [alias.name for alias in node.names]
-        elif isinstance(node, ast.ImportFrom) and node.level == 0:
-            modules.append(node.module)
-    packages = {module.partition(".")[0] for module in modules}
-    return packages - QUICK_PACKAGES - sys.stdlib_module_names
-
-
-def pytest_ignore_collect(collection_path, config):
-    is_test_file = collection_path.match("test_*.py")
-    if config.getoption("--quick") and is_test_file and heavy_imports(collection_path):
-        return True
-    return None
-
-
-def pytest_collection_modifyitems(config, items):
-    if config.getoption("--quick"):
-        heavy = [item for item in items if item.get_closest_marker("heavy")]
-        config.hook.pytest_deselected(items=heavy)
-        items[:] = [item for item in items if not item.get_closest_marker("heavy")]
 
 
 @pytest.fixture
@@ -55,9 +17,11 @@ def gpu(request):
     try:
         ndrs.ones(1, device="cuda")
     except RuntimeError as error:
-        if request.config.getoption("--require-cuda"):
+        if request.config.getoption("--gpu"):
             raise
         pytest.skip(str(error))
+    if request.node.get_closest_marker("large") and ndrs.cuda.device_name() == "Emulator":
+        pytest.skip("the emulator would take hours")
 
 
 @pytest.fixture(params=["cpu", "cuda"])

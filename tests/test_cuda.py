@@ -1,6 +1,5 @@
 """What only a GPU has: streams, transfers, hand-off on the device, and users' kernels."""
 
-import ctypes
 import gc
 import threading
 
@@ -9,28 +8,10 @@ import numpy as np
 import pytest
 from ndrs import cuda
 
+from .cuda_support import Foreign, slowly_fill, torch_with_gpu, zeros
 from .support import BF16, DTYPES, F16, F32, F64, put, run_python, same, scatter, shrink
 
 pytestmark = pytest.mark.usefixtures("gpu")
-
-# One thread counts for a long time, and then fills the array.
-SLOW_FILL = cuda.RawKernel(
-    """extern "C" __global__ void slow_fill(float* x, long long count, float value) {
-        for (volatile int spin = 0; spin < 3000000; spin = spin + 1) {}
-        for (long long i = 0; i < count; i++) x[i] = value;
-    }""",
-    "slow_fill",
-)
-
-
-def slowly_fill(x, value):
-    SLOW_FILL(1, 1, (x, x.size, np.float32(value)))
-
-
-def zeros():
-    x = ndrs.zeros(1000, F32, device="cuda")
-    cuda.synchronize()
-    return x
 
 
 @pytest.mark.parametrize("size", [0, 1, 1000, 6_000_001])
@@ -80,25 +61,6 @@ def test_two_devices():
     with cuda.Stream(1):
         assert ndrs.ones(1, device="cuda").device == "cuda:1"
     assert cuda.current_device() == 0
-
-
-@pytest.mark.parametrize("last", ["stream", "event", "tensor"])
-def test_freeing_leaves_the_current_context(last):
-    """PyTorch takes its current device from the thread's context."""
-    if cuda.device_count() < 2:
-        pytest.skip("there is one GPU")
-    driver = ctypes.CDLL("libcuda.so.1")
-    before = ctypes.c_void_p()
-    after = ctypes.c_void_p()
-    zeros()
-    driver.cuCtxGetCurrent(ctypes.byref(before))
-    held = {"stream": cuda.Stream(1)}
-    with held["stream"]:
-        held |= {"tensor": ndrs.ones(9, device="cuda"), "event": held["stream"].record_event()}
-    held = held[last]
-    del held
-    driver.cuCtxGetCurrent(ctypes.byref(after))
-    assert after.value == before.value is not None
 
 
 def test_out_of_memory_is_survived():
@@ -161,27 +123,6 @@ def test_memory_is_not_reused_under_another_stream():
     assert read.mean().item() == 5
 
 
-class Foreign:
-    """Hides that a producer is ndrs, so that the protocols are really used."""
-
-    def __init__(self, tensor, stream, names):
-        self.tensor = tensor
-        self.stream = stream
-        self.names = names
-
-    def __getattr__(self, name):
-        if name not in self.names:
-            raise AttributeError(name)
-        with self.stream:
-            value = getattr(self.tensor, name)
-
-        def call(**options):
-            with self.stream:
-                return value(**options)
-
-        return call if callable(value) else value
-
-
 @pytest.mark.parametrize("protocol", ["dlpack", "interface"])
 def test_a_hand_off_waits_for_the_producer(protocol):
     producer = cuda.Stream()
@@ -214,15 +155,25 @@ def test_dlpack_arguments():
     assert not hasattr(ndrs.ones(1), "__cuda_array_interface__")
 
 
-@pytest.fixture
-def torch():
-    torch = pytest.importorskip("torch")
-    if not torch.cuda.is_available():
-        pytest.skip("PyTorch has no GPU")
-    return torch
+def test_misaligned_memory_is_never_shared():
+    records = np.zeros(6, [("flag", "u1"), ("value", "f4")])
+    records["value"] = np.arange(6)
+    whole = ndrs.asarray(records, device="cuda")
+    # The first has whole strides and an odd address, and the last is a lone element.
+    for field in [whole["value"][::4], whole["value"], whole["value"][1:2]]:
+        exported = ndrs.from_dlpack(field.__dlpack__(max_version=(1, 0)))
+        same(exported, field)
+        assert exported.__cuda_array_interface__["data"][0] % 4 == 0
+        with pytest.raises(BufferError, match="without a copy"):
+            field.__dlpack__(max_version=(1, 0), copy=False)
+        with pytest.raises(BufferError, match="not aligned"):
+            _ = field.__cuda_array_interface__
+    aligned = whole["value"][3:4]
+    assert ndrs.may_share_memory(ndrs.from_dlpack(aligned.__dlpack__(copy=False)), whole)
 
 
-def test_a_slow_producer_hands_off_to_pytorch(torch):
+def test_a_slow_producer_hands_off_to_pytorch():
+    torch = torch_with_gpu()
     x = zeros()
     theirs = torch.cuda.Stream()
     with cuda.Stream():
@@ -238,7 +189,8 @@ def test_a_slow_producer_hands_off_to_pytorch(torch):
     assert total.item() == 9000
 
 
-def test_pytorch_hands_off_to_ndrs(torch):
+def test_pytorch_hands_off_to_ndrs():
+    torch = torch_with_gpu()
     for dtype in DTYPES:
         a = np.arange(6).reshape(2, 3).astype(dtype)
         tensor = torch.from_dlpack(ndrs.asarray(a)).cuda()
@@ -331,6 +283,12 @@ def test_elementwise_kernel(rng):
     assert kernel(x, x, x) is x and x.tolist()[:3] == [1, 2, 10]
     with pytest.raises(TypeError, match="float64"):
         kernel(x, x.astype(F32))
+
+
+def test_a_preamble_may_use_the_names_of_ndrss_functions():
+    preamble = "__device__ float sigmoid(float x) { return x + 1; }"
+    kernel = cuda.ElementwiseKernel("T x", "T y", "y = sigmoid(x)", "own", preamble=preamble)
+    assert kernel(zeros()).sum().item() == 1000
 
 
 def test_elementwise_kernel_conventions():

@@ -57,15 +57,34 @@ def test_bad_signatures(inputs, outputs):
         cuda.ElementwiseKernel(inputs, outputs, "")
 
 
-@pytest.mark.skipif(
-    sys.platform != "linux" or cuda.device_count() > 0, reason="needs Linux and no GPU"
-)
+@pytest.fixture(scope="module")
+def run_on_emulator(tmp_path_factory):
+    """Runs Python as on a rented machine, which has none of the rarer packages."""
+    if sys.platform != "linux" or cuda.device_count() > 0:
+        pytest.skip("needs Linux and no GPU")
+    folder = tmp_path_factory.mktemp("emulator")
+    hidden = dict.fromkeys(["lmflow", "dask", "distributed", "compressed_tensors", "gguf"])
+    (folder / "sitecustomize.py").write_text(f"import sys; sys.modules.update({hidden})")
+    environment = emulator.environment(folder)
+
+    def run(*arguments):
+        command = [sys.executable, *arguments]
+        done = subprocess.run(command, env=environment, capture_output=True, text=True)
+        assert done.returncode == 0, done.stdout[-4000:] + done.stderr[-4000:]
+        return done.stdout
+
+    return run
+
+
 @pytest.mark.heavy
-def test_a_sample_passes_on_the_emulator(tmp_path):
-    tests = [str(emulator.HERE.parent / name) for name in ["test_cuda.py", "test_fuse.py"]]
-    chosen = "cuda and (test_cuda.py or one_pass or preprocessing)"
-    command = [sys.executable, "-m", "pytest", "-q", "--require-cuda", "-k", chosen, *tests]
-    done = subprocess.run(
-        command, env=emulator.environment(tmp_path), capture_output=True, text=True
-    )
-    assert done.returncode == 0, done.stdout[-4000:] + done.stderr[-4000:]
+def test_a_sample_passes_on_the_emulator(run_on_emulator):
+    chosen = "test_cuda or (test_fuse.py and (one_pass or preprocessing)) or match_lmflow"
+    report = run_on_emulator("-m", "tests.gpu", "all", "-k", chosen)
+    assert "lmflow is not installed" in report and "is left out" not in report
+
+
+@pytest.mark.heavy
+def test_the_benchmark_runs_on_the_emulator(run_on_emulator):
+    cases = ["chain", "cast_bf16", "mask", "normal", "linear_int4", "integer_matmul"]
+    table = run_on_emulator("-m", "benches.gpu", "--dry-run", *cases)
+    assert table.startswith("Emulator") and all(f"| {case} |" in table for case in cases)

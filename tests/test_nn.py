@@ -121,6 +121,7 @@ def test_distributions(device):
 
 
 @pytest.mark.heavy
+@pytest.mark.downloads
 def test_the_encoder_example_matches_transformers(device):
     import torch
     from transformers import AutoModel, AutoTokenizer

@@ -2,7 +2,6 @@ import json
 import pickle
 import platform
 
-import lmflow
 import ndrs
 import numpy as np
 import pytest
@@ -96,6 +95,8 @@ def test_acceptance_values(given, steps, function, want, backend):
 
 
 def in_lmflow(text, x, outputs):
+    import lmflow
+
     engine = lmflow.Graph.from_yaml(text)
     pollers = [engine.add_poller(port) for port in outputs]
     engine.start()

@@ -1,8 +1,9 @@
+"""Runs Python, with the arguments given, on the emulator."""
+
 import subprocess
 import sys
 
 from . import HERE, environment
 
 folder = HERE.parent.parent / "target" / "emulator"
-command = [sys.executable, "-m", "pytest", "--require-cuda", "-k", "cuda", *sys.argv[1:]]
-sys.exit(subprocess.run(command, env=environment(folder)).returncode)
+sys.exit(subprocess.run([sys.executable, *sys.argv[1:]], env=environment(folder)).returncode)
