@@ -13,22 +13,42 @@ def ladder(dtype):
     """Each non-negative finite value of a narrow float, in order, and the one past the last."""
     every = np.arange(2 ** (8 * dtype.itemsize - 1)).astype(f"u{dtype.itemsize}").view(dtype)
     finite = every.astype(F64)[np.isfinite(every.astype(F64))]
-    return np.append(finite, 2 * finite[-1] - finite[-2]).astype(np.longdouble)
+    return np.append(finite, 2 * finite[-1] - finite[-2])
+
+
+def to_odd_float64(integers):
+    """Each integer, or if float64 lacks it, a neighbour that every narrower float rounds alike.
+
+    The low 11 bits of a large one are replaced by a 1 above them if any of them was set.
+    """
+    size = np.abs(integers).astype(np.uint64)
+    sticky = (size | np.where(size & 0x7FF, np.uint64(0x800), np.uint64(0))) & ~np.uint64(0x7FF)
+    return np.copysign(np.where(size >> 53, sticky, size).astype(F64), integers)
+
+
+def saturated(floats, dtype):
+    info = np.iinfo(dtype)
+    # Both limits are 0 or powers of two, so float64 holds them.
+    is_high = floats >= float(info.max + 1)
+    is_low = floats <= float(info.min)
+    inside = np.where(is_high | is_low | np.isnan(floats), 0, floats).astype(dtype)
+    return np.where(is_high, dtype.type(info.max), np.where(is_low, dtype.type(info.min), inside))
 
 
 def cast(array, dtype, saturate=None):
     """Rounds once to nearest even, by searching the target's values. Integers saturate floats."""
     array = np.asarray(array)
-    exact = (array.astype(F64) if array.dtype in FLOATS else array).astype(np.longdouble)
     if dtype in INTS and array.dtype in FLOATS:
-        info = np.iinfo(dtype)
-        low, high = np.array([info.min, info.max], dtype).astype(np.longdouble)
-        return np.asarray(np.clip(np.trunc(np.nan_to_num(exact)), low, high)).astype(dtype)
-    if dtype in FLOATS and (saturate or (saturate is None and dtype == E4M3)):
+        return saturated(array.astype(F64), np.dtype(dtype))
+    if dtype not in FLOATS:
+        return array.astype(dtype)
+    is_rounded_twice = array.dtype in INTS and array.itemsize == 8 and dtype != F64
+    exact = to_odd_float64(array) if is_rounded_twice else array.astype(F64)
+    if saturate or (saturate is None and dtype == E4M3):
         top = float(ml_dtypes.finfo(dtype).max)
         exact = np.clip(exact, -top, top)
     if dtype not in NARROW:
-        return np.asarray(exact if dtype in FLOATS else array).astype(dtype)
+        return np.asarray(exact).astype(dtype)
     rungs = ladder(dtype)
     above = np.clip(np.searchsorted(rungs, np.abs(exact)), 1, len(rungs) - 1)
     middle = (rungs[above - 1] + rungs[above]) / 2

@@ -8,6 +8,7 @@ import textwrap
 import ml_dtypes
 import ndrs
 import numpy as np
+import pytest
 
 INTS = [np.dtype(f"{sign}int{bits}") for sign in ("", "u") for bits in (8, 16, 32, 64)]
 BOOL, F16, F32, F64 = map(np.dtype, ["bool", "float16", "float32", "float64"])
@@ -23,6 +24,8 @@ C64, C128 = COMPLEX
 DTYPES = [*REALS, *COMPLEX]
 # Those that NumPy has without ml_dtypes.
 NUMPY_DTYPES = [BOOL, *INTS, F16, F32, F64, *COMPLEX]
+# It is only float64 on Windows and on Apple silicon.
+HAS_WIDE_LONGDOUBLE = np.finfo(np.longdouble).nmant > np.finfo(F64).nmant
 
 
 def pick(rng, options):
@@ -127,9 +130,16 @@ def same(got, want, note="", zeros=True):
     )
 
 
+def needs_wider_than(dtype):
+    """Skips a test whose reference is in `longdouble`, where that is no wider than `dtype`."""
+    if dtype in (F64, C128) and not HAS_WIDE_LONGDOUBLE:
+        pytest.skip("needs a longdouble that is wider than float64")
+
+
 def ulps(got, exact):
     """The error of `got` in units of its last place, against values of a higher precision."""
     got = get(got)
+    needs_wider_than(got.dtype)
     info = ml_dtypes.finfo(got.dtype)
     exact = np.asarray(exact, np.longdouble)
     wide = got.astype(F64).astype(np.longdouble)

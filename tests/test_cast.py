@@ -13,6 +13,7 @@ from .support import (
     F32,
     F64,
     FLOATS,
+    HAS_WIDE_LONGDOUBLE,
     INTS,
     NARROW,
     REALS,
@@ -151,6 +152,6 @@ def test_dtype_objects():
             np.iinfo(dtype).max,
         )
     assert ndrs.float32 != None and ndrs.float32 != "nonsense"  # noqa: E711
-    for bad in ["nonsense", "U3", object, np.longdouble]:
+    for bad in ["nonsense", "U3", object, *[np.longdouble] * HAS_WIDE_LONGDOUBLE]:
         with pytest.raises(TypeError):
             ndrs.dtype(bad)

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 import safetensors
 
-from .support import same
+from .support import HAS_WIDE_LONGDOUBLE, same
 from .test_load import both_ways, entry, safetensors_bytes
 
 ARRAYS = {
@@ -20,11 +20,12 @@ ARRAYS = {
     "none": np.array([], "U1"),
     "dates": np.array(["2020-02-29", "NaT"], "datetime64[D]"),
     "spans": np.array([3], "m8[s]"),
-    "long": np.array([1], np.longdouble) / 3,
-    "long complex": np.array([1j], np.clongdouble),
     "raw": np.array([b"ab"], "V2"),
     "table": np.array([(1, "x")], [("id", "i4"), ("name", "U3")]),
 }
+if HAS_WIDE_LONGDOUBLE:
+    ARRAYS["long"] = np.array([1], np.longdouble) / 3
+    ARRAYS["long complex"] = np.array([1j], np.clongdouble)
 # The bytes of each entry, and the values that the formats' definitions give them.
 ELEMENTS = {
     "F8_E8M0": (bytes([127, 128, 126, 130]), [1, 2, 0.5, 8]),
