@@ -8,7 +8,7 @@ import warnings
 import pytest
 
 # All that `make test-quick` installs: ndrs, its dependencies, and the quick dependency group.
-QUICK_PACKAGES = {"ndrs", "numpy", "ml_dtypes", "tqdm", "pytest", "mpmath", "safetensors", "lmflow"}
+QUICK_PACKAGES = {"ndrs", "numpy", "ml_dtypes", "tqdm", "pytest", "mpmath", "safetensors"}
 # The fixtures that can give a test a GPU.
 DEVICE_FIXTURES = {"gpu", "device", "backend"}
 
@@ -87,6 +87,13 @@ def pytest_collection_modifyitems(config, items):
     chosen = chosen[number - 1 :: shares]
     config.hook.pytest_deselected(items=list(set(items) - set(chosen)))
     items[:] = chosen
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("linux") and sys.platform != "linux":
+        pytest.skip("needs Linux")
+    if item.get_closest_marker("posix") and sys.platform == "win32":
+        pytest.skip("needs POSIX")
 
 
 @pytest.hookimpl(wrapper=True)

@@ -225,6 +225,7 @@ def test_a_conversion_that_is_cut_short_leaves_nothing(how, tmp_path):
     assert list(tmp_path.iterdir()) == [source]
 
 
+@pytest.mark.linux
 @pytest.mark.parametrize("gigabytes", [0.7, pytest.param(4, marks=pytest.mark.large)])
 @pytest.mark.parametrize("goal", ["--dtype=bfloat16", "--quantize=int4"])
 @pytest.mark.heavy

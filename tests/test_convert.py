@@ -75,6 +75,7 @@ def test_refusals(options, words, model, tmp_path):
     assert os.listdir(tmp_path) == ["model"]
 
 
+@pytest.mark.posix
 def test_force_replaces_a_target_and_keeps_its_mode(model, tmp_path):
     out = tmp_path / "out"
     ndrs.convert(model, out, quantize="int4")
@@ -145,6 +146,7 @@ def test_progress_can_cancel(stop, model, tmp_path):
     assert sorted(os.listdir(tmp_path)) == ["model", "out"]
 
 
+@pytest.mark.posix
 def test_a_write_that_fails_leaves_nothing(model, tmp_path):
     printed = run_python(f"""
         import ndrs, resource

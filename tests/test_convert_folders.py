@@ -60,6 +60,7 @@ def test_force_keeps_all_that_is_not_the_models(source, tmp_path):
     assert "README.md" in report.notes[0] and "lone.safetensors" in report.notes[1]
 
 
+@pytest.mark.posix
 @pytest.mark.parametrize("new_shard_bytes", [None, 1, 1024])
 @pytest.mark.parametrize("old_shard_bytes", [None, 1])
 def test_force_replaces_the_whole_of_the_old_model(old_shard_bytes, new_shard_bytes, tmp_path):
@@ -194,6 +195,7 @@ def test_a_file_that_appears_meanwhile_is_not_lost(exists, source, tmp_path):
     assert contents(target) == expected
 
 
+@pytest.mark.posix
 def test_unconverted_weights_are_left_out_and_listed(tmp_path):
     left_out = [
         "checkpoint-500/",

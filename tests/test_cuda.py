@@ -219,6 +219,7 @@ def test_jax():
     assert shared.sum() == 1000 and ndrs.may_share_memory(ndrs.from_dlpack(shared), x)
 
 
+@pytest.mark.posix
 def test_cuda_after_fork_is_refused():
     assert "spawn" in run_python("""
         import os, ndrs

@@ -1,7 +1,5 @@
 """`ndrs.fft` against `numpy.fft`, and against the definition."""
 
-import os
-
 import ndrs
 import numpy as np
 import pytest
@@ -239,8 +237,8 @@ def test_numpys_functions_run_in_ndrs(name, rng):
     assert function(put(array.astype(F16))).dtype == function(array.astype(F16)).dtype
 
 
+@pytest.mark.posix
 @pytest.mark.heavy
-@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
 def test_forking_while_other_threads_plan():
     printed = run_python("""
         import itertools, ndrs, os, signal, threading

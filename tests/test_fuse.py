@@ -266,6 +266,7 @@ def test_long_functions(device):
     assert len(passes(many_inputs, x)) < 10
 
 
+@pytest.mark.linux
 def test_the_main_job_allocates_only_its_output():
     grown = run_python("""
         import ndrs

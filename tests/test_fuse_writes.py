@@ -256,6 +256,7 @@ def test_joins_of_mixed_parts(fused, threads, rng):
             same(got, function(np, arrays))
 
 
+@pytest.mark.linux
 def test_an_eager_stack_of_small_parts_starts_the_pool():
     helpers = run_python("""
         import os, ndrs
@@ -268,6 +269,7 @@ def test_an_eager_stack_of_small_parts_starts_the_pool():
     assert int(helpers) == 3
 
 
+@pytest.mark.linux
 def test_pending_results_do_not_hoard_their_inputs():
     grown = run_python("""
         import os

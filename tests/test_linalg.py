@@ -295,6 +295,7 @@ def test_the_error_class_is_numpys_and_is_looked_up_late():
     assert printed.split() == ["False", "True", "False"]
 
 
+@pytest.mark.posix
 def test_a_forked_child_can_use_it():
     printed = run_python("""
         import os

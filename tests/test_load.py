@@ -93,6 +93,7 @@ def test_unusual_but_valid_files(mmap, tmp_path):
     ).tolist() == [97, 98]
 
 
+@pytest.mark.linux
 @pytest.mark.heavy
 def test_writes_to_a_mapping_never_reach_the_file(tmp_path):
     import torch
@@ -153,6 +154,7 @@ def test_every_truncation_is_refused(tmp_path):
                 ndrs.load(tmp_path / "cut")
 
 
+@pytest.mark.posix
 def test_paths_that_are_not_files(tmp_path):
     with pytest.raises(FileNotFoundError) as caught:
         ndrs.load(tmp_path / "missing.npy")
@@ -171,6 +173,7 @@ def write_shards(folder, count):
     (folder / "model.safetensors.index.json").write_text(json.dumps({"weight_map": weight_map}))
 
 
+@pytest.mark.posix
 @pytest.mark.heavy
 def test_more_shards_than_open_files(tmp_path):
     (tmp_path / "a").mkdir()

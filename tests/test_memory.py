@@ -1,13 +1,12 @@
 """The memory that tensors and the buffer cache take from the system."""
 
-import sys
 import textwrap
 
 import pytest
 
 from .support import run_python
 
-pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+pytestmark = pytest.mark.linux
 
 PRELUDE = """
 import ndrs, os, time

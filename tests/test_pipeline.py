@@ -148,6 +148,7 @@ def random_graph(rng, dtype):
     return [nodes[at] for at in rng.permutation(len(nodes))], ports
 
 
+@pytest.mark.heavy
 def test_random_graphs_match_lmflow(backend, rng):
     compared = 0
     for _ in range(150 if backend == "cpu" else 12):

@@ -223,6 +223,7 @@ def test_misuse():
             call()
 
 
+@pytest.mark.posix
 def test_ctrl_c_fork_and_exit_with_work_in_flight():
     printed = run_python(f"""
         import ndrs, os, signal, time

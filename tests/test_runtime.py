@@ -8,6 +8,7 @@ import pytest
 from .support import no_forced_switches, run_python
 
 
+@pytest.mark.linux
 def test_threads_survive_fork():
     printed = run_python("""
         import os, ndrs
@@ -71,6 +72,7 @@ def test_the_cache_has_a_cap():
     assert run_python(code, os.environ | {"NDRS_CACHE_BYTES": str(20 << 20)}) == str(16 << 20)
 
 
+@pytest.mark.linux
 def test_the_cache_gives_way_to_a_failed_allocation():
     code = """
         import resource, ndrs

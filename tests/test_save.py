@@ -141,6 +141,7 @@ def test_a_refused_save_leaves_nothing(name, value, options, error, words, tmp_p
     assert not list(tmp_path.iterdir())
 
 
+@pytest.mark.posix
 def test_modes_and_symlinks(tmp_path):
     path = tmp_path / "a.npy"
     link = tmp_path / "link.npy"
@@ -161,6 +162,7 @@ def test_modes_and_symlinks(tmp_path):
     )
 
 
+@pytest.mark.posix
 @pytest.mark.parametrize("name", ["a.npy", "a.npz", "a.safetensors", "a.safetensors.index.json"])
 def test_a_write_that_fails_leaves_the_old_file(name, tmp_path):
     wrap = "{}" if name == "a.npy" else "dict(a=[1], b={})"
@@ -179,6 +181,7 @@ def test_a_write_that_fails_leaves_the_old_file(name, tmp_path):
     assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
 
 
+@pytest.mark.posix
 def test_a_kill_leaves_the_old_file(tmp_path):
     ndrs.save(tmp_path / "a.npy", [7])
     code = (
@@ -281,6 +284,7 @@ def test_bad_archives(tmp_path):
     refused("more than the archive can hold")
 
 
+@pytest.mark.linux
 def test_a_mapped_file_larger_than_memory_opens_at_once(tmp_path):
     size = 4 * os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGESIZE")
     header = json.dumps({"w": {"dtype": "U8", "shape": [size], "data_offsets": [0, size]}}).encode()
@@ -333,6 +337,7 @@ def test_the_writers_thread_frees_no_memory_that_python_owns(tmp_path):
     assert ndrs.load(tmp_path / "a.safetensors")["a"][:, 0].tolist() == [0, 1, 2]
 
 
+@pytest.mark.posix
 @pytest.mark.parametrize("compress", [False, True])
 def test_a_full_disk_only_raises_wherever_the_npz_is_cut(compress, tmp_path):
     printed = run_python(f"""

@@ -148,6 +148,7 @@ def test_a_pickler_that_fails_leaves_the_tensor_writable(dump):
     assert caught.traceback and x.all()
 
 
+@pytest.mark.linux
 @pytest.mark.heavy
 def test_memory_does_not_grow_with_the_archive(tmp_path):
     printed = run_python(f"""

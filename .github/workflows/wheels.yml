@@ -25,10 +25,14 @@ jobs:
         with:
           args: --release --locked --out dist
           manylinux: "2_28"
-      - name: Run the main job and the tests of values
+      - name: Run the quick tests and the main job on the wheel
         shell: bash
+        env:
+          PYTHONUTF8: "1"
         run: |
-          pip install dist/*.whl pillow scikit-image pytest
+          python -m pip install "pip>=25.1"
+          python -m pip install dist/*.whl --group quick --group demo
+          python -m pytest --quick
           python examples/photos.py
           python -m tests.programs 0 5000
       - uses: actions/upload-artifact@v4
