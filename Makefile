@@ -154,6 +154,10 @@ bench-rust: wheel
 
 wheel: $(VENV)/.installed
 
+# A wheel for other Linux machines, back to glibc 2.28. Zig links it against that glibc, whatever this machine has.
+portable-wheel: $(VENV)/.portable
+	PATH="$(BIN):$$PATH" maturin build --release --locked --zig --compatibility manylinux_2_28 --out dist/portable
+
 $(VENV)/.installed: $(SOURCES) $(VENV)/.build
 	rm -f dist/*.whl
 	$(BIN)/maturin build --release --out dist
@@ -168,7 +172,7 @@ $(QUICK)/.installed: $(VENV)/.installed
 	touch $@
 
 # One stamp for each dependency group of pyproject.toml.
-$(addprefix $(VENV)/., build demo test bench lint package): $(VENV)/.%: pyproject.toml | $(VENV)/.ready
+$(addprefix $(VENV)/., build demo test bench lint package portable): $(VENV)/.%: pyproject.toml | $(VENV)/.ready
 	$(BIN)/pip install -q --group $*
 	touch $@
 
