@@ -26,6 +26,15 @@ impl Device {
         if let Device::Cuda(ordinal) = self { Some(ordinal) } else { None }
     }
 
+    /// Refuses an op that has no GPU form, unless this is the CPU.
+    #[inline]
+    pub(crate) fn check_cpu(self, op: &str) -> Result<()> {
+        if self != Device::Cpu {
+            bail!(Device, "{op}: not supported on {self}; move the tensors to the CPU with to()");
+        }
+        Ok(())
+    }
+
     /// Refuses an op whose tensors are on this device and on another.
     #[inline]
     pub(crate) fn check_same(self, op: &str, other: Device) -> Result<()> {

@@ -2,7 +2,6 @@
 
 use super::decode::Image;
 use super::read::{Mode, all_pixels, read_bytes};
-use crate::device::Device;
 use crate::dtype::DType;
 use crate::error::{Error, Result, Tuple};
 use crate::runtime::host;
@@ -59,13 +58,7 @@ fn with_channels(pixels: &Tensor) -> Result<Tensor> {
     if pixels.dtype() != DType::U8 {
         bail!(Type, "expected uint8 pixels, not {}", pixels.dtype());
     }
-    if pixels.device() != Device::Cpu {
-        bail!(
-            Device,
-            "image: not supported on {}; move the pixels to the CPU with to()",
-            pixels.device()
-        );
-    }
+    pixels.device().check_cpu("image")?;
     match *pixels.shape() {
         [_, _] if pixels.size() > 0 => pixels.expand_dims(&[2]),
         [_, _, 1 | 3 | 4] if pixels.size() > 0 => Ok(pixels.clone()),

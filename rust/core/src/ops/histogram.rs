@@ -2,7 +2,6 @@
 
 use super::kernel_call::KernelCall;
 use super::operand::Arg;
-use crate::device::Device;
 use crate::dtype::{DType, Kind, Scalar};
 use crate::error::{Result, Tuple};
 use crate::layout::checked_bytes;
@@ -53,14 +52,7 @@ fn check_real_on_cpu(op: &str, x: &Tensor) -> Result<()> {
     if x.dtype().kind() > Kind::Float {
         bail!(Type, "{op}: not supported for {}", x.dtype());
     }
-    if x.device() != Device::Cpu {
-        bail!(
-            Device,
-            "{op}: not supported on {}; move the tensors to the CPU with to()",
-            x.device()
-        );
-    }
-    Ok(())
+    x.device().check_cpu(op)
 }
 
 fn check_weights(op: &str, x: &Tensor, weights: &Tensor) -> Result<()> {

@@ -379,14 +379,8 @@ impl<I: for<'k> Operands<'k>, O: Outputs> KernelCall<I, O> {
     /// The processor, if the operands are in main memory.
     #[inline(always)]
     fn cpu(&self) -> Result<Cpu> {
-        match self.summary.device {
-            None | Some(Device::Cpu) => Ok(Cpu::new(runtime::isa()?, self.summary.work)),
-            Some(device) => bail!(
-                Device,
-                "{}: not supported on {device}; move the tensors to the CPU with to()",
-                self.summary.op
-            ),
-        }
+        self.summary.device.unwrap_or(Device::Cpu).check_cpu(self.summary.op)?;
+        Ok(Cpu::new(runtime::isa()?, self.summary.work))
     }
 
     /// Claims the operands, and lends them to `body`. It is called at most once, after [`cpu`](Self::cpu).
