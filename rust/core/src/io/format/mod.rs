@@ -1,5 +1,6 @@
 //! The file formats. Each is one module that defines a [`FileFormat`], and one line of [`FORMATS`].
 
+mod descr;
 pub(crate) mod gguf;
 pub(crate) mod interface;
 mod literal;
