@@ -1,6 +1,7 @@
 //! Checks layouts against the list of their elements' offsets.
 
 use super::*;
+use crate::error::Error;
 use crate::testing::{Rng, indices};
 
 const CASES: u64 = 2000;
