@@ -2,7 +2,6 @@
 
 use crate::args::{DeviceArg, Object, device_or, type_name};
 use crate::call::{call, call_in, fspath};
-use crate::dtype::{PyDType, dtype_object};
 use crate::error::{Result, raise};
 use crate::metadata::{metadata_from, metadata_object};
 use crate::operand::Input;
@@ -10,17 +9,16 @@ use crate::quant::PyQuantized;
 use crate::streams;
 use crate::tensor::PyTensor;
 use ndrs::io::{self, Archive, FileType, Item, Loaded, Metadata, Opaque, OpaqueKind, Reader};
-use ndrs::{Device, Tensor, checkpoint};
+use ndrs::{Device, Tensor};
 use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
-use pyo3::types::{PyDict, PyMapping};
-use std::ffi::OsString;
+use pyo3::types::PyMapping;
 use std::path::PathBuf;
 
 static ARCHIVE: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
 
-fn item_object<'py>(py: Python<'py>, name: &str, item: Item) -> PyResult<Object<'py>> {
+pub fn item_object<'py>(py: Python<'py>, name: &str, item: Item) -> PyResult<Object<'py>> {
     match item {
         Item::Tensor(tensor) => PyTensor(tensor).into_bound_py_any(py),
         Item::Quantized(tensor) => PyQuantized(tensor).into_bound_py_any(py),
@@ -73,7 +71,7 @@ pub fn item_from(object: &Object) -> Result<Item> {
 }
 
 /// Opens a path, and maps its files if the user has passed `mmap=True`.
-fn open(path: PathBuf, mmap: bool) -> Result<Reader> {
+pub fn open(path: PathBuf, mmap: bool) -> Result<Reader> {
     let reader = Reader::open(path)?;
     if !mmap {
         return Ok(reader);
@@ -277,100 +275,7 @@ fn archive_from(mapping: &Bound<PyMapping>) -> Result<Archive> {
     Ok(archive)
 }
 
-/// A tensor of a `_Reader`, which has yet to be read.
-#[pyclass(frozen, get_all, name = "_TensorInfo", module = "ndrs._native")]
-struct PyTensorInfo {
-    position: usize,
-    name: String,
-    shape: Vec<usize>,
-    dtype: Py<PyDType>,
-    format: Option<&'static str>,
-    /// The file's name for its dtype, if no tensor can hold it.
-    opaque: Option<String>,
-    nbytes: usize,
-    file: OsString,
-    seekable: bool,
-    /// Whether it is something in a PyTorch file that ndrs does not read.
-    is_pickled: bool,
-    is_weight_part: bool,
-    is_activation_scale: bool,
-}
-
-/// An open checkpoint, whose tensors are read in parts by positioned reads, or mapped.
-#[pyclass(frozen, name = "_Reader", module = "ndrs._native")]
-struct PyReader(Reader);
-
-#[pymethods]
-impl PyReader {
-    #[new]
-    #[pyo3(signature = (path, mmap=false))]
-    fn new(#[pyo3(from_py_with = fspath)] path: PathBuf, mmap: bool) -> Result<PyReader> {
-        Ok(PyReader(open(path, mmap)?))
-    }
-
-    fn list(&self, py: Python) -> Result<Vec<PyTensorInfo>> {
-        let mut tensors = Vec::new();
-        for (position, info) in self.0.list().iter().enumerate() {
-            tensors.push(PyTensorInfo {
-                position,
-                name: info.name.clone(),
-                shape: info.shape.clone(),
-                dtype: dtype_object(py, info.dtype())?.unbind(),
-                format: info.format().map(|format| format.name()),
-                opaque: info.opaque().map(|kind| kind.name().into()),
-                nbytes: info.nbytes(),
-                file: self.0.file(position)?.into(),
-                seekable: info.is_seekable(),
-                is_pickled: matches!(info.opaque(), Some(OpaqueKind::Pickled(_))),
-                is_weight_part: checkpoint::is_weight_part(&info.name),
-                is_activation_scale: checkpoint::is_activation_scale(&info.name),
-            });
-        }
-        Ok(tensors)
-    }
-
-    #[getter]
-    fn metadata<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyDict>> {
-        metadata_object(py, self.0.metadata())
-    }
-
-    #[getter]
-    fn index(&self) -> Option<OsString> {
-        self.0.index().map(Into::into)
-    }
-
-    #[getter]
-    fn undecoded(&self) -> Option<&str> {
-        self.0.undecoded()
-    }
-
-    fn find_bare_codes(&self) -> Option<&str> {
-        self.0.find_bare_codes()
-    }
-
-    fn find_ties(&self) -> Vec<Vec<usize>> {
-        self.0.find_ties()
-    }
-
-    /// The tensor at a position in the list, or its elements from a start to a stop.
-    #[pyo3(signature = (position, elements=None))]
-    fn read<'py>(
-        &self,
-        py: Python<'py>,
-        position: usize,
-        elements: Option<(usize, usize)>,
-    ) -> Result<Object<'py>> {
-        let item = match elements {
-            Some((start, stop)) => self.0.read_part(position, start..stop)?,
-            None => self.0.read(position)?,
-        };
-        Ok(item_object(py, &self.0.list()[position].name, item)?)
-    }
-}
-
 pub fn register(module: &Bound<PyModule>) -> PyResult<()> {
     add_functions!(module, load, save);
-    module.setattr("_MAX_JSON_BYTES", io::MAX_JSON_BYTES)?;
-    module.add_class::<PyTensorInfo>()?;
-    module.add_class::<PyReader>()
+    module.setattr("_MAX_JSON_BYTES", io::MAX_JSON_BYTES)
 }

@@ -52,6 +52,7 @@ mod quant;
 mod random;
 mod random_choice;
 mod random_module;
+mod reader;
 mod record;
 mod reduce;
 mod runtime;
@@ -92,6 +93,7 @@ fn _native(module: &Bound<PyModule>) -> PyResult<()> {
         fusion::register,
         fft::register,
         files::register,
+        reader::register,
         checkpoint::register,
         gguf::register,
         cuda::register,
