@@ -9,11 +9,11 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from .._errors import ConvertError
-from .._native import _Reader, _StagedPath
+from .._native import _Reader
 from . import names
 from .folder import list_contents, read_json_object, size_of, walk
 from .job import FolderJob, Job, copy_files, read_config
-from .merge import NewPipeline, plan_pipeline_merge
+from .merge import NewPipeline, plan_pipeline_merge, staged_folder
 from .options import Options, Quantize
 from .plan import make_plan
 from .progress import Progress
@@ -74,17 +74,13 @@ def convert_pipeline(
 
     counter = Progress(sum(job.job.tensor_bytes for job in jobs.values()), progress)
     errors = {}
-    with _StagedPath.inside(target) if merge else _StagedPath(target) as staged:
+    with staged_folder(target, merge) as staged:
         copy_files(contents.copied, source, staged.path)
         for part, job in jobs.items():
             with _naming(part):
                 for name, error in job.write(staged, staged.path / part, counter).items():
                     errors[f"{part}/{name}"] = error
         target_bytes = size_of(staged.path)
-        if merge:
-            staged.merge(merge.removed, merge.added)
-        else:
-            staged.commit()
     return ConvertReport(
         target=target,
         tensors=[f"{part}/{name}" for part, job in jobs.items() for name in job.job.plan.steps],

@@ -7,11 +7,13 @@ from __future__ import annotations
 
 import filecmp
 import os
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from .._errors import ConvertError
+from .._native import _StagedPath
 from . import names
 from .folder import find_parts, is_inside, module_folders, read_json, walk
 
@@ -51,6 +53,17 @@ class Merge:
     removed: list[Path] = field(default_factory=list)
     added: list[Path] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+
+
+@contextmanager
+def staged_folder(target: Path, merge: Merge | None) -> Iterator[_StagedPath]:
+    """A hidden folder to fill, which then becomes the target or is merged into it."""
+    with _StagedPath.inside(target) if merge else _StagedPath(target) as staged:
+        yield staged
+        if merge:
+            staged.merge(merge.removed, merge.added)
+        else:
+            staged.commit()
 
 
 def plan_merge(model: NewModel, target: Path) -> Merge:

@@ -12,7 +12,7 @@ from .diffusers import convert_pipeline, is_pipeline
 from .folder import size_of
 from .gguf.run import convert_to_gguf
 from .job import FolderJob, Job, read_config
-from .merge import plan_merge
+from .merge import plan_merge, staged_folder
 from .options import GGUF_FORMATS, Options, Quantize
 from .plan import make_plan
 from .progress import Progress
@@ -101,13 +101,9 @@ def _write_folder(folder_job: FolderJob, target: Path, progress: Progress) -> Co
         merge = plan_merge(folder_job.model, target)
         job.plan.notes += merge.notes
 
-    with _StagedPath.inside(target) if merge else _StagedPath(target) as staged:
+    with staged_folder(target, merge) as staged:
         errors = folder_job.write(staged, staged.path, progress)
         target_bytes = size_of(staged.path)
-        if merge:
-            staged.merge(merge.removed, merge.added)
-        else:
-            staged.commit()
     source_bytes = folder_job.contents.nbytes
     return _report(job, target, errors, source_bytes=source_bytes, target_bytes=target_bytes)
 
