@@ -32,6 +32,15 @@ def device(request):
     return request.param
 
 
+@pytest.fixture(params=ndrs.available_isas())
+def isa(request):
+    """The CPU, once for each instruction set."""
+    before = ndrs.get_isa()
+    ndrs.set_isa(request.param)
+    yield
+    ndrs.set_isa(before)
+
+
 @pytest.fixture(params=[*ndrs.available_isas(), "cuda"])
 def backend(request):
     """Each device, and the CPU once for each instruction set."""

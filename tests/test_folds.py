@@ -22,14 +22,6 @@ SHAPES = [
 ]
 
 
-@pytest.fixture(params=ndrs.available_isas())
-def isa(request):
-    before = ndrs.get_isa()
-    ndrs.set_isa(request.param)
-    yield
-    ndrs.set_isa(before)
-
-
 def eager_and_fused(function, x):
     """The second goes through the executor, with a pending operand."""
     return [function(x), ndrs.fuse(lambda x: function(ndrs.where(True, x, x)))(x)]

@@ -37,14 +37,6 @@ each_format = pytest.mark.parametrize("format", BLOCKS)
 each_encoder = pytest.mark.parametrize("format", ENCODERS)
 
 
-@pytest.fixture(params=ndrs.available_isas())
-def isa(request):
-    before = ndrs.get_isa()
-    ndrs.set_isa(request.param)
-    yield
-    ndrs.set_isa(before)
-
-
 def random_tensor(rng, format, leading, blocks_across):
     """A tensor of random bytes, but for scales of an everyday size."""
     values, size, scales = BLOCKS[format]
@@ -147,13 +139,11 @@ def test_blocks_that_do_not_fit_are_refused():
     assert ndrs.quantize([1.0], "int8").blocks is None
 
 
-def test_a_gpu_is_refused(device):
-    if device == "cpu":
-        pytest.skip("needs a GPU")
+def test_a_gpu_is_refused(gpu):
     with pytest.raises(RuntimeError, match="only on the CPU"):
-        ndrs.quantize(ndrs.ones(32), "q8_0").to(device)
+        ndrs.quantize(ndrs.ones(32), "q8_0").to("cuda")
     with pytest.raises(RuntimeError, match="only on the CPU"):
-        ndrs.quantize(ndrs.ones(32, device=device), "q8_0")
+        ndrs.quantize(ndrs.ones(32, device="cuda"), "q8_0")
 
 
 @pytest.mark.heavy

@@ -28,14 +28,6 @@ LENGTHS = [0, 1, 2, 5, 127, 129, 255, 256, 257, 3000, 3000, 140_001]
 REALS = [*INTS, F16, F32, F32, F32, F64, F64, F64]
 
 
-@pytest.fixture(params=ndrs.available_isas())
-def isa(request):
-    before = ndrs.get_isa()
-    ndrs.set_isa(request.param)
-    yield
-    ndrs.set_isa(before)
-
-
 def random_weights(rng, shape, dtypes):
     """Whole numbers, whose sums are exact in any order. Half of the time there are none."""
     if rng.random() < 0.5:

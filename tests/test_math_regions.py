@@ -16,15 +16,6 @@ COUNT = 1500
 both_widths = pytest.mark.parametrize("dtype", [F32, F64], ids=str)
 
 
-@pytest.fixture(params=ndrs.available_isas())
-def isa(request):
-    """Runs the test on the CPU, once for each instruction set."""
-    before = ndrs.get_isa()
-    ndrs.set_isa(request.param)
-    yield
-    ndrs.set_isa(before)
-
-
 def signed(rng, magnitudes):
     return magnitudes * rng.choice([-1, 1], len(magnitudes))
 

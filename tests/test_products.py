@@ -35,14 +35,6 @@ SHAPES = [
 ]
 
 
-@pytest.fixture(params=ndrs.available_isas())
-def each_isa(request):
-    before = ndrs.get_isa()
-    ndrs.set_isa(request.param)
-    yield
-    ndrs.set_isa(before)
-
-
 def integers(rng, shape, dtype):
     values = rng.integers(-2, 3, shape).astype(F64)
     return values + 1j * rng.integers(-2, 3, shape) if dtype.kind == "c" else values
@@ -59,7 +51,7 @@ def stored(values, dtype, order):
 @pytest.mark.parametrize(
     "dtype", [F16, BF16, F32, F64, C64, C128, *map(np.dtype, ["int8", "int32", "int64"])], ids=str
 )
-def test_every_kernel_in_every_order(dtype, each_isa, rng):
+def test_every_kernel_in_every_order(dtype, isa, rng):
     for rows, depth, cols in SHAPES:
         a = integers(rng, (rows, depth), dtype)
         b = integers(rng, (depth, cols), dtype)
@@ -82,7 +74,7 @@ def test_batches_broadcast(dtype, rng):
             assert np.array_equal(get(got), (a @ b).astype(dtype)), (a.shape, b.shape)
 
 
-def test_wide_integers_wrap(each_isa, rng):
+def test_wide_integers_wrap(isa, rng):
     a, b = (rng.integers(-(2**63), 2**63, (37, 37)) for _ in range(2))
     for left in [a, a[:2]]:
         assert np.array_equal(get(put(left, "cpu") @ put(b, "cpu").T), left @ b.T)
@@ -111,7 +103,7 @@ def test_bfloat16_keeps_subnormal_values_and_sums(powers, rows, rng):
 
 @pytest.mark.parametrize("dtype", [BF16, F32, F64], ids=str)
 @pytest.mark.parametrize("rows", [2, 40])
-def test_infinity_and_nan_reach_only_their_own_results(dtype, rows, each_isa):
+def test_infinity_and_nan_reach_only_their_own_results(dtype, rows, isa):
     a = np.ones((rows, 35))
     b = np.ones((35, 21))
     a[1, -1] = np.inf
@@ -125,7 +117,7 @@ def test_infinity_and_nan_reach_only_their_own_results(dtype, rows, each_isa):
 
 
 @pytest.mark.parametrize("format", ["int8", "int4", "fp8", "fp8_e5m2", "q8_0", "q4_0", "q4_k"])
-def test_quantised_weights_at_any_number_of_rows(format, each_isa, rng):
+def test_quantised_weights_at_any_number_of_rows(format, isa, rng):
     ndrs.set_num_threads(3)
     depth = 2304 if format.startswith("q") else 2301
     for outputs in [3, 150]:
@@ -138,7 +130,7 @@ def test_quantised_weights_at_any_number_of_rows(format, each_isa, rng):
 
 
 @pytest.mark.parametrize("dtype", [F32, F64], ids=str)
-def test_vecdot_of_dense_rows(dtype, each_isa, rng):
+def test_vecdot_of_dense_rows(dtype, isa, rng):
     ndrs.set_num_threads(3)
     for shape in [(5,), (0, 4), (3, 1), (2, 9, 77), (301, 1003), (2, 5000)]:
         a, b = (integers(rng, shape, dtype).astype(dtype) for _ in range(2))
