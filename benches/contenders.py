@@ -69,7 +69,7 @@ def peer_calls(case: Case, data: Data, device: str, result: ndrs.Tensor) -> dict
     calls: dict[str, Call] = {"torch": partial(eager, *tensors)}
     if device == "cpu":
         calls["NumPy"] = partial(case.array, np, *data)
-    elif np.dtype(str(result.dtype)).isbuiltin == 1:
+    elif np.dtype(result.dtype).isbuiltin == 1:
         cupy = importlib.import_module("cupy")
         calls["CuPy"] = partial(case.array, cupy, *map(cupy.asarray, data))
     if case.compiled:
