@@ -155,8 +155,10 @@ bench-rust: wheel
 wheel: $(VENV)/.installed
 
 # A wheel for other Linux machines, back to glibc 2.28. Zig links it against that glibc, whatever this machine has.
+# It must unwind with libgcc, as glibc does when Python ends a daemon thread. Zig's own unwinder crashes then.
 portable-wheel: $(VENV)/.portable
-	PATH="$(BIN):$$PATH" maturin build --release --locked --zig --compatibility manylinux_2_28 --out dist/portable
+	PATH="$(BIN):$$PATH" maturin build --release --locked --zig --compatibility manylinux_2_28 --out dist/portable \
+	  -- -C link-arg=$$(cc -print-file-name=libgcc_s.so.1)
 
 $(VENV)/.installed: $(SOURCES) $(VENV)/.build
 	rm -f dist/*.whl
