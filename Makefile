@@ -85,7 +85,7 @@ test-programs: wheel $(VENV)/.test
 	$(BIN)/python -m tests.programs 0 $(PROGRAMS)
 
 # Installs the last commit in every way. PYTHONS names the interpreters to try the wheel on.
-test-packaging: wheel $(VENV)/.test $(VENV)/.package
+test-packaging: wheel $(if $(filter Linux,$(shell uname)),portable-wheel) $(VENV)/.test $(VENV)/.package
 	PYTHONS="$(PYTHONS)" $(BIN)/python -m pytest -m packaging -s
 
 # It needs `cargo install --locked cargo-fuzz`. RUSTC_BOOTSTRAP lets a stable compiler use AddressSanitizer.

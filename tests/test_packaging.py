@@ -59,6 +59,15 @@ def test_the_wheel(python, folder):
     install_and_run(python, wheel, folder)
 
 
+@pytest.mark.linux
+def test_the_portable_wheel(folder):
+    [wheel] = ROOT.glob("dist/portable/*-abi3-manylinux_2_28_*.whl")
+    install_and_run(sys.executable, wheel, folder)
+    # Another linker made it, and a clean exit depends on which unwinder that chose.
+    run("env/bin/pip", "install", "-q", "pytest", cwd=folder)
+    run(folder / "env/bin/python", "-m", "pytest", "-q", "tests/test_exit.py", cwd=ROOT)
+
+
 def test_the_sdist(folder):
     run(TOOLS / "maturin", "sdist", "--out", folder, cwd=ROOT)
     install_and_run(sys.executable, next(folder.glob("*.tar.gz")), folder)
