@@ -4,7 +4,7 @@ use crate::transform::{Direction, Kind, Precision, Transform};
 use crate::untangle::Untangler;
 use bytemuck::{Pod, cast_slice, cast_slice_mut};
 use num_complex::Complex;
-use realfft::{ComplexToReal, RealFftPlanner, RealToComplex, RealToComplexOdd};
+use realfft::{ComplexToReal, ComplexToRealOdd, RealToComplex, RealToComplexOdd};
 use rustfft::{Fft, FftDirection, FftNum, FftPlanner};
 use std::sync::Arc;
 
@@ -56,8 +56,13 @@ fn plan_for<T: Float>(transform: Transform) -> Box<dyn LanePlan> {
             let fft = RealToComplexOdd::new(len, &mut FftPlanner::<T>::new());
             Box::new(FromOddReal { transform, fft })
         }
+        Kind::HalfSpectrumToReal if len.is_multiple_of(2) => {
+            let fft = FftPlanner::<T>::new().plan_fft_inverse(len / 2);
+            Box::new(ToEvenReal { transform, fft, untangler: Untangler::new(len / 2) })
+        }
         Kind::HalfSpectrumToReal => {
-            Box::new(ToReal { transform, fft: RealFftPlanner::<T>::new().plan_fft_inverse(len) })
+            let fft = ComplexToRealOdd::new(len, &mut FftPlanner::<T>::new());
+            Box::new(ToOddReal { transform, fft })
         }
     }
 }
@@ -164,7 +169,7 @@ fn complete_spectra<T: Float>(transform: Transform, output: &mut [u8], scale: f6
 struct FromEvenReal<T> {
     transform: Transform,
     fft: Arc<dyn Fft<T>>,
-    untangler: Untangler<T>,
+    untangler: Untangler<T, false>,
 }
 
 impl<T: Float> FromEvenReal<T> {
@@ -234,30 +239,65 @@ impl<T: Float> LanePlan for FromOddReal<T> {
     }
 }
 
-struct ToReal<T> {
-    transform: Transform,
-    fft: Arc<dyn ComplexToReal<T>>,
+/// Fills `half` with the half spectrum whose inverse transform is the result for `source`.
+fn load_half_spectrum<T: Float>(
+    direction: Direction,
+    source: &[Complex<T>],
+    half: &mut [Complex<T>],
+) {
+    copy_padded(source, half);
+    if direction == Direction::Forward {
+        conjugate(half);
+    }
 }
 
-impl<T: Float> LanePlan for ToReal<T> {
+/// Real lanes of an even length, which are computed as half as many complex numbers.
+struct ToEvenReal<T> {
+    transform: Transform,
+    fft: Arc<dyn Fft<T>>,
+    untangler: Untangler<T, true>,
+}
+
+impl<T: Float> LanePlan for ToEvenReal<T> {
+    fn scratch_bytes(&self) -> usize {
+        let copy = copy_bytes::<Complex<T>>(self.transform.input_len());
+        copy + self.fft.get_inplace_scratch_len() * size_of::<Complex<T>>()
+    }
+
+    fn run(&self, input: &[u8], output: &mut [u8], scratch: &mut [u8], scale: f64) {
+        let direction = self.transform.direction;
+        let packed_len = self.fft.len();
+        let (half, scratch) = split_scratch::<Complex<T>, T>(scratch, self.transform.input_len());
+        for (source, packed) in lane_pairs::<Complex<T>, Complex<T>>(input, output, packed_len) {
+            if source.len() == half.len() && direction == Direction::Inverse {
+                self.untangler.run(source, packed, packed_len);
+            } else {
+                load_half_spectrum(direction, source, half);
+                self.untangler.run(half, packed, packed_len);
+            }
+        }
+        self.fft.process_with_scratch(cast_slice_mut(output), scratch);
+        scale_all::<T>(output, scale);
+    }
+}
+
+struct ToOddReal<T> {
+    transform: Transform,
+    fft: ComplexToRealOdd<T>,
+}
+
+impl<T: Float> LanePlan for ToOddReal<T> {
     fn scratch_bytes(&self) -> usize {
         let copy = copy_bytes::<Complex<T>>(self.fft.complex_len());
         copy + self.fft.get_scratch_len() * size_of::<Complex<T>>()
     }
 
     fn run(&self, input: &[u8], output: &mut [u8], scratch: &mut [u8], scale: f64) {
-        let len = self.fft.len();
         let (half, scratch) = split_scratch::<Complex<T>, T>(scratch, self.fft.complex_len());
-        for (source, target) in lane_pairs(input, output, len) {
-            copy_padded(source, half);
-            if self.transform.direction == Direction::Forward {
-                conjugate(half);
-            }
-            // A term that is its own mirror image is real, so its imaginary part is ignored.
+        for (source, target) in lane_pairs(input, output, self.fft.len()) {
+            load_half_spectrum(self.transform.direction, source, half);
+            // The first term is its own mirror image, so its imaginary part is ignored.
             half[0].im = T::zero();
-            if len.is_multiple_of(2) {
-                half[len / 2].im = T::zero();
-            }
             self.fft.process_with_scratch(half, target, scratch).expect("the spectrum is valid");
         }
         scale_all::<T>(output, scale);
