@@ -276,3 +276,15 @@ def test_outputs_larger_than_the_cache(shape, backend, rng):
     same(x.T.copy(), a.T)
     same(x.astype(F64), a.astype(F64))
     assert get((x + x).astype(BF16)).tobytes() == (a + a).astype(BF16).tobytes()
+
+
+@pytest.mark.parametrize("dtype", [F32, F64])
+@pytest.mark.parametrize("rows", [1024, 1031])
+def test_transposes_larger_than_a_cores_cache(dtype, rows, rng):
+    a = rng.standard_normal((rows, 1201), dtype=dtype)
+    x = ndrs.asarray(a)
+    same(x.T.copy(), a.T)
+    same(x[::-1, 1:].T.copy(), a[::-1, 1:].T)
+    inside_border = ndrs.zeros((1203, rows + 2), x.dtype)
+    inside_border[1:-1, 1:-1] = x.T
+    same(inside_border, np.pad(a.T, 1))

@@ -19,6 +19,9 @@ const MIN_STREAMED_RUN: usize = 256;
 /// The bounds on the rows of a tile that is transposed straight into streaming stores.
 const MIN_STREAMED_ROWS: usize = 16;
 const MAX_STREAMED_ROWS: usize = 4096;
+/// Elements of 4 or 8 bytes are transposed a cache line at a time. Past this size they go through a buffer,
+/// unless the output's rows are aligned, since each store would wait for two lines from outside the core.
+const MAX_UNALIGNED_TRANSPOSE_BYTES: usize = 4 << 20;
 /// A copy may go over a tile once for each of its few columns, so the tile still fits the L1 cache.
 const COPIED_TILE_BYTES: usize = 16 << 10;
 
@@ -170,12 +173,18 @@ impl<'a> TiledLoop<'a> {
         let [Some(slot)] = self.steps.copies[..] else { return None };
         let input = self.plan.operands[..self.inputs].get(slot)?;
         let output = &self.plan.operands[self.inputs];
-        let copies_directly = if self.sinks[0] == Sink::Stream {
-            has_aligned_rows(output)
-                && self.plan.is_transposed(input)
-                && self.tile.rows >= MIN_STREAMED_ROWS
-        } else {
-            input.address != output.address
+        let is_tall_transpose =
+            self.plan.is_transposed(input) && self.tile.rows >= MIN_STREAMED_ROWS;
+        let width = output.dtype.itemsize();
+        let stores_lines_past_core_cache = matches!(width, 4 | 8)
+            && self.tile.cols >= MIN_STREAMED_RUN
+            && self.plan.size() * width > MAX_UNALIGNED_TRANSPOSE_BYTES;
+        let copies_directly = match self.sinks[0] {
+            Sink::Stream => is_tall_transpose && has_aligned_rows(output),
+            Sink::Dense if is_tall_transpose && stores_lines_past_core_cache => {
+                has_aligned_rows(output)
+            }
+            _ => input.address != output.address,
         };
         copies_directly.then_some(slot)
     }
