@@ -80,6 +80,7 @@ fn load_in_memory(name: &str, bytes: &[u8]) -> Result<Loaded> {
     }
 }
 
+#[cfg_attr(not(feature = "image"), expect(unused_variables))]
 fn load_opened(path: &Path, reader: Result<Reader>, device: Device) -> Result<Loaded> {
     match reader {
         // An image has no entry that a reader could list, so it is not one of the file formats.
