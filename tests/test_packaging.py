@@ -65,7 +65,7 @@ def test_the_portable_wheel(folder):
     install_and_run(sys.executable, wheel, folder)
     # Another linker made it, and a clean exit depends on which unwinder that chose.
     run("env/bin/pip", "install", "-q", "pytest", cwd=folder)
-    run(folder / "env/bin/python", "-m", "pytest", "-q", "tests/test_exit.py", cwd=ROOT)
+    run(folder / "env/bin/python", "-m", "pytest", "--quick", "tests/test_exit.py", cwd=ROOT)
 
 
 def test_the_sdist(folder):
