@@ -1,11 +1,12 @@
 //! Each kind of transform, as calls to rustfft or realfft with the padding and scaling around them.
 
+use crate::float::Float;
 use crate::transform::{Direction, Kind, Precision, Transform};
 use crate::untangle::Untangler;
 use bytemuck::{Pod, cast_slice, cast_slice_mut};
 use num_complex::Complex;
 use realfft::{ComplexToReal, ComplexToRealOdd, RealToComplex, RealToComplexOdd};
-use rustfft::{Fft, FftDirection, FftNum, FftPlanner};
+use rustfft::{Fft, FftDirection, FftPlanner};
 use std::sync::Arc;
 
 /// The parts of the scratch memory start on multiples of this, so that no vector crosses a cache line.
@@ -19,16 +20,6 @@ pub(crate) trait LanePlan: Send + Sync {
 
     fn run(&self, input: &[u8], output: &mut [u8], scratch: &mut [u8], scale: f64);
 }
-
-/// `f32` or `f64`.
-trait Float: FftNum + Pod {
-    fn rounded(value: f64) -> Self {
-        Self::from_f64(value).expect("a float converts to a float")
-    }
-}
-
-impl Float for f32 {}
-impl Float for f64 {}
 
 pub(crate) fn plan(transform: Transform) -> Box<dyn LanePlan> {
     match transform.precision {

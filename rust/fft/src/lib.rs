@@ -4,6 +4,7 @@
 //! Those libraries are generic, so they are compiled in the crate that names their types. Nothing public
 //! here is generic, which keeps them out of every crate that uses this one.
 
+mod float;
 mod lanes;
 mod transform;
 mod untangle;

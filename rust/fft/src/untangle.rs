@@ -6,8 +6,8 @@
 //!
 //! realfft does this too, but without AVX, which takes a third of a short transform.
 
+use crate::float::Float;
 use num_complex::Complex;
-use rustfft::FftNum;
 use std::f64::consts::PI;
 
 /// The factors for one length. It goes from Z to X, or if `INVERSE` from X to 2Z, since an unscaled
@@ -21,20 +21,19 @@ pub(crate) struct Untangler<T, const INVERSE: bool> {
     imag_factors: Vec<T>,
 }
 
-impl<T: FftNum, const INVERSE: bool> Untangler<T, INVERSE> {
+impl<T: Float, const INVERSE: bool> Untangler<T, INVERSE> {
     /// `packed_len` is h, which is not 0.
     pub fn new(packed_len: usize) -> Self {
         let (gain, imag_gain) = if INVERSE { (1.0, -1.0) } else { (0.5, 0.5) };
-        let rounded = |value: f64| T::from_f64(value).expect("a float converts to a float");
         let pairs = (packed_len - 1) / 2;
         let mut real_factors = Vec::with_capacity(pairs);
         let mut imag_factors = Vec::with_capacity(pairs);
         for k in 1..=pairs {
             let (sin, cos) = (PI * k as f64 / packed_len as f64).sin_cos();
-            real_factors.push(rounded(-sin * gain));
-            imag_factors.push(rounded(-cos * imag_gain));
+            real_factors.push(T::rounded(-sin * gain));
+            imag_factors.push(T::rounded(-cos * imag_gain));
         }
-        Untangler { packed_len, gain: rounded(gain), real_factors, imag_factors }
+        Untangler { packed_len, gain: T::rounded(gain), real_factors, imag_factors }
     }
 
     /// Converts each lane of `input` to the front of a lane of `output`, whose lanes have `output_len`
